@@ -1,0 +1,3 @@
+{{- if .Values.bookend.enabled }}
+{{ include "bookend.hooks" . }}
+{{- end }}

@@ -1,0 +1,46 @@
+apiVersion: apps/v1
+kind: {{ .Values.kind }}
+metadata:
+  name: {{ include "acme.name" . }}
+  namespace: {{ .Release.Namespace }}
+spec:
+  {{- if ne .Values.kind "DaemonSet" }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  {{- if eq .Values.kind "StatefulSet" }}
+  serviceName: {{ include "acme.name" . }}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "acme.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "acme.labels" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "acme.name" . }}
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      {{- if .Values.bookend.enabled }}
+      initContainers:
+        {{- include "bookend.sidecar" . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: operator
+          image: {{ .Values.image }}
+          env:
+            - {name: GROUP, value: {{ quote .Values.group }}}
+            - {name: NAMESPACE, value: {{ quote .Release.Namespace }}}
+            - {name: SERVICE, value: {{ include "acme.name" . | quote }}}
+            - {name: WEBHOOK_CONFIGURATION, value: {{ include "acme.clusterName" . | quote }}}
+            - {name: WEBHOOK_WARM_UP_SECONDS, value: {{ quote .Values.webhook.warmUpSeconds }}}
+          readinessProbe:
+            tcpSocket: {port: 8081}
+            periodSeconds: 1
+            timeoutSeconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
+            runAsUser: 65532
+            seccompProfile: {type: RuntimeDefault}

@@ -1,0 +1,72 @@
+//! The operator that `examples/acme` installs. It is small, and has the habits that make real
+//! operators hard to uninstall: finalizers, a webhook that it registers itself, and a default
+//! object that it defends. It knows nothing about bookend.
+
+mod controllers;
+mod webhook;
+
+use std::time::Duration;
+
+use kube::Client;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+const READINESS_ADDR: &str = "0.0.0.0:8081";
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+/// What the chart tells the operator.
+struct Settings {
+    group: String,
+    namespace: String,
+    service: String,
+    webhook_configuration: String,
+    webhook_warm_up: Duration,
+}
+
+impl Settings {
+    fn from_env() -> Result<Self> {
+        let var = |name: &str| std::env::var(name).map_err(|error| format!("{name}: {error}"));
+        Ok(Self {
+            group: var("GROUP")?,
+            namespace: var("NAMESPACE")?,
+            service: var("SERVICE")?,
+            webhook_configuration: var("WEBHOOK_CONFIGURATION")?,
+            webhook_warm_up: Duration::from_secs(var("WEBHOOK_WARM_UP_SECONDS")?.parse()?),
+        })
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        result = run() => result,
+    }
+}
+
+async fn run() -> Result {
+    let settings = Settings::from_env()?;
+    let client = Client::try_default().await?;
+
+    let server = webhook::Server::bind(&settings).await?;
+    while let Err(error) = server.register(&client, &settings).await {
+        eprintln!("registering the webhook: {error}");
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
+    let readiness = TcpListener::bind(READINESS_ADDR).await?;
+
+    tokio::select! {
+        result = server.serve(settings.webhook_warm_up) => result,
+        result = answer_probes(readiness) => result,
+        () = controllers::run(&client, &settings) => Ok(()),
+    }
+}
+
+async fn answer_probes(listener: TcpListener) -> Result {
+    loop {
+        listener.accept().await?;
+    }
+}

@@ -1,0 +1,162 @@
+//! The validating webhook, and its registration.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
+
+use crate::{Result, Settings};
+
+const ADDR: &str = "0.0.0.0:8443";
+const TRUSTED_CERTIFICATES: usize = 16;
+
+pub struct Server {
+    listener: TcpListener,
+    tls: TlsAcceptor,
+    certificate: String,
+}
+
+impl Server {
+    pub async fn bind(settings: &Settings) -> Result<Self> {
+        let host = format!("{}.{}.svc", settings.service, settings.namespace);
+        let identity = rcgen::generate_simple_self_signed([host])?;
+        let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+        #[expect(deprecated, reason = "the provider that kube is built with")]
+        let config = ServerConfig::builder_with_provider(ring::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![identity.cert.der().clone()], key.into())?;
+        Ok(Self {
+            listener: TcpListener::bind(ADDR).await?,
+            tls: Arc::new(config).into(),
+            certificate: identity.cert.pem(),
+        })
+    }
+
+    /// Creates the configuration if it is missing, and adds this pod's certificate to those of
+    /// the other replicas. Nothing else in an existing configuration is changed.
+    pub async fn register(&self, client: &Client, settings: &Settings) -> Result {
+        let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
+        let name = &settings.webhook_configuration;
+        let params = PostParams::default();
+        let mut configuration = match api.get_opt(name).await? {
+            Some(existing) => existing,
+            None => api.create(&params, &configuration(settings)?).await?,
+        };
+        for webhook in configuration.webhooks.iter_mut().flatten() {
+            let ByteString(bundle) = webhook.client_config.ca_bundle.get_or_insert_default();
+            let others = String::from_utf8_lossy(bundle);
+            *bundle = std::iter::once(self.certificate.as_str())
+                .chain(others.split_inclusive("-----END CERTIFICATE-----\n"))
+                .take(TRUSTED_CERTIFICATES)
+                .collect::<String>()
+                .into_bytes();
+        }
+        api.replace(name, &params, &configuration).await?;
+        Ok(())
+    }
+
+    /// Hangs up on every caller until `warm_up` after the first, like a webhook whose pod is
+    /// still starting when its configuration is already in force.
+    pub async fn serve(self, warm_up: Duration) -> Result {
+        let mut first_call = None;
+        loop {
+            let (stream, _) = self.listener.accept().await?;
+            if first_call.get_or_insert_with(Instant::now).elapsed() < warm_up {
+                eprintln!("warming up: hung up on a caller");
+                continue;
+            }
+            let tls = self.tls.clone();
+            tokio::spawn(async move {
+                if let Err(error) = converse(tls, stream).await {
+                    eprintln!("serving the webhook: {error}");
+                }
+            });
+        }
+    }
+}
+
+fn configuration(settings: &Settings) -> serde_json::Result<ValidatingWebhookConfiguration> {
+    let rule = |operations: &[&str], resources: &[&str]| {
+        json!({
+            "apiGroups": [settings.group],
+            "apiVersions": ["v1"],
+            "operations": operations,
+            "resources": resources,
+        })
+    };
+    serde_json::from_value(json!({
+        "metadata": {"name": settings.webhook_configuration},
+        "webhooks": [{
+            "name": format!("validate.{}", settings.group),
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "failurePolicy": "Fail",
+            "timeoutSeconds": 5,
+            "clientConfig": {"service": {"namespace": settings.namespace, "name": settings.service}},
+            "rules": [
+                rule(&["CREATE", "UPDATE", "DELETE"], &["operatorconfigs"]),
+                rule(&["CREATE", "UPDATE"], &["networks", "policies"]),
+            ],
+        }],
+    }))
+}
+
+async fn converse(tls: TlsAcceptor, stream: TcpStream) -> Result {
+    let stream = TokioIo::new(tls.accept(stream).await?);
+    let connection = http1::Builder::new().serve_connection(stream, service_fn(review));
+    Ok(connection.await?)
+}
+
+async fn review(call: Request<Incoming>) -> Result<Response<String>> {
+    let review: Value = serde_json::from_slice(&call.collect().await?.to_bytes())?;
+    let request = &review["request"];
+    let objection = objection(request);
+    let [operation, resource, name] = [
+        &request["operation"],
+        &request["resource"]["resource"],
+        &request["name"],
+    ]
+    .map(|field| field.as_str().unwrap_or_default());
+    let verdict = objection.map_or("admitted", |_| "denied");
+    eprintln!("{verdict} {operation} {resource} {name}");
+
+    let body = json!({
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "response": {
+            "uid": request["uid"],
+            "allowed": objection.is_none(),
+            "status": {"message": objection},
+        },
+    });
+    Ok(Response::builder()
+        .header("content-type", "application/json")
+        .body(body.to_string())?)
+}
+
+fn objection(request: &Value) -> Option<&'static str> {
+    let log_level = request["object"]["spec"]["logLevel"].as_i64();
+    if request["operation"] == "DELETE" && request["oldObject"]["metadata"]["name"] == "default" {
+        Some("the default OperatorConfig cannot be deleted")
+    } else if log_level.is_some_and(|level| !(0..=4).contains(&level)) {
+        Some("spec.logLevel must be from 0 to 4")
+    } else {
+        None
+    }
+}

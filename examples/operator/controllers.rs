@@ -2,9 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::{ConfigMap, Event};
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, PostParams, WatchParams,
-};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, PostParams, WatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{from_value, json};
 
@@ -18,22 +16,13 @@ pub async fn run(client: &Client, settings: &Settings) {
 
     let mut last_default = None;
     tokio::join!(
-        control(&configs, async |found| {
-            operator.defend_default(found, &mut last_default).await
-        }),
-        control(&policies, async |found| {
-            each(found, async |policy| operator.policy(policy).await).await
-        }),
-        control(&networks, async |found| {
-            each(found, async |network| operator.network(network).await).await
-        }),
+        control(&configs, async |found| { operator.defend_default(found, &mut last_default).await }),
+        control(&policies, async |found| { each(found, async |policy| operator.policy(policy).await).await }),
+        control(&networks, async |found| { each(found, async |network| operator.network(network).await).await }),
     );
 }
 
-async fn control(
-    api: &Api<DynamicObject>,
-    mut reconcile: impl AsyncFnMut(Vec<DynamicObject>) -> Result,
-) {
+async fn control(api: &Api<DynamicObject>, mut reconcile: impl AsyncFnMut(Vec<DynamicObject>) -> Result) {
     let mut pass = async || -> Result {
         let list = api.list(&ListParams::default()).await?;
         let version = list.metadata.resource_version.unwrap_or_default();
@@ -51,10 +40,7 @@ async fn control(
 }
 
 /// Goes on past an object that fails, and returns the first error.
-async fn each(
-    objects: Vec<DynamicObject>,
-    reconcile: impl AsyncFn(DynamicObject) -> Result,
-) -> Result {
+async fn each(objects: Vec<DynamicObject>, reconcile: impl AsyncFn(DynamicObject) -> Result) -> Result {
     let mut outcome = Ok(());
     for object in objects {
         outcome = outcome.and(reconcile(object).await);
@@ -77,11 +63,7 @@ impl Operator<'_> {
     }
 
     /// Marks the default OperatorConfig ready, and creates it again if it goes.
-    async fn defend_default(
-        &self,
-        found: Vec<DynamicObject>,
-        last_seen: &mut Option<DynamicObject>,
-    ) -> Result {
+    async fn defend_default(&self, found: Vec<DynamicObject>, last_seen: &mut Option<DynamicObject>) -> Result {
         let api = self.api("OperatorConfig", &self.settings.namespace);
         let params = PostParams::default();
         if let Some(mut config) = found.into_iter().find(|it| it.name_any() == "default") {
@@ -92,8 +74,8 @@ impl Operator<'_> {
                 api.replace_status("default", &params, &config).await?;
             }
         } else if let Some(last) = last_seen {
-            let mut config = DynamicObject::new("default", &self.kind("OperatorConfig"))
-                .data(json!({"spec": last.data["spec"]}));
+            let mut config =
+                DynamicObject::new("default", &self.kind("OperatorConfig")).data(json!({"spec": last.data["spec"]}));
             config.labels_mut().clone_from(last.labels());
             config.annotations_mut().clone_from(last.annotations());
             api.create(&params, &config).await?;
@@ -104,14 +86,11 @@ impl Operator<'_> {
 
     /// A Policy is rendered into a ConfigMap, which the finalizer is there to remove.
     async fn policy(&self, policy: DynamicObject) -> Result {
-        let configmaps =
-            Api::<ConfigMap>::namespaced(self.client.clone(), &self.settings.namespace);
+        let configmaps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.settings.namespace);
         let name = format!("policy-{}", policy.name_any());
         if policy.metadata.deletion_timestamp.is_some() {
             if policy.finalizers().contains(&self.finalizer()) {
-                configmaps
-                    .delete_opt(&name, &DeleteParams::default())
-                    .await?;
+                configmaps.delete_opt(&name, &DeleteParams::default()).await?;
                 self.announce_clean_up(&policy, &name).await;
             }
             return self.update_finalizer("Policy", policy).await;

@@ -127,12 +127,8 @@ async fn review(call: Request<Incoming>) -> Result<Response<String>> {
     let review: Value = serde_json::from_slice(&call.collect().await?.to_bytes())?;
     let request = &review["request"];
     let objection = objection(request);
-    let [operation, resource, name] = [
-        &request["operation"],
-        &request["resource"]["resource"],
-        &request["name"],
-    ]
-    .map(|field| field.as_str().unwrap_or_default());
+    let [operation, resource, name] = [&request["operation"], &request["resource"]["resource"], &request["name"]]
+        .map(|field| field.as_str().unwrap_or_default());
     let verdict = objection.map_or("admitted", |_| "denied");
     eprintln!("{verdict} {operation} {resource} {name}");
 
@@ -145,9 +141,7 @@ async fn review(call: Request<Incoming>) -> Result<Response<String>> {
             "status": {"message": objection},
         },
     });
-    Ok(Response::builder()
-        .header("content-type", "application/json")
-        .body(body.to_string())?)
+    Ok(Response::builder().header("content-type", "application/json").body(body.to_string())?)
 }
 
 fn objection(request: &Value) -> Option<&'static str> {

@@ -1,0 +1,71 @@
+{{/*
+A template can return only text, so these fill in a dict that the caller passes. `$b` is:
+
+  root        the host's context, read only
+  values      this chart's values
+  prefix      what comes before a key of ours in the user's values, for messages
+  plan        the plan, parsed, with version, name and namespace
+  text        the plan as the binary gets it
+  name        the plan's name
+  namespace   the plan's namespace
+*/}}
+{{- define "bookend.internal.load" -}}
+  {{- if hasKey .root.Values "bookend" -}}
+    {{- $_ := set . "prefix" "bookend." -}}
+    {{- $_ := set . "values" .root.Values.bookend -}}
+  {{- else if and .root.Chart.IsRoot (eq .root.Chart.Name "bookend") -}}
+    {{- $_ := set . "prefix" "" -}}
+    {{- $_ := set . "values" .root.Values -}}
+  {{- else -}}
+    {{- fail "bookend: there are no values under this key; list the chart as a dependency with no alias, and pass its templates the root context" -}}
+  {{- end -}}
+  {{- if .values.enabled -}}
+    {{- include "bookend.internal.loadPlan" . -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* (text, length): a DNS label of at most that length. Different texts give different labels. */}}
+{{- define "bookend.internal.label" -}}
+  {{- $text := index . 0 -}}
+  {{- $length := index . 1 -}}
+  {{- $label := regexReplaceAll "[^a-z0-9]" (lower $text) "-" | trimAll "-" -}}
+  {{- if and (eq $label $text) (le (len $text) $length) -}}
+    {{- $text -}}
+  {{- else -}}
+    {{- printf "%s-%s" (trunc (int (sub $length 9)) $label | trimAll "-") (sha256sum $text | trunc 8) -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* ($b, suffix): NAME-bookend-SUFFIX. A Job's name becomes a label value, hence the 63. */}}
+{{- define "bookend.internal.name" -}}
+  {{- $suffix := printf "-bookend-%s" (index . 1) -}}
+  {{- include "bookend.internal.label" (list (index . 0).name (int (sub 63 (len $suffix)))) -}}{{ $suffix }}
+{{- end -}}
+
+{{/* ($b, mode): the name of the ServiceAccount that the mode runs as. */}}
+{{- define "bookend.internal.serviceAccountName" -}}
+  {{- $b := index . 0 -}}
+  {{- with (get $b.values (index . 1)).serviceAccountName -}}
+    {{- tpl . $b.root | trim -}}
+  {{- else -}}
+    {{- include "bookend.internal.name" . -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* ($b, {name, namespace?, component, labels?, annotations?}): an object's `metadata`. */}}
+{{- define "bookend.internal.metadata" -}}
+  {{- $b := index . 0 -}}
+  {{- $object := index . 1 -}}
+  {{- $identity := dict "bookend.dev/plan" $b.name "bookend.dev/plan-namespace" $b.namespace -}}
+  {{- $standard := dict
+        "app.kubernetes.io/name" "bookend"
+        "app.kubernetes.io/component" $object.component
+        "app.kubernetes.io/instance" $b.root.Release.Name
+        "app.kubernetes.io/managed-by" $b.root.Release.Service -}}
+  {{- $metadata := pick $object "name" "namespace" -}}
+  {{- $_ := set $metadata "labels" (merge $identity ($object.labels | default dict) ($b.values.commonLabels | default dict) $standard) -}}
+  {{- with merge (dict) ($object.annotations | default dict) ($b.values.commonAnnotations | default dict) -}}
+    {{- $_ := set $metadata "annotations" . -}}
+  {{- end -}}
+metadata: {{- toYaml $metadata | nindent 2 }}
+{{- end -}}

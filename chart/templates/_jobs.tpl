@@ -1,0 +1,115 @@
+{{- define "bookend.internal.installJobs" -}}
+  {{- if .values.install.enabled -}}
+    {{- $name := include "bookend.internal.name" (list . "install") -}}
+    {{- include "bookend.internal.job" (list . "install" $name "post-install,post-upgrade,post-rollback" list) -}}
+  {{- end -}}
+  {{- if .values.install.alongside -}}
+    {{- include "bookend.internal.job" (list . "install" (include "bookend.internal.alongsideName" .) "" list) -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* A Job cannot be changed, so the one that is no hook is named after its content. */}}
+{{- define "bookend.internal.alongsideName" -}}
+  {{- $hash := include "bookend.internal.job" (list . "install" "" "" list) | sha256sum | trunc 8 -}}
+  {{- include "bookend.internal.name" (list . (printf "install-%s" $hash)) -}}
+{{- end -}}
+
+{{/* The install Jobs' names, with commas between. Helm leaves a failed hook, so teardown deletes them. */}}
+{{- define "bookend.internal.installJobNames" -}}
+  {{- /* The hook's is always there: an earlier revision may have run it. */ -}}
+  {{- include "bookend.internal.name" (list . "install") -}}
+  {{- if .values.install.alongside }},{{ include "bookend.internal.alongsideName" . }}{{ end -}}
+{{- end -}}
+
+{{- define "bookend.internal.teardownJob" -}}
+  {{- $name := include "bookend.internal.name" (list . "teardown") -}}
+  {{- $env := list
+        (dict "name" "BOOKEND_JOB" "value" $name)
+        (dict "name" "BOOKEND_INSTALL_JOBS" "value" (include "bookend.internal.installJobNames" .)) -}}
+  {{- include "bookend.internal.job" (list . "teardown" $name "pre-delete" $env) -}}
+{{- end -}}
+
+{{/* ($b, mode, name, Helm hooks or "", env) */}}
+{{- define "bookend.internal.job" -}}
+  {{- $b := index . 0 -}}
+  {{- $mode := index . 1 -}}
+  {{- $hooks := index . 3 -}}
+  {{- $values := $b.values -}}
+  {{- $env := append (index . 4) (dict "name" "BOOKEND_REVISION" "value" (toString $b.root.Release.Revision)) -}}
+  {{- $annotations := dict -}}
+  {{- if $hooks -}}
+    {{- $annotations = dict
+          "helm.sh/hook" $hooks
+          "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded"
+          "helm.sh/hook-output-log-policy" "hook-failed,hook-succeeded" -}}
+  {{- end -}}
+  {{- $timeout := include "bookend.internal.seconds" ((get $b.plan $mode | default dict).timeout | default "4m") }}
+---
+apiVersion: batch/v1
+kind: Job
+{{ include "bookend.internal.metadata" (list $b (dict
+     "name" (index . 2) "namespace" $b.namespace "component" $mode
+     "annotations" (merge $annotations ($values.jobs.annotations | default dict)))) }}
+spec:
+  activeDeadlineSeconds: {{ add $timeout $values.jobs.startupSeconds }}
+  {{- /* A GitOps tool would create an ordinary Job again each time it expired. */}}
+  {{- if and $hooks $values.jobs.ttlSecondsAfterFinished }}
+  ttlSecondsAfterFinished: {{ int $values.jobs.ttlSecondsAfterFinished }}
+  {{- end }}
+  {{- /* bookend's own verdict is final. A pod that was evicted or killed is run again. */}}
+  backoffLimit: 2
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
+      - action: FailJob
+        onExitCodes: {containerName: bookend, operator: In, values: [1, 2, 3, 4]}
+  template: {{- include "bookend.internal.pod" (list $b $mode $env) | nindent 4 }}
+{{ end -}}
+
+{{/* ($b, mode, env). It has no label of the host or the release, which a Service might select. */}}
+{{- define "bookend.internal.pod" -}}
+  {{- $b := index . 0 -}}
+  {{- $mode := index . 1 -}}
+  {{- $values := $b.values -}}
+  {{- /* A mesh proxy may start after bookend and never exit, and its injector may be gone. */ -}}
+  {{- $labels := merge
+        (dict "bookend.dev/plan" $b.name "bookend.dev/plan-namespace" $b.namespace)
+        ($values.podLabels | default dict)
+        (dict "app.kubernetes.io/name" "bookend" "app.kubernetes.io/component" $mode
+              "sidecar.istio.io/inject" "false" "kuma.io/sidecar-injection" "disabled") -}}
+  {{- $annotations := merge (dict)
+        ($values.podAnnotations | default dict)
+        (dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false") -}}
+  {{- $secrets := list -}}
+  {{- range concat (($values.global | default dict).imagePullSecrets | default list) ($values.imagePullSecrets | default list) -}}
+    {{- $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) -}}
+  {{- end -}}
+metadata:
+  labels: {{- toYaml $labels | nindent 4 }}
+  annotations: {{- toYaml $annotations | nindent 4 }}
+spec:
+  restartPolicy: Never
+  serviceAccountName: {{ include "bookend.internal.serviceAccountName" (list $b $mode) | toJson }}
+  automountServiceAccountToken: true
+  {{- /* A variable for each Service of a large namespace can keep a container from starting. */}}
+  enableServiceLinks: false
+  {{- with uniq $secrets }}
+  imagePullSecrets: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  {{- with $values.podSecurityContext }}
+  securityContext: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" "hostNetwork" }}
+  {{- with get $values $field }}
+  {{- dict $field . | toYaml | nindent 2 }}
+  {{- end }}
+  {{- end }}
+  containers:
+    - {{ include "bookend.internal.container" (list $b $mode (index . 2) $values.resources) | indent 6 | trim }}
+{{- end -}}
+
+{{/* A Go duration in whole seconds. Adding it to the epoch is the one way to have Helm parse it. */}}
+{{- define "bookend.internal.seconds" -}}
+  {{- toDate "2006Z07" "1970Z" | mustDateModify . | unixEpoch -}}
+{{- end -}}

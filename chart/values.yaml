@@ -1,0 +1,111 @@
+# In a host chart, these go under the key `bookend`. Installed alone, they go at the top level.
+
+# With false, both templates render nothing. Use this and not a `condition` on the dependency,
+# which would unload the templates that the host includes.
+enabled: true
+
+# The plan. A map is taken literally. A string goes through `tpl` in the host's context first.
+# The chart fills in `version`, `name` and `namespace` where the plan has none.
+# It has no default here, because Helm warns when a string replaces a map.
+# plan:
+#   teardown:
+#     stages:
+#       - name: widgets
+#         release: [{resource: widgets.example.com, namespaces: ["*"]}]
+#         finalizers: [example.com/cleanup]
+
+image:
+  # Replaces the registry in `repository`, if that has one. `global.imageRegistry` replaces both.
+  registry: ""
+  # Required: where you pushed the image.
+  repository: ""
+  tag: 0.1.0
+  # `sha256:...`. It wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+install:
+  # The post-install, post-upgrade and post-rollback hook.
+  enabled: true
+  # Also run the install as an ordinary Job, next to the workload. For an operator that is not
+  # ready until its default objects exist: `helm --wait`, Flux and Argo CD never reach the hook.
+  alongside: false
+  # An existing ServiceAccount to run as; may be a template. By default the chart makes one.
+  serviceAccountName: ""
+
+teardown:
+  # The pre-delete hook.
+  enabled: true
+  # An existing ServiceAccount to run as; may be a template. By default the chart makes one.
+  serviceAccountName: ""
+
+sidecar:
+  # With false, `bookend.sidecar` renders nothing and its RBAC is left out.
+  enabled: true
+  # The ServiceAccount of the pod that includes `bookend.sidecar`; may be a template. It is given
+  # the sidecar's RBAC. Leave it empty if no pod does.
+  serviceAccountName: ""
+  # Serve /metrics and /healthz on this port. 0 is off.
+  metricsPort: 0
+  # Replaces `resources` for the sidecar.
+  resources: {}
+  # For a pod that mounts its ServiceAccount token by hand.
+  volumeMounts: []
+
+rbac:
+  # With false, the chart makes no roles or bindings. `bookend check --permissions` lists what
+  # each mode needs.
+  create: true
+  # RBAC rules to add to those derived from the plan. A rule is cluster-wide unless it has
+  # `namespaces: [...]`.
+  extraRules:
+    install: []
+    teardown: []
+    sidecar: []
+
+# On every object that the chart renders. The Jobs' pods get neither, so that the host's labels
+# cannot put them behind its Services.
+commonLabels: {}
+commonAnnotations: {}
+
+# --- Every container: the Jobs' and the sidecar ---
+
+# More environment variables, as in a pod spec.
+env: []
+
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+  limits: {memory: 128Mi}
+
+# The image's user is numeric and not root. No UID is set here, so that OpenShift can pick one.
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  readOnlyRootFilesystem: true
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+
+# --- The Jobs and their pods. The sidecar lives in the host's pod and follows that. ---
+
+jobs:
+  # A Job's deadline is the plan's timeout plus this, the time its pod has to start. With the
+  # default timeout of 4m, the Job fails before Helm gives up at 5m.
+  startupSeconds: 45
+  # How long a failed hook Job stays for reading, unless the next run replaces it first.
+  ttlSecondsAfterFinished: 86400
+  annotations: {}
+
+# Names, or `{name: ...}`. Added to `global.imagePullSecrets`.
+imagePullSecrets: []
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+priorityClassName: ""
+# For an operator that provides the pod network. Restricted Pod Security forbids it.
+hostNetwork: false

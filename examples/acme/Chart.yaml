@@ -6,4 +6,3 @@ dependencies:
   - name: bookend
     version: 0.1.0
     repository: file://../../chart
-    condition: bookend.enabled

@@ -3,8 +3,11 @@ image: localhost/acme-operator:test
 group: acme.io
 # Deployment, StatefulSet or DaemonSet.
 kind: Deployment
-replicas: 1
+# Left to Kubernetes unless set.
+# replicas: 1
 terminationGracePeriodSeconds: 30
+# Stay unready until the default OperatorConfig exists. `--wait` then needs `bookend.install.alongside`.
+needsDefault: false
 
 webhook:
   # The webhook hangs up on every caller until this long after its first call.
@@ -20,7 +23,6 @@ forceAfter: 60s
 onShutdown: auto
 
 bookend:
-  enabled: true
   image:
     repository: localhost/bookend
     tag: test

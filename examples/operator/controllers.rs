@@ -5,10 +5,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Event};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, PostParams, WatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{from_value, json};
+use tokio::sync::Notify;
 
 use crate::{RETRY_AFTER, Result, Settings};
 
-pub async fn run(client: &Client, settings: &Settings) {
+/// Notifies `ready` once the default OperatorConfig is there.
+pub async fn run(client: &Client, settings: &Settings, ready: &Notify) {
     let operator = Operator { client, settings };
     let configs = operator.api("OperatorConfig", &settings.namespace);
     let policies = operator.api("Policy", &settings.namespace);
@@ -16,7 +18,13 @@ pub async fn run(client: &Client, settings: &Settings) {
 
     let mut last_default = None;
     tokio::join!(
-        control(&configs, async |found| { operator.defend_default(found, &mut last_default).await }),
+        control(&configs, async |found| {
+            operator.defend_default(found, &mut last_default).await?;
+            if last_default.is_some() {
+                ready.notify_one();
+            }
+            Ok(())
+        }),
         control(&policies, async |found| { each(found, async |policy| operator.policy(policy).await).await }),
         control(&networks, async |found| { each(found, async |network| operator.network(network).await).await }),
     );

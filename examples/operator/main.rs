@@ -10,6 +10,7 @@ use std::time::Duration;
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -23,6 +24,7 @@ struct Settings {
     service: String,
     webhook_configuration: String,
     webhook_warm_up: Duration,
+    needs_default: bool,
 }
 
 impl Settings {
@@ -34,6 +36,7 @@ impl Settings {
             service: var("SERVICE")?,
             webhook_configuration: var("WEBHOOK_CONFIGURATION")?,
             webhook_warm_up: Duration::from_secs(var("WEBHOOK_WARM_UP_SECONDS")?.parse()?),
+            needs_default: var("NEEDS_DEFAULT")?.parse()?,
         })
     }
 }
@@ -56,16 +59,21 @@ async fn run() -> Result {
         eprintln!("registering the webhook: {error}");
         tokio::time::sleep(RETRY_AFTER).await;
     }
-    let readiness = TcpListener::bind(READINESS_ADDR).await?;
+    let ready = Notify::new();
+    if !settings.needs_default {
+        ready.notify_one();
+    }
 
     tokio::select! {
         result = server.serve(settings.webhook_warm_up) => result,
-        result = answer_probes(readiness) => result,
-        () = controllers::run(&client, &settings) => Ok(()),
+        result = answer_probes(&ready) => result,
+        () = controllers::run(&client, &settings, &ready) => Ok(()),
     }
 }
 
-async fn answer_probes(listener: TcpListener) -> Result {
+async fn answer_probes(ready: &Notify) -> Result {
+    ready.notified().await;
+    let listener = TcpListener::bind(READINESS_ADDR).await?;
     loop {
         listener.accept().await?;
     }

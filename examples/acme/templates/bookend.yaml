@@ -1,3 +1,1 @@
-{{- if .Values.bookend.enabled }}
 {{ include "bookend.hooks" . }}
-{{- end }}

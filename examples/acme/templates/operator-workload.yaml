@@ -4,7 +4,7 @@ metadata:
   name: {{ include "acme.name" . }}
   namespace: {{ .Release.Namespace }}
 spec:
-  {{- if ne .Values.kind "DaemonSet" }}
+  {{- if and (hasKey .Values "replicas") (ne .Values.kind "DaemonSet") }}
   replicas: {{ .Values.replicas }}
   {{- end }}
   {{- if eq .Values.kind "StatefulSet" }}
@@ -20,10 +20,8 @@ spec:
     spec:
       serviceAccountName: {{ include "acme.name" . }}
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
-      {{- if .Values.bookend.enabled }}
       initContainers:
         {{- include "bookend.sidecar" . | nindent 8 }}
-      {{- end }}
       containers:
         - name: operator
           image: {{ .Values.image }}
@@ -33,6 +31,7 @@ spec:
             - {name: SERVICE, value: {{ include "acme.name" . | quote }}}
             - {name: WEBHOOK_CONFIGURATION, value: {{ include "acme.clusterName" . | quote }}}
             - {name: WEBHOOK_WARM_UP_SECONDS, value: {{ quote .Values.webhook.warmUpSeconds }}}
+            - {name: NEEDS_DEFAULT, value: {{ quote .Values.needsDefault }}}
           readinessProbe:
             tcpSocket: {port: 8081}
             periodSeconds: 1

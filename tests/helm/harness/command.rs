@@ -1,0 +1,74 @@
+//! Runs the programs that a user would.
+
+use std::{
+    io::{Seek, Write},
+    process::Command,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Helm {
+    V3,
+    V4,
+}
+
+impl Helm {
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::V3 => "helm3",
+            Self::V4 => "helm",
+        }
+    }
+}
+
+#[must_use = "check it with `ok` or `fails`"]
+pub struct Outcome {
+    line: String,
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    /// Both streams of a run that succeeded.
+    #[track_caller]
+    pub fn ok(&self) -> String {
+        assert_eq!(self.code, Some(0), "{} failed:\n{}", self.line, self.text());
+        self.text()
+    }
+
+    /// Standard output of a run that succeeded.
+    #[track_caller]
+    pub fn output(self) -> String {
+        self.ok();
+        self.stdout
+    }
+
+    /// Both streams of a run that failed and said `reason`.
+    #[track_caller]
+    pub fn fails(&self, reason: &str) -> String {
+        let text = self.text();
+        assert_ne!(self.code, Some(0), "{} did not fail:\n{text}", self.line);
+        assert!(text.contains(reason), "{} did not say {reason:?}:\n{text}", self.line);
+        text
+    }
+
+    fn text(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+}
+
+/// Runs `command` with `arguments`, split as a shell would, against the lab and no other cluster.
+pub fn run(mut command: Command, arguments: &str, input: &str) -> Outcome {
+    let mut stdin = tempfile::tempfile().unwrap();
+    stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).unwrap();
+    let line = format!("`{} {arguments}`", command.get_program().display());
+    command.args(shlex::split(arguments).unwrap()).env("KUBECONFIG", super::kubeconfig()).stdin(stdin);
+    let output = command.output().unwrap_or_else(|error| panic!("{line}: {error}"));
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Outcome { line, code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+/// The binary under test, as run from a laptop.
+pub fn bookend(arguments: &str, input: &str) -> Outcome {
+    run(Command::new(env!("CARGO_BIN_EXE_bookend")), arguments, input)
+}

@@ -1,8 +1,6 @@
 image: localhost/acme-operator:test
 # The API group of the operator's kinds. Releases in one cluster each need their own.
 group: acme.io
-# Deployment, StatefulSet or DaemonSet.
-kind: Deployment
 # Left to Kubernetes unless set.
 # replicas: 1
 terminationGracePeriodSeconds: 30
@@ -39,6 +37,8 @@ bookend:
           metadata: {name: default}
           spec: {{ toJson .Values.config }}
         waitFor: {condition: Ready}
+        # The operator creates it too. Without this, teardown would leave the operator's copy.
+        adopt: true
 
     teardown:
       timeout: {{ .Values.timeout }}
@@ -51,7 +51,7 @@ bookend:
         # From here on, nothing puts back what the later stages remove.
         - name: operator
           stop:
-            - {resource: {{ lower .Values.kind }}s.apps, names: [{{ include "acme.name" . }}]}
+            - {resource: deployments.apps, names: [{{ include "acme.name" . }}]}
         # The webhook went with the operator, and would fail every write below.
         - name: webhooks
           disarm:

@@ -82,10 +82,8 @@ impl Operator<'_> {
                 api.replace_status("default", &params, &config).await?;
             }
         } else if let Some(last) = last_seen {
-            let mut config =
+            let config =
                 DynamicObject::new("default", &self.kind("OperatorConfig")).data(json!({"spec": last.data["spec"]}));
-            config.labels_mut().clone_from(last.labels());
-            config.annotations_mut().clone_from(last.annotations());
             api.create(&params, &config).await?;
             eprintln!("created the default OperatorConfig again");
         }

@@ -1,14 +1,11 @@
 apiVersion: apps/v1
-kind: {{ .Values.kind }}
+kind: Deployment
 metadata:
   name: {{ include "acme.name" . }}
   namespace: {{ .Release.Namespace }}
 spec:
-  {{- if and (hasKey .Values "replicas") (ne .Values.kind "DaemonSet") }}
+  {{- if hasKey .Values "replicas" }}
   replicas: {{ .Values.replicas }}
-  {{- end }}
-  {{- if eq .Values.kind "StatefulSet" }}
-  serviceName: {{ include "acme.name" . }}
   {{- end }}
   selector:
     matchLabels:

@@ -1,0 +1,91 @@
+//! The names, labels and annotations that bookend uses in a cluster, and the syntax of names.
+
+use std::fmt::Write;
+
+use super::Plan;
+
+pub const PLAN_LABEL: &str = "bookend.dev/plan";
+pub const PLAN_NAMESPACE_LABEL: &str = "bookend.dev/plan-namespace";
+pub const ROLE_LABEL: &str = "bookend.dev/role";
+pub const RELEASE_LABEL: &str = "bookend.dev/release";
+pub const SKIP_ANNOTATION: &str = "bookend.dev/skip";
+/// The key of the plan in its ConfigMap.
+pub const PLAN_KEY: &str = "plan.yaml";
+
+impl Plan {
+    pub fn config_map_name(&self) -> String {
+        format!("{}-bookend-plan", self.name)
+    }
+
+    pub fn record_name(&self) -> String {
+        format!("{}-bookend-record", self.name)
+    }
+
+    pub fn lease_name(&self) -> String {
+        format!("{}-bookend-sidecar", self.name)
+    }
+
+    /// The labels on everything that this plan creates.
+    pub fn labels(&self) -> [(&'static str, &str); 2] {
+        [(PLAN_LABEL, &self.name), (PLAN_NAMESPACE_LABEL, &self.namespace)]
+    }
+}
+
+/// The first 128 bits of the SHA-256 of `text`, in hexadecimal.
+///
+/// These are stored in clusters, so neither the function nor what it is given may change.
+pub fn digest(text: &str) -> String {
+    let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    hash.as_ref().iter().take(16).fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+fn is_word(text: &str, edge: fn(char) -> bool, inner: &str) -> bool {
+    text.len() <= 63
+        && text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || inner.contains(c))
+}
+
+pub fn is_dns_label(text: &str) -> bool {
+    is_word(text, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-")
+}
+
+pub fn is_dns_name(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_label)
+}
+
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
+}
+
+/// The syntax of label keys and finalizers.
+pub fn is_qualified_name(text: &str) -> bool {
+    let (prefix, name) = text.split_once('/').unwrap_or(("x", text));
+    is_dns_name(prefix) && !name.is_empty() && is_label_value(name)
+}
+
+/// The loosest syntax that any kind accepts (RBAC's), less the `*` that would read as a pattern.
+pub fn is_object_name(text: &str) -> bool {
+    !matches!(text, "" | "." | "..") && !text.contains(|c: char| "/%*".contains(c) || c.is_control())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digest_is_the_start_of_sha_256() {
+        assert_eq!(digest("abc"), "ba7816bf8f01cfea414140de5dae2223");
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_path_segment() {
+        for name in ["", "..", "a/b", "a%2fb", "*", "a\n"] {
+            assert!(!is_object_name(name), "{name:?}");
+        }
+        assert!(is_object_name("system:controller:job"));
+    }
+}

@@ -1,0 +1,145 @@
+//! From documents to a valid plan, or to errors that point at a line.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::{
+    Plan,
+    document::{self, Document},
+    names, nearest, validate,
+};
+
+/// What is known of a plan from outside its text.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin<'a> {
+    /// What to call it in an error.
+    pub label: &'a str,
+    /// The name for a plan that has none, and the one to pick where a manifest holds several.
+    pub name: Option<&'a str>,
+}
+
+#[derive(Debug)]
+pub struct PlanError {
+    pub origin: String,
+    pub line: Option<u64>,
+    /// The line itself, unless it might hold a Secret's data.
+    pub excerpt: Option<String>,
+    pub message: String,
+}
+
+impl fmt::Display for PlanError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}, line {line}: {}", self.origin, self.message),
+            None => write!(f, "{}: {}", self.origin, self.message),
+        }
+    }
+}
+
+/// Reads a plan, a values file that holds one, or a rendered chart that holds its ConfigMap.
+pub fn parse(bytes: &[u8], origin: Origin<'_>) -> Result<Plan, Vec<PlanError>> {
+    parse_nested(bytes, origin, true)
+}
+
+fn parse_nested(bytes: &[u8], origin: Origin<'_>, outermost: bool) -> Result<Plan, Vec<PlanError>> {
+    let plain = |message| PlanError { origin: origin.label.to_owned(), line: None, excerpt: None, message };
+    let text = document::decode(bytes).map_err(|message| vec![plain(message)])?;
+    let error = |line: Option<u64>, message| PlanError { line, excerpt: excerpt(&text, line), ..plain(message) };
+
+    let documents = document::read(&text).map_err(|(line, message)| vec![error(line, message)])?;
+    let (document, root, value) =
+        locate(&documents, origin.name).map_err(|(line, message)| vec![error(line, message)])?;
+    if let (Value::String(inner), true) = (value, outermost && !root.is_empty()) {
+        let label = format!("{} ({})", origin.label, root.trim_start_matches('.'));
+        return parse_nested(inner.as_bytes(), Origin { label: &label, ..origin }, false);
+    }
+    let at = |path: &str, message: String| {
+        let message = if path.is_empty() { message } else { format!("{}: {message}", path.trim_start_matches('.')) };
+        error(document.line(&format!("{root}{path}")), message)
+    };
+
+    // Before the keys, since those of a later version would all be unknown.
+    if !(value["version"].is_null() || value["version"] == 1) {
+        return Err(vec![at(".version", format!("{} is unknown: this bookend reads version 1", value["version"]))]);
+    }
+    if !value.is_object() {
+        return Err(vec![at("", "a plan is a map with keys such as `defaults` and `teardown`".into())]);
+    }
+    let mut plan: Plan = serde_path_to_error::deserialize(value).map_err(|problem| {
+        let path = problem.path().to_string();
+        let path = if path == "." { String::new() } else { format!(".{path}") };
+        vec![at(&path, reword(&problem.inner().to_string(), mentions_secrets(&text)))]
+    })?;
+    plan.source.clone_from(value);
+    if let (true, Some(name)) = (plan.name.is_empty(), origin.name) {
+        name.clone_into(&mut plan.name);
+    }
+    let problems = validate::problems(&plan);
+    if problems.is_empty() { Ok(plan) } else { Err(problems.into_iter().map(|(path, text)| at(&path, text)).collect()) }
+}
+
+type Located<'a> = (&'a Document, &'static str, &'a Value);
+
+fn locate<'a>(documents: &'a [Document], name: Option<&str>) -> Result<Located<'a>, (Option<u64>, String)> {
+    let label = |document: &'a Document, key: &str| document.value["metadata"]["labels"][key].as_str();
+    if documents.iter().any(|document| document.value["kind"].is_string()) {
+        let plans: Vec<_> = (documents.iter())
+            .filter(|document| label(document, names::ROLE_LABEL) == Some("plan"))
+            .filter(|document| name.is_none() || label(document, names::PLAN_LABEL) == name)
+            .collect();
+        return match plans[..] {
+            [document] => Ok((document, ".data", &document.value["data"][names::PLAN_KEY])),
+            [] => Err((None, "it holds Kubernetes objects, and the plan's ConfigMap is not among them".into())),
+            _ => {
+                let names: Vec<_> = plans.iter().filter_map(|document| label(document, names::PLAN_LABEL)).collect();
+                Err((None, format!("it holds several plans ({}): pick one with --plan-name", names.join(", "))))
+            }
+        };
+    }
+    match documents {
+        [] => Err((None, "it is empty; a plan that does nothing is `version: 1`".into())),
+        [document] => Ok([(".bookend.plan", "/bookend/plan"), (".plan", "/plan")]
+            .into_iter()
+            .find_map(|(root, pointer)| Some((document, root, document.value.pointer(pointer)?)))
+            .unwrap_or((document, "", &document.value))),
+        [_, second, ..] => Err((second.line(""), "a second document starts here, and a plan is one".into())),
+    }
+}
+
+fn mentions_secrets(text: &str) -> bool {
+    text.contains("Secret") || text.contains("secrets")
+}
+
+fn excerpt(text: &str, line: Option<u64>) -> Option<String> {
+    let line = text.lines().nth(usize::try_from(line?).ok()?.checked_sub(1)?)?;
+    (line.len() <= 160 && !mentions_secrets(text)).then(|| line.trim().to_owned())
+}
+
+/// Turns serde's wording into a plan author's.
+fn reword(message: &str, hide_values: bool) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let what = if message.starts_with("unknown field") { "key" } else { "value" };
+    if message.starts_with("unknown ")
+        && let Some(unknown) = quoted.next()
+    {
+        let known: Vec<_> = quoted.collect();
+        if let Some((near, _)) = nearest(unknown, known.iter().copied()) {
+            return format!("unknown {what} `{unknown}`; did you mean `{near}`? (known here: {})", known.join(", "));
+        }
+    }
+    let Some((found, expected)) =
+        message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "))
+    else {
+        return message.replace("missing field", "needs the key");
+    };
+    let found = if hide_values { found.split(' ').next().unwrap_or(found) } else { found };
+    let scalar = ["boolean", "integer", "floating"].iter().any(|kind| found.starts_with(kind));
+    let expected = match expected {
+        "a string" if scalar => "text: quote it",
+        "a sequence" => "a list",
+        other if other.starts_with("struct") => "a map",
+        other => other,
+    };
+    format!("found {}, expected {expected}", found.replacen("sequence", "a list", 1))
+}

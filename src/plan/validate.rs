@@ -1,0 +1,341 @@
+//! The rules that a plan's types cannot express.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{
+    DefaultObject, Dependent, Force, GUARDS, Manifest, Parent, Plan, Reference, Resource, Scope, Selector, Stage,
+    Target, Verb, known, names, nearest, template,
+};
+
+/// Where a selector stands, which decides the keys that it may have.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Stage(Verb),
+    Guard,
+    Watched,
+    Dependent,
+}
+
+#[derive(Default)]
+struct Findings(Vec<(String, String)>);
+
+/// Every broken rule, as a path and a message.
+pub fn problems(plan: &Plan) -> Vec<(String, String)> {
+    let mut found = Findings::default();
+    for (path, name) in [(".name", &plan.name), (".namespace", &plan.namespace)] {
+        if !name.is_empty() && !names::is_dns_label(name) {
+            found.add(path, format!("`{name}` must be at most 63 lower-case letters, digits and dashes"));
+        }
+    }
+    for (path, timeout) in [
+        (".install.timeout", plan.install.timeout),
+        (".teardown.timeout", plan.teardown.timeout),
+        (".sidecar.onShutdown.timeout", plan.sidecar.on_shutdown.timeout),
+    ] {
+        found.forbid(timeout.0.is_zero(), path, "must be more than zero");
+    }
+    found.defaults(plan);
+    found.teardown(plan);
+    found.sidecar(plan);
+    found.0
+}
+
+fn each<'a, T>(path: &str, items: &'a [T]) -> impl Iterator<Item = (String, &'a T)> + use<'a, T> {
+    let path = path.to_owned();
+    items.iter().enumerate().map(move |(index, item)| (format!("{path}[{index}]"), item))
+}
+
+impl Findings {
+    fn add(&mut self, path: &str, message: impl Into<String>) {
+        self.0.push((path.to_owned(), message.into()));
+    }
+
+    fn forbid(&mut self, broken: bool, path: &str, message: &str) {
+        if broken {
+            self.add(path, message);
+        }
+    }
+
+    fn defaults(&mut self, plan: &Plan) {
+        let mut seen = HashSet::new();
+        for (path, default) in each(".defaults", &plan.defaults) {
+            let DefaultObject { object, resource, scope, wait_for, .. } = default;
+            self.object(&path, object, resource.as_ref(), *scope, |_| false);
+            let identity =
+                (object.group(), object.kind(), object.namespace().unwrap_or(&plan.namespace), object.name());
+            self.forbid(!seen.insert(identity), &path, "this object is already a default");
+            let aimless = wait_for.as_ref().is_some_and(|wait| wait.condition.is_empty() && wait.filter.is_empty());
+            self.forbid(aimless, &format!("{path}.waitFor"), "needs `condition` or `where`");
+            self.with_contents(&path, &default.selector(), true);
+        }
+        let stages = &plan.teardown.stages;
+        self.forbid(
+            plan.defaults.iter().any(|default| !default.keep)
+                && !stages.is_empty()
+                && !stages.iter().any(Stage::deletes_defaults),
+            ".teardown.stages",
+            "the plan has defaults, so a stage has to place them: `delete: [{defaults: true}]`",
+        );
+    }
+
+    fn object(
+        &mut self,
+        path: &str,
+        object: &Manifest,
+        resource: Option<&Resource>,
+        scope: Option<Scope>,
+        excused: fn(&str) -> bool,
+    ) {
+        if let Some(problem) = object.malformed(excused) {
+            self.add(&format!("{path}.object.metadata"), problem);
+        }
+        if let Some(resource) = resource.filter(|resource| resource.group() != object.group()) {
+            self.add(
+                &format!("{path}.resource"),
+                format!("`{resource}` is not in the group of the object's apiVersion"),
+            );
+        }
+        self.scope(path, &object.selector(resource, scope));
+    }
+
+    fn scope(&mut self, path: &str, selector: &Selector) {
+        let resource = &selector.resource;
+        if resource.builtin_scope().is_some_and(|scope| scope != selector.scope()) {
+            self.add(&format!("{path}.scope"), format!("this is not the scope of {resource}: leave it out"));
+        } else if selector.scope() == Scope::Cluster && !selector.namespaces.is_empty() {
+            self.add(&format!("{path}.namespaces"), format!("{resource} is cluster-scoped, so it takes no namespace"));
+        }
+    }
+
+    fn with_contents(&mut self, path: &str, selector: &Selector, deletes: bool) {
+        self.forbid(
+            selector.with_contents && !(deletes && selector.resource.is_one_of(&known::CONTAINERS)),
+            &format!("{path}.withContents"),
+            "is only for a CRD or a namespace that teardown deletes",
+        );
+    }
+
+    fn selector(&mut self, path: &str, selector: &Selector, place: Place) {
+        if selector.target() != Target::Objects {
+            return self.shorthand(path, selector, place);
+        }
+        if selector.resource == Resource::default() {
+            return self.add(path, "needs the key `resource`");
+        }
+        if let Some((key, text, expected)) =
+            selector.malformed(|text| place == Place::Dependent && template::is_templated(text))
+        {
+            self.add(&format!("{path}.{key}"), format!("`{text}` is not {expected}"));
+        }
+        self.scope(path, selector);
+        self.with_contents(path, selector, place == Place::Stage(Verb::Delete));
+        self.forbid(
+            selector.message.is_some() && place != Place::Guard,
+            &format!("{path}.message"),
+            "is only for a guard",
+        );
+        let changes = !matches!(place, Place::Guard | Place::Watched | Place::Stage(Verb::Release | Verb::Wait));
+        if changes && !selector.all && !selector.is_narrowed() {
+            let resource = &selector.resource;
+            self.add(
+                path,
+                format!("this takes all {resource}: add `names`, `labels` or `where`, or confirm with `all: true`"),
+            );
+        }
+        let takes: &[&str] = match place {
+            Place::Stage(Verb::Stop) => &known::WORKLOADS,
+            Place::Stage(Verb::Disarm) => &known::WEBHOOK_CONFIGURATIONS,
+            _ => return,
+        };
+        if !selector.resource.is_one_of(takes) {
+            self.add(
+                &format!("{path}.resource"),
+                format!("this verb takes {}; for others use `patch`", takes.join(", ")),
+            );
+        }
+    }
+
+    fn shorthand(&mut self, path: &str, selector: &Selector, place: Place) {
+        let (alone, allowed, message) = if selector.defaults {
+            let allowed = matches!(place, Place::Stage(Verb::Delete | Verb::Release | Verb::Patch | Verb::Wait));
+            let message = "`defaults: true` stands alone, in a delete, release, patch or wait stage";
+            (Selector { defaults: true, ..Selector::default() }, allowed, message)
+        } else {
+            let message = "`dependents: true` stands alone, in a delete stage";
+            (Selector { dependents: true, ..Selector::default() }, place == Place::Stage(Verb::Delete), message)
+        };
+        self.forbid(*selector != alone || !allowed, path, message);
+    }
+
+    fn finalizer(&mut self, path: &str, name: &str) {
+        if !names::is_qualified_name(name) {
+            self.add(path, format!("`{name}` is not the exact name of a finalizer, such as acme.io/cleanup"));
+        }
+    }
+
+    fn finalizers(&mut self, path: &str, names: &[String]) {
+        each(&format!("{path}.finalizers"), names).for_each(|(path, name)| self.finalizer(&path, name));
+    }
+
+    fn force(&mut self, path: &str, force: Option<&Force>) {
+        self.finalizers(&format!("{path}.force"), force.map_or(&[], |force| &force.finalizers));
+    }
+
+    fn teardown(&mut self, plan: &Plan) {
+        let teardown = &plan.teardown;
+        let guards = each(".teardown.refuseIf", &teardown.refuse_if);
+        for (path, guard) in guards.chain(each(".teardown.refuseUnless", &teardown.refuse_unless)) {
+            self.selector(&path, guard, Place::Guard);
+        }
+        let mut seen = HashSet::new();
+        for (path, stage) in each(".teardown.stages", &teardown.stages) {
+            let at = format!("{path}.name");
+            let plain = !stage.name.is_empty() && names::is_label_value(&stage.name);
+            self.forbid(
+                !plain,
+                &at,
+                "must be one word of letters, digits, `-`, `_` and `.`, so that it can be skipped",
+            );
+            self.forbid(stage.name == GUARDS, &at, "`guards` is what skips the guards: pick another name");
+            self.forbid(!seen.insert(&stage.name), &at, "an earlier stage has this name");
+            self.stage(&path, stage);
+        }
+    }
+
+    fn stage(&mut self, path: &str, stage: &Stage) {
+        if stage.verbs().count() != 1 {
+            return self.add(path, "a stage has exactly one of delete, release, stop, disarm, patch and wait");
+        }
+        let verb = stage.verb();
+        for (path, selector) in each(&format!("{path}.{verb}"), stage.selectors()) {
+            self.selector(&path, selector, Place::Stage(verb));
+        }
+        for (key, given, owner, required) in [
+            ("force", stage.force.is_some(), Verb::Delete, false),
+            ("finalizers", !stage.finalizers.is_empty(), Verb::Release, true),
+            ("with", !stage.with.is_empty(), Verb::Patch, true),
+        ] {
+            self.forbid(given && verb != owner, &format!("{path}.{key}"), &format!("is only for a {owner} stage"));
+            self.forbid(!given && required && verb == owner, path, &format!("a {owner} stage needs `{key}`"));
+        }
+        self.finalizers(path, &stage.finalizers);
+        self.force(path, stage.force.as_ref());
+        let beyond_labels = |metadata: &Value| {
+            metadata.as_object().is_none_or(|fields| fields.keys().any(|key| key != "labels" && key != "annotations"))
+        };
+        self.forbid(
+            stage.with.get("metadata").is_some_and(beyond_labels),
+            &format!("{path}.with.metadata"),
+            "a patch may set only labels and annotations here; finalizers are removed by name, with `release`",
+        );
+    }
+
+    fn sidecar(&mut self, plan: &Plan) {
+        let sidecar = &plan.sidecar;
+        let stages = &plan.teardown.stages;
+        for (path, name) in
+            each(".sidecar.onShutdown.stages", sidecar.on_shutdown.stages.as_deref().unwrap_or_default())
+        {
+            match stages.iter().find(|stage| stage.name == *name) {
+                Some(stage) => self.forbid(!stage.may_run_at_shutdown(), &path, "must be a release or a disarm stage"),
+                None => {
+                    let near = nearest(name, stages.iter().map(|stage| &*stage.name));
+                    let hint = near.map(|(near, _)| format!("; did you mean `{near}`?")).unwrap_or_default();
+                    self.add(&path, format!("there is no stage `{name}`{hint}"));
+                }
+            }
+        }
+        let mut seen = HashSet::new();
+        for (path, parent) in each(".sidecar.parents", &sidecar.parents) {
+            self.selector(&format!("{path}.select"), &parent.select, Place::Watched);
+            let at = format!("{path}.finalizer");
+            self.finalizer(&at, &parent.finalizer);
+            self.forbid(!parent.finalizer.contains('/'), &at, "needs a domain of yours, as in acme.io/cleanup");
+            let repeated = !seen.insert((&parent.select.resource, &parent.finalizer));
+            self.forbid(repeated, &at, "an earlier entry puts this finalizer on the same resource");
+            for (path, dependent) in each(&format!("{path}.dependents"), &parent.dependents) {
+                self.dependent(&path, dependent, parent);
+            }
+        }
+        each(".sidecar.references", &sidecar.references).for_each(|(path, rule)| self.reference(&path, rule));
+    }
+
+    fn reference(&mut self, path: &str, rule: &Reference) {
+        let at = format!("{path}.select");
+        self.selector(&at, &rule.select, Place::Watched);
+        self.forbid(
+            rule.select.scope() == Scope::Cluster,
+            &at,
+            "must be namespaced: the ConfigMap is in its namespace",
+        );
+        for (path, selector) in each(&format!("{path}.touch"), &rule.touch) {
+            self.selector(&path, selector, Place::Watched);
+        }
+    }
+
+    fn dependent(&mut self, path: &str, dependent: &Dependent, parent: &Parent) {
+        self.force(path, dependent.force.as_ref());
+        self.forbid(
+            dependent.extent(&parent.select).resource.is_one_of(&known::CONTAINERS) != dependent.with_contents,
+            path,
+            "a dependent that is a CRD or a namespace goes with all that it holds, and only such a one has `withContents: true`",
+        );
+        match (&dependent.object, &dependent.select) {
+            (Some(object), None) => self.dependent_object(path, dependent, object),
+            (None, Some(select)) => {
+                let misplaced = dependent.adopt || dependent.resource.is_some() || dependent.scope.is_some();
+                self.forbid(misplaced, path, "`adopt`, `resource` and `scope` go with `object`, not with `select`");
+                self.dependent_select(&format!("{path}.select"), select, &parent.select);
+            }
+            _ => self.add(path, "a dependent has either `object` or `select`"),
+        }
+    }
+
+    fn dependent_object(&mut self, path: &str, dependent: &Dependent, object: &Manifest) {
+        self.object(path, object, dependent.resource.as_ref(), dependent.scope, template::is_templated);
+        let at = format!("{path}.object");
+        if let Err(problem) = template::check(object.value()) {
+            self.add(&at, problem);
+        }
+        self.forbid(template::is_templated(object.kind()), &at, "the kind cannot come from the parent");
+        self.forbid(object.value()["metadata"].get("finalizers").is_some(), &at, "dependents get no finalizer");
+        let chosen_by_parent = |text: &str| template::is_templated(&text.replace(template::UID, ""));
+        self.forbid(
+            dependent.adopt
+                && !object.name().contains(template::UID)
+                && (chosen_by_parent(object.name()) || object.namespace().is_some_and(chosen_by_parent)),
+            &format!("{path}.adopt"),
+            "a parent could name any object and have it taken over: fix the name and namespace, or use the parent's uid",
+        );
+    }
+
+    fn dependent_select(&mut self, path: &str, select: &Selector, parents: &Selector) {
+        self.selector(path, select, Place::Dependent);
+        let mut filter = select.filter.clone();
+        let texts = select.names.iter().chain(&select.namespaces).chain(select.labels.values());
+        let values: Vec<Value> =
+            texts.map(|text| Value::from(&**text)).chain(filter.values_mut().map(Value::take)).collect();
+        if let Err(problem) = values.iter().try_for_each(template::check) {
+            self.add(path, problem);
+        }
+        self.forbid(
+            values.iter().filter_map(Value::as_str).any(template::is_templated) && !is_tied(select, parents),
+            path,
+            "a parent could make this pick what is not its own: match on ${parent.metadata.uid}, \
+             or on both ${parent.metadata.name} and ${parent.metadata.namespace}",
+        );
+    }
+}
+
+/// Whether all that `select` picks has to carry its parent's identity, which a parent cannot forge.
+fn is_tied(select: &Selector, parents: &Selector) -> bool {
+    let lone = [&select.names, &select.namespaces].into_iter().filter(|list| list.len() == 1).flatten();
+    let required = lone.chain(select.labels.required_values()).map(String::as_str);
+    let required: Vec<_> = required.chain(select.filter.required_values()).collect();
+    let requires = |placeholder: &str| required.iter().any(|text| text.contains(placeholder));
+    let one_namespace = parents.namespaces.len() <= 1 && parents.namespaces != ["*"];
+    // As a value of its own: joined to the name, `a-b` with `c` could not be told from `a` with `b-c`.
+    requires(template::UID) || (requires(template::NAME) && (one_namespace || required.contains(&template::NAMESPACE)))
+}

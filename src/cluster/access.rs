@@ -1,0 +1,37 @@
+//! Asks the API server what the caller may do.
+
+use futures::future::try_join_all;
+use http::Method;
+use serde_json::json;
+
+use super::{Cluster, Kind, Result, request::Call};
+use crate::plan::permissions::Permission;
+
+impl Cluster {
+    /// Those of `permissions` that are refused and matter. None is needed on a kind that is not
+    /// installed, or in a namespace that is gone.
+    pub async fn missing<'a>(&self, permissions: Vec<&'a Permission>) -> Result<Vec<&'a Permission>> {
+        let check = async |permission: &'a Permission| {
+            let missing = !self.may(permission).await?
+                && !matches!(self.api(&Kind::Resource(permission.resource.clone())).await, Ok(None))
+                && !self.is_namespace_gone(permission.namespace.as_deref()).await;
+            Ok(missing.then_some(permission))
+        };
+        Ok(try_join_all(permissions.into_iter().map(check)).await?.into_iter().flatten().collect())
+    }
+
+    async fn may(&self, permission: &Permission) -> Result<bool> {
+        let Permission { resource, subresource, namespace, name, verb } = permission;
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {
+                "verb": verb, "group": resource.group(), "resource": resource.plural(),
+                "subresource": subresource, "namespace": namespace, "name": name,
+            }},
+        });
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into();
+        let answer = self.call(Call::send(Method::POST, "check its permissions".into(), path, &review)).await?;
+        Ok(answer["status"]["allowed"] == true)
+    }
+}

@@ -1,0 +1,245 @@
+//! Finds out how a kind is served, asking only about its own group.
+
+use std::{cell::RefCell, collections::HashMap, fmt, rc::Rc, time::Duration};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+
+use super::{Cluster, Error, Fault, Result, request::Call};
+use crate::plan::{Manifest, Resource, Scope};
+
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+/// A group that is down stays down for a while, and whoever asked has to be able to say so.
+const PATIENCE_WITH_A_GROUP: Duration = Duration::from_secs(2);
+
+/// The two ways in which a plan names a kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Resource(Resource),
+    /// Found at another version where its own is not served.
+    Manifest {
+        api_version: String,
+        kind: String,
+    },
+}
+
+impl Kind {
+    pub fn known(resource: &str) -> Self {
+        Self::Resource(Resource::known(resource))
+    }
+
+    pub fn of(object: &Manifest) -> Self {
+        Self::Manifest { api_version: object.api_version().to_owned(), kind: object.kind().to_owned() }
+    }
+
+    pub fn group(&self) -> &str {
+        match self {
+            Self::Resource(resource) => resource.group(),
+            Self::Manifest { api_version, .. } => api_version.split_once('/').map_or("", |(group, _)| group),
+        }
+    }
+
+    fn is(&self, api: &Api) -> bool {
+        match self {
+            Self::Resource(resource) => api.resource == *resource,
+            Self::Manifest { kind, .. } => api.kind == *kind,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resource(resource) => resource.fmt(f),
+            Self::Manifest { api_version, kind } => write!(f, "{kind} ({api_version})"),
+        }
+    }
+}
+
+/// A resource at one version.
+#[derive(Debug)]
+pub struct Api {
+    pub resource: Resource,
+    pub api_version: String,
+    pub kind: String,
+    pub scope: Scope,
+    /// The singular and the short names.
+    pub aliases: Vec<String>,
+    pub verbs: Vec<String>,
+}
+
+fn prefix(api_version: &str) -> String {
+    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+}
+
+impl Api {
+    /// A CRD that is being deleted stops offering `create`.
+    pub fn offers(&self, verb: &str) -> bool {
+        self.verbs.iter().any(|offered| offered == verb)
+    }
+
+    /// `namespace`, if this resource has namespaces.
+    pub fn namespace<'a>(&self, namespace: Option<&'a str>) -> Option<&'a str> {
+        namespace.filter(|_| self.scope == Scope::Namespaced)
+    }
+
+    pub(super) fn path(&self, namespace: Option<&str>, name: Option<&str>) -> String {
+        let namespace = self.namespace(namespace).into_iter().flat_map(|namespace| ["namespaces", namespace]);
+        let segments = namespace.chain([self.resource.plural()]).chain(name);
+        segments.fold(prefix(&self.api_version), |path, segment| {
+            format!("{path}/{}", utf8_percent_encode(segment, SEGMENT))
+        })
+    }
+}
+
+pub enum Lookup {
+    Served(Rc<Api>),
+    /// Holds what the group does serve, which is nothing where it is not installed.
+    Absent(Vec<Rc<Api>>),
+}
+
+/// Remembers only what is served: an absent kind may arrive at any moment.
+#[derive(Default)]
+pub struct Cache(RefCell<HashMap<Kind, Entry>>);
+
+type Entry = Rc<Mutex<Option<Rc<Api>>>>;
+
+impl Cluster {
+    /// `None` where the kind is not installed. A group that is down is an error.
+    pub async fn api(&self, kind: &Kind) -> Result<Option<Rc<Api>>> {
+        Ok(match self.look_up(kind).await? {
+            Lookup::Served(api) => Some(api),
+            Lookup::Absent(_) => None,
+        })
+    }
+
+    /// For a kind that every cluster has.
+    pub async fn builtin(&self, resource: &str) -> Result<Rc<Api>> {
+        let missing =
+            || Error { operation: format!("find {resource}"), fault: Fault::NotServed, message: "not served".into() };
+        self.api(&Kind::known(resource)).await?.ok_or_else(missing)
+    }
+
+    pub async fn look_up(&self, kind: &Kind) -> Result<Lookup> {
+        let entry = self.shared.discovery.0.borrow_mut().entry(kind.clone()).or_default().clone();
+        let mut known = entry.lock().await;
+        if let Some(api) = &*known {
+            return Ok(Lookup::Served(api.clone()));
+        }
+        let mut lookup = self.search(kind).await?;
+        if let Lookup::Absent(_) = lookup {
+            // An API server that is starting answers 404 for the CRDs that it has yet to load.
+            self.await_readiness().await?;
+            lookup = self.search(kind).await?;
+        }
+        if let Lookup::Served(api) = &lookup {
+            *known = Some(api.clone());
+        }
+        Ok(lookup)
+    }
+
+    /// Makes the next look-up ask again.
+    pub fn forget(&self, kind: &Kind) {
+        self.shared.discovery.0.borrow_mut().remove(kind);
+    }
+
+    /// Everything that can be listed, and the groups that could not be read.
+    pub async fn all_apis(&self) -> Result<(Vec<Rc<Api>>, Vec<Error>)> {
+        let groups: Option<APIGroupList> = self.discover("list the API groups".into(), "/apis".into()).await?;
+        let groups = groups.unwrap_or_default().groups.into_iter().map(versions);
+        let served = std::iter::once(vec!["v1".to_owned()]).chain(groups);
+        let served = served.map(async |versions| self.served(&versions, |_| false).await);
+        let (apis, errors): (Vec<_>, Vec<_>) = futures::future::join_all(served).await.into_iter().unzip();
+        let listable = apis.into_iter().flatten().filter(|api| api.offers("list"));
+        Ok((listable.collect(), errors.into_iter().flatten().collect()))
+    }
+
+    async fn await_readiness(&self) -> Result<()> {
+        match self.fetch(&Call::get("see that the API server is ready".into(), "/readyz".into())).await {
+            // Some clusters do not show it.
+            Err(error) if error.fault.is_outage() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn search(&self, kind: &Kind) -> Result<Lookup> {
+        let mut versions = match kind.group() {
+            "" => vec!["v1".to_owned()],
+            group => self.discover(format!("look up {kind}"), format!("/apis/{group}")).await?.map_or(vec![], versions),
+        };
+        if let Kind::Manifest { api_version, .. } = kind {
+            versions.sort_by_key(|version| version != api_version);
+        }
+        let (apis, error) = self.served(&versions, |api| kind.is(api)).await;
+        match (apis.iter().find(|api| kind.is(api)), error) {
+            (Some(api), _) => Ok(Lookup::Served(api.clone())),
+            (None, Some(error)) => Err(error),
+            (None, None) => Ok(Lookup::Absent(apis)),
+        }
+    }
+
+    /// Each resource at the first of `versions` that has it, up to the version that has `enough`.
+    async fn served(&self, versions: &[String], enough: impl Fn(&Api) -> bool) -> (Vec<Rc<Api>>, Option<Error>) {
+        let (mut apis, mut failure) = (Vec::<Rc<Api>>::new(), None);
+        for version in versions {
+            match self.resources(version).await {
+                Ok(mut found) => {
+                    found.retain(|new| apis.iter().all(|api| api.resource != new.resource));
+                    apis.extend(found.into_iter().map(Rc::new));
+                }
+                Err(error) => failure = failure.or(Some(error)),
+            }
+            if apis.iter().any(|api| enough(api)) {
+                break;
+            }
+        }
+        (apis, failure)
+    }
+
+    async fn resources(&self, api_version: &str) -> Result<Vec<Api>> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let hasty = self.with_patience(self.patience.min(PATIENCE_WITH_A_GROUP));
+        let operation = format!("look up {api_version}");
+        let list: Option<APIResourceList> = match hasty.discover(operation.clone(), prefix(api_version)).await {
+            Err(error) if error.fault.is_outage() => {
+                // The group is to blame only if the API server itself answers.
+                self.await_readiness().await?;
+                hasty.discover(operation, prefix(api_version)).await.map_err(|error| match error.fault {
+                    Fault::Server if !group.is_empty() => {
+                        Error { fault: Fault::GroupDown(format!("{version}.{group}")), ..error }
+                    }
+                    _ => error,
+                })?
+            }
+            other => other?,
+        };
+        let resources = list.unwrap_or_default().resources.into_iter().filter(|resource| !resource.name.contains('/'));
+        let apis = resources.map(|resource| Api {
+            resource: Resource::new(&resource.name, group),
+            api_version: api_version.to_owned(),
+            kind: resource.kind,
+            scope: if resource.namespaced { Scope::Namespaced } else { Scope::Cluster },
+            aliases: resource.short_names.into_iter().flatten().chain([resource.singular_name]).collect(),
+            verbs: resource.verbs,
+        });
+        Ok(apis.collect())
+    }
+
+    async fn discover<T: DeserializeOwned>(&self, operation: String, path: String) -> Result<Option<T>> {
+        let call = Call::get(operation, path);
+        match self.fetch(&call).await {
+            Ok(body) => call.parse(&body).map(Some),
+            Err(error) if error.fault == Fault::NotServed => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// With the preferred one first.
+fn versions(group: APIGroup) -> Vec<String> {
+    let mut versions = group.versions;
+    versions.sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
+    versions.into_iter().map(|version| version.group_version).collect()
+}

@@ -1,0 +1,149 @@
+//! What an answer of the API server means. Its status code alone does not say.
+
+use serde_json::Value;
+
+use crate::report::{Exit, Failure, Problem};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("could not {operation}: {message}")]
+pub struct Error {
+    pub operation: String,
+    pub fault: Fault,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// No answer came.
+    Unreachable,
+    /// The deadline passed before the request had a fair chance.
+    OutOfTime,
+    Busy,
+    /// A 5xx with no known cause.
+    Server,
+    /// The aggregated API server behind this APIService does not answer.
+    GroupDown(String),
+    /// This admission webhook does not answer.
+    WebhookDown(String),
+    ConversionDown,
+    Unauthorized,
+    Forbidden,
+    /// Admission said no: this webhook, or else a policy or a built-in plugin.
+    Denied(Option<String>),
+    Invalid,
+    /// The object, or the namespace to create it in, is not there.
+    NotFound,
+    /// The resource is not served at this version, or no longer.
+    NotServed,
+    /// The namespace or the CRD is being deleted.
+    Terminating,
+    Conflict,
+    /// The resourceVersion or continue token is too old.
+    Expired,
+    /// The plan says something of the resource that the cluster contradicts.
+    Mismatch,
+}
+
+fn quoted_after(message: &str, marker: &str) -> Option<String> {
+    Some(message.split_once(marker)?.1.strip_prefix(" \"")?.split_once('"')?.0.to_owned())
+}
+
+impl Fault {
+    /// Takes a `Status` object, or null where the body was something else.
+    pub(super) fn of(code: u16, status: &Value) -> Self {
+        let message = status["message"].as_str().unwrap_or_default();
+        let says = |text: &str| message.contains(text);
+        // A denial comes first: its code and the rest of its text are the webhook's to choose.
+        if says("denied the request") || says("denied request") {
+            return Self::Denied(quoted_after(message, "admission webhook"));
+        }
+        if let Some(webhook) = quoted_after(message, "failed calling webhook") {
+            return Self::WebhookDown(webhook);
+        }
+        match code {
+            _ if says("conversion webhook for") => Self::ConversionDown,
+            403 | 405 if says("is being terminated") || says("definition is terminating") => Self::Terminating,
+            401 => Self::Unauthorized,
+            403 if says(" cannot ") || status.is_null() => Self::Forbidden,
+            403 => Self::Denied(None),
+            404 if status["details"]["name"].is_string() => Self::NotFound,
+            404 => Self::NotServed,
+            409 => Self::Conflict,
+            410 => Self::Expired,
+            429 => Self::Busy,
+            // Server-side apply reports a schema error as the server's own.
+            500 if says("failed to create typed patch object") => Self::Invalid,
+            408 | 500.. => Self::Server,
+            _ => Self::Invalid,
+        }
+    }
+
+    /// Whether the same request may well succeed in a moment, whatever its object.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Unreachable | Self::OutOfTime | Self::Busy | Self::Server)
+    }
+
+    /// Whether only a person can clear it, so that waiting would waste their time.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Unauthorized | Self::Forbidden | Self::Denied(_) | Self::Invalid | Self::Mismatch)
+    }
+
+    pub fn advice(&self) -> Option<String> {
+        Some(match self {
+            Self::WebhookDown(webhook) => format!(
+                "The webhook {webhook} does not answer. Bring it up, or put a `disarm` stage for its configuration first."
+            ),
+            Self::Denied(Some(webhook)) => format!(
+                "The webhook {webhook} is alive and says no, which `disarm` does not change. \
+                 Meet its demand, or put a `delete` stage for its configuration first."
+            ),
+            Self::ConversionDown => "The CRD's conversion webhook does not answer. Bring it up, move this stage before the one \
+                that stops it, or put a `patch` stage on the CRD first, with {spec: {conversion: {strategy: None, webhook: null}}}."
+                .into(),
+            Self::GroupDown(service) => format!(
+                "The APIService {service} is unavailable. Bring its server up, or if that is gone for good, put a `delete` \
+                 stage for apiservices.apiregistration.k8s.io named {service} first."
+            ),
+            Self::Forbidden => "Grant the permission (in the chart: `rbac.extraRules`), or run this with your own rights.".into(),
+            _ => return None,
+        })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let exit = match error.fault {
+            Fault::Unreachable | Fault::Unauthorized | Fault::Forbidden => Exit::NoAccess,
+            Fault::Mismatch => Exit::BadInput,
+            _ => Exit::NotDone,
+        };
+        Self::new(exit, Problem { advice: error.fault.advice(), ..Problem::new(error.to_string()) })
+    }
+}
+
+/// An error and its causes, without the repeats that wrappers add.
+pub(super) fn chain(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_webhook_that_denies_with_404_does_not_make_the_object_gone() {
+        let message = "admission webhook \"a.b.c\" denied the request: not found";
+        let status = json!({"message": message, "details": {"name": "x"}});
+        assert_eq!(Fault::of(404, &status), Fault::Denied(Some("a.b.c".into())));
+    }
+
+    #[test]
+    fn a_404_that_names_no_object_says_nothing_of_it() {
+        assert_eq!(Fault::of(404, &Value::Null), Fault::NotServed);
+    }
+}

@@ -1,0 +1,188 @@
+//! Reads: one object, or many in pages of a bounded size.
+
+use std::rc::Rc;
+
+use futures::{Stream, stream};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    Api, Cluster, Fault, Kind, Object, Query, Result,
+    request::{Call, JSON, METADATA_LIST},
+};
+use crate::plan::known;
+
+/// Pages are sized in bytes, since an object may be 500 bytes or a megabyte. The first is small,
+/// to find out which.
+const PAGE_BYTES: usize = 1 << 20;
+const FIRST_PAGE: usize = 32;
+const LARGEST_PAGE: usize = 2000;
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: PageMetadata,
+    /// Parsed one at a time: as values they take several times the room.
+    items: Option<Vec<Box<RawValue>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: String,
+    r#continue: String,
+    remaining_item_count: u64,
+}
+
+/// A list in progress. Its pages are all of one moment.
+pub struct Listing<'a> {
+    cluster: &'a Cluster,
+    query: &'a Query,
+    /// `None` where there is nothing to list: the kind is not installed, or the namespace is gone.
+    pub(super) api: Option<Rc<Api>>,
+    items: std::vec::IntoIter<Box<RawValue>>,
+    metadata: PageMetadata,
+    limit: usize,
+}
+
+impl Listing<'_> {
+    pub fn is_served(&self) -> bool {
+        self.api.is_some()
+    }
+
+    pub fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+
+    /// How many objects are still to come, as far as the server has said.
+    pub fn remaining(&self) -> u64 {
+        self.items.len() as u64 + self.metadata.remaining_item_count
+    }
+
+    async fn turn_page(&mut self, api: &Api) -> Result<()> {
+        let limit = self.limit.to_string();
+        let path = self.query.path(api, &[("limit", &limit), ("continue", &self.metadata.r#continue)]);
+        let accept = if self.query.needs_body() { JSON } else { METADATA_LIST };
+        let call = Call { accept, ..Call::get(format!("list {}", self.query), path) };
+        let body = self.cluster.fetch(&call).await?;
+        let page: Page = call.parse(&body)?;
+        let items = page.items.unwrap_or_default();
+        if !items.is_empty() {
+            self.limit = (PAGE_BYTES.saturating_mul(items.len()) / body.len()).clamp(1, LARGEST_PAGE);
+        }
+        (self.items, self.metadata) = (items.into_iter(), page.metadata);
+        Ok(())
+    }
+
+    /// The next object that the query matches.
+    pub async fn next(&mut self) -> Result<Option<Object>> {
+        let Some(api) = self.api.clone() else { return Ok(None) };
+        loop {
+            for item in self.items.by_ref() {
+                let value = serde_json::from_str(item.get()).map_err(|_| {
+                    Call::get(format!("list {}", self.query), String::new())
+                        .error(Fault::Invalid, "an object is nested too deeply")
+                })?;
+                let object = Object { api: api.clone(), value };
+                if self.query.matches(&object) {
+                    return Ok(Some(object));
+                }
+            }
+            if self.metadata.r#continue.is_empty() {
+                return Ok(None);
+            }
+            self.turn_page(&api).await?;
+        }
+    }
+
+    /// Each object with the number still to come.
+    pub fn stream(&mut self) -> impl Stream<Item = Result<(Object, u64)>> {
+        stream::try_unfold(self, async |listing| {
+            Ok(listing.next().await?.map(|object| ((object, listing.remaining()), listing)))
+        })
+    }
+}
+
+impl Cluster {
+    /// Starts a list. It is empty without an error only when there is known to be nothing.
+    pub async fn list<'a>(&'a self, query: &'a Query) -> Result<Listing<'a>> {
+        let (items, metadata) = Default::default();
+        let mut listing = Listing { cluster: self, query, api: None, items, metadata, limit: FIRST_PAGE };
+        let mut asked_again = false;
+        while let Some(api) = self.api(&query.kind).await? {
+            query.check_scope(&api)?;
+            match listing.turn_page(&api).await {
+                Ok(()) => return Ok(Listing { api: Some(api), ..listing }),
+                // The CRD went or changed its version since it was looked up.
+                Err(error) if error.fault == Fault::NotServed && !asked_again => self.forget(&query.kind),
+                Err(error) if error.fault == Fault::Forbidden => {
+                    let namespace = api.namespace(query.namespace.as_deref());
+                    return if self.is_namespace_gone(namespace).await { Ok(listing) } else { Err(error) };
+                }
+                Err(error) => return Err(error),
+            }
+            asked_again = true;
+        }
+        Ok(listing)
+    }
+
+    /// Folds every match into a value. It starts over if the list expires between two pages.
+    pub async fn fold<T: Default>(&self, query: &Query, mut visit: impl FnMut(&mut T, Object)) -> Result<T> {
+        loop {
+            let (mut listing, mut folded) = (self.list(query).await?, T::default());
+            loop {
+                match listing.next().await {
+                    Ok(Some(object)) => visit(&mut folded, object),
+                    Ok(None) => return Ok(folded),
+                    Err(error) if error.fault == Fault::Expired => break,
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+    }
+
+    /// Every match, for where there are known to be few.
+    pub async fn collect(&self, query: &Query) -> Result<Vec<Object>> {
+        self.fold(query, Vec::push).await
+    }
+
+    /// The whole object. `None` where it is not there or its kind is not installed.
+    pub async fn get(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> Result<Option<Object>> {
+        let Some(api) = self.api(kind).await? else { return Ok(None) };
+        let answer = self.get_at(&api, namespace, name).await;
+        if answer.as_ref().is_err_and(|error| error.fault == Fault::NotServed) {
+            self.forget(kind);
+            let Some(api) = self.api(kind).await? else { return Ok(None) };
+            return self.get_at(&api, namespace, name).await;
+        }
+        answer
+    }
+
+    /// The object that has this one's name now.
+    pub async fn refresh(&self, object: &Object) -> Result<Option<Object>> {
+        self.get_at(&object.api, object.namespace(), object.name()).await
+    }
+
+    async fn get_at(&self, api: &Rc<Api>, namespace: Option<&str>, name: &str) -> Result<Option<Object>> {
+        self.read(api, api.path(namespace, Some(name)), format!("read {}", api.reference(namespace, name))).await
+    }
+
+    /// The `Scale` of a workload, which has the workload's own metadata.
+    pub async fn get_scale(&self, api: &Rc<Api>, namespace: Option<&str>, name: &str) -> Result<Option<Object>> {
+        let path = api.path(namespace, Some(name)) + "/scale";
+        self.read(api, path, format!("read the scale of {}", api.reference(namespace, name))).await
+    }
+
+    async fn read(&self, api: &Rc<Api>, path: String, operation: String) -> Result<Option<Object>> {
+        match self.call(Call::get(operation, path)).await {
+            Ok(value) => Ok(Some(Object { api: api.clone(), value })),
+            Err(error) if error.fault == Fault::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A namespace takes its Role along, so that looking into one that is gone is forbidden.
+    pub(super) async fn is_namespace_gone(&self, namespace: Option<&str>) -> bool {
+        let Some(namespace) = namespace else { return false };
+        matches!(self.get(&Kind::known(known::NAMESPACES), None, namespace).await, Ok(None))
+    }
+}

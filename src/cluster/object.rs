@@ -1,0 +1,139 @@
+//! An object as the API server gave it, whole or as metadata alone.
+
+use std::rc::Rc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::{Api, redact};
+use crate::{plan::known, report::ObjectRef};
+
+/// Tells apart the objects of one resource.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(namespace: Option<&str>, name: &str) -> Self {
+        Self { namespace: namespace.map(str::to_owned), name: name.to_owned() }
+    }
+}
+
+/// Has no `Debug`, since it may be a Secret.
+#[derive(Clone)]
+pub struct Object {
+    pub api: Rc<Api>,
+    pub value: Value,
+}
+
+impl Object {
+    pub fn metadata(&self) -> &Value {
+        &self.value["metadata"]
+    }
+
+    fn text(&self, field: &str) -> Option<&str> {
+        self.metadata()[field].as_str()
+    }
+
+    fn list(&self, field: &str) -> impl DoubleEndedIterator<Item = &Value> {
+        self.metadata()[field].as_array().into_iter().flatten()
+    }
+
+    pub fn name(&self) -> &str {
+        self.text("name").unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.text("namespace")
+    }
+
+    pub fn uid(&self) -> &str {
+        self.text("uid").unwrap_or_default()
+    }
+
+    pub fn resource_version(&self) -> &str {
+        self.text("resourceVersion").unwrap_or_default()
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.metadata()["labels"][key].as_str()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata()["annotations"][key].as_str()
+    }
+
+    pub fn finalizers(&self) -> Vec<&str> {
+        self.list("finalizers").filter_map(Value::as_str).collect()
+    }
+
+    /// Its `ownerReferences`.
+    pub fn owners(&self) -> impl Iterator<Item = &Value> {
+        self.list("ownerReferences")
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.text("deletionTimestamp").is_some()
+    }
+
+    /// A pod's deletionTimestamp is the end of its grace period, not the start.
+    pub fn deletion_began(&self) -> Option<Timestamp> {
+        let grace = SignedDuration::from_secs(self.metadata()["deletionGracePeriodSeconds"].as_i64().unwrap_or(0));
+        self.deletion_timestamp()?.checked_sub(grace).ok()
+    }
+
+    pub fn deletion_timestamp(&self) -> Option<Timestamp> {
+        self.text("deletionTimestamp")?.parse().ok()
+    }
+
+    /// The field managers of the field at `pointer`, such as `/f:spec/f:replicas`, oldest first.
+    pub fn managers_of(&self, pointer: &str) -> Vec<&str> {
+        let mut entries: Vec<_> = self.list("managedFields").filter(|entry| entry["subresource"] != "status").collect();
+        entries.retain(|entry| entry["fieldsV1"].pointer(pointer).is_some());
+        entries.sort_by_key(|entry| entry["time"].as_str());
+        entries.into_iter().filter_map(|entry| entry["manager"].as_str()).collect()
+    }
+
+    /// The field managers that put `finalizer` on it.
+    pub fn managers_of_finalizer(&self, finalizer: &str) -> Vec<&str> {
+        let key = format!("v:{}", Value::from(finalizer)).replace('~', "~0").replace('/', "~1");
+        self.managers_of(&format!("/f:metadata/f:finalizers/{key}"))
+    }
+
+    /// Only what identifies it.
+    pub fn stub(&self) -> Self {
+        let metadata = serde_json::json!({"name": self.name(), "namespace": self.namespace(), "uid": self.uid()});
+        Self { api: self.api.clone(), value: serde_json::json!({"metadata": metadata}) }
+    }
+
+    pub fn key(&self) -> Key {
+        Key::new(self.namespace(), self.name())
+    }
+
+    pub fn reference(&self) -> ObjectRef {
+        let Key { namespace, name } = self.key();
+        ObjectRef { resource: self.api.resource.clone(), namespace, name }
+    }
+
+    /// `text` without this object's data, if it is a Secret.
+    pub fn hide_data(&self, text: &str) -> String {
+        redact::hide(text, &self.api.secrets_in(&self.value))
+    }
+
+    pub(super) fn path(&self) -> String {
+        self.api.path(self.namespace(), Some(self.name()))
+    }
+}
+
+impl Api {
+    pub fn reference(&self, namespace: Option<&str>, name: &str) -> ObjectRef {
+        let namespace = self.namespace(namespace).map(str::to_owned);
+        ObjectRef { resource: self.resource.clone(), namespace, name: name.to_owned() }
+    }
+
+    pub(super) fn secrets_in(&self, value: &Value) -> Vec<String> {
+        if self.resource == known::SECRETS { redact::values_of(value) } else { Vec::new() }
+    }
+}

@@ -1,0 +1,166 @@
+//! One request, with its retries and deadlines.
+
+use std::time::Duration;
+
+use http::{HeaderMap, Method, Request, Response, header};
+use hyper::body::Bytes;
+use kube::client::Body;
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::{Backoff, Cluster, Error, Fault, Result, error::chain, redact};
+use crate::report::truncate;
+
+pub const JSON: &str = "application/json";
+/// A server that cannot give metadata alone gives the whole object.
+pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// Every write is guarded or idempotent, so any call may be sent again.
+pub struct Call {
+    /// Completes "could not ...".
+    pub operation: String,
+    pub method: Method,
+    pub path: String,
+    pub accept: &'static str,
+    pub content_type: &'static str,
+    pub body: Vec<u8>,
+    /// Text that must not be printed if the answer quotes it.
+    pub secrets: Vec<String>,
+    /// Whether a 404 after a lost answer means that the first attempt removed the object.
+    pub removes: bool,
+}
+
+impl Call {
+    pub fn get(operation: String, path: String) -> Self {
+        let (body, secrets) = Default::default();
+        Self { operation, method: Method::GET, path, accept: JSON, content_type: JSON, body, secrets, removes: false }
+    }
+
+    pub fn send(method: Method, operation: String, path: String, body: &impl serde::Serialize) -> Self {
+        Self { method, body: serde_json::to_vec(body).unwrap_or_default(), ..Self::get(operation, path) }
+    }
+
+    pub fn error(&self, fault: Fault, message: impl AsRef<str>) -> Error {
+        let message = redact::hide(message.as_ref(), &self.secrets);
+        Error { operation: self.operation.clone(), fault, message: truncate(message.trim(), 2000).to_owned() }
+    }
+
+    pub fn refusal(&self, code: u16, body: &[u8]) -> Error {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let fallback = || format!("HTTP {code} {}", truncate(&String::from_utf8_lossy(body), 200));
+        self.error(Fault::of(code, &status), status["message"].as_str().map_or_else(fallback, str::to_owned))
+    }
+
+    /// The parser's own message is left out, as it may quote the body.
+    pub fn parse<T: serde::de::DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
+        serde_json::from_slice(body)
+            .map_err(|_| self.error(Fault::Server, "the answer is not what the API server sends"))
+    }
+}
+
+/// A failed attempt, and how long the server asked to be left alone.
+type Setback = (Error, Option<Duration>);
+
+impl Cluster {
+    pub(super) async fn call(&self, call: Call) -> Result<Value> {
+        let body = self.fetch(&call).await?;
+        call.parse(&body)
+    }
+
+    pub(super) async fn fetch(&self, call: &Call) -> Result<Bytes> {
+        let read = async |body: Body| body.collect_bytes().await;
+        self.retry(call, read, || call.removes.then(Bytes::new)).await
+    }
+
+    /// Returns as soon as the headers are in, for a watch.
+    pub(super) async fn stream(&self, call: &Call) -> Result<Body> {
+        self.retry(call, async |body| Ok(body), || None).await
+    }
+
+    async fn retry<T>(
+        &self,
+        call: &Call,
+        read: impl AsyncFn(Body) -> kube::Result<T>,
+        when_removed: impl Fn() -> Option<T>,
+    ) -> Result<T> {
+        let give_up = self.deadline.min(Instant::now() + self.patience);
+        let mut backoff = Backoff::up_to(Duration::from_secs(1));
+        let mut last = call.error(Fault::OutOfTime, "time ran out");
+        let mut attempts = 0_u32;
+        while !self.is_out_of_time() {
+            // A webhook may take 30 s to fail, and only its failure names it.
+            let limit = self.shared.request_timeout * 3_u32.pow(attempts.min(1));
+            let Ok(attempt) = timeout_at(self.deadline, self.attempt(call, limit, &read)).await else { break };
+            let (error, retry_after) = match attempt {
+                Ok(answer) => return Ok(answer),
+                Err(setback) => setback,
+            };
+            tracing::debug!(method = %call.method, path = call.path, fault = ?error.fault, "request failed");
+            if error.fault == Fault::NotFound && matches!(last.fault, Fault::Unreachable | Fault::Server) {
+                return when_removed().ok_or(error);
+            }
+            let resume = Instant::now() + backoff.next().max(retry_after.unwrap_or_default());
+            if !error.fault.is_outage() || resume > give_up {
+                return Err(error);
+            }
+            attempts += 1;
+            if attempts == 5 {
+                self.reporter().warn(format!("trouble with the API server, still trying: {}", error.message));
+            }
+            last = error;
+            sleep_until(resume).await;
+        }
+        Err(last)
+    }
+
+    async fn attempt<T>(
+        &self,
+        call: &Call,
+        limit: Duration,
+        read: &impl AsyncFn(Body) -> kube::Result<T>,
+    ) -> std::result::Result<T, Setback> {
+        let lost = |error: kube::Error| {
+            let fault = if matches!(error, kube::Error::Auth(_)) { Fault::Unauthorized } else { Fault::Unreachable };
+            (call.error(fault, chain(&error).replace("ServiceError: ", "")), None)
+        };
+        let request = Request::builder()
+            .method(&call.method)
+            .uri(&call.path)
+            .header(header::ACCEPT, call.accept)
+            .header(header::CONTENT_TYPE, call.content_type)
+            .body(Body::from(call.body.clone()))
+            .map_err(|error| (call.error(Fault::Invalid, error.to_string()), None))?;
+        let slot = self.shared.throttle.slot().await;
+        let exchange = async {
+            let (head, body) = Response::into_parts(self.shared.client.send(request).await.map_err(lost)?);
+            tracing::trace!(method = %call.method, path = call.path, status = head.status.as_u16());
+            self.learn_from(&head.headers, call);
+            if head.status.is_success() {
+                slot.was_served();
+                return read(body).await.map_err(lost);
+            }
+            let error = call.refusal(head.status.as_u16(), &body.collect_bytes().await.map_err(lost)?);
+            if error.fault == Fault::Busy {
+                slot.was_refused();
+            }
+            let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            Err((error, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60)))))
+        };
+        let silence = |_| (call.error(Fault::Unreachable, format!("no answer in {limit:.0?}")), None);
+        tokio::time::timeout(limit, exchange).await.map_err(silence)?
+    }
+
+    fn learn_from(&self, headers: &HeaderMap, call: &Call) {
+        if let Some(date) = headers.get(header::DATE).and_then(|date| date.to_str().ok()) {
+            self.shared.clock.observe(date);
+        }
+        // On a read, a warning only says that the kind is deprecated.
+        for warning in headers.get_all(header::WARNING).iter().filter(|_| call.method != Method::GET) {
+            let warning = String::from_utf8_lossy(warning.as_bytes());
+            let quoted = warning.splitn(3, ' ').last().unwrap_or_default();
+            let text = serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned());
+            self.reporter().warn(format!("the cluster warns: {}", redact::hide(&text, &call.secrets)));
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Writes. Each is guarded, so that it cannot land on an object other than the one that was read.
+
+use std::{rc::Rc, time::Duration};
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{
+    Api, Cluster, Fault, Object, Result,
+    request::{Call, JSON, METADATA},
+};
+use crate::{
+    plan::known,
+    report::{escape, truncate},
+};
+
+const OPTIONS: &str = "?fieldManager=bookend&fieldValidation=Strict";
+/// Without strict validation, which would refuse an object that already has an unknown field.
+const LENIENT_OPTIONS: &str = "?fieldManager=bookend";
+const EVENT_TIMEOUT: Duration = Duration::from_secs(3);
+const EVENT_BYTES: usize = 4096;
+
+pub enum Patch {
+    /// Operations that carry their own `test`s. The UID is tested first.
+    Json(Vec<Value>),
+    /// A merge patch, guarded on the UID.
+    Merge(Value),
+    /// A merge patch that holds only if nothing else has changed.
+    Exact(Value),
+    /// A number of replicas, written through `/scale`, where it does not conflict with Helm.
+    Scale(i64),
+}
+
+#[derive(Clone, Copy)]
+pub enum Notice {
+    Normal,
+    Warning,
+}
+
+fn with_metadata(mut body: Value, field: &str, value: &str) -> Value {
+    if let Some(fields) = body.as_object_mut()
+        && let Some(metadata) = fields.entry("metadata").or_insert(json!({})).as_object_mut()
+    {
+        metadata.insert(field.to_owned(), value.into());
+    }
+    body
+}
+
+impl Patch {
+    /// The content type and the body.
+    pub fn encode(self, object: &Object) -> (&'static str, Value) {
+        let guarded = |body| with_metadata(body, "uid", object.uid());
+        let body = match self {
+            Self::Json(operations) => {
+                let guard = json!({"op": "test", "path": "/metadata/uid", "value": object.uid()});
+                return ("application/json-patch+json", std::iter::once(guard).chain(operations).collect());
+            }
+            Self::Merge(body) => guarded(body),
+            Self::Exact(body) => with_metadata(guarded(body), "resourceVersion", object.resource_version()),
+            Self::Scale(replicas) => guarded(json!({"spec": {"replicas": replicas}})),
+        };
+        ("application/merge-patch+json", body)
+    }
+}
+
+impl Cluster {
+    /// With `exactly`, only if the object has not changed since it was read.
+    pub async fn delete(&self, object: &Object, exactly: bool) -> Result<()> {
+        // In the foreground a workload outlasts its pods, so a run that starts over still waits for them.
+        let has_pods = object.api.resource.is_one_of(&known::WORKLOADS)
+            || object.api.resource.is_one_of(&[known::JOBS, "cronjobs.batch", "replicationcontrollers"]);
+        let options = json!({
+            "propagationPolicy": if has_pods { "Foreground" } else { "Background" },
+            "preconditions": {"uid": object.uid(), "resourceVersion": exactly.then(|| object.resource_version())},
+        });
+        let call = Call::send(Method::DELETE, format!("delete {}", object.reference()), object.path(), &options);
+        self.fetch(&Call { accept: METADATA, removes: true, ..call }).await.map(drop)
+    }
+
+    fn patch_call(object: &Object, verb: &str, patch: Patch) -> Call {
+        let subresource = if matches!(patch, Patch::Scale(_)) { "/scale" } else { "" };
+        let accept = if subresource.is_empty() { METADATA } else { JSON };
+        let (content_type, body) = patch.encode(object);
+        let path = format!("{}{subresource}{LENIENT_OPTIONS}", object.path());
+        let secrets = [&body, &object.value].into_iter().flat_map(|value| object.api.secrets_in(value)).collect();
+        let call = Call::send(Method::PATCH, format!("{verb} {}", object.reference()), path, &body);
+        Call { content_type, accept, secrets, ..call }
+    }
+
+    /// `verb` is for the error message.
+    pub async fn patch(&self, object: &Object, verb: &str, patch: Patch) -> Result<()> {
+        self.fetch(&Call { removes: object.is_deleting(), ..Self::patch_call(object, verb, patch) }).await.map(drop)
+    }
+
+    /// The same, for a caller that needs the result.
+    pub async fn update(&self, object: &Object, verb: &str, patch: Patch) -> Result<Object> {
+        let value = self.call(Call { accept: JSON, ..Self::patch_call(object, verb, patch) }).await?;
+        Ok(Object { api: object.api.clone(), value })
+    }
+
+    /// Fails with a conflict if the object is there.
+    ///
+    /// RBAC can limit a server-side apply to one name, which it cannot do for a POST. An apply
+    /// would also overwrite an object that appeared a moment ago, but for the resourceVersion: a
+    /// create ignores it, and no existing object has this one.
+    pub async fn create(&self, api: &Rc<Api>, object: Value) -> Result<Object> {
+        self.server_side_apply(api, "create", with_metadata(object, "resourceVersion", "1")).await
+    }
+
+    /// Sets the fields of `object` on `live`. It cannot bring a deleted object back.
+    pub async fn apply(&self, api: &Rc<Api>, live: &Object, object: Value) -> Result<Object> {
+        self.server_side_apply(api, "update", with_metadata(object, "uid", live.uid())).await
+    }
+
+    async fn server_side_apply(&self, api: &Rc<Api>, verb: &str, object: Value) -> Result<Object> {
+        let namespace = object["metadata"]["namespace"].as_str();
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let path = format!("{}{OPTIONS}&force=true", api.path(namespace, Some(name)));
+        let call = Call::send(Method::PATCH, format!("{verb} {}", api.reference(namespace, name)), path, &object);
+        let call = Call { content_type: "application/apply-patch+yaml", secrets: api.secrets_in(&object), ..call };
+        Ok(Object { api: api.clone(), value: self.call(call).await? })
+    }
+
+    /// Leaves a Kubernetes Event on `object`. Nothing depends on one, so a failure is a warning.
+    pub async fn announce(&self, object: &Object, notice: Notice, reason: &str, message: &str) {
+        let cluster = self.within(EVENT_TIMEOUT);
+        let namespace = object.namespace().unwrap_or("default");
+        let message = message.lines().map(escape).collect::<Vec<_>>().join("\n");
+        let now = self.now().strftime("%FT%TZ").to_string();
+        let event = json!({
+            "metadata": {"generateName": "bookend."},
+            "involvedObject": {
+                "apiVersion": object.api.api_version, "kind": object.api.kind,
+                "namespace": object.namespace(), "name": object.name(), "uid": object.metadata()["uid"],
+            },
+            "type": match notice { Notice::Normal => "Normal", Notice::Warning => "Warning" },
+            "reason": reason,
+            "message": truncate(&message, EVENT_BYTES),
+            "source": {"component": "bookend"},
+            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        });
+        let post = async {
+            let path = cluster.builtin(known::EVENTS).await?.path(Some(namespace), None);
+            cluster.fetch(&Call::send(Method::POST, format!("record an Event in {namespace}"), path, &event)).await
+        };
+        // A namespace that is going takes no Events, and would not keep them.
+        if let Some(error) =
+            post.await.err().filter(|error| !matches!(error.fault, Fault::Terminating | Fault::NotFound))
+        {
+            self.reporter().warn(error.to_string());
+        }
+    }
+}

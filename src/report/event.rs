@@ -1,0 +1,188 @@
+//! The events. Their JSON form is a public interface: add to it, and change nothing.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::Serialize;
+
+use super::{Exit, Problem};
+use crate::plan::{Resource, Verb, permissions::Mode};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event {
+    Started {
+        command: &'static str,
+        plan: String,
+        namespace: String,
+        context: String,
+        dry_run: bool,
+    },
+    StageStarted {
+        stage: String,
+        verb: Verb,
+        selects: Vec<String>,
+    },
+    StageSkipped {
+        stage: String,
+    },
+    StageDone {
+        stage: String,
+        changed: u64,
+        seconds: f64,
+    },
+    /// Something was done to an object, or would be in a dry run.
+    Object {
+        action: Action,
+        object: ObjectRef,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        detail: Option<String>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        dry_run: bool,
+    },
+    Progress {
+        done: u64,
+        total: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        waiting_for: Option<String>,
+    },
+    Note {
+        message: String,
+    },
+    Warning {
+        message: String,
+    },
+    Problem(Problem),
+    Permission {
+        mode: Mode,
+        verb: &'static str,
+        resource: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        namespace: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<String>,
+    },
+    /// The last event of every run.
+    Summary(Summary),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Action {
+    Created,
+    Adopted,
+    Updated,
+    Restored,
+    Deleted,
+    Forced,
+    Released,
+    Stopped,
+    Disarmed,
+    Patched,
+    /// A parent was given the finalizer.
+    Protected,
+    /// A config hash was written.
+    Touched,
+    /// Only in a dry run: a stage would wait for the object.
+    Awaited,
+}
+
+impl Action {
+    pub fn infinitive(self) -> &'static str {
+        match self {
+            Self::Created => "create",
+            Self::Adopted => "adopt",
+            Self::Updated => "update",
+            Self::Restored => "restore",
+            Self::Deleted => "delete",
+            Self::Forced => "force",
+            Self::Released => "release",
+            Self::Stopped => "stop",
+            Self::Disarmed => "disarm",
+            Self::Patched => "patch",
+            Self::Protected => "protect",
+            Self::Touched => "touch",
+            Self::Awaited => "wait for",
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct ObjectRef {
+    pub resource: Resource,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ObjectRef {
+    /// The words that name it to kubectl and to `bookend why`.
+    pub fn arguments(&self) -> Vec<String> {
+        let namespace = self.namespace.iter().flat_map(|namespace| ["-n".to_owned(), namespace.clone()]);
+        std::iter::once(format!("{}/{}", self.resource, self.name)).chain(namespace).collect()
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.resource, self.name)?;
+        self.namespace.as_ref().map_or(Ok(()), |namespace| write!(f, " in {namespace}"))
+    }
+}
+
+/// A command to run next.
+#[derive(Clone, Debug, Serialize)]
+pub struct Step {
+    pub to: String,
+    pub command: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub command: &'static str,
+    pub outcome: Exit,
+    /// Differs from the outcome's own code only under `onFailure: continue`.
+    pub exit_code: u8,
+    pub dry_run: bool,
+    pub changed: BTreeMap<Action, u64>,
+    /// The count includes problems that were too many to list.
+    pub problems: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
+    pub seconds: f64,
+    pub next: Vec<Step>,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = match self.outcome {
+            Exit::Done => "done",
+            Exit::NotDone => "not done",
+            Exit::BadInput => "bad plan or usage",
+            Exit::Refused => "refused",
+            Exit::NoAccess => "no access to the cluster",
+        };
+        write!(f, "{}{}: {outcome}", self.command, if self.dry_run { " (dry run)" } else { "" })?;
+        if let Some(stage) = &self.stage {
+            write!(f, " at stage {stage}")?;
+        }
+        write!(f, " after {:.1}s", self.seconds)?;
+        let count = |(action, count): (&Action, &u64)| {
+            if self.dry_run { format!("{count} to {}", action.infinitive()) } else { format!("{count} {action}") }
+        };
+        let mut parts: Vec<_> = self.changed.iter().map(count).collect();
+        if parts.is_empty() {
+            parts.push("nothing changed".into());
+        }
+        if self.problems > 0 {
+            parts.push(format!("{} problem{}", self.problems, if self.problems == 1 { "" } else { "s" }));
+        }
+        write!(f, "; {}", parts.join(", "))
+    }
+}

@@ -1,0 +1,223 @@
+//! One stream of typed events. Text, JSON, progress and the closing report all come from it.
+
+mod escape;
+mod event;
+mod failure;
+mod progress;
+mod text;
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap},
+    convert::Infallible,
+    io::{IsTerminal, Write},
+    path::Path,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+pub use self::{
+    escape::{escape, escape_json, shell, truncate},
+    event::{Action, Event, ObjectRef, Step, Summary},
+    failure::{Exit, Failure, LISTED, Outcome, Problem},
+    progress::Progress,
+};
+use self::{progress::Board, text::Text};
+
+/// A warning that is still true is repeated after this long.
+const WARNING_INTERVAL: Duration = Duration::from_secs(300);
+const WARNINGS_REMEMBERED: usize = 512;
+/// The most that the kubelet keeps of a termination message.
+const REPORT_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    /// One event a line
+    Json,
+}
+
+struct State {
+    /// `None` prints JSON.
+    text: Option<Text>,
+    started: Instant,
+    changed: BTreeMap<Action, u64>,
+    warnings: u64,
+    warned: HashMap<String, Instant>,
+}
+
+#[derive(Clone)]
+pub struct Reporter {
+    command: &'static str,
+    state: Rc<RefCell<State>>,
+    board: Board,
+}
+
+/// How a run ended, before it is printed and stored.
+pub struct Report {
+    pub summary: Summary,
+    /// What the summary does not say, and has to outlive the log.
+    pub remark: Option<String>,
+    problems: Vec<Problem>,
+}
+
+impl Reporter {
+    pub fn new(command: &'static str, format: Format, verbose: bool) -> Self {
+        let text = (format == Format::Text).then(|| Text::new(std::io::stdout().is_terminal(), verbose));
+        let state =
+            State { text, started: Instant::now(), changed: BTreeMap::new(), warnings: 0, warned: HashMap::new() };
+        Self { command, state: Rc::new(state.into()), board: Board::default() }
+    }
+
+    pub fn command(&self) -> &'static str {
+        self.command
+    }
+
+    pub fn emit(&self, event: Event) {
+        let mut state = self.state.borrow_mut();
+        match &event {
+            Event::Object { action, .. } => *state.changed.entry(*action).or_default() += 1,
+            Event::Warning { .. } => state.warnings += 1,
+            _ => {}
+        }
+        match &mut state.text {
+            Some(text) => text.print(&event),
+            None => {
+                let json = serde_json::to_string(&event).unwrap_or_default();
+                let _ = writeln!(std::io::stdout().lock(), "{}", escape_json(&json));
+            }
+        }
+    }
+
+    pub fn did(&self, action: Action, object: ObjectRef, detail: Option<String>) {
+        self.emit(Event::Object { action, object, detail, dry_run: false });
+    }
+
+    pub fn would(&self, action: Action, object: ObjectRef, detail: Option<String>) {
+        self.emit(Event::Object { action, object, detail, dry_run: true });
+    }
+
+    pub fn note(&self, message: impl Into<String>) {
+        self.emit(Event::Note { message: message.into() });
+    }
+
+    /// Warns, unless the same was said a moment ago. Returns whether it did.
+    pub fn warn(&self, message: impl Into<String>) -> bool {
+        let message = message.into();
+        {
+            let warned = &mut self.state.borrow_mut().warned;
+            if warned.get(&message).is_some_and(|at| at.elapsed() < WARNING_INTERVAL) {
+                return false;
+            }
+            if warned.len() >= WARNINGS_REMEMBERED {
+                warned.clear();
+            }
+            warned.insert(message.clone(), Instant::now());
+        }
+        self.emit(Event::Warning { message });
+        true
+    }
+
+    /// Warns of a failure that will be tried again.
+    pub fn warn_of(&self, failure: &Failure) -> bool {
+        let advice = failure.problems.first().and_then(|problem| problem.advice.as_ref());
+        self.warn(advice.map_or_else(|| failure.to_string(), |advice| format!("{failure}. {advice}")))
+    }
+
+    pub fn changed(&self) -> BTreeMap<Action, u64> {
+        self.state.borrow().changed.clone()
+    }
+
+    pub fn changes(&self) -> u64 {
+        self.state.borrow().changed.values().sum()
+    }
+
+    pub fn warnings(&self) -> u64 {
+        self.state.borrow().warnings
+    }
+
+    /// Forgets the counts, so that the summary speaks only of what follows.
+    pub fn restart(&self) {
+        let mut state = self.state.borrow_mut();
+        state.changed.clear();
+        state.started = Instant::now();
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.board.join()
+    }
+
+    /// Reports progress for as long as it is polled: often on a terminal, and seldom in a log.
+    pub async fn heartbeat(&self) -> Infallible {
+        let terminal = self.state.borrow().text.as_ref().is_some_and(|text| text.terminal);
+        let (mut pause, longest) = if terminal { (100, 100) } else { (2_000, 10_000) };
+        loop {
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            if let Some(event) = self.board.event() {
+                self.emit(event);
+                pause = longest.min(pause * 2);
+            }
+        }
+    }
+
+    pub fn conclude(&self, outcome: Outcome) -> Report {
+        let failure = outcome.err().unwrap_or(Failure::none(Exit::Done));
+        let summary = Summary {
+            command: self.command,
+            outcome: failure.exit,
+            exit_code: failure.exit as u8,
+            dry_run: false,
+            changed: self.changed(),
+            problems: failure.count(),
+            stage: failure.stage,
+            seconds: seconds(self.state.borrow().started),
+            next: Vec::new(),
+        };
+        Report { summary, remark: None, problems: failure.problems }
+    }
+
+    /// Prints the report, leaves it as the container's termination message, and gives the exit code.
+    pub fn finish(&self, report: Report, termination_log: Option<&Path>) -> u8 {
+        if let Some(Err(error)) = termination_log.map(|path| std::fs::write(path, report.text())) {
+            self.warn(format!("could not write the termination message: {error}"));
+        }
+        report.remark.into_iter().for_each(|remark| self.note(remark));
+        let code = report.summary.exit_code;
+        report.problems.into_iter().for_each(|problem| self.emit(Event::Problem(problem)));
+        self.emit(Event::Summary(report.summary));
+        code
+    }
+}
+
+impl Report {
+    pub fn with_remark(self, remark: &str) -> Self {
+        Self { remark: Some(remark.to_owned()), ..self }
+    }
+
+    pub fn first_problem(&self) -> Option<&Problem> {
+        self.problems.first()
+    }
+
+    /// For where the log cannot go. The problems give way to the summary and the commands.
+    pub fn text(&self) -> String {
+        let line = |text: &str| format!("{}\n", escape(text));
+        let mut ending = text::summary_lines(&self.summary).into_iter().map(|(_, text)| line(&text));
+        let mut report = ending.next().unwrap_or_default();
+        report.extend(self.remark.as_deref().map(|remark| line(truncate(remark, 1000))));
+        let commands: String = ending.collect();
+        for problem in &self.problems {
+            let advice = problem.advice.as_deref().map(line).filter(|advice| !report.contains(advice));
+            let entry = line(truncate(&problem.to_string(), 600)) + &advice.unwrap_or_default();
+            if report.len() + entry.len() + commands.len() > REPORT_BYTES {
+                break;
+            }
+            report += &entry;
+        }
+        truncate(&(report + &commands), REPORT_BYTES).to_owned()
+    }
+}
+
+/// To the millisecond.
+pub fn seconds(since: Instant) -> f64 {
+    (since.elapsed().as_secs_f64() * 1000.0).round() / 1000.0
+}

@@ -1,0 +1,139 @@
+//! Prints events for people: with a progress bar on a terminal, and as plain lines in a log.
+
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::{Action, Event, Exit, Problem, Summary, escape};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const GREEN: Style = AnsiColor::Green.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+const RED: Style = AnsiColor::Red.on_default().bold();
+
+/// A stage names this many of its objects. Those that it forced are always named.
+const OBJECTS_SHOWN: u64 = 20;
+
+#[derive(Default)]
+pub struct Text {
+    pub terminal: bool,
+    pub verbose: bool,
+    bar: Option<ProgressBar>,
+    /// Within a stage, how many objects it has come across.
+    objects: Option<u64>,
+    advised: Vec<String>,
+}
+
+impl Text {
+    pub fn new(terminal: bool, verbose: bool) -> Self {
+        Self { terminal, verbose, ..Self::default() }
+    }
+
+    pub fn print(&mut self, event: &Event) {
+        if let (true, Event::Progress { done, total, waiting_for }) = (self.terminal, event) {
+            return self.draw(*done, *total, waiting_for.as_deref());
+        }
+        let lines = self.lines(event);
+        if !lines.is_empty() {
+            self.clear();
+        }
+        // anstream drops the colours under NO_COLOR and where there is no terminal. A closed pipe
+        // must not stop a teardown half way.
+        let mut out = anstream::stdout().lock();
+        for (style, line) in lines {
+            let _ = writeln!(out, "{style}{}{style:#}", escape(&line));
+        }
+    }
+
+    fn clear(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
+    }
+
+    fn draw(&mut self, done: u64, total: u64, waiting_for: Option<&str>) {
+        let bar = self.bar.get_or_insert_with(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout()));
+        let template =
+            if total > 0 { "  {spinner} [{bar:20}] {pos} of {len} {wide_msg}" } else { "  {spinner} {wide_msg}" };
+        if let Ok(style) = ProgressStyle::with_template(template) {
+            bar.set_style(style.progress_chars("=> "));
+        }
+        bar.set_length(total);
+        bar.set_position(done);
+        bar.set_message(waiting_for.map(|what| format!("waiting for {}", escape(what))).unwrap_or_default());
+    }
+
+    fn lines(&mut self, event: &Event) -> Vec<(Style, String)> {
+        let plain = Style::new();
+        match event {
+            Event::Started { command, plan, namespace, context, dry_run } => {
+                let dry = if *dry_run { " (dry run: nothing will change)" } else { "" };
+                vec![(BOLD, format!("{command}: plan {plan} in {namespace}, on {context}{dry}"))]
+            }
+            Event::StageStarted { stage, verb, selects } => {
+                let mut lines = self.end_stage();
+                self.objects = Some(0);
+                lines.push((BOLD, format!("stage {stage}: {verb} {}", selects.join("; "))));
+                lines
+            }
+            Event::StageSkipped { stage } => {
+                [self.end_stage(), vec![(YELLOW, format!("stage {stage}: skipped"))]].concat()
+            }
+            Event::StageDone { changed, seconds, .. } => {
+                [self.end_stage(), vec![(GREEN, format!("  done in {seconds:.1}s, {changed} changed"))]].concat()
+            }
+            Event::Object { action, object, detail, dry_run } => {
+                if let (Some(objects), false) = (&mut self.objects, self.verbose || *action == Action::Forced) {
+                    *objects += 1;
+                    if *objects > OBJECTS_SHOWN {
+                        return Vec::new();
+                    }
+                }
+                let did = if *dry_run { format!("would {}", action.infinitive()) } else { action.to_string() };
+                let detail = detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+                vec![(if *action == Action::Forced { YELLOW } else { plain }, format!("  {did} {object}{detail}"))]
+            }
+            Event::Progress { done, total, waiting_for } => {
+                let count = (*total > 0).then(|| format!("{done} of {total} done"));
+                let parts: Vec<_> =
+                    count.into_iter().chain(waiting_for.iter().map(|w| format!("waiting for {w}"))).collect();
+                if parts.is_empty() { Vec::new() } else { vec![(DIM, format!("  {}", parts.join(", ")))] }
+            }
+            Event::Note { message } => vec![(plain, format!("  {message}"))],
+            Event::Warning { message } => vec![(YELLOW, format!("  warning: {message}"))],
+            Event::Problem(problem) => [self.end_stage(), self.problem(problem)].concat(),
+            Event::Permission { mode, verb, resource, namespace, name } => {
+                let (namespace, name) = (namespace.as_deref().unwrap_or("*"), name.as_deref().unwrap_or("*"));
+                vec![(plain, format!("{:8} {verb:6} {resource} namespace={namespace} name={name}", mode.to_string()))]
+            }
+            Event::Summary(summary) => [self.end_stage(), summary_lines(summary)].concat(),
+        }
+    }
+
+    fn end_stage(&mut self) -> Vec<(Style, String)> {
+        let hidden = self.objects.take().unwrap_or(0).saturating_sub(OBJECTS_SHOWN);
+        (hidden > 0).then(|| (DIM, format!("  ... and {hidden} more (--verbose lists them)"))).into_iter().collect()
+    }
+
+    fn problem(&mut self, problem: &Problem) -> Vec<(Style, String)> {
+        let mut lines = vec![(RED, format!("error: {problem}"))];
+        if let (Some(line), Some(excerpt)) = (problem.line, &problem.excerpt) {
+            lines.push((DIM, format!("{line:>6} | {excerpt}")));
+        }
+        if let Some(advice) = problem.advice.as_ref().filter(|advice| !self.advised.contains(advice)) {
+            self.advised.push(advice.clone());
+            lines.push((Style::new(), format!("  {advice}")));
+        }
+        lines
+    }
+}
+
+pub fn summary_lines(summary: &Summary) -> Vec<(Style, String)> {
+    let mut lines = vec![(if summary.outcome == Exit::Done { GREEN } else { RED }, summary.to_string())];
+    for step in &summary.next {
+        lines.extend([(Style::new(), format!("To {}:", step.to)), (BOLD, format!("  {}", step.command))]);
+    }
+    lines
+}

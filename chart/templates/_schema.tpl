@@ -2,77 +2,11 @@
 {{- define "bookend.internal.schema" -}}
 {
   "$schema": "http://json-schema.org/draft-07/schema#",
-  "title": "Plan",
-  "description": "What bookend creates at install, removes at uninstall, and looks after in between.",
-  "type": "object",
-  "properties": {
-    "defaults": {
-      "description": "Objects that `bookend install` creates, in order.",
-      "type": [
-        "array",
-        "null"
-      ],
-      "items": {
-        "$ref": "#/definitions/DefaultObject"
-      }
-    },
-    "install": {
-      "description": "Settings of `bookend install`.",
-      "anyOf": [
-        {
-          "$ref": "#/definitions/Install"
-        },
-        {
-          "type": "null"
-        }
-      ]
-    },
-    "name": {
-      "description": "Tells this plan from others in its namespace. The chart fills it in.",
-      "type": "string"
-    },
-    "namespace": {
-      "description": "Where the record is kept, and the default for objects and selectors. The chart fills it in.",
-      "type": "string"
-    },
-    "sidecar": {
-      "description": "What `bookend sidecar` does.",
-      "anyOf": [
-        {
-          "$ref": "#/definitions/Sidecar"
-        },
-        {
-          "type": "null"
-        }
-      ]
-    },
-    "teardown": {
-      "description": "What `bookend teardown` does.",
-      "anyOf": [
-        {
-          "$ref": "#/definitions/Teardown"
-        },
-        {
-          "type": "null"
-        }
-      ]
-    },
-    "version": {
-      "description": "The version of this format. The only one is 1.",
-      "type": [
-        "integer",
-        "null"
-      ],
-      "format": "uint64",
-      "maximum": 1,
-      "minimum": 1
-    }
-  },
   "additionalProperties": false,
   "definitions": {
     "DefaultObject": {
+      "additionalProperties": false,
       "description": "An object that `bookend install` creates.",
-      "type": "object",
       "properties": {
         "adopt": {
           "description": "Take over an object that is already there.",
@@ -86,7 +20,6 @@
           "$ref": "#/definitions/Manifest"
         },
         "resource": {
-          "description": "For the chart's RBAC, where the plural cannot be guessed from `kind`.",
           "anyOf": [
             {
               "$ref": "#/definitions/Resource"
@@ -94,7 +27,8 @@
             {
               "type": "null"
             }
-          ]
+          ],
+          "description": "For the chart's RBAC, where the plural cannot be guessed from `kind`."
         },
         "restore": {
           "description": "Have the sidecar create it again when it is deleted.",
@@ -105,7 +39,6 @@
           "type": "boolean"
         },
         "scope": {
-          "description": "For the chart's RBAC: `cluster` marks a cluster-scoped custom kind.",
           "anyOf": [
             {
               "$ref": "#/definitions/Scope"
@@ -113,13 +46,13 @@
             {
               "type": "null"
             }
-          ]
+          ],
+          "description": "For the chart's RBAC: `cluster` marks a cluster-scoped custom kind."
         },
         "update": {
           "$ref": "#/definitions/Update"
         },
         "waitFor": {
-          "description": "What to wait for before going on to the next default.",
           "anyOf": [
             {
               "$ref": "#/definitions/WaitFor"
@@ -127,7 +60,8 @@
             {
               "type": "null"
             }
-          ]
+          ],
+          "description": "What to wait for before going on to the next default."
         },
         "warnOnDelete": {
           "description": "Warn whoever deletes it. The chart renders the admission policy that does so.",
@@ -138,14 +72,14 @@
           "type": "boolean"
         }
       },
-      "additionalProperties": false,
       "required": [
         "object"
-      ]
+      ],
+      "type": "object"
     },
     "Dependent": {
+      "additionalProperties": false,
       "description": "Has either `object` or `select`. Values may hold `${parent.PATH}`.",
-      "type": "object",
       "properties": {
         "adopt": {
           "description": "Take over an object that is already there.",
@@ -162,7 +96,6 @@
           ]
         },
         "object": {
-          "description": "An object that the sidecar creates and repairs.",
           "anyOf": [
             {
               "$ref": "#/definitions/Manifest"
@@ -170,10 +103,10 @@
             {
               "type": "null"
             }
-          ]
+          ],
+          "description": "An object that the sidecar creates and repairs."
         },
         "resource": {
-          "description": "For the chart's RBAC, where the plural cannot be guessed from `kind`.",
           "anyOf": [
             {
               "$ref": "#/definitions/Resource"
@@ -181,14 +114,14 @@
             {
               "type": "null"
             }
-          ]
+          ],
+          "description": "For the chart's RBAC, where the plural cannot be guessed from `kind`."
         },
         "retired": {
           "description": "No longer create it, and delete it where it exists.",
           "type": "boolean"
         },
         "scope": {
-          "description": "For the chart's RBAC: `cluster` marks a cluster-scoped custom kind.",
           "anyOf": [
             {
               "$ref": "#/definitions/Scope"
@@ -196,10 +129,10 @@
             {
               "type": "null"
             }
-          ]
+          ],
+          "description": "For the chart's RBAC: `cluster` marks a cluster-scoped custom kind."
         },
         "select": {
-          "description": "Objects that someone else creates.",
           "anyOf": [
             {
               "$ref": "#/definitions/Selector"
@@ -207,21 +140,25 @@
             {
               "type": "null"
             }
-          ]
+          ],
+          "description": "Objects that someone else creates."
+        },
+        "withContents": {
+          "description": "Confirms that this CRD or namespace is deleted with all that it holds.",
+          "type": "boolean"
         }
       },
-      "additionalProperties": false
+      "type": "object"
     },
     "Duration": {
-      "type": "string",
-      "pattern": "^([0-9]+(\\.[0-9]+)?(ms|s|m|h))+$"
+      "pattern": "^([0-9]+(\\.[0-9]+)?(ms|s|m|h))+$",
+      "type": "string"
     },
     "FieldPath": {
-      "type": "string",
-      "minLength": 1
+      "minLength": 1,
+      "type": "string"
     },
     "Filter": {
-      "type": "object",
       "additionalProperties": {
         "anyOf": [
           {
@@ -233,7 +170,6 @@
             ]
           },
           {
-            "type": "array",
             "items": {
               "type": [
                 "string",
@@ -242,159 +178,161 @@
                 "null"
               ]
             },
-            "minItems": 1
+            "minItems": 1,
+            "type": "array"
           },
           {
-            "type": "object",
             "maxProperties": 1,
             "required": [
               "not"
-            ]
+            ],
+            "type": "object"
           }
         ]
       },
-      "minProperties": 1
+      "minProperties": 1,
+      "type": "object"
     },
     "Force": {
+      "additionalProperties": false,
       "description": "Removes finalizers from objects that are slow to go.",
-      "type": "object",
       "properties": {
         "after": {
-          "description": "How long after an object's deletion began.",
           "allOf": [
             {
               "$ref": "#/definitions/Duration"
             }
-          ]
+          ],
+          "description": "How long after an object's deletion began."
         },
         "finalizers": {
           "description": "The only finalizers that are removed.",
-          "type": "array",
           "items": {
             "type": "string"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         }
       },
-      "additionalProperties": false,
       "required": [
         "after",
         "finalizers"
-      ]
+      ],
+      "type": "object"
     },
     "Install": {
-      "type": "object",
+      "additionalProperties": false,
       "properties": {
         "timeout": {
-          "description": "How long the whole install may take. The default is 4m, inside Helm's five minutes.",
           "allOf": [
             {
               "$ref": "#/definitions/Duration"
             }
-          ]
+          ],
+          "description": "How long the whole install may take. The default is 4m, inside Helm's five minutes."
         }
       },
-      "additionalProperties": false
+      "type": "object"
     },
     "Labels": {
       "anyOf": [
         {
-          "type": "string",
-          "pattern": "\\S"
+          "pattern": "\\S",
+          "type": "string"
         },
         {
-          "type": "object",
           "additionalProperties": {
             "type": "string"
           },
-          "minProperties": 1
+          "minProperties": 1,
+          "type": "object"
         }
       ]
     },
     "Manifest": {
-      "type": "object",
       "properties": {
         "apiVersion": {
-          "type": "string",
-          "minLength": 1
+          "minLength": 1,
+          "type": "string"
         },
         "kind": {
-          "type": "string",
-          "minLength": 1
+          "minLength": 1,
+          "type": "string"
         },
         "metadata": {
-          "type": "object",
           "properties": {
             "name": {
-              "type": "string",
-              "minLength": 1
+              "minLength": 1,
+              "type": "string"
             }
           },
           "required": [
             "name"
-          ]
+          ],
+          "type": "object"
         }
       },
       "required": [
         "apiVersion",
         "kind",
         "metadata"
-      ]
+      ],
+      "type": "object"
     },
     "OnFailure": {
       "oneOf": [
         {
+          "const": "fail",
           "description": "Exit with an error, which stops the uninstall.",
-          "type": "string",
-          "const": "fail"
+          "type": "string"
         },
         {
+          "const": "continue",
           "description": "Report what is left and exit 0. A guard still refuses.",
-          "type": "string",
-          "const": "continue"
+          "type": "string"
         }
       ]
     },
     "OnShutdown": {
+      "additionalProperties": false,
       "description": "What the sidecar does on SIGTERM.",
-      "type": "object",
       "properties": {
         "stages": {
           "description": "Names of `release` and `disarm` stages. The default is all of those.",
+          "items": {
+            "type": "string"
+          },
           "type": [
             "array",
             "null"
-          ],
-          "items": {
-            "type": "string"
-          }
+          ]
         },
         "timeout": {
-          "description": "The default is 25s. What is left of the pod's grace period is a limit too.",
           "allOf": [
             {
               "$ref": "#/definitions/Duration"
             }
-          ]
+          ],
+          "description": "The default is 25s. What is left of the pod's grace period is a limit too."
         },
         "when": {
           "$ref": "#/definitions/When"
         }
       },
-      "additionalProperties": false
+      "type": "object"
     },
     "Parent": {
-      "type": "object",
+      "additionalProperties": false,
       "properties": {
         "dependents": {
           "description": "Created in this order, and deleted in reverse.",
+          "items": {
+            "$ref": "#/definitions/Dependent"
+          },
           "type": [
             "array",
             "null"
-          ],
-          "items": {
-            "$ref": "#/definitions/Dependent"
-          }
+          ]
         },
         "finalizer": {
           "description": "Holds a parent until its dependents are gone.",
@@ -408,55 +346,55 @@
           "$ref": "#/definitions/Selector"
         }
       },
-      "additionalProperties": false,
       "required": [
         "select",
         "finalizer"
-      ]
+      ],
+      "type": "object"
     },
     "Reference": {
-      "type": "object",
+      "additionalProperties": false,
       "properties": {
         "configMap": {
-          "description": "The field that names a ConfigMap in the object's namespace.",
           "allOf": [
             {
               "$ref": "#/definitions/FieldPath"
             }
-          ]
+          ],
+          "description": "The field that names a ConfigMap in the object's namespace."
         },
         "select": {
           "$ref": "#/definitions/Selector"
         },
         "touch": {
           "description": "The objects to wake instead of those that hold the reference.",
-          "type": "array",
           "items": {
             "$ref": "#/definitions/Selector"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         }
       },
-      "additionalProperties": false,
       "required": [
         "select",
         "configMap"
-      ]
+      ],
+      "type": "object"
     },
     "Resource": {
-      "type": "string",
-      "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+      "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$",
+      "type": "string"
     },
     "Scope": {
-      "type": "string",
       "enum": [
         "cluster",
         "namespaced"
-      ]
+      ],
+      "type": "string"
     },
     "Selector": {
+      "additionalProperties": false,
       "description": "Picks objects of one resource. All the fields given must match.",
-      "type": "object",
       "properties": {
         "all": {
           "description": "Confirms that every object of the resource is meant.",
@@ -471,12 +409,12 @@
           "type": "boolean"
         },
         "labels": {
-          "description": "A map of labels, or a label selector string.",
           "allOf": [
             {
               "$ref": "#/definitions/Labels"
             }
-          ]
+          ],
+          "description": "A map of labels, or a label selector string."
         },
         "message": {
           "description": "What a guard says when it refuses.",
@@ -487,30 +425,29 @@
         },
         "names": {
           "description": "Exact names.",
-          "type": "array",
           "items": {
             "type": "string"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         },
         "namespaces": {
           "description": "The default is the plan's namespace. `[\"*\"]` is all of them.",
-          "type": "array",
           "items": {
             "type": "string"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         },
         "resource": {
-          "description": "`plural.group`, as RBAC spells it. A bare plural is in the core group.",
           "allOf": [
             {
               "$ref": "#/definitions/Resource"
             }
-          ]
+          ],
+          "description": "`plural.group`, as RBAC spells it. A bare plural is in the core group."
         },
         "scope": {
-          "description": "`cluster` marks a cluster-scoped custom kind. Built-in kinds are known.",
           "anyOf": [
             {
               "$ref": "#/definitions/Scope"
@@ -518,25 +455,26 @@
             {
               "type": "null"
             }
-          ]
+          ],
+          "description": "`cluster` marks a cluster-scoped custom kind. Built-in kinds are known."
         },
         "where": {
-          "description": "A map from field path to a value, a list (any of), null (absent) or `{not: ...}`.",
           "allOf": [
             {
               "$ref": "#/definitions/Filter"
             }
-          ]
+          ],
+          "description": "A map from field path to a value, a list (any of), null (absent) or `{not: ...}`."
         },
         "withContents": {
           "description": "Lets `delete` remove a CRD or namespace that holds objects which the plan does not select.",
           "type": "boolean"
         }
       },
-      "additionalProperties": false
+      "type": "object"
     },
     "Sidecar": {
-      "type": "object",
+      "additionalProperties": false,
       "properties": {
         "onShutdown": {
           "anyOf": [
@@ -550,57 +488,56 @@
         },
         "parents": {
           "description": "Objects whose dependents are kept in place, and deleted before them.",
+          "items": {
+            "$ref": "#/definitions/Parent"
+          },
           "type": [
             "array",
             "null"
-          ],
-          "items": {
-            "$ref": "#/definitions/Parent"
-          }
+          ]
         },
         "references": {
           "description": "Objects to wake when a ConfigMap that they name changes.",
+          "items": {
+            "$ref": "#/definitions/Reference"
+          },
           "type": [
             "array",
             "null"
-          ],
-          "items": {
-            "$ref": "#/definitions/Reference"
-          }
+          ]
         }
       },
-      "additionalProperties": false
+      "type": "object"
     },
     "Stage": {
+      "additionalProperties": false,
       "description": "A name and one verb.",
-      "type": "object",
       "properties": {
         "delete": {
           "description": "Delete these, and wait until they and a workload's pods are gone.",
-          "type": "array",
           "items": {
             "$ref": "#/definitions/Selector"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         },
         "disarm": {
           "description": "Set `failurePolicy: Ignore` on every webhook of these configurations.",
-          "type": "array",
           "items": {
             "$ref": "#/definitions/Selector"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         },
         "finalizers": {
           "description": "For `release`: the finalizers to remove.",
-          "type": "array",
           "items": {
             "type": "string"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         },
         "force": {
-          "description": "For `delete`.",
           "anyOf": [
             {
               "$ref": "#/definitions/Force"
@@ -608,153 +545,220 @@
             {
               "type": "null"
             }
-          ]
+          ],
+          "description": "For `delete`."
         },
         "name": {
           "type": "string"
         },
         "patch": {
           "description": "Apply the stage's `with` to these.",
-          "type": "array",
           "items": {
             "$ref": "#/definitions/Selector"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         },
         "release": {
           "description": "Remove the stage's `finalizers` from these.",
-          "type": "array",
           "items": {
             "$ref": "#/definitions/Selector"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         },
         "stop": {
           "description": "Scale these workloads to zero, and wait until their pods are gone.",
-          "type": "array",
           "items": {
             "$ref": "#/definitions/Selector"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         },
         "wait": {
           "description": "Wait until none of these is left.",
-          "type": "array",
           "items": {
             "$ref": "#/definitions/Selector"
           },
-          "minItems": 1
+          "minItems": 1,
+          "type": "array"
         },
         "with": {
+          "additionalProperties": true,
           "description": "For `patch`: a JSON merge patch.",
-          "type": "object",
-          "additionalProperties": true
+          "type": "object"
         }
       },
-      "additionalProperties": false,
       "required": [
         "name"
-      ]
+      ],
+      "type": "object"
     },
     "Teardown": {
-      "type": "object",
+      "additionalProperties": false,
       "properties": {
         "onFailure": {
           "$ref": "#/definitions/OnFailure"
         },
         "refuseIf": {
           "description": "Refuse to start when one of these matches something.",
+          "items": {
+            "$ref": "#/definitions/Selector"
+          },
           "type": [
             "array",
             "null"
-          ],
-          "items": {
-            "$ref": "#/definitions/Selector"
-          }
+          ]
         },
         "refuseUnless": {
           "description": "Refuse to start when one of these matches nothing.",
+          "items": {
+            "$ref": "#/definitions/Selector"
+          },
           "type": [
             "array",
             "null"
-          ],
-          "items": {
-            "$ref": "#/definitions/Selector"
-          }
+          ]
         },
         "stages": {
           "description": "Run in order. Each ends when its outcome is seen.",
+          "items": {
+            "$ref": "#/definitions/Stage"
+          },
           "type": [
             "array",
             "null"
-          ],
-          "items": {
-            "$ref": "#/definitions/Stage"
-          }
+          ]
         },
         "timeout": {
-          "description": "How long the whole teardown may take. The default is 4m, inside Helm's five minutes.",
           "allOf": [
             {
               "$ref": "#/definitions/Duration"
             }
-          ]
+          ],
+          "description": "How long the whole teardown may take. The default is 4m, inside Helm's five minutes."
         }
       },
-      "additionalProperties": false
+      "type": "object"
     },
     "Update": {
       "oneOf": [
         {
+          "const": "never",
           "description": "Create it once, and keep users' edits.",
-          "type": "string",
-          "const": "never"
+          "type": "string"
         },
         {
+          "const": "apply",
           "description": "Keep the fields given as written, and leave the others.",
-          "type": "string",
-          "const": "apply"
+          "type": "string"
         }
       ]
     },
     "WaitFor": {
-      "type": "object",
+      "additionalProperties": false,
       "properties": {
         "condition": {
           "description": "The type of an entry in `status.conditions` that has to be True.",
-          "type": "string",
-          "minLength": 1
+          "minLength": 1,
+          "type": "string"
         },
         "where": {
-          "description": "Conditions on fields, as in a selector.",
           "allOf": [
             {
               "$ref": "#/definitions/Filter"
             }
-          ]
+          ],
+          "description": "Conditions on fields, as in a selector."
         }
       },
-      "additionalProperties": false
+      "type": "object"
     },
     "When": {
       "oneOf": [
         {
+          "const": "auto",
           "description": "Only when the operator is going away for good.",
-          "type": "string",
-          "const": "auto"
+          "type": "string"
         },
         {
+          "const": "always",
           "description": "On a restart too.",
-          "type": "string",
-          "const": "always"
+          "type": "string"
         },
         {
+          "const": "never",
           "description": "Not at all.",
-          "type": "string",
-          "const": "never"
+          "type": "string"
         }
       ]
     }
-  }
+  },
+  "description": "What bookend creates at install, removes at uninstall, and looks after in between.",
+  "properties": {
+    "defaults": {
+      "description": "Objects that `bookend install` creates, in order.",
+      "items": {
+        "$ref": "#/definitions/DefaultObject"
+      },
+      "type": [
+        "array",
+        "null"
+      ]
+    },
+    "install": {
+      "anyOf": [
+        {
+          "$ref": "#/definitions/Install"
+        },
+        {
+          "type": "null"
+        }
+      ],
+      "description": "Settings of `bookend install`."
+    },
+    "name": {
+      "description": "Tells this plan from others in its namespace. The chart fills it in.",
+      "type": "string"
+    },
+    "namespace": {
+      "description": "Where the record is kept, and the default for objects and selectors. The chart fills it in.",
+      "type": "string"
+    },
+    "sidecar": {
+      "anyOf": [
+        {
+          "$ref": "#/definitions/Sidecar"
+        },
+        {
+          "type": "null"
+        }
+      ],
+      "description": "What `bookend sidecar` does."
+    },
+    "teardown": {
+      "anyOf": [
+        {
+          "$ref": "#/definitions/Teardown"
+        },
+        {
+          "type": "null"
+        }
+      ],
+      "description": "What `bookend teardown` does."
+    },
+    "version": {
+      "description": "The version of this format. The only one is 1.",
+      "format": "uint64",
+      "maximum": 1,
+      "minimum": 1,
+      "type": [
+        "integer",
+        "null"
+      ]
+    }
+  },
+  "title": "Plan",
+  "type": "object"
 }
 {{- end -}}

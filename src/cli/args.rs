@@ -1,0 +1,185 @@
+//! The command line. It is a public interface: add to it, and change nothing.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+
+use super::source::Source;
+use crate::{cluster::Connection, plan::Duration, report::Format, sidecar::metrics};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done
+  1  not done: blocked, timed out, interrupted, or leftovers found
+  2  bad plan or usage; nothing was changed
+  3  refused by a guard; nothing was changed
+  4  cluster unreachable or permission missing";
+
+/// A clean install and a clean uninstall for any Kubernetes operator
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = format!("\
+Examples:
+  bookend check --plan values.yaml
+  bookend teardown --release acme -n acme-system --dry-run
+
+{EXIT_CODES}"))]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// The form of standard output
+    #[arg(short = 'o', long = "output", global = true, env = "BOOKEND_OUTPUT", default_value = "text")]
+    pub format: Format,
+    /// Name every object, and log retries to standard error. Twice logs every request
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+    /// Also write the closing report here, as the container's termination message
+    #[arg(long, global = true, env = "BOOKEND_TERMINATION_LOG", value_name = "FILE")]
+    pub termination_log: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Create the plan's default objects, and undo an unfinished teardown
+    #[command(after_help = "\
+Examples:
+  bookend install --plan plan.yaml
+  bookend install --release acme -n acme-system --dry-run")]
+    Install(Install),
+    /// Run the plan's teardown stages in order
+    #[command(after_help = "\
+Examples:
+  bookend teardown --release acme -n acme-system --dry-run
+  bookend teardown --plan plan.yaml --skip guards,policies --yes")]
+    Teardown(Teardown),
+    /// Look after dependents and references, and release finalizers on SIGTERM
+    #[command(after_help = "\
+Examples:
+  bookend sidecar --plan plan.yaml --metrics-addr :9090")]
+    Sidecar(Sidecar),
+    /// Validate a plan, offline
+    #[command(after_help = "\
+Examples:
+  bookend check --plan values.yaml
+  helm template acme ./chart | bookend check --plan - --permissions")]
+    Check(Check),
+    /// List what a teardown should have removed and is still there
+    #[command(after_help = "\
+Examples:
+  helm get manifest acme > manifest.yaml
+  helm uninstall acme
+  bookend verify --plan manifest.yaml")]
+    Verify(Verify),
+    /// Print the plan's JSON Schema
+    #[command(after_help = "\
+Examples:
+  bookend schema > plan.schema.json")]
+    Schema,
+    /// Print shell completions
+    #[command(after_help = "\
+Examples:
+  source <(bookend completions bash)
+  bookend completions fish > ~/.config/fish/completions/bookend.fish")]
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Install(_) => "install",
+            Self::Teardown(_) => "teardown",
+            Self::Sidecar(_) => "sidecar",
+            Self::Check(_) => "check",
+            Self::Verify(_) => "verify",
+            Self::Schema => "schema",
+            Self::Completions { .. } => "completions",
+        }
+    }
+}
+
+/// A plan, and the cluster that it is for.
+#[derive(Args)]
+pub struct Subject {
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct Hook {
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// How long it may take [default: the plan's, or 4m]
+    #[arg(long, value_name = "DURATION")]
+    pub timeout: Option<Duration>,
+    /// How long to wait for missing permissions to arrive
+    #[arg(long, value_name = "DURATION", default_value = "15s")]
+    pub rbac_wait: Duration,
+}
+
+#[derive(Args)]
+pub struct Install {
+    #[command(flatten)]
+    pub hook: Hook,
+    #[command(flatten)]
+    pub subject: Subject,
+}
+
+#[derive(Args)]
+pub struct Teardown {
+    /// Do not ask first. Without a terminal it never asks
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Stages to skip, or `guards`
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    pub skip: Vec<String>,
+    #[arg(long, env = "BOOKEND_JOB", hide = true)]
+    pub job: Option<String>,
+    #[arg(long, env = "BOOKEND_INSTALL_JOBS", hide = true, value_delimiter = ',')]
+    pub install_jobs: Vec<String>,
+    #[command(flatten)]
+    pub hook: Hook,
+    #[command(flatten)]
+    pub subject: Subject,
+}
+
+#[derive(Args)]
+pub struct Sidecar {
+    /// The pod that this runs in, which tells a restart from a final shutdown
+    #[arg(long, env = "BOOKEND_POD", value_name = "NAME")]
+    pub pod: Option<String>,
+    /// This replica's name on the Lease [default: the pod's, or one made up]
+    #[arg(long, value_name = "NAME")]
+    pub identity: Option<String>,
+    /// Serve /metrics and /healthz here
+    #[arg(long, env = "BOOKEND_METRICS_ADDR", value_name = "[HOST]:PORT", value_parser = metrics::address)]
+    pub metrics_addr: Option<SocketAddr>,
+    #[command(flatten)]
+    pub subject: Subject,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// List the permissions that each mode needs
+    #[arg(long)]
+    pub permissions: bool,
+    #[command(flatten)]
+    pub subject: Subject,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// How long to keep trying what cannot be read
+    #[arg(long, value_name = "DURATION", default_value = "1m")]
+    pub timeout: Duration,
+    #[command(flatten)]
+    pub subject: Subject,
+}

@@ -1,0 +1,195 @@
+//! Arguments in, an exit code out.
+
+mod args;
+mod confirm;
+mod signals;
+mod source;
+
+use std::{
+    io::{self, Write},
+    path::Path,
+    time::Duration,
+};
+
+use clap::{CommandFactory, FromArgMatches};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use self::{
+    args::{Cli, Command, Subject},
+    signals::Signals,
+};
+use crate::{
+    cluster::Backoff,
+    inspect, install,
+    lifecycle::{Context, closing},
+    plan,
+    report::{Exit, Failure, Outcome, Problem, Report, Reporter},
+    sidecar::{self, metrics},
+    teardown,
+};
+
+fn is_plugin() -> bool {
+    std::env::args_os()
+        .next()
+        .is_some_and(|path| Path::new(&path).file_stem().is_some_and(|name| name == "kubectl-bookend"))
+}
+
+pub fn main() -> u8 {
+    let command = if is_plugin() { Cli::command().bin_name("kubectl bookend") } else { Cli::command() };
+    let Cli { command, output } = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    start_logging(output.verbose);
+    let reporter = Reporter::new(command.name(), output.format, output.verbose > 0);
+    let report = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            let report = runtime.block_on(supervise(command, &reporter));
+            // A name look-up that hangs must not hold up the exit.
+            runtime.shutdown_background();
+            report
+        }
+        Err(error) => Err(cannot_start(&error)),
+    };
+    match report.unwrap_or_else(|failure| Some(reporter.conclude(Err(failure)))) {
+        Some(report) => reporter.finish(report, output.termination_log.as_deref()),
+        None => Exit::Done as u8,
+    }
+}
+
+/// Only bookend's own logs, since a library's may quote a request or an answer.
+fn start_logging(verbose: u8) {
+    let level =
+        [LevelFilter::WARN, LevelFilter::DEBUG].get(usize::from(verbose)).copied().unwrap_or(LevelFilter::TRACE);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("bookend", level)).init();
+}
+
+fn cannot_start(error: &io::Error) -> Failure {
+    Failure::new(Exit::NotDone, Problem::new(format!("cannot start: {error}")))
+}
+
+/// Runs something that blocks on a person or a pipe, so that a signal is still heard.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// `None` is from a command whose output is a document, with no summary after it.
+async fn supervise(command: Command, reporter: &Reporter) -> Outcome<Option<Report>> {
+    let signals = Signals::default();
+    let listen = signals.listen().map_err(|error| cannot_start(&error))?;
+    tokio::select! {
+        never = listen => match never {},
+        () = signals.second() => Err(Failure::new(Exit::NotDone, Problem::new("aborted by a second signal"))),
+        report = Box::pin(dispatch(command, reporter, &signals)) => report,
+    }
+}
+
+/// For work that has nothing to finish up.
+async fn until_signal<T>(signals: &Signals, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    tokio::select! {
+        outcome = work => outcome,
+        () = signals.first() => Err(closing::interrupted()),
+    }
+}
+
+async fn with_heartbeat<T>(reporter: &Reporter, work: impl Future<Output = T>) -> T {
+    tokio::select! {
+        never = reporter.heartbeat() => match never {},
+        result = work => result,
+    }
+}
+
+async fn connect(subject: &Subject, reporter: &Reporter, signals: &Signals) -> Outcome<Context> {
+    let connect = async {
+        let cx = subject.context(reporter).await?;
+        cx.cluster.greet().await.map(|()| cx)
+    };
+    until_signal(signals, connect).await
+}
+
+/// A closed pipe, as with `| head`, is no failure.
+fn print(document: &[u8]) {
+    let _ = io::stdout().write_all(document);
+}
+
+async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> Outcome<Option<Report>> {
+    Ok(Some(match command {
+        Command::Install(args::Install { hook, subject }) => {
+            let cx = connect(&subject, reporter, signals).await?;
+            let timeout = hook.timeout.unwrap_or(cx.plan.install.timeout).0;
+            let options = install::Options { dry_run: hook.dry_run, timeout, rbac_wait: hook.rbac_wait.0 };
+            with_heartbeat(reporter, install::run(&cx, &options, signals.first())).await
+        }
+        Command::Teardown(args) => run_teardown(args, reporter, signals).await?,
+        Command::Sidecar(args) => run_sidecar(args, reporter, signals).await,
+        Command::Check(args::Check { permissions, subject }) => {
+            let plan = until_signal(signals, subject.plan(reporter)).await?;
+            if permissions {
+                inspect::check::permissions(&plan, reporter);
+            }
+            inspect::check::describe(&plan, reporter);
+            reporter.conclude(Ok(()))
+        }
+        Command::Verify(args::Verify { timeout, subject }) => {
+            let cx = connect(&subject, reporter, signals).await?.within(timeout.0);
+            until_signal(signals, async { Ok(with_heartbeat(reporter, inspect::verify::run(&cx)).await) }).await?
+        }
+        Command::Schema => {
+            print(format!("{:#}\n", plan::schema().as_value()).as_bytes());
+            return Ok(None);
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "bookend", &mut script);
+            print(&script);
+            return Ok(None);
+        }
+    }))
+}
+
+async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
+    let args::Teardown { yes, skip, job, install_jobs, hook, subject } = args;
+    let cx = connect(&subject, reporter, signals).await?;
+    let timeout = hook.timeout.unwrap_or(cx.plan.teardown.timeout).0;
+    let options =
+        teardown::Options { dry_run: hook.dry_run, timeout, rbac_wait: hook.rbac_wait.0, skip, job, install_jobs };
+    let run = async |options| with_heartbeat(reporter, teardown::run(&cx, options, signals.first())).await;
+    let preview = teardown::Options { dry_run: true, ..options.clone() };
+    if !yes && !options.dry_run && confirm::has_terminal(subject.source.is_stdin()) {
+        let preview = run(&preview).await;
+        if preview.summary.outcome != Exit::Done {
+            return Ok(preview);
+        }
+        // The real run starts from the top, since a guard may object by the time of the answer.
+        let answer = until_signal(signals, confirm::ask(&cx, &preview)).await;
+        reporter.restart();
+        answer?;
+    }
+    Ok(run(&options).await)
+}
+
+async fn run_sidecar(args: args::Sidecar, reporter: &Reporter, signals: &Signals) -> Report {
+    let args::Sidecar { pod, identity, metrics_addr, subject } = args;
+    let made_up = || format!("{}-{}", std::process::id(), jiff::Timestamp::now().as_microsecond());
+    let options = sidecar::Options { identity: identity.or(pod.clone()).unwrap_or_else(made_up), pod };
+    let health = metrics::Health::default();
+    let run = async {
+        // A plan's file or ConfigMap may yet be mended, and exiting would take the operator down.
+        let mut backoff = Backoff::up_to(Duration::from_secs(10));
+        let cx = loop {
+            let failure = match until_signal(signals, subject.context(reporter)).await {
+                Ok(cx) => break cx,
+                Err(failure) => failure,
+            };
+            failure.problems.iter().for_each(|problem| _ = reporter.warn(problem.to_string()));
+            if tokio::time::timeout(backoff.next(), signals.first()).await.is_ok() {
+                return reporter.conclude(Err(failure));
+            }
+        };
+        health.configured.set(true);
+        sidecar::run(&cx, &options, &health, signals.first()).await
+    };
+    tokio::select! {
+        never = metrics::serve(metrics_addr, &health, reporter) => match never {},
+        report = run => report,
+    }
+}

@@ -1,0 +1,4 @@
+//! The commands that only read.
+
+pub mod check;
+pub mod verify;

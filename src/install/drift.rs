@@ -1,0 +1,55 @@
+//! What an earlier revision left on the record that this plan no longer accounts for.
+
+use crate::{
+    cluster::Object,
+    lifecycle::{
+        Context,
+        record::{Finalizer, Record},
+    },
+    plan::{Parent, names::SKIP_ANNOTATION},
+};
+
+fn names(parent: &Parent, finalizer: &Finalizer) -> bool {
+    parent.select.resource == &*finalizer.resource && parent.finalizer == finalizer.name
+}
+
+/// Each says what to do while the chart can still be changed.
+pub fn warnings(cx: &Context, record: &Record, config_map: Option<&Object>) -> Vec<String> {
+    let plan = &cx.plan;
+    let defaults = record.defaults.iter().filter(|entry| !entry.keep && entry.is_dropped(plan)).map(|entry| {
+        format!(
+            "{} is no longer in the plan. Teardown still deletes it, and the chart can derive the RBAC for that only \
+             from the plan: put it back under `defaults` with `retired: true`, or with `keep: true` as well to leave it",
+            entry.object.reference()
+        )
+    });
+    let forgotten =
+        record.finalizers.iter().filter(|old| !plan.sidecar.parents.iter().any(|parent| names(parent, old)));
+    let finalizers = forgotten.map(|Finalizer { resource, name }| {
+        format!(
+            "the plan no longer names the finalizer {name}, which it put on {resource}, so nothing will take it off: \
+             put its entry back under `sidecar.parents` with `retired: true`"
+        )
+    });
+    let skip = config_map.and_then(|config_map| {
+        let skipped = config_map.annotation(SKIP_ANNOTATION)?;
+        let undo =
+            cx.step("", "kubectl", &["annotate", "configmap", config_map.name(), &format!("{SKIP_ANNOTATION}-")]);
+        Some(format!("the next teardown will skip {skipped}. If it should not, run: {}", undo.command))
+    });
+    defaults.chain(finalizers).chain(skip).collect()
+}
+
+/// Brings the record in line with a plan that is installed and not being torn down.
+pub fn settle(cx: &Context, record: &mut Record) {
+    let plan = &cx.plan;
+    record.teardown = None;
+    // A retired entry cleans up after itself, so it may leave a later plan without a warning.
+    record.finalizers.retain(|old| !plan.sidecar.parents.iter().any(|parent| parent.retired && names(parent, old)));
+    record.finalizers.extend(cx.record().finalizers());
+    for entry in &mut record.defaults {
+        if let Some(default) = plan.defaults.iter().find(|default| entry.stands_for(default, plan)) {
+            (entry.keep, entry.with_contents) = (default.keep, default.with_contents);
+        }
+    }
+}

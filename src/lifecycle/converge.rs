@@ -1,0 +1,276 @@
+//! Drives tasks to their goals.
+//!
+//! A task goes in passes. Each lists its objects and acts on those that need it, and only a pass
+//! that finds nothing to do can end the task: an outcome is seen, never inferred from a write. If
+//! such a pass finds objects that someone else must move, it goes on to watch them. No watch is
+//! open while writes are in flight, so the API server is spared an event for each.
+
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    pin::pin,
+    time::Duration,
+};
+
+use futures::{TryStreamExt, future::join_all};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{
+    Context, Goal, Occasion, Task, Verdict,
+    act::{self, Setback},
+    goal::Act,
+    task::contested,
+    waiting::Waiting,
+};
+use crate::{
+    cluster::{Backoff, Change, Fault, Key, Listing, Object},
+    report::{Exit, Failure, Outcome, Problem, Progress},
+};
+
+/// How often one object may be undone, and in how many passes any may, before that is a fight.
+const UNDOINGS: u32 = 3;
+const PASSES_WITH_UNDOINGS: u32 = 20;
+/// A shutdown has no time to wait for a fault to pass: later stages have to get their turn.
+const FAILED_PASSES_AT_SHUTDOWN: u32 = 2;
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// How soon a task may list again merely to have objects to name.
+const DETAIL_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Runs `tasks` together until all are seen done. Says whether each had any object at all.
+///
+/// When one fails, the others finish their writes but wait for nothing more.
+pub async fn converge(cx: &Context, tasks: &[Task<'_>]) -> Outcome<Vec<bool>> {
+    let halt = watch::Sender::new(false);
+    let run = async |task| {
+        let mut driver = Driver::new(cx, task, halt.subscribe());
+        let outcome = driver.drive(false).await;
+        if outcome.is_err() && !cx.cluster.is_out_of_time() {
+            halt.send_replace(true);
+        }
+        (outcome, driver.memory.into_inner().found_any)
+    };
+    let (outcomes, found): (Vec<_>, Vec<_>) = join_all(tasks.iter().map(run)).await.into_iter().unzip();
+    Failure::gather(outcomes).map(|()| found)
+}
+
+/// Keeps `tasks` at their goals for as long as it is polled. Returns only if that fails.
+pub async fn hold(cx: &Context, tasks: &[Task<'_>]) -> Failure {
+    let halt = watch::Sender::new(false);
+    let run = async |task| Driver::new(cx, task, halt.subscribe()).drive(true).await;
+    match futures::future::try_join_all(tasks.iter().map(run)).await {
+        Ok(_) => std::future::pending().await,
+        Err(failure) => failure,
+    }
+}
+
+/// What a task carries from one pass to the next.
+#[derive(Default)]
+struct Memory {
+    found_any: bool,
+    /// Whether a pass has seen every object, so that one which needs an act now is news.
+    swept: bool,
+    /// The UIDs for which it is no news: their act failed, or was the first of two.
+    unfinished: HashSet<String>,
+    undoings: HashMap<Key, u32>,
+    passes_with_undoings: u32,
+}
+
+struct Pass {
+    acted: bool,
+    saw_undoing: bool,
+    waiting: Waiting,
+    failure: Failure,
+    lasting: bool,
+    /// Whether it was cut short, and so knows less than the pass before it.
+    out_of_time: bool,
+}
+
+impl Pass {
+    fn new() -> Self {
+        let (waiting, failure) = (Waiting::default(), Failure::none(Exit::NotDone));
+        Self { acted: false, saw_undoing: false, waiting, failure, lasting: false, out_of_time: false }
+    }
+
+    fn fail(&mut self, setback: Setback) {
+        self.lasting |= setback.is_lasting();
+        self.out_of_time |= setback.fault == Some(Fault::OutOfTime);
+        self.failure.merge(setback.failure);
+    }
+}
+
+struct Driver<'a> {
+    cx: &'a Context,
+    task: &'a Task<'a>,
+    halt: watch::Receiver<bool>,
+    memory: RefCell<Memory>,
+    progress: Progress,
+}
+
+impl<'a> Driver<'a> {
+    fn new(cx: &'a Context, task: &'a Task<'a>, halt: watch::Receiver<bool>) -> Self {
+        Self { cx, task, halt, memory: RefCell::default(), progress: cx.reporter().progress() }
+    }
+
+    async fn drive(&mut self, holding: bool) -> Outcome {
+        let cluster = &self.cx.cluster;
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+        let mut failed_passes = 0;
+        // The best explanation so far, in case time runs out.
+        let mut obstacle = Failure::none(Exit::NotDone);
+        loop {
+            let (mut pass, listing) = self.sweep().await;
+            if pass.lasting {
+                return Err(pass.failure);
+            }
+            let mut pause = pass.failure.count() > 0;
+            if let (false, false, Some(listing)) = (pause, pass.acted, listing) {
+                match self.watch(listing, &mut pass.waiting, holding).await {
+                    Ok(true) => return Ok(()),
+                    Ok(false) => {}
+                    Err(error) => {
+                        tracing::debug!(%error, "listing again");
+                        pause = true;
+                    }
+                }
+            } else if pause && !pass.out_of_time {
+                failed_passes += 1;
+                if self.cx.occasion != Occasion::Teardown && failed_passes >= FAILED_PASSES_AT_SHUTDOWN {
+                    return Err(pass.failure);
+                }
+                self.cx.reporter().warn_of(&pass.failure);
+                self.progress.waiting_for(Some(format!("this to pass: {}", pass.failure)));
+            }
+            if !pass.out_of_time || obstacle.count() == 0 {
+                obstacle = pass.failure;
+                obstacle.merge(pass.waiting.failure(cluster.now()));
+            }
+            if pause {
+                tokio::select! {
+                    _ = backoff.pause(cluster) => {}
+                    _ = self.halt.wait_for(|halt| *halt) => return Err(obstacle),
+                }
+            }
+            if cluster.is_out_of_time() {
+                if obstacle.count() == 0 && !holding {
+                    obstacle.push(Problem::new(format!("time ran out before {} was seen done", self.task.query)));
+                }
+                return obstacle.into_outcome();
+            }
+        }
+    }
+
+    /// One pass. The listing comes back if it was read to its end.
+    async fn sweep(&self) -> (Pass, Option<Listing<'a>>) {
+        let cluster = &self.cx.cluster;
+        let pass = RefCell::new(Pass::new());
+        // A parent spends most of its time waiting for its dependents, with no request in flight.
+        let width = if matches!(self.task.goal, Goal::Parents(_) | Goal::DeletedParents(_)) { 4 } else { 1 };
+        let listed = async {
+            let mut listing = cluster.list(&self.task.query).await?;
+            let visit = async |(object, remaining)| {
+                self.visit(object, remaining, &pass).await;
+                Ok(())
+            };
+            listing.stream().try_for_each_concurrent(width * cluster.concurrency(), visit).await?;
+            Ok::<_, crate::cluster::Error>(listing)
+        };
+        let listed = listed.await;
+        let (mut pass, mut memory) = (pass.into_inner(), self.memory.borrow_mut());
+        memory.passes_with_undoings += u32::from(pass.saw_undoing);
+        memory.swept |= listed.is_ok();
+        let listing = match listed {
+            Ok(listing) => Some(listing),
+            Err(error) if error.fault == Fault::Expired && pass.acted => None,
+            Err(error) => {
+                pass.fail(error.into());
+                None
+            }
+        };
+        (pass, listing)
+    }
+
+    async fn visit(&self, object: Object, remaining: u64, pass: &RefCell<Pass>) {
+        let swept = self.memory.borrow().swept;
+        self.memory.borrow_mut().found_any = true;
+        let act = match self.task.assess(self.cx, &object) {
+            Verdict::Act(act) => act,
+            Verdict::Confirm(act) if !swept => act,
+            Verdict::Wait { due } => return pass.borrow_mut().waiting.put(&object, self.task.goal, due),
+            Verdict::Met | Verdict::Confirm(_) => return,
+        };
+        if let Err(fight) = self.note_undoing(&object, &act, &mut pass.borrow_mut()) {
+            return pass.borrow_mut().fail(fight.into());
+        }
+        self.progress.left(remaining + 1);
+        let uid = object.uid().to_owned();
+        let is_first_of_two = matches!((self.task.goal, &act), (Goal::Release(_), Act::Finalize(_) | Act::Disown(_)));
+        let outcome = act::perform(self.cx, self.task, object, act).await;
+        if outcome.is_err() || is_first_of_two {
+            self.memory.borrow_mut().unfinished.insert(uid);
+        }
+        match outcome {
+            Ok(()) => pass.borrow_mut().acted = true,
+            Err(setback) => pass.borrow_mut().fail(setback),
+        }
+    }
+
+    /// Fails if something keeps undoing the work, since waiting would not end that.
+    fn note_undoing(&self, object: &Object, act: &Act<'_>, pass: &mut Pass) -> Outcome {
+        let mut memory = self.memory.borrow_mut();
+        if memory.unfinished.remove(object.uid()) || !memory.swept {
+            return Ok(());
+        }
+        let Some(undoing) = act.undoing(object) else { return Ok(()) };
+        pass.saw_undoing = true;
+        let exhausted = memory.passes_with_undoings >= PASSES_WITH_UNDOINGS;
+        let times = memory.undoings.entry(object.key()).or_default();
+        *times += 1;
+        if *times >= UNDOINGS || exhausted {
+            return Err(Failure::new(Exit::NotDone, contested(object, undoing)));
+        }
+        if memory.undoings.len() == 1 {
+            self.cx.reporter().warn(format!("{} {undoing}, or is new", object.reference()));
+        }
+        Ok(())
+    }
+
+    /// Returns `true` when the task is over, and `false` when it takes another pass.
+    async fn watch(
+        &mut self,
+        listing: Listing<'a>,
+        waiting: &mut Waiting,
+        holding: bool,
+    ) -> crate::cluster::Result<bool> {
+        let Self { cx, task, progress, .. } = &*self;
+        let started = Instant::now();
+        let Some(changes) = cx.cluster.watch(&task.query, listing, 1) else { return Ok(true) };
+        let (mut changes, mut halt) = (pin!(changes), self.halt.clone());
+        while holding || waiting.count() > 0 {
+            if !holding {
+                progress.left(waiting.count() as u64);
+                progress.waiting_for(waiting.describe());
+            }
+            let until_due = waiting.due.map(|due| due.duration_since(cx.cluster.now()).try_into().unwrap_or_default());
+            let change = tokio::select! {
+                change = changes.try_next() => change?,
+                _ = halt.wait_for(|halt| *halt) => return Ok(true),
+                () = sleep_until(cx.cluster.deadline()) => None,
+                () = sleep(until_due.unwrap_or_default()), if until_due.is_some() => None,
+                () = sleep_until(started + DETAIL_INTERVAL), if waiting.lacks_detail() => None,
+            };
+            match change {
+                None => return Ok(false),
+                Some(Change::Gone(object)) => waiting.remove(&object),
+                Some(Change::Put(object)) => match task.assess(cx, &object) {
+                    Verdict::Met | Verdict::Confirm(_) => waiting.remove(&object),
+                    Verdict::Wait { due } => waiting.put(&object, task.goal, due),
+                    Verdict::Act(_) => return Ok(false),
+                },
+            }
+        }
+        Ok(true)
+    }
+}

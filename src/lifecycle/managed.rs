@@ -1,0 +1,90 @@
+//! Creating and updating an object that a plan writes down: what defaults and dependents share.
+
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::{
+    cluster::{Api, Kind, Object, Result},
+    plan::{Manifest, Plan, contains, names},
+};
+
+/// A digest of the fields last applied. It reveals a field that the plan has since dropped.
+const APPLIED_ANNOTATION: &str = "bookend.dev/applied";
+
+#[derive(PartialEq, Eq)]
+pub enum Maker {
+    ThisPlan,
+    AnotherPlan,
+    Unknown,
+}
+
+/// Going by its labels.
+pub fn maker(plan: &Plan, object: &Object) -> Maker {
+    if plan.labels().iter().all(|(key, value)| object.label(key) == Some(value)) {
+        Maker::ThisPlan
+    } else if object.label(names::PLAN_LABEL).is_some() && object.label(names::PLAN_NAMESPACE_LABEL).is_some() {
+        Maker::AnotherPlan
+    } else {
+        Maker::Unknown
+    }
+}
+
+/// A manifest, placed in a cluster that serves it.
+pub struct Wanted {
+    pub api: Rc<Api>,
+    pub namespace: Option<String>,
+    pub name: String,
+    value: Value,
+}
+
+impl Wanted {
+    /// `None` where the kind is not served at the manifest's version.
+    pub async fn place(cx: &Context, manifest: &Manifest) -> Result<Option<Self>> {
+        let kind = Kind::of(manifest);
+        let api = cx.cluster.api(&kind).await?;
+        let Some(api) = api.filter(|api| api.api_version == manifest.api_version() && api.offers("create")) else {
+            cx.cluster.forget(&kind);
+            return Ok(None);
+        };
+        let namespace = api.namespace(manifest.namespace().or(Some(&cx.plan.namespace))).map(str::to_owned);
+        let mut wanted = Self { api, namespace, name: manifest.name().to_owned(), value: manifest.value().clone() };
+        let labels: Value = cx.plan.labels().into_iter().collect();
+        let annotations = json!({APPLIED_ANNOTATION: names::digest(&manifest.value().to_string())});
+        wanted.stamp(json!({"namespace": wanted.namespace, "labels": labels, "annotations": annotations}));
+        Ok(Some(wanted))
+    }
+
+    /// Merges `metadata` in. It wins over whatever the manifest says.
+    pub fn stamp(&mut self, metadata: Value) {
+        json_patch::merge(&mut self.value, &json!({"metadata": metadata}));
+    }
+
+    pub fn reference(&self) -> crate::report::ObjectRef {
+        self.api.reference(self.namespace.as_deref(), &self.name)
+    }
+
+    pub async fn live(&self, cx: &Context) -> Result<Option<Object>> {
+        let kind = Kind::Manifest { api_version: self.api.api_version.clone(), kind: self.api.kind.clone() };
+        cx.cluster.get(&kind, self.namespace.as_deref(), &self.name).await
+    }
+
+    pub fn is_met_by(&self, live: &Object) -> bool {
+        contains(&live.value, &self.value)
+    }
+
+    pub async fn create(&self, cx: &Context) -> Result<Object> {
+        cx.cluster.create(&self.api, self.value.clone()).await
+    }
+
+    /// The updated object, or `None` if that changed nothing.
+    pub async fn apply(&self, cx: &Context, live: &Object) -> Result<Option<Object>> {
+        if self.is_met_by(live) {
+            return Ok(None);
+        }
+        // The server may have rewritten a value, as 0.5 to 500m. Then this apply is a no-op.
+        let applied = cx.cluster.apply(&self.api, live, self.value.clone()).await?;
+        Ok(Some(applied).filter(|applied| applied.resource_version() != live.resource_version()))
+    }
+}

@@ -1,0 +1,139 @@
+//! What the modes share: the stage verbs, defaults, parents and the record.
+
+mod act;
+pub mod closing;
+mod converge;
+pub mod defaults;
+pub mod dependents;
+mod finalizers;
+mod goal;
+mod managed;
+pub mod parents;
+pub mod preflight;
+pub mod record;
+pub mod replaced;
+pub mod stage;
+mod store;
+mod task;
+mod waiting;
+mod workload;
+
+use std::{rc::Rc, time::Duration};
+
+pub use self::{
+    converge::converge,
+    goal::{Goal, Occasion, Verdict},
+    store::Store,
+    task::Task,
+};
+use crate::{
+    cluster::{self, Backoff, Cluster, Connection, Kind, Object},
+    plan::{Plan, known},
+    report::{Event, Reporter},
+};
+
+/// How bookend was started, which is what it takes to print a command that does the same.
+pub struct Launch {
+    /// The Helm release, where a chart manages the plan.
+    pub release: Option<String>,
+    pub revision: Option<String>,
+    /// The flags that find this plan again.
+    pub plan_flags: Vec<String>,
+    pub connection: Connection,
+    /// Whether it runs as `kubectl bookend`.
+    pub as_plugin: bool,
+}
+
+/// One plan at work on one cluster. It is cheap to clone.
+#[derive(Clone)]
+pub struct Context {
+    pub cluster: Cluster,
+    pub plan: Rc<Plan>,
+    pub launch: Rc<Launch>,
+    pub occasion: Occasion,
+    rules: Rc<[parents::Rule]>,
+    store: Rc<store::State>,
+}
+
+impl Context {
+    pub fn new(cluster: Cluster, plan: Plan, launch: Launch) -> Self {
+        let rules = plan.sidecar.parents.iter().map(|parent| parents::Rule::new(&plan, parent)).collect();
+        Self {
+            cluster,
+            plan: plan.into(),
+            launch: launch.into(),
+            occasion: Occasion::Teardown,
+            rules,
+            store: Rc::default(),
+        }
+    }
+
+    pub fn on(&self, cluster: Cluster) -> Self {
+        Self { cluster, ..self.clone() }
+    }
+
+    pub fn within(&self, limit: Duration) -> Self {
+        self.on(self.cluster.within(limit))
+    }
+
+    pub fn on_occasion(&self, occasion: Occasion) -> Self {
+        Self { occasion, ..self.clone() }
+    }
+
+    pub fn reporter(&self) -> &Reporter {
+        self.cluster.reporter()
+    }
+
+    /// One for each entry of `sidecar.parents`.
+    pub fn rules(&self) -> &[parents::Rule] {
+        &self.rules
+    }
+
+    pub fn record(&self) -> Store<'_> {
+        Store(self)
+    }
+
+    pub fn report_start(&self, dry_run: bool) {
+        self.reporter().emit(Event::Started {
+            command: self.reporter().command(),
+            plan: self.plan.name.clone(),
+            namespace: self.plan.namespace.clone(),
+            context: self.cluster.context().to_owned(),
+            dry_run,
+        });
+    }
+
+    /// The ConfigMap that the chart renders.
+    pub async fn plan_config_map(&self) -> cluster::Result<Option<Object>> {
+        self.config_map(&self.plan.config_map_name()).await
+    }
+
+    async fn config_map(&self, name: &str) -> cluster::Result<Option<Object>> {
+        self.cluster.get(&Kind::known(known::CONFIG_MAPS), Some(&self.plan.namespace), name).await
+    }
+
+    /// Repeats `attempt` until the deadline, for as long as what stops it may pass by itself.
+    pub async fn persist<T>(&self, attempt: impl AsyncFn() -> cluster::Result<T>) -> cluster::Result<T> {
+        let mut backoff = Backoff::up_to(Duration::from_secs(1));
+        let progress = self.reporter().progress();
+        let mut cause = None;
+        loop {
+            let error = match attempt().await {
+                Err(error) if error.fault == cluster::Fault::OutOfTime => cause.unwrap_or(error),
+                Err(error) if !error.fault.is_lasting() => error,
+                outcome => return outcome,
+            };
+            progress.waiting_for(Some(format!("this to pass: {error}")));
+            if !backoff.pause(&self.cluster).await {
+                return Err(error);
+            }
+            cause = Some(error);
+        }
+    }
+}
+
+/// Names whoever wrote a field, for a sentence.
+fn by(managers: &[&str]) -> String {
+    let others: Vec<_> = managers.iter().copied().filter(|manager| *manager != "bookend").collect();
+    if others.is_empty() { String::new() } else { format!(" by field manager {}", others.join(", ")) }
+}

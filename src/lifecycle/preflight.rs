@@ -1,0 +1,108 @@
+//! What is checked against the cluster before anything is changed.
+
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
+
+use futures::future::join_all;
+use tokio::time::Instant;
+
+use super::Context;
+use crate::{
+    cluster::{Api, Backoff, Fault, Kind, Lookup, Query},
+    plan::{Resource, Selector, nearest, permissions::Needs},
+    report::{Exit, Failure, Outcome, Problem},
+};
+
+/// Fails with every permission that is still missing at `give_up`.
+///
+/// Argo CD creates a hook and its RBAC at the same time, so a refusal is not final at once.
+pub async fn permissions(cx: &Context, needs: &Needs<'_>, give_up: Instant) -> Outcome {
+    let mut missing: Vec<_> = needs.permissions.iter().collect();
+    let mut backoff = Backoff::up_to(Duration::from_millis(500));
+    let progress = cx.reporter().progress();
+    loop {
+        missing = match cx.cluster.missing(missing.clone()).await {
+            Ok(still_missing) => still_missing,
+            Err(error) if error.fault == Fault::OutOfTime && missing.len() < needs.permissions.len() => missing,
+            Err(error) => return Err(error.into()),
+        };
+        let Some(first) = missing.first() else { return Ok(()) };
+        progress.waiting_for(Some(format!("the permission to {first}")));
+        if Instant::now() >= give_up || !backoff.pause(&cx.cluster).await {
+            let problem = |permission| Problem {
+                advice: Fault::Forbidden.advice(),
+                ..Problem::new(format!("no permission to {permission}"))
+            };
+            return Err(Failure { problems: missing.iter().map(problem).collect(), ..Failure::none(Exit::NoAccess) });
+        }
+    }
+}
+
+/// Why a resource is not served.
+#[derive(Debug, PartialEq)]
+enum Absence<'a> {
+    Misspelt(&'a Resource),
+    /// With the nearest that its group does serve.
+    NotInstalled(Option<&'a Resource>),
+}
+
+/// One CRD of a group may be gone while a sibling with a like name is not. Refusing then would
+/// wedge an uninstall, so only the singular, a short name or a single slip counts as a
+/// misspelling, and not even that if the plan names the sibling too.
+fn explain<'a>(resource: &Resource, served: &'a [Rc<Api>], named: &BTreeSet<&Resource>) -> Absence<'a> {
+    let plural = resource.plural();
+    let is_alias =
+        |api: &&Rc<Api>| api.kind.eq_ignore_ascii_case(plural) || api.aliases.iter().any(|alias| alias == plural);
+    if let Some(api) = served.iter().find(is_alias) {
+        return Absence::Misspelt(&api.resource);
+    }
+    let naive = served.iter().find(|api| format!("{}s", api.kind).eq_ignore_ascii_case(plural));
+    let near = nearest(plural, served.iter().map(|api| api.resource.plural()))
+        .and_then(|(near, distance)| Some((served.iter().find(|api| api.resource.plural() == near)?, distance)));
+    match naive.map(|api| (api, 1)).or(near) {
+        Some((api, 1)) if !named.contains(&api.resource) => Absence::Misspelt(&api.resource),
+        near => Absence::NotInstalled(near.map(|(api, _)| &api.resource)),
+    }
+}
+
+/// Fails on a misspelt resource or a wrong scope. Returns a sentence on each kind that is not
+/// installed, which is no fault but must not pass unsaid.
+pub async fn selectors<'a>(cx: &Context, selectors: impl IntoIterator<Item = &'a Selector>) -> Outcome<Vec<String>> {
+    let named =
+        cx.plan.teardown_selectors().chain(cx.plan.sidecar_selectors()).map(|selector| &selector.resource).collect();
+    let check = async |selector: &Selector| {
+        let resource = &selector.resource;
+        let kind = Kind::Resource(resource.clone());
+        match cx.cluster.look_up(&kind).await {
+            Ok(Lookup::Served(api)) => {
+                Query { scope: Some(selector.scope()), ..Query::all(kind, None) }.check_scope(&api)?;
+                Ok(None)
+            }
+            Ok(Lookup::Absent(served)) => match explain(resource, &served, &named) {
+                Absence::Misspelt(meant) => {
+                    let message = format!("the cluster has no `{resource}`; did you mean `{meant}`?");
+                    Err(Failure::new(Exit::BadInput, Problem::new(message)))
+                }
+                Absence::NotInstalled(None) => Ok(Some(format!("{resource} is not installed, nor is its group"))),
+                Absence::NotInstalled(Some(near)) => {
+                    Ok(Some(format!("{resource} is not installed, though its group is (did you mean `{near}`?)")))
+                }
+            },
+            // An earlier stage may be the one that clears it.
+            Err(error) if matches!(error.fault, Fault::GroupDown(_)) => {
+                Ok(Some(format!("{resource} cannot be checked: {error}")))
+            }
+            Err(error) => Err(error.into()),
+        }
+    };
+    let outcomes: Vec<Outcome<Option<String>>> = join_all(selectors.into_iter().map(check)).await;
+    let remarks = outcomes.iter().flatten().flatten().cloned().collect();
+    Failure::gather(outcomes.into_iter().map(|outcome| outcome.map(drop))).map(|()| remarks)
+}
+
+/// The same, with each sentence given as a warning.
+pub async fn selectors_or_warn<'a>(cx: &Context, list: impl IntoIterator<Item = &'a Selector>) -> Outcome {
+    for remark in selectors(cx, list).await? {
+        cx.reporter().warn(remark);
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! The record's format. Every later release has to read what this one stores.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{cluster::Object, plan::Resource, report::ObjectRef};
+
+pub const KEY: &str = "record.json";
+const VERSION: u64 = 1;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record {
+    /// When a teardown passed its guards. Only `install` clears it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub teardown: Option<Timestamp>,
+    /// Until when a sidecar may be running its shutdown stages, and needs webhooks left disarmed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shutdown_until: Option<Timestamp>,
+    pub defaults: Vec<Created>,
+    pub replaced: Vec<Replaced>,
+    /// The finalizers that some revision of the plan put on parents.
+    pub finalizers: BTreeSet<Finalizer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<LastReport>,
+    /// What a later bookend added, kept for it.
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
+}
+
+/// An object's address. The resource was the cluster's word, so it is not checked again.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Address {
+    resource: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl Address {
+    pub fn resource(&self) -> Resource {
+        Resource::known(&self.resource)
+    }
+
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef { resource: self.resource(), namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+}
+
+impl From<ObjectRef> for Address {
+    fn from(object: ObjectRef) -> Self {
+        Self { resource: object.resource.to_string(), namespace: object.namespace, name: object.name }
+    }
+}
+
+/// A default, written down before it is created.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Created {
+    pub object: Address,
+    pub kind: String,
+    /// Known once the create has been answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopt: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub with_contents: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Replaced {
+    pub object: Address,
+    pub uid: String,
+    pub was: Was,
+}
+
+/// What an object had before `stop` or `disarm`.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub enum Was {
+    Replicas(i64),
+    /// A DaemonSet without the node selector that stops it.
+    Scheduled,
+    /// By the name of the webhook.
+    FailurePolicies(BTreeMap<String, String>),
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Finalizer {
+    pub resource: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct LastReport {
+    pub at: Timestamp,
+    pub done: bool,
+    pub text: String,
+}
+
+impl Record {
+    pub fn of(config_map: &Object) -> Result<Self, String> {
+        Self::decode(config_map.value["data"][KEY].as_str().ok_or("it has no record.json")?)
+    }
+
+    fn decode(text: &str) -> Result<Self, String> {
+        let mut fields: Map<String, Value> =
+            serde_json::from_str(text).map_err(|error| format!("it is damaged: {error}"))?;
+        match fields.remove("version").and_then(|version| version.as_u64()) {
+            Some(VERSION) => serde_json::from_value(fields.into()).map_err(|error| format!("it is damaged: {error}")),
+            Some(later) => Err(format!("it has version {later}, which takes a newer bookend")),
+            None => Err("it is damaged: it has no version".into()),
+        }
+    }
+
+    pub fn encode(&self) -> String {
+        let mut stamped = self.clone();
+        stamped.unknown.insert("version".into(), VERSION.into());
+        serde_json::to_string_pretty(&stamped).unwrap_or_default()
+    }
+
+    pub fn note_created(&mut self, created: &Created) {
+        match self.defaults.iter_mut().find(|entry| entry.object == created.object) {
+            Some(entry) => entry.clone_from(created),
+            None => self.defaults.push(created.clone()),
+        }
+    }
+
+    /// The first value stays: it is the one from before anything interfered.
+    pub fn note_replaced(&mut self, new: &Replaced) {
+        self.replaced.retain(|old| old.object != new.object || old.uid == new.uid);
+        match (self.replaced.iter_mut().find(|old| old.uid == new.uid), &new.was) {
+            (Some(Replaced { was: Was::FailurePolicies(old), .. }), Was::FailurePolicies(new)) => {
+                old.extend(new.clone())
+            }
+            (Some(_), _) => {}
+            (None, _) => self.replaced.push(new.clone()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As version 1 stores it. This file must never change.
+    const VERSION_1: &str = include_str!("../../tests/fixtures/record-v1.json");
+
+    #[test]
+    fn a_version_1_record_opens_whole() {
+        let record = Record::decode(VERSION_1).unwrap();
+        assert!(record.unknown.is_empty(), "{:?}", record.unknown);
+        assert_eq!(record.replaced[0].was, Was::Replicas(2));
+        let json = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+        assert_eq!(json(&record.encode()), json(VERSION_1));
+    }
+
+    #[test]
+    fn a_later_addition_is_kept_and_a_later_version_is_refused() {
+        assert!(Record::decode(r#"{"version": 1, "novelty": 7}"#).unwrap().encode().contains("\"novelty\": 7"));
+        assert!(Record::decode(r#"{"version": 2}"#).unwrap_err().contains("newer bookend"));
+    }
+}

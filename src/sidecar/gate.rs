@@ -1,0 +1,88 @@
+//! Keeps the sidecar from undoing a teardown.
+
+use std::convert::Infallible;
+
+use tokio::sync::watch;
+
+use super::metrics::Health;
+use crate::{
+    cluster::{Error, Fault, Kind, Object, Query, Result, Update},
+    lifecycle::{Context, record::Record},
+    plan::known,
+};
+
+/// Shut by the record's teardown mark, and opened only by a record without it. The record's going
+/// leaves it as it is: Helm deletes the record while the pod is still running.
+pub struct Gate<'a> {
+    cx: &'a Context,
+    shut: watch::Sender<bool>,
+    record: watch::Sender<Record>,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(cx: &'a Context) -> Self {
+        Self { cx, shut: watch::Sender::default(), record: watch::Sender::default() }
+    }
+
+    fn observe(&self, record: &Record) {
+        let shut = record.teardown.is_some();
+        if self.shut.send_if_modified(|was| std::mem::replace(was, shut) != shut) {
+            self.cx.reporter().note(if shut {
+                "a teardown is under way, so nothing is created or added"
+            } else {
+                "the teardown was called off"
+            });
+        }
+    }
+
+    pub async fn follow(&self, health: &Health) -> Infallible {
+        let plan = &self.cx.plan;
+        let query = Query::one(Kind::known(known::CONFIG_MAPS), Some(&plan.namespace), &plan.record_name()).whole();
+        let digest = |object: &Object| Some((Record::of(object).ok()?, object.resource_version().to_owned()));
+        let update = |update: Update<'_, (Record, String)>| {
+            if let Update::Changed { new: Some((record, _)), .. } = update {
+                self.observe(record);
+                health.paused.set(self.is_known_shut());
+                self.record.send_replace(record.clone());
+            }
+        };
+        self.cx.cluster.mirror(&query, digest, update).await
+    }
+
+    /// The record as the watch last showed it.
+    pub fn record(&self) -> watch::Receiver<Record> {
+        self.record.subscribe()
+    }
+
+    pub fn is_known_shut(&self) -> bool {
+        *self.shut.borrow()
+    }
+
+    /// Reads the record afresh, and says whether there is one.
+    pub async fn refresh(&self, cx: &Context) -> Result<bool> {
+        Ok(cx.record().read().await?.inspect(|record| self.observe(record)).is_some())
+    }
+
+    /// To be asked right before creating or adding something.
+    ///
+    /// A teardown sets its mark before it deletes anything, so a read made after a deletion was
+    /// seen is sure to find the mark. The watch on the record could still be behind.
+    pub async fn is_open(&self) -> Result<bool> {
+        let cx = self.cx;
+        if self.is_known_shut() {
+            return Ok(false);
+        }
+        // This process may have started after Helm removed the record of a finished teardown.
+        if !self.refresh(cx).await? && cx.launch.release.is_some() && cx.plan_config_map().await?.is_none() {
+            let message =
+                format!("the plan's ConfigMap {} is not there, so the release may be gone", cx.plan.config_map_name());
+            return Err(Error { operation: "go on".into(), fault: Fault::NotFound, message });
+        }
+        Ok(!self.is_known_shut())
+    }
+
+    pub async fn reopened(&self) {
+        let mut shut = self.shut.subscribe();
+        while shut.changed().await.is_ok() && *shut.borrow_and_update() {}
+    }
+}

@@ -1,0 +1,90 @@
+//! `bookend sidecar`: looks after parents, references and defaults until it is told to stop.
+//!
+//! Nothing in here ends because of the plan, RBAC or the API server. A native sidecar that exits
+//! takes the operator's pod out of service.
+
+mod gate;
+mod host;
+mod lease;
+pub mod metrics;
+mod parents;
+mod queue;
+mod references;
+mod restore;
+mod shutdown;
+
+use std::convert::Infallible;
+
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
+
+use self::{gate::Gate, host::Host, lease::Lease, metrics::Health};
+use crate::{
+    lifecycle::{Context, preflight},
+    report::Report,
+};
+
+pub struct Options {
+    /// The name of the pod that this runs in.
+    pub pod: Option<String>,
+    /// Tells this process from other replicas on the Lease.
+    pub identity: String,
+}
+
+type Forever<'a> = LocalBoxFuture<'a, Infallible>;
+
+/// Polls all of `loops`, none of which ends.
+async fn together<'a>(loops: impl IntoIterator<Item = Forever<'a>>) -> Infallible {
+    match loops.into_iter().collect::<FuturesUnordered<_>>().next().await {
+        Some(never) => never,
+        None => std::future::pending().await,
+    }
+}
+
+async fn then_idle(work: impl Future<Output = ()>) -> Infallible {
+    work.await;
+    std::future::pending().await
+}
+
+pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl Future<Output = ()>) -> Report {
+    cx.report_start(false);
+    let (gate, host, lease) = (Gate::new(cx), Host::new(options.pod.clone()), Lease::new(cx, &options.identity));
+    let mut loops = vec![
+        gate.follow(health).boxed_local(),
+        then_idle(host.learn(cx)).boxed_local(),
+        then_idle(check_plan(cx)).boxed_local(),
+        restore::rearm(cx, &gate).boxed_local(),
+    ];
+    if cx.plan.needs_lease() {
+        loops.push(lease.lead(health, || look_after(cx, &gate)).boxed_local());
+    }
+    // Dropping the loops ends every write in flight before the shutdown makes its own.
+    tokio::select! {
+        never = together(loops) => match never {},
+        () = signal => {}
+    }
+    tokio::join!(shutdown::run(cx, &gate, &host), lease.give_up()).0
+}
+
+/// Says now what would otherwise come to light in the last seconds of the pod.
+async fn check_plan(cx: &Context) {
+    let staged = cx.plan.shutdown_stages().flat_map(|stage| stage.selectors()).filter(|selector| !selector.defaults);
+    if let Err(failure) = preflight::selectors_or_warn(cx, staged.chain(cx.plan.sidecar_selectors())).await {
+        failure.problems.iter().for_each(|problem| _ = cx.reporter().warn(problem.to_string()));
+    }
+}
+
+/// The work of the replica that holds the Lease.
+async fn look_after(cx: &Context, gate: &Gate<'_>) -> Infallible {
+    loop {
+        let loops = [
+            parents::run(cx, gate).boxed_local(),
+            references::run(cx, gate).boxed_local(),
+            restore::defaults(cx, gate).boxed_local(),
+        ];
+        // Starting over finds all that was passed by while the gate was shut.
+        tokio::select! {
+            never = together(loops) => match never {},
+            () = gate.reopened() => {}
+        }
+    }
+}

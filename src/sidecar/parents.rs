@@ -1,0 +1,233 @@
+//! The controller for `sidecar.parents`. Watches say which parent to look at, and each look reads
+//! the cluster afresh: nothing is deleted on the word of a cache.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashMap, HashSet},
+    convert::Infallible,
+    time::Duration,
+};
+
+use futures::FutureExt;
+
+use super::{gate::Gate, queue::Queue, then_idle, together};
+use crate::{
+    cluster::{Fault, Key, Kind, Notice, Object, Query, Update},
+    lifecycle::{
+        Context,
+        dependents::{self, Link, Slot},
+        parents::{self, Rule},
+    },
+    plan::{Dependent, Manifest, names},
+    report::{Failure, ObjectRef, Outcome},
+};
+
+/// Parents in work at once. Most of that work is waiting for dependents to go.
+const WIDTH: usize = 64;
+/// After this long, a parent that is held up says why and makes room for others.
+const TURN: Duration = Duration::from_secs(30);
+
+pub async fn run(cx: &Context, gate: &Gate<'_>) -> Infallible {
+    let controllers: Vec<_> = cx.rules().iter().map(|rule| Controller::new(cx, gate, rule)).collect();
+    let record = async {
+        let note = async || cx.record().try_update(|record| record.finalizers.extend(cx.record().finalizers())).await;
+        if cx.record().finalizers().next().is_some() && gate.is_open().await.unwrap_or(false) {
+            let _ = cx.persist(note).await;
+        }
+    };
+    together(
+        controllers.iter().map(|controller| controller.run().boxed_local()).chain([then_idle(record).boxed_local()]),
+    )
+    .await
+}
+
+/// What is remembered of a dependent. A change of its status alone does not show.
+#[derive(PartialEq)]
+struct Sighting {
+    object: ObjectRef,
+    parent: Key,
+    parent_uid: String,
+    fingerprint: String,
+}
+
+impl Sighting {
+    fn of(rule: &Rule, object: &Object) -> Option<Self> {
+        let link = Link::of(rule, object)?;
+        let metadata = object.metadata();
+        let version = metadata.get("generation").unwrap_or(&metadata["resourceVersion"]);
+        let fields =
+            [version, &metadata["uid"], &metadata["labels"], &metadata["annotations"], &metadata["deletionTimestamp"]];
+        let fingerprint = names::digest(&serde_json::json!(fields).to_string());
+        Some(Self { object: object.reference(), parent: link.parent(), parent_uid: link.uid, fingerprint })
+    }
+}
+
+struct Controller<'a> {
+    cx: &'a Context,
+    gate: &'a Gate<'a>,
+    rule: &'a Rule,
+    queue: Queue<Key>,
+    /// By parent: each dependent, with the UID of the parent that it was made for.
+    dependents: RefCell<HashMap<Key, Vec<(ObjectRef, String)>>>,
+    /// The parents that may have gone without a dependent because its kind was not served.
+    incomplete: RefCell<HashSet<Key>>,
+}
+
+impl<'a> Controller<'a> {
+    fn new(cx: &'a Context, gate: &'a Gate<'a>, rule: &'a Rule) -> Self {
+        Self { cx, gate, rule, queue: Queue::new(), dependents: RefCell::default(), incomplete: RefCell::default() }
+    }
+
+    async fn run(&self) -> Infallible {
+        let Self { cx, rule, .. } = self;
+        let mut seen = HashSet::new();
+        let dependents = dependents::created(rule).flat_map(|(entry, _)| dependents::queries(cx, rule, entry, None));
+        let dependents =
+            dependents.filter(|query| seen.insert((query.kind.clone(), query.namespace.clone(), query.name.clone())));
+        let mut loops: Vec<_> = dependents.map(|query| self.watch_dependents(query).boxed_local()).collect();
+        loops.extend(rule.queries(&cx.plan).into_iter().map(|query| self.watch_parents(query).boxed_local()));
+        loops.push(self.queue.run(WIDTH, async |key| self.attend(key).await).boxed_local());
+        together(loops).await
+    }
+
+    async fn watch_parents(&self, query: Query) -> Infallible {
+        let Self { cx, rule, .. } = self;
+        let query = Query { whole: rule.parent.select.filter.needs_body(), ..query };
+        let version = |object: &Object| {
+            (rule.selects(&cx.plan, object) || rule.has_claimed(object)).then(|| object.resource_version().to_owned())
+        };
+        let update = |update: Update<'_, String>| {
+            if let Update::Changed { key, .. } = update {
+                self.queue.add(key.clone());
+            }
+        };
+        cx.cluster.mirror(&query, version, update).await
+    }
+
+    /// A dependent leads to its parent whether or not that exists, which is how orphans are found.
+    async fn watch_dependents(&self, query: Query) -> Infallible {
+        let update = |update: Update<'_, Sighting>| match update {
+            Update::Changed { old, new, .. } => {
+                let mut index = self.dependents.borrow_mut();
+                if let Some(old) = old
+                    && let Some(siblings) = index.get_mut(&old.parent)
+                {
+                    siblings.retain(|(object, _)| *object != old.object);
+                    if siblings.is_empty() {
+                        index.remove(&old.parent);
+                    }
+                }
+                if let Some(new) = new {
+                    index.entry(new.parent.clone()).or_default().push((new.object.clone(), new.parent_uid.clone()));
+                }
+                old.into_iter().chain(new).for_each(|sighting| self.queue.add(sighting.parent.clone()));
+            }
+            Update::Synced { served: true } => {
+                self.incomplete.borrow().iter().for_each(|key| self.queue.add(key.clone()))
+            }
+            Update::Synced { served: false } => {}
+        };
+        self.cx.cluster.mirror(&query, |object| Sighting::of(self.rule, object), update).await
+    }
+
+    /// Says whether all went well. What did not is said in the log and on the parent.
+    async fn attend(&self, key: &Key) -> bool {
+        let cx = &self.cx.within(TURN);
+        let kind = Kind::Resource(self.rule.parent.select.resource.clone());
+        let (parent, outcome) = match cx.cluster.get(&kind, key.namespace.as_deref(), &key.name).await {
+            Ok(parent) => {
+                let outcome = self.reconcile(cx, key, parent.as_ref()).await;
+                (parent, outcome)
+            }
+            Err(error) => (None, Err(error.into())),
+        };
+        let Err(mut failure) = outcome else { return true };
+        if let Some(parent) = &parent {
+            failure.problems.iter_mut().for_each(|problem| problem.message = parent.hide_data(&problem.message));
+        }
+        if let (true, Some(parent)) = (cx.reporter().warn_of(&failure), &parent) {
+            self.cx.cluster.announce(parent, Notice::Warning, "DependentFailed", &failure.to_string()).await;
+        }
+        false
+    }
+
+    fn known_dependents(&self, key: &Key) -> Vec<(ObjectRef, String)> {
+        self.dependents.borrow().get(key).cloned().unwrap_or_default()
+    }
+
+    async fn reconcile(&self, cx: &Context, key: &Key, parent: Option<&Object>) -> Outcome {
+        let rule = self.rule;
+        let parent = parent.filter(|parent| rule.selects(&cx.plan, parent) || rule.has_claimed(parent));
+        self.incomplete.borrow_mut().remove(key);
+        // First, since an orphan may hold the name that the parent's own dependent needs.
+        let owners: BTreeSet<_> = self.known_dependents(key).into_iter().map(|(_, uid)| uid).collect();
+        for vanished in owners.iter().filter(|uid| parent.is_none_or(|parent| parent.uid() != *uid)) {
+            Box::pin(dependents::prune(cx, rule, key, vanished, |_| true)).await?;
+        }
+        match parent {
+            None => Ok(()),
+            Some(parent) if rule.selects(&cx.plan, parent) => self.provide(cx, parent).await,
+            Some(parent) => Box::pin(parents::finalize(cx, rule, parent)).await,
+        }
+    }
+
+    async fn provide(&self, cx: &Context, parent: &Object) -> Outcome {
+        let (rule, key) = (self.rule, parent.key());
+        if !rule.protects(parent) {
+            if !self.gate.is_open().await? {
+                return Ok(());
+            }
+            match parents::claim(cx, rule, parent).await {
+                // It has changed or gone, and the watch is about to say so.
+                Err(error) if matches!(error.fault, Fault::Conflict | Fault::NotFound) => return Ok(()),
+                outcome => outcome?,
+            }
+        }
+        // Marked ahead of the look-ups, in case a kind arrives in the middle of them.
+        self.incomplete.borrow_mut().insert(key.clone());
+        let (mut wanted, mut unserved, mut outcomes) = (Vec::new(), Vec::new(), Vec::<Outcome>::new());
+        for (entry, manifest) in dependents::created(rule).filter(|(entry, _)| !entry.retired) {
+            // After a failure the rest are still repaired, but none is created out of order.
+            match self.keep(cx, entry, manifest, parent, outcomes.is_empty()).await {
+                Ok(Some(object)) => wanted.push(object),
+                Ok(None) => unserved.push(manifest.kind()),
+                Err(failure) => outcomes.push(Err(failure)),
+            }
+        }
+        if unserved.is_empty() {
+            self.incomplete.borrow_mut().remove(&key);
+        }
+        Failure::gather(outcomes)?;
+        // What is left was made under a name that the parent or the plan no longer gives.
+        if self.known_dependents(&key).iter().any(|(object, _)| !wanted.contains(object)) {
+            let is_stale =
+                |object: &Object| !wanted.contains(&object.reference()) && !unserved.contains(&&*object.api.kind);
+            Box::pin(dependents::prune(cx, rule, &key, parent.uid(), is_stale)).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts one dependent right. `None` where its kind is not served.
+    async fn keep(
+        &self,
+        cx: &Context,
+        entry: &Dependent,
+        manifest: &Manifest,
+        parent: &Object,
+        may_create: bool,
+    ) -> Outcome<Option<ObjectRef>> {
+        loop {
+            let Some(slot) = Slot::look(cx, self.rule, manifest, parent).await? else {
+                cx.reporter().warn(format!("{} is not served; skipping it until it is", Kind::of(manifest)));
+                return Ok(None);
+            };
+            if slot.is_right()
+                || (slot.is_empty() && !may_create)
+                || !self.gate.is_open().await?
+                || Box::pin(slot.fill(cx, self.rule, entry, parent)).await?
+            {
+                return Ok(Some(slot.reference()));
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What to write on an object, given the ConfigMaps that concern it.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::{cluster::Object, plan::names::digest};
+
+const HASH_ANNOTATION: &str = "bookend.dev/config-hash";
+/// On a workload itself, where it rolls nothing: what its pods are taken to have read.
+const SEEN_ANNOTATION: &str = "bookend.dev/config-seen";
+
+/// A digest for each ConfigMap by `namespace/name`, or `None` for one that is missing.
+pub type Sources = BTreeMap<String, Option<String>>;
+
+pub fn of_data(config_map: &Value) -> String {
+    digest(&json!([config_map["data"], config_map["binaryData"]]).to_string())
+}
+
+/// The annotation in which an object of this sort holds what was last written.
+pub fn memo(object: &Object, is_workload: bool) -> Option<String> {
+    object.annotation(if is_workload { SEEN_ANNOTATION } else { HASH_ANNOTATION }).map(str::to_owned)
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Write {
+    pub patch: Value,
+    pub memo: String,
+}
+
+pub fn next(memo: Option<&str>, sources: &Sources, is_workload: bool) -> Option<Write> {
+    if memo.is_none() && sources.is_empty() {
+        return None;
+    }
+    let write = if is_workload {
+        for_workload(memo.and_then(|memo| serde_json::from_str(memo).ok()).unwrap_or_default(), sources)
+    } else {
+        let hash = digest(&json!(sources).to_string());
+        Write { patch: json!({"metadata": {"annotations": {HASH_ANNOTATION: hash}}}), memo: hash }
+    };
+    (memo != Some(&write.memo)).then_some(write)
+}
+
+/// Pods roll only for data that differs from what was seen. A ConfigMap met for the first time is
+/// what they already have, and new pods could not start without one that has gone.
+fn for_workload(seen: Sources, sources: &Sources) -> Write {
+    let rolls = sources.iter().any(|(name, now)| now.is_some() && seen.get(name).is_some_and(|before| before != now));
+    let latest = |(name, now): (&String, &Option<String>)| {
+        (name.clone(), now.clone().or_else(|| seen.get(name).cloned().flatten()))
+    };
+    let memo = json!(sources.iter().map(latest).collect::<Sources>()).to_string();
+    let mut patch = json!({"metadata": {"annotations": {SEEN_ANNOTATION: memo}}});
+    if rolls {
+        patch["spec"] = json!({"template": {"metadata": {"annotations": {HASH_ANNOTATION: digest(&memo)}}}});
+    }
+    Write { patch, memo }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether the pods roll at each state of two ConfigMaps, where `-` is a missing one.
+    fn rolls(states: &[&str]) -> Vec<bool> {
+        let mut memo: Option<String> = None;
+        let step = |state: &&str| {
+            let sources =
+                state.char_indices().map(|(name, c)| (name.to_string(), (c != '-').then(|| c.to_string()))).collect();
+            let write = next(memo.as_deref(), &sources, true);
+            memo = write.as_ref().map(|write| write.memo.clone()).or(memo.take());
+            write.is_some_and(|write| write.patch.get("spec").is_some())
+        };
+        states.iter().map(step).collect()
+    }
+
+    #[test]
+    fn pods_roll_for_new_data_and_for_nothing_else() {
+        assert_eq!(rolls(&["a", "a", "b"]), [false, false, true]);
+        assert_eq!(rolls(&["a", "-", "a", "-", "b"]), [false, false, false, false, true]);
+        assert_eq!(rolls(&["-", "a"]), [false, true]);
+        assert_eq!(rolls(&["a-", "b-"]), [false, true]);
+        assert_eq!(rolls(&["a", "ab"]), [false, false]);
+    }
+
+    /// Were this to change, upgrading bookend would wake every object in a cluster.
+    #[test]
+    fn the_hash_is_stable() {
+        let sources = [("ns/images".to_owned(), Some(of_data(&json!({"data": {"a": "1"}}))))].into();
+        assert_eq!(next(None, &sources, false).unwrap().memo, "2a0a563f29623ac7aba97fd5b301bab2");
+    }
+}

@@ -1,0 +1,264 @@
+//! The controller for `sidecar.references`.
+//!
+//! ConfigMaps are watched as metadata and not kept. Only one that is referred to is ever read, and
+//! then only its digest stays.
+
+mod hash;
+mod index;
+
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    time::Duration,
+};
+
+use futures::FutureExt;
+
+use self::index::Index;
+use super::{Forever, gate::Gate, queue::Queue, together};
+use crate::{
+    cluster::{Fault, Key, Kind, Notice, Object, Patch, Query, Result, Update},
+    lifecycle::Context,
+    plan::{Reference, Resource, Selector, known, names},
+    report::{Action, ObjectRef},
+};
+
+/// A burst of edits is over after this much quiet, or when it has gone on this long.
+const QUIET: Duration = Duration::from_secs(1);
+const LONGEST_BURST: Duration = Duration::from_secs(15);
+const WIDTH: usize = 16;
+
+/// What a watch keeps of an object that refers or is woken.
+struct Sighting {
+    /// Enough of it to patch it or leave an Event on it.
+    stub: Object,
+    config_maps: Vec<Key>,
+    memo: Option<String>,
+}
+
+/// A memo that someone else rewrites is no news. Putting it right could start a fight.
+impl PartialEq for Sighting {
+    fn eq(&self, other: &Self) -> bool {
+        (self.stub.uid(), &self.config_maps, self.memo.is_some())
+            == (other.stub.uid(), &other.config_maps, other.memo.is_some())
+    }
+}
+
+struct Tracked {
+    stub: Object,
+    /// What was found on it, or written since.
+    memo: Option<String>,
+    watches: usize,
+}
+
+#[derive(Default)]
+struct Content {
+    /// `None` for a ConfigMap that is missing.
+    digest: Option<String>,
+    /// The objects that have been told that it is.
+    told: HashSet<ObjectRef>,
+}
+
+struct State {
+    index: Index,
+    objects: HashMap<ObjectRef, Tracked>,
+    contents: HashMap<Key, Content>,
+    /// For each resource to wake, the watches that have yet to list. A hash of only some of an
+    /// object's ConfigMaps would wake it at every start.
+    unsynced: HashMap<Resource, usize>,
+}
+
+struct Controller<'a> {
+    cx: &'a Context,
+    gate: &'a Gate<'a>,
+    state: RefCell<State>,
+    to_read: Queue<Key>,
+    to_wake: Queue<ObjectRef>,
+}
+
+pub async fn run(cx: &Context, gate: &Gate<'_>) -> Infallible {
+    let rules = &cx.plan.sidecar.references;
+    let (objects, contents, unsynced) = Default::default();
+    let state = RefCell::new(State { index: Index::new(rules), objects, contents, unsynced });
+    let this = &Controller { cx, gate, state, to_read: Queue::new(), to_wake: Queue::new() };
+
+    let mut config_maps: Vec<_> =
+        rules.iter().flat_map(|rule| Query::covering(&rule.config_maps(), &cx.plan.namespace)).collect();
+    config_maps.sort_by(|a, b| a.namespace.cmp(&b.namespace));
+    // The whole cluster sorts first, and covers every namespace after it.
+    config_maps.dedup_by(|later, earlier| earlier.namespace.is_none() || earlier.namespace == later.namespace);
+
+    let mut loops: Vec<_> =
+        rules.iter().enumerate().flat_map(|(position, rule)| this.watches(position, rule)).collect();
+    loops.extend(config_maps.iter().map(|query| this.watch_config_maps(query).boxed_local()));
+    let succeeded = |outcome: Result<()>| outcome.map_err(|error| cx.reporter().warn_of(&error.into())).is_ok();
+    loops.push(this.to_read.run(WIDTH, async move |key| succeeded(this.read(key).await)).boxed_local());
+    loops.push(this.to_wake.run(WIDTH, async move |object| succeeded(this.wake(object).await)).boxed_local());
+    together(loops).await
+}
+
+fn is_workload(resource: &Resource) -> bool {
+    resource.is_one_of(&known::WORKLOADS)
+}
+
+fn sight(object: &Object, referring: Option<&Reference>) -> Option<Sighting> {
+    let named =
+        referring.into_iter().flat_map(|rule| rule.config_map.find(&object.value)).filter_map(|name| name.as_str());
+    let config_maps =
+        named.filter(|name| names::is_dns_name(name)).map(|name| Key::new(object.namespace(), name)).collect();
+    let memo = hash::memo(object, is_workload(&object.api.resource));
+    (!object.is_deleting()).then(|| Sighting { stub: object.stub(), config_maps, memo })
+}
+
+impl State {
+    fn track(&mut self, object: &ObjectRef, old: Option<&Sighting>, new: Option<&Sighting>) {
+        let tracked = self.objects.remove(object);
+        let watches = tracked.as_ref().map_or(0, |tracked| tracked.watches) + usize::from(new.is_some());
+        let watches = watches.saturating_sub(old.is_some().into());
+        let lost_its_memo = old.is_some_and(|old| old.memo.is_some()) && new.is_some_and(|new| new.memo.is_none());
+        let tracked = match (tracked, new) {
+            // What this process wrote is newer than what a watch shows.
+            (Some(tracked), Some(new)) if tracked.stub.uid() == new.stub.uid() && !lost_its_memo => Some(tracked),
+            (_, Some(new)) => Some(Tracked { stub: new.stub.clone(), memo: new.memo.clone(), watches }),
+            (tracked, None) => tracked,
+        };
+        self.objects
+            .extend(tracked.filter(|_| watches > 0).map(|tracked| (object.clone(), Tracked { watches, ..tracked })));
+    }
+
+    /// `None` where nothing is to be written, or not all is known yet.
+    fn pending(&self, object: &ObjectRef) -> Option<(Object, hash::Write)> {
+        let tracked = self.objects.get(object).filter(|_| self.unsynced.get(&object.resource) == Some(&0))?;
+        let source = |key: &Key| {
+            let name = format!("{}/{}", key.namespace.as_deref().unwrap_or_default(), key.name);
+            Some((name, self.contents.get(key)?.digest.clone()))
+        };
+        let sources = self.index.sources(object).into_iter().map(source).collect::<Option<_>>()?;
+        Some((tracked.stub.clone(), hash::next(tracked.memo.as_deref(), &sources, is_workload(&object.resource))?))
+    }
+}
+
+impl Controller<'_> {
+    fn watches<'a>(&'a self, position: usize, rule: &'a Reference) -> Vec<Forever<'a>> {
+        let covering = |selector: &Selector| Query::covering(selector, &self.cx.plan.namespace);
+        let woken = if rule.touch.is_empty() { std::slice::from_ref(&rule.select) } else { &rule.touch };
+        let referring = covering(&rule.select).into_iter().map(|query| {
+            self.watch(position, Query { whole: !rule.config_map.is_in_metadata(), ..query }, Some(rule), woken)
+        });
+        let touched = rule.touch.iter().flat_map(|selector| {
+            covering(selector)
+                .into_iter()
+                .map(move |query| self.watch(position, query, None, std::slice::from_ref(selector)))
+        });
+        referring.chain(touched).collect()
+    }
+
+    /// No object of the resources in `woken` is written until this watch has listed.
+    fn watch<'a>(
+        &'a self,
+        rule: usize,
+        query: Query,
+        referring: Option<&'a Reference>,
+        mut woken: &'a [Selector],
+    ) -> Forever<'a> {
+        for selector in woken {
+            *self.state.borrow_mut().unsynced.entry(selector.resource.clone()).or_default() += 1;
+        }
+        let update = move |update: Update<'_, Sighting>| match update {
+            Update::Changed { old, new, .. } => self.changed(rule, referring.is_some(), old, new),
+            Update::Synced { .. } => {
+                std::mem::take(&mut woken).iter().for_each(|selector| self.synced(&selector.resource))
+            }
+        };
+        async move { self.cx.cluster.mirror(&query, |object| sight(object, referring), update).await }.boxed_local()
+    }
+
+    fn changed(&self, rule: usize, refers: bool, old: Option<&Sighting>, new: Option<&Sighting>) {
+        let Some(object) = new.or(old).map(|sighting| sighting.stub.reference()) else { return };
+        let state = &mut *self.state.borrow_mut();
+        state.track(&object, old, new);
+        let [before, now] = [old, new].map(|sighting| sighting.map_or(&[][..], |sighting| &sighting.config_maps));
+        if !refers && old.is_some() != new.is_some() {
+            state.index.touch(rule, &object, new.is_some());
+        }
+        if before != now {
+            state.index.refer(rule, &object, now).into_iter().for_each(|object| self.wake_soon(object));
+            now.iter().for_each(|key| self.to_read.add(key.clone()));
+            before.iter().filter(|key| !state.index.is_referenced(key)).for_each(|key| _ = state.contents.remove(key));
+        }
+        self.wake_soon(object);
+    }
+
+    /// Not at once: an object that two watches show should be written when both have shown it.
+    fn wake_soon(&self, object: ObjectRef) {
+        self.to_wake.debounce(object, QUIET / 5, QUIET);
+    }
+
+    fn synced(&self, resource: &Resource) {
+        let State { unsynced, objects, .. } = &mut *self.state.borrow_mut();
+        unsynced.entry(resource.clone()).and_modify(|count| *count = count.saturating_sub(1));
+        objects.keys().filter(|object| object.resource == *resource).for_each(|object| self.wake_soon(object.clone()));
+    }
+
+    async fn watch_config_maps(&self, query: &Query) -> Infallible {
+        let changed = |key: Option<Key>| {
+            let index = &self.state.borrow().index;
+            match key {
+                Some(key) if index.is_referenced(&key) => self.to_read.debounce(key, QUIET, LONGEST_BURST),
+                Some(_) => {}
+                None => index.config_maps().for_each(|key| self.to_read.add(key.clone())),
+            }
+        };
+        self.cx.cluster.notify(query, changed).await
+    }
+
+    /// A read that fails leaves the old digest standing. It is never taken for a missing ConfigMap.
+    async fn read(&self, key: &Key) -> Result<()> {
+        let config_map =
+            self.cx.cluster.get(&Kind::known(known::CONFIG_MAPS), key.namespace.as_deref(), &key.name).await?;
+        for referrer in self.note(key, config_map.map(|config_map| hash::of_data(&config_map.value))) {
+            let message = format!("The ConfigMap {} that it names is not there", key.name);
+            self.cx.reporter().warn(format!("{}: {message}", referrer.reference()));
+            self.cx.cluster.announce(&referrer, Notice::Warning, "ConfigMapMissing", &message).await;
+        }
+        Ok(())
+    }
+
+    /// Returns the objects that have yet to be told that the ConfigMap is missing.
+    fn note(&self, key: &Key, digest: Option<String>) -> Vec<Object> {
+        let State { index, contents, objects, .. } = &mut *self.state.borrow_mut();
+        if !index.is_referenced(key) {
+            return Vec::new();
+        }
+        if contents.get(key).is_none_or(|content| content.digest != digest) {
+            contents.insert(key.clone(), Content { digest, told: HashSet::new() });
+            index.woken_by(key).into_iter().for_each(|object| self.wake_soon(object));
+        }
+        let Some(missing) = contents.get_mut(key).filter(|content| content.digest.is_none()) else { return Vec::new() };
+        let referrers = index.referrers(key);
+        let untold =
+            referrers.iter().filter(|object| !missing.told.contains(object)).filter_map(|object| objects.get(object));
+        let untold = untold.map(|tracked| tracked.stub.clone()).collect();
+        missing.told = referrers.into_iter().collect();
+        untold
+    }
+
+    async fn wake(&self, object: &ObjectRef) -> Result<()> {
+        let Some((stub, write)) = self.state.borrow().pending(object) else { return Ok(()) };
+        if !self.gate.is_open().await? {
+            return Ok(());
+        }
+        match self.cx.cluster.patch(&stub, "write the config hash on", Patch::Merge(write.patch)).await {
+            Err(error) if error.fault == Fault::NotFound => return Ok(()),
+            outcome => outcome?,
+        }
+        self.cx.reporter().did(Action::Touched, object.clone(), None);
+        if let Some(tracked) =
+            self.state.borrow_mut().objects.get_mut(object).filter(|tracked| tracked.stub.uid() == stub.uid())
+        {
+            tracked.memo = Some(write.memo);
+        }
+        Ok(())
+    }
+}

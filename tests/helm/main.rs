@@ -4,3 +4,6 @@
 mod harness;
 
 mod lifecycle;
+mod packaging;
+mod shutdown;
+mod webhook_recipe;

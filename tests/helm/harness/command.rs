@@ -1,7 +1,9 @@
 //! Runs the programs that a user would.
 
 use std::{
+    env,
     io::{Seek, Write},
+    path::Path,
     process::Command,
 };
 
@@ -71,4 +73,12 @@ pub fn run(mut command: Command, arguments: &str, input: &str) -> Outcome {
 /// The binary under test, as run from a laptop.
 pub fn bookend(arguments: &str, input: &str) -> Outcome {
     run(Command::new(env!("CARGO_BIN_EXE_bookend")), arguments, input)
+}
+
+/// A command line as pasted into a shell, with the binary under test on PATH.
+pub fn shell(line: &str) -> Outcome {
+    let directory = Path::new(env!("CARGO_BIN_EXE_bookend")).parent().unwrap();
+    let mut command = Command::new("sh");
+    command.env("PATH", format!("{}:{}", directory.display(), env::var("PATH").unwrap()));
+    run(command, &format!("-c {}", shlex::try_quote(line).unwrap()), "")
 }

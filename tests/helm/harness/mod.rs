@@ -19,7 +19,7 @@ use serde_json::Value;
 pub use self::{
     api::{get, list},
     charts::{Chart, Workspace},
-    command::{Helm, Outcome, bookend},
+    command::{Helm, Outcome, bookend, shell},
     sandbox::Sandbox,
 };
 

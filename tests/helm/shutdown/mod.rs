@@ -1,0 +1,7 @@
+//! The sidecar's shutdown, in real pods under the derived RBAC.
+
+mod host;
+mod matrix;
+mod operator;
+mod pods;
+mod trouble;

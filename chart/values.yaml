@@ -88,9 +88,9 @@ securityContext:
 # --- The Jobs and their pods. The sidecar lives in the host's pod and follows that. ---
 
 jobs:
-  # A Job's deadline is the plan's timeout plus this, the time its pod has to start. With the
-  # default timeout of 4m, the Job fails before Helm gives up at 5m.
-  startupSeconds: 45
+  # The time that a pod has to start. A Job's deadline is this, the plan's timeout, and 15 s for
+  # the report. With the default timeout of 4m, the Job fails before Helm gives up at 5m.
+  startupSeconds: 30
   # How long a failed hook Job stays for reading, unless the next run replaces it first.
   ttlSecondsAfterFinished: 86400
   annotations: {}

@@ -51,7 +51,8 @@ kind: Job
      "name" (index . 2) "namespace" $b.namespace "component" $mode
      "annotations" (merge $annotations ($values.jobs.annotations | default dict)))) }}
 spec:
-  activeDeadlineSeconds: {{ add $timeout $values.jobs.startupSeconds }}
+  {{- /* The last 15 s are for bookend to write its report after the timeout. */}}
+  activeDeadlineSeconds: {{ add $values.jobs.startupSeconds $timeout 15 }}
   {{- /* A GitOps tool would create an ordinary Job again each time it expired. */}}
   {{- if and $hooks $values.jobs.ttlSecondsAfterFinished }}
   ttlSecondsAfterFinished: {{ int $values.jobs.ttlSecondsAfterFinished }}

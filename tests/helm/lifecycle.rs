@@ -48,7 +48,7 @@ fn a_release_is_installed_upgraded_rolled_back_and_uninstalled_with_nothing_left
     lab.kubectl(r#"patch operatorconfigs.acme.io default --type merge --patch '{"spec": {"logLevel": 4}}'"#).ok();
     for command in [format!("upgrade op {chart} --set config.logLevel=1"), "rollback op 1".into()] {
         let log = lab.helm(&format!("{command} --wait")).ok();
-        assert!(log.contains("op-acme-bookend-install"), "the hook did not run:\n{log}");
+        assert!(log.contains("install: done"), "the hook did not run:\n{log}");
         assert_eq!(config()["metadata"]["uid"], created["metadata"]["uid"], "after {command}");
         assert_eq!(config()["spec"]["logLevel"], 4, "the user's edit, after {command}");
     }

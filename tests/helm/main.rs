@@ -3,7 +3,13 @@
 #[macro_use]
 mod harness;
 
+mod failures;
+mod gitops;
+mod hosts;
 mod lifecycle;
 mod packaging;
+mod rbac;
+mod recipes;
+mod render;
 mod shutdown;
 mod webhook_recipe;

@@ -10,11 +10,13 @@ impl Sandbox {
     /// Every object of a built-in kind or of the test's group, in any namespace or none, whose
     /// metadata mentions the test's id, as `plural.group/namespace/name`. The id is in the test's
     /// namespaces and group, and so in what Helm and bookend write on cluster-scoped objects.
-    /// Events expire by themselves, and are left out.
+    /// Left out are Events, which expire, and APIServices, which come and go with CRDs.
     pub fn inventory(&self) -> BTreeSet<String> {
         let built_in = include_str!("../../../src/plan/kinds.txt").lines().filter(|line| !line.starts_with('#'));
         let mut resources: Vec<_> = built_in.map(|line| line.split(' ').next().unwrap().to_owned()).collect();
-        resources.retain(|resource| !resource.starts_with("events") && resource != "componentstatuses");
+        resources.retain(|resource| {
+            !["events", "apiservices", "componentstatuses"].iter().any(|it| resource.starts_with(it))
+        });
         for crd in self.own("customresourcedefinitions.apiextensions.k8s.io") {
             resources.push(crd.rsplit('/').next().unwrap().to_owned());
         }

@@ -98,7 +98,7 @@ impl Sandbox {
 
     fn print_state(&self) {
         let logs = "logs --selector app.kubernetes.io/name --all-containers --prefix --tail 40 --ignore-errors";
-        for arguments in ["get jobs,pods", "get events --sort-by .metadata.resourceVersion", logs] {
+        for arguments in ["get jobs,pods", "get events --field-selector type=Warning,reason!=MissingClusterDNS", logs] {
             let Outcome { stdout, stderr, .. } = self.kubectl(arguments);
             eprintln!("--- kubectl {arguments}\n{stdout}{stderr}");
         }

@@ -6,13 +6,13 @@
 //! open while writes are in flight, so the API server is spared an event for each.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::{HashMap, HashSet},
     pin::pin,
     time::Duration,
 };
 
-use futures::{TryStreamExt, future::join_all};
+use futures::{StreamExt, TryStreamExt, future::join_all};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until},
@@ -26,7 +26,7 @@ use super::{
     waiting::Waiting,
 };
 use crate::{
-    cluster::{Backoff, Change, Fault, Key, Listing, Object},
+    cluster::{self, Backoff, Change, Fault, Key, Listing, Object},
     report::{Exit, Failure, Outcome, Problem, Progress},
 };
 
@@ -170,12 +170,14 @@ impl<'a> Driver<'a> {
         let width = if matches!(self.task.goal, Goal::Parents(_) | Goal::DeletedParents(_)) { 4 } else { 1 };
         let listed = async {
             let mut listing = cluster.list(&self.task.query).await?;
-            let visit = async |(object, remaining)| {
-                self.visit(object, remaining, &pass).await;
-                Ok(())
+            // A page that fails must not drop the writes in flight, or they would go unreported.
+            let broken = Cell::new(None);
+            let visit = async |next| match next {
+                Ok((object, remaining)) => self.visit(object, remaining, &pass).await,
+                Err(error) => broken.set(Some(error)),
             };
-            listing.stream().try_for_each_concurrent(width * cluster.concurrency(), visit).await?;
-            Ok::<_, crate::cluster::Error>(listing)
+            listing.stream().for_each_concurrent(width * cluster.concurrency(), visit).await;
+            broken.into_inner().map_or(Ok(listing), Err)
         };
         let listed = listed.await;
         let (mut pass, mut memory) = (pass.into_inner(), self.memory.borrow_mut());
@@ -201,7 +203,8 @@ impl<'a> Driver<'a> {
             Verdict::Wait { due } => return pass.borrow_mut().waiting.put(&object, self.task.goal, due),
             Verdict::Met | Verdict::Confirm(_) => return,
         };
-        if let Err(fight) = self.note_undoing(&object, &act, &mut pass.borrow_mut()) {
+        let noted = self.note_undoing(&object, &act, &mut pass.borrow_mut());
+        if let Err(fight) = noted {
             return pass.borrow_mut().fail(fight.into());
         }
         self.progress.left(remaining + 1);
@@ -232,18 +235,13 @@ impl<'a> Driver<'a> {
             return Err(Failure::new(Exit::NotDone, contested(object, undoing)));
         }
         if memory.undoings.len() == 1 {
-            self.cx.reporter().warn(format!("{} {undoing}, or is new", object.reference()));
+            self.cx.reporter().warn(format!("{} {undoing}", object.reference()));
         }
         Ok(())
     }
 
     /// Returns `true` when the task is over, and `false` when it takes another pass.
-    async fn watch(
-        &mut self,
-        listing: Listing<'a>,
-        waiting: &mut Waiting,
-        holding: bool,
-    ) -> crate::cluster::Result<bool> {
+    async fn watch(&mut self, listing: Listing<'a>, waiting: &mut Waiting, holding: bool) -> cluster::Result<bool> {
         let Self { cx, task, progress, .. } = &*self;
         let started = Instant::now();
         let Some(changes) = cx.cluster.watch(&task.query, listing, 1) else { return Ok(true) };

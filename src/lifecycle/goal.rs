@@ -180,7 +180,7 @@ impl Act<'_> {
         Some(match self {
             Self::Force(_) => return None,
             Self::Finalize(_) if object.is_deleting() => return None,
-            Self::Delete => format!("was created again{}", by(&object.managers_of(""))),
+            Self::Delete => format!("was created anew{}", by(&object.managers_of(""))),
             Self::Release(names) => added(names.first()?),
             Self::Finalize(rule) | Self::Disown(rule) => added(&rule.parent.finalizer),
             Self::Stop(Was::Replicas(_)) => {

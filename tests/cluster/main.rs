@@ -2,4 +2,13 @@
 
 mod harness;
 
+mod crash;
+mod faults;
+mod guards;
+mod install;
+mod obstacles;
+mod parents;
+mod references;
+mod sidecar;
 mod stages;
+mod whole_cluster;

@@ -17,9 +17,9 @@ use std::{
 use serde_json::Value;
 
 pub use self::{
-    process::{Bookend, Process, Run},
+    process::{Process, Run},
     proxy::{Proxy, Reply, Seen},
-    sandbox::Sandbox,
+    sandbox::{Sandbox, Space},
     webhook::Webhook,
 };
 

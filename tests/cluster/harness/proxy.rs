@@ -4,7 +4,10 @@
 use std::{
     future::pending,
     net::SocketAddr,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use futures::stream;
@@ -58,6 +61,8 @@ pub enum Reply {
     PassThenCut,
     /// No answer, ever.
     Stall,
+    /// The request takes effect, and there is no answer.
+    PassThenStall,
     /// The headers of a 200, and then silence.
     GoSilent,
     /// A watch whose first event says that its resourceVersion is too old.
@@ -70,6 +75,7 @@ type Body = UnsyncBoxBody<Bytes, String>;
 pub struct Proxy {
     address: SocketAddr,
     log: Arc<Mutex<Vec<Seen>>>,
+    stalling: Arc<AtomicBool>,
     server: JoinHandle<()>,
 }
 
@@ -87,21 +93,28 @@ impl Proxy {
             recorder.lock().unwrap().push(seen.clone());
             decide(seen)
         }));
+        let stalling = Arc::<AtomicBool>::default();
+        let flag = stalling.clone();
         let server = RUNTIME.spawn(async move {
             // Dropping these with the server cuts the watches that are open.
             let mut connections = JoinSet::new();
             while let Ok((connection, _)) = listener.accept().await {
                 connection.set_nodelay(true).unwrap();
-                let decide = decide.clone();
-                let service = service_fn(move |request| relay(request, decide.clone()));
+                let (decide, flag) = (decide.clone(), flag.clone());
+                let service = service_fn(move |request| relay(request, decide.clone(), flag.clone()));
                 connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(connection), service));
             }
         });
-        Self { address, log, server }
+        Self { address, log, stalling, server }
     }
 
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// Whether it has left a request without an answer.
+    pub fn is_stalling(&self) -> bool {
+        self.stalling.load(Ordering::SeqCst)
     }
 
     /// Every request so far.
@@ -122,7 +135,11 @@ fn answer(code: u16, body: String) -> Response<Body> {
     response.body(Full::from(body).map_err(|never| match never {}).boxed_unsync()).unwrap()
 }
 
-async fn relay(request: Request<Incoming>, decide: Decide) -> Result<Response<Body>, String> {
+async fn relay(
+    request: Request<Incoming>,
+    decide: Decide,
+    stalling: Arc<AtomicBool>,
+) -> Result<Response<Body>, String> {
     let (mut head, body) = request.into_parts();
     let body = body.collect().await.map_err(|error| error.to_string())?.to_bytes();
     let seen = Seen {
@@ -134,20 +151,28 @@ async fn relay(request: Request<Incoming>, decide: Decide) -> Result<Response<Bo
         tokio::task::spawn_blocking(move || decide.lock().unwrap()(&seen)).await.map_err(|error| error.to_string())?;
     let status =
         |code: u16| json!({"kind": "Status", "status": "Failure", "code": code, "message": format!("injected {code}")});
+    let stall = async || {
+        stalling.store(true, Ordering::SeqCst);
+        pending().await
+    };
     match reply {
         Reply::Status(code) => Ok(answer(code, status(code).to_string())),
         Reply::Cut => Err("cut".into()),
-        Reply::Stall => pending().await,
+        Reply::Stall => stall().await,
         Reply::GoSilent => Ok(Response::new(StreamBody::new(stream::pending()).boxed_unsync())),
         Reply::ExpireWatch => Ok(answer(200, format!("{}\n", json!({"type": "ERROR", "object": status(410)})))),
-        Reply::Pass | Reply::PassThenCut => {
+        Reply::Pass | Reply::PassThenCut | Reply::PassThenStall => {
             head.headers.remove(header::HOST);
             // Spawned, so that a write lands even if its sender is killed meanwhile.
             let sent = tokio::spawn(CLIENT.send(Request::from_parts(head, body.into()))).await.unwrap();
             let response = sent
                 .map_err(|error| error.to_string())?
                 .map(|body| body.map_err(|error| error.to_string()).boxed_unsync());
-            if matches!(reply, Reply::Pass) { Ok(response) } else { Err("cut".into()) }
+            match reply {
+                Reply::PassThenCut => Err("cut".into()),
+                Reply::PassThenStall => stall().await,
+                _ => Ok(response),
+            }
         }
     }
 }

@@ -1,0 +1,169 @@
+//! What stops a teardown before it changes anything: guards, contents and missing permissions.
+
+use serde_json::json;
+
+use crate::{
+    harness::{NONE, Proxy, Reply, Sandbox, eventually},
+    stages::{DELETE, RELEASE, stages},
+};
+
+const ATTACHED: &str =
+    "refuseIf: [{resource: gadgets.acme.test, where: {status.state: [attached]}, message: Detach it first.}]";
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn refuse_if_changes_nothing_even_under_continue_until_it_is_skipped() {
+    let lab = Sandbox::new();
+    lab.widget("a", &[]);
+    lab.apply("{apiVersion: acme.test/v1, kind: Gadget, metadata: {name: busy}, status: {state: attached}}");
+    lab.apply("{apiVersion: acme.test/v1, kind: Gadget, metadata: {name: idle}, status: {state: detached}}");
+    let plan = format!("teardown: {{onFailure: continue, {ATTACHED}, stages: [{DELETE}]}}");
+    let before = lab.versions(&["widgets", "configmaps"]);
+
+    let run = lab.run("teardown", &plan);
+    assert_eq!(
+        run.exits(3).says("gadgets.acme.test").says("Detach it first.").never_says("idle").next()[1],
+        lab.fill("bookend teardown --skip guards -n $NS")
+    );
+    lab.run("teardown --skip gaurds", &plan).exits(2).says("did you mean `guards`?");
+    assert_eq!(lab.versions(&["widgets", "configmaps"]), before);
+
+    lab.run("install", &plan).exits(0);
+    lab.run("teardown", &plan).exits(3);
+    assert_eq!(
+        (lab.events("TeardownRefused").len(), &lab.record()["report"]["done"], &lab.record()["teardown"]),
+        (1, &json!(false), &json!(null))
+    );
+
+    assert_eq!(lab.run("teardown --skip guards,widgets", &plan).exits(0).did("deleted"), NONE);
+    assert_eq!(lab.run("teardown --skip guards", &plan).exits(0).did("deleted"), ["a"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_guard_that_cannot_be_evaluated_does_not_pass() {
+    let lab = Sandbox::new();
+    lab.widget("a", &[]);
+    let plan = format!("teardown: {{onFailure: continue, {ATTACHED}, stages: [{DELETE}]}}");
+    for status in [403, 500] {
+        let proxy =
+            Proxy::new(move |seen| if seen.is("GET", "/gadgets") { Reply::Status(status) } else { Reply::Pass });
+        let run = lab.bookend("teardown --timeout 3s", &plan).through(&proxy).run();
+        run.exits(1).says("could not list gadgets");
+    }
+    assert!(lab.exists("widgets/a"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn refuse_unless_wants_its_confirmation_once() {
+    let lab = Sandbox::new();
+    let plan =
+        format!("teardown: {{refuseUnless: [{{resource: widgets.acme.test, names: [confirm]}}], stages: [{DELETE}]}}");
+    lab.run("teardown", &plan).exits(3).says("refuses unless there are widgets.acme.test named confirm");
+    lab.widget("confirm", &[]);
+    assert_eq!(lab.run("teardown", &plan).exits(0).did("deleted"), ["confirm"]);
+    lab.run("teardown", &plan).exits(0);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn continue_exits_0_and_lists_what_is_left_but_an_interruption_does_not() {
+    let lab = Sandbox::new();
+    lab.widget("held", &["other.test/theirs"]);
+    lab.apply("{apiVersion: acme.test/v1, kind: Gadget, metadata: {name: later}}");
+    let plan = format!(
+        "teardown: {{onFailure: continue, stages: [{DELETE}, {{name: next, delete: [{{resource: gadgets.acme.test, all: true}}]}}]}}"
+    );
+
+    let run = lab.run("teardown --timeout 3s", &plan);
+    let left: Vec<_> = run.exits(0).events("problem").iter().map(|problem| problem["object"]["name"].clone()).collect();
+    assert_eq!((left, run.summary()["outcome"].take()), (vec![json!("held"), json!("later")], json!("notDone")));
+
+    let teardown = lab.bookend("teardown", &plan).spawn();
+    teardown.wait_for("stageStarted");
+    teardown.terminate().exits(1).says("interrupted");
+    assert!(lab.exists("gadgets/later"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_crd_is_not_deleted_over_objects_that_the_plan_does_not_select() {
+    let (lab, user) = (Sandbox::new(), Sandbox::new());
+    lab.crd("Thing", "Namespaced");
+    let owner = lab.apply("{apiVersion: $GROUP/v1, kind: Thing, metadata: {name: ours}}")["metadata"]["uid"].take();
+    lab.apply(&format!("{{apiVersion: $GROUP/v1, kind: Thing, metadata: {{name: child, ownerReferences: [{{apiVersion: $GROUP/v1, kind: Thing, name: ours, uid: {owner}}}]}}}}"));
+    user.apply(&lab.fill("{apiVersion: $GROUP/v1, kind: Thing, metadata: {name: theirs}}"));
+    let plan = |consent| {
+        stages(&format!(
+            "{{name: things, delete: [{{resource: things.$GROUP, names: [ours]}}]}},
+             {{name: keep, release: [{{resource: things.$GROUP, namespaces: ['*']}}], finalizers: [a.test/b]}},
+             {{name: crd, delete: [{{resource: customresourcedefinitions.apiextensions.k8s.io, names: [things.$GROUP], withContents: {consent}}}]}}"
+        ))
+    };
+
+    let problems = lab.run("teardown --skip guards", &plan(false)).exits(3).says("withContents").events("problem");
+    assert_eq!((problems.len(), &problems[0]["object"]["name"]), (1, &json!("theirs")));
+    assert_eq!(lab.names("things.$GROUP"), ["child", "ours"]);
+
+    lab.run("teardown", &plan(true)).exits(0);
+    assert!(!lab.exists("customresourcedefinitions/things.$GROUP"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_namespace_is_not_deleted_over_objects_that_the_plan_does_not_select_even_new_ones() {
+    let (lab, doomed) = (Sandbox::new(), Sandbox::new());
+    doomed.workload("Deployment", "ours");
+    doomed.apply("{apiVersion: v1, kind: Secret, metadata: {name: theirs}}");
+    lab.widget("gate", &[]);
+    let plan = stages(&doomed.fill(
+        "{name: first, wait: [{resource: widgets.acme.test}]},
+         {name: all, delete: [{resource: namespaces, names: [$NS]}, {resource: deployments.apps, namespaces: [$NS], all: true}]}",
+    ));
+    let problems = lab.run("teardown", &plan).exits(3).events("problem");
+    assert_eq!((problems.len(), &problems[0]["object"]["name"]), (1, &json!("theirs")));
+
+    doomed.delete("secrets/theirs");
+    let teardown = lab.bookend("teardown", &plan).spawn();
+    teardown.wait_for("stageStarted");
+    doomed.widget("latecomer", &[]);
+    lab.delete("widgets/gate");
+    teardown.finish().exits(1).says("latecomer");
+
+    doomed.delete("widgets/latecomer");
+    lab.run("teardown", &plan).exits(0);
+    assert!(!doomed.exists("namespaces/$NS"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn every_missing_verb_is_listed_before_any_change_and_late_rbac_is_waited_for() {
+    let lab = Sandbox::new();
+    lab.widget("a", &["acme.test/ours"]);
+    let (token, plan) = (lab.token("hook"), stages(&format!("{RELEASE}, {DELETE}")));
+    let missing = || {
+        let run = lab.bookend("teardown --rbac-wait 0s", &plan).with_token(&token).run();
+        let verb = |problem: &serde_json::Value| {
+            problem["message"].as_str().unwrap().split(' ').skip(3).take(2).collect::<Vec<_>>().join(" ")
+        };
+        run.exits(4).events("problem").iter().map(verb).collect::<Vec<_>>()
+    };
+    let on_widgets = ["delete", "get", "list", "patch", "watch"].map(|verb| format!("{verb} widgets.acme.test"));
+    assert_eq!(missing(), [&["get configmaps".to_owned(), "get configmaps".to_owned()], &on_widgets[..]].concat());
+
+    let rules = |verbs| {
+        format!(
+            "[{{apiGroups: [''], resources: [configmaps], verbs: [get]}}, {{apiGroups: [acme.test], resources: [widgets], verbs: [{verbs}]}}]"
+        )
+    };
+    lab.grant("hook", &rules("get, list, watch, patch"));
+    eventually(|| missing() == ["delete widgets.acme.test"]);
+    assert_eq!(lab.finalizers("widgets/a"), ["acme.test/ours"]);
+
+    let teardown = lab.bookend("teardown --rbac-wait 1m", &plan).with_token(&token).spawn();
+    teardown.wait_for("the permission to delete widgets");
+    lab.grant("hook", &rules("get, list, watch, patch, delete"));
+    teardown.finish().exits(0).says("going on without the record");
+    assert!(!lab.exists("widgets/a"));
+}

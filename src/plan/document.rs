@@ -12,7 +12,7 @@ use serde_saphyr::Spanned;
 /// The most that a ConfigMap holds is a quarter of this.
 pub const MAX_BYTES: usize = 4 << 20;
 const MAX_DEPTH: usize = 64;
-const MAX_NODES: usize = 200_000;
+const MAX_NODES: usize = 100_000;
 
 /// One YAML document.
 #[derive(Default)]
@@ -83,15 +83,14 @@ pub fn read(text: &str) -> Result<Vec<Document>, (Option<u64>, String)> {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_NODES,
-            max_total_scalar_bytes: 2 * MAX_BYTES,
+            max_total_scalar_bytes: MAX_BYTES,
             enforce_alias_anchor_ratio: false,
         },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES / 2 },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES },
     };
     let nodes: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        let message = message.split_once(" at line ").map_or(&*message, |(message, _)| message).to_owned();
-        (error.location().map(|location| location.line()), message)
+        (error.location().map(|location| location.line()), reword(&message))
     })?;
     let documents = nodes.into_iter().map(|node| {
         let mut document = Document::default();
@@ -100,6 +99,17 @@ pub fn read(text: &str) -> Result<Vec<Document>, (Option<u64>, String)> {
         document
     });
     Ok(documents.filter(|document| !document.value.is_null()).collect())
+}
+
+/// Drops the position, which is given apart, and states a limit in place of the parser's counter.
+fn reword(message: &str) -> String {
+    if message.contains("Depth {") || message.contains("recursion limit") {
+        format!("it is nested more than {MAX_DEPTH} deep")
+    } else if message.contains("too large or too complex") {
+        format!("with its aliases expanded it is past the limit of {MAX_NODES} values or {} MiB", MAX_BYTES >> 20)
+    } else {
+        message.split_once(" at line ").map_or(message, |(message, _)| message).to_owned()
+    }
 }
 
 enum Node {

@@ -61,7 +61,10 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, outermost: bool) -> Result<Pla
 
     // Before the keys, since those of a later version would all be unknown.
     if !(value["version"].is_null() || value["version"] == 1) {
-        return Err(vec![at(".version", format!("{} is unknown: this bookend reads version 1", value["version"]))]);
+        return Err(vec![at(
+            ".version",
+            format!("{} is unknown: this bookend reads version 1, as a number", value["version"]),
+        )]);
     }
     if !value.is_object() {
         return Err(vec![at("", "a plan is a map with keys such as `defaults` and `teardown`".into())]);

@@ -88,6 +88,9 @@ impl Findings {
         scope: Option<Scope>,
         excused: fn(&str) -> bool,
     ) {
+        if !names::is_dns_label(&object.kind().to_lowercase()) && !excused(object.kind()) {
+            self.add(&format!("{path}.object.kind"), format!("`{}` is not a kind, such as ConfigMap", object.kind()));
+        }
         if let Some(problem) = object.malformed(excused) {
             self.add(&format!("{path}.object.metadata"), problem);
         }

@@ -6,6 +6,7 @@ mod crash;
 mod faults;
 mod guards;
 mod install;
+mod laptop;
 mod obstacles;
 mod parents;
 mod references;

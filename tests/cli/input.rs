@@ -1,0 +1,121 @@
+//! Plan files as people save them, and as nobody should.
+
+use serde_json::json;
+
+use crate::{bookend, check, run};
+
+const PLAN: &str = "\
+version: 1
+name: acme
+teardown:
+  stages:
+    - name: policies
+      delete:
+        - {resource: policies.acme.io, names: [grüße]}
+";
+
+/// What it understood of the plan.
+fn meaning(plan: impl AsRef<[u8]>) -> String {
+    let run = check(plan);
+    run.exits(0, "delete policies.acme.io namespace=default name=grüße")
+        .stdout
+        .split("check: done")
+        .next()
+        .unwrap()
+        .to_owned()
+}
+
+#[test]
+fn every_way_of_saving_a_plan_means_the_same() {
+    let utf16 = |text: String, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+    let as_json: serde_json::Value = serde_saphyr::from_str(PLAN).unwrap();
+    let labels = json!({"bookend.dev/role": "plan"});
+    let config_map = json!({"kind": "ConfigMap", "metadata": {"labels": labels}, "data": {"plan.yaml": PLAN}});
+    let variants: [Vec<u8>; 11] = [
+        PLAN.replace('\n', "\r\n").into(),
+        format!("\u{feff}{PLAN}").into(),
+        utf16(format!("\u{feff}{}", PLAN.replace('\n', "\r\n")), u16::to_le_bytes),
+        utf16(format!("\u{feff}{PLAN}"), u16::to_be_bytes),
+        utf16(PLAN.into(), u16::to_le_bytes),
+        format!("# Source: plan\n---\n{PLAN}---\n# nothing more\n").into(),
+        format!("{as_json:#}").replace("  ", "\t").into(),
+        json!({"replicas": 2, "bookend": {"plan": as_json}}).to_string().into(),
+        json!({"plan": PLAN}).to_string().into(),
+        format!("kind: Service\n---\n{config_map}").into(),
+        format!("{PLAN}defaults:\nsidecar:\n").into(),
+    ];
+    for variant in variants {
+        assert_eq!(meaning(&variant), meaning(PLAN));
+    }
+}
+
+#[test]
+fn an_error_points_at_its_line() {
+    for (from, to, line, said) in [
+        ("names:", "nmaes:", 7, "unknown key `nmaes`; did you mean `names`?"),
+        ("  stages:", "  stage:", 4, "did you mean `stages`?"),
+        ("  stages:", "  timeout: 60\n  stages:", 4, "`60` has no unit"),
+        ("  stages:", "  onFailure: ignore\n  stages:", 4, "unknown value `ignore`"),
+        ("version: 1", "version: 2\nnovelty: true", 1, "2 is unknown"),
+        ("name: acme", "name: acme\nname: other", 3, "duplicate"),
+        ("name: policies", "name: no", 5, "quote it"),
+        ("[grüße]", "grüße", 7, "expected a list"),
+        ("policies.acme.io", "deployments", 7, "did you mean `deployments.apps`?"),
+        (", names: [grüße]", "", 7, "confirm with `all: true`"),
+        ("      delete:", "     delete:", 6, ""),
+        ("teardown:", "---\nteardown:", 4, "a second document"),
+        ("name: acme", "name: {{ .Release.Name }}", 2, "has to be rendered first"),
+    ] {
+        check(PLAN.replace(from, to)).exits(2, said).exits(2, &format!("standard input, line {line}: "));
+    }
+    check(PLAN.replace("names:", "nmaes:")).exits(2, "     7 | - {resource: policies.acme.io, nmaes: [grüße]}");
+}
+
+#[test]
+fn an_empty_or_null_condition_is_an_error_and_never_everything() {
+    for key in ["names", "namespaces", "labels", "where"] {
+        let empty = if key.starts_with("name") { "[]" } else { "{}" };
+        for value in [empty, "null", "~", ""] {
+            check(PLAN.replace("names: [grüße]", &format!("all: true, {key}: {value}")))
+                .exits(2, &format!("{key}: is empty"));
+        }
+    }
+    check(PLAN.replace("names: [grüße]", "labels: ' '")).exits(2, "labels: is empty");
+    check(PLAN.replace("names: [grüße]", "where: {a: []}")).exits(2, "is empty");
+    check(PLAN.replace("grüße", "''")).exits(2, "is not an exact name");
+}
+
+#[test]
+fn what_is_no_plan_at_all_is_refused() {
+    check("").exits(2, "it is empty");
+    check("# only a comment").exits(2, "it is empty");
+    check("- a list").exits(2, "a plan is a map");
+    check("kind: Service").exits(2, "holds Kubernetes objects");
+    check(b"name: a\n# caf\xe9").exits(2, "line 2 is not UTF-8");
+    run(&mut bookend("check --plan /nonexistent"), "").exits(2, "cannot read /nonexistent");
+    run(&mut bookend("check"), "").exits(2, "no plan");
+}
+
+#[test]
+fn a_plan_past_the_limits_is_refused() {
+    run(&mut bookend("check --plan /dev/zero"), "").exits(2, "larger than the limit of 4 MiB");
+    check(format!("a: {}{}", "[".repeat(100), "]".repeat(100))).exits(2, "nested more than 64 deep");
+    check(format!("a: {}", "[".repeat(100_000))).exits(2, "nested more than 64 deep");
+    let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "));
+    check(format!("a0: &a0 lol\n{}", (1..12).map(level).collect::<String>())).exits(2, "limit");
+    check(format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(1000))).exits(2, "limit");
+}
+
+#[test]
+fn an_error_does_not_quote_a_secret() {
+    let plan = "defaults: [{object: {apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {k: hunter2}}, adopt: hunter2}]";
+    for plan in [
+        plan,
+        &plan.replace("}}, adopt", "]]"),
+        &plan.replace("k: hunter2", "k: !!int hunter2"),
+        &plan.replace("k: hunter2", "k: *hunter2"),
+    ] {
+        let run = check(plan);
+        assert!(!run.exits(2, "line 1").stdout.contains("hunter2"), "{}", run.stdout);
+    }
+}

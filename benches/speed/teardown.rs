@@ -1,0 +1,132 @@
+//! How fast and how small `teardown` is. The contestants take turns within each round.
+
+use crate::{
+    lab::{FINALIZER, Lab, Widgets},
+    median, percentile,
+    program::{Measured, delete_plan, plan, release_plan},
+    row, runs, seconds,
+};
+
+const TEN_THOUSAND: Widgets = Widgets::of_1_kb(10_000);
+const KUBECTL_PATCH: &str = r#"kubectl patch -n n0 --type json -p '[{"op":"remove","path":"/metadata/finalizers/0"}]'"#;
+
+fn times(runs: &[Measured]) -> Vec<f64> {
+    runs.iter().map(|run| run.seconds).collect()
+}
+
+fn peak(runs: &[Measured]) -> f64 {
+    percentile(&runs.iter().map(|run| run.peak_mib).collect::<Vec<_>>(), 1.0)
+}
+
+fn compare(what: &str, floor: &[f64], ours: &[Measured]) {
+    row!(format!("{what}: the floor"), "{}", seconds(floor));
+    row!(
+        format!("{what}: bookend"),
+        "{}, {:.2}x the floor, {:.1} MiB",
+        seconds(&times(ours)),
+        median(&times(ours)) / median(floor),
+        peak(ours)
+    );
+}
+
+pub async fn release(lab: &Lab) {
+    lab.create(TEN_THOUSAND, &[]).await;
+    let (mut floor, mut ours, mut piped, mut looped) = (vec![], vec![], vec![], vec![]);
+    let (plan, pipe) = (release_plan(FINALIZER), format!("kubectl get widgets -n n0 -o json | {KUBECTL_PATCH} -f -"));
+    for _ in 0..runs() {
+        for contestant in 0..3 {
+            lab.set_finalizers(TEN_THOUSAND, &[FINALIZER]).await;
+            match contestant {
+                0 => floor.push(lab.bare_release(TEN_THOUSAND).await),
+                1 => ours.push(lab.teardown(&plan, &[]).await),
+                _ => piped.push(lab.shell(&pipe).await),
+            }
+            lab.assert_widgets(TEN_THOUSAND.count, &[]).await;
+        }
+        lab.set_finalizers(Widgets::of_1_kb(100), &[FINALIZER]).await;
+        looped.push(lab.shell(&format!("for n in $(seq 0 99); do {KUBECTL_PATCH} widget w$n; done")).await);
+        lab.assert_widgets(TEN_THOUSAND.count, &[]).await;
+    }
+    compare("Release 10,000", &floor, &ours);
+    let ratio = |runs: &[Measured], scale: f64| median(&times(runs)) * scale / median(&times(&ours));
+    row!(
+        "Release 10,000: kubectl get piped to kubectl patch",
+        "{}, {:.1}x bookend, {:.0} MiB",
+        seconds(&times(&piped)),
+        ratio(&piped, 1.0),
+        peak(&piped)
+    );
+    row!(
+        "Release 100: one kubectl patch each",
+        "{}, {:.0}x bookend for each object",
+        seconds(&times(&looped)),
+        ratio(&looped, 100.0)
+    );
+}
+
+pub async fn delete(lab: &Lab) {
+    for (what, finalizers, force) in
+        [("Delete 10,000", &[][..], None), ("Delete 10,000 with force", &[FINALIZER], Some("0s"))]
+    {
+        let (mut floor, mut ours) = (vec![], vec![]);
+        for _ in 0..runs() {
+            lab.create(TEN_THOUSAND, finalizers).await;
+            floor.push(
+                lab.bare_delete(TEN_THOUSAND).await
+                    + if force.is_some() { lab.bare_release(TEN_THOUSAND).await } else { 0.0 },
+            );
+            lab.assert_widgets(0, &[]).await;
+            lab.create(TEN_THOUSAND, finalizers).await;
+            ours.push(lab.teardown(&delete_plan(force), &[]).await);
+            lab.assert_widgets(0, &[]).await;
+        }
+        compare(what, &floor, &ours);
+    }
+}
+
+/// Each run takes off another finalizer, which spares setting the scene again. A last one stays
+/// for a `delete` that has to wait for all the objects at once before it may force them.
+async fn peel(lab: &Lab, widgets: Widgets, plan: impl Fn(&str) -> String) -> (Vec<Measured>, Measured) {
+    let names: Vec<_> = (0..runs()).map(|run| format!("acme.test/run{run}")).collect();
+    let finalizers: Vec<_> = names.iter().map(String::as_str).chain([FINALIZER]).collect();
+    lab.create(widgets, &finalizers).await;
+    let mut releases = Vec::new();
+    for (run, name) in names.iter().enumerate() {
+        releases.push(lab.teardown(&plan(name), &[]).await);
+        lab.assert_widgets(widgets.count, &finalizers[run + 1..]).await;
+    }
+    let after = format!("{:.0}s", median(&times(&releases)) * 1.2);
+    let deletion = lab.teardown(&delete_plan(Some(&after)), &[]).await;
+    lab.assert_widgets(0, &[]).await;
+    (releases, deletion)
+}
+
+pub async fn scale(lab: &Lab) {
+    let mut base = None;
+    for (what, widgets) in [
+        ("10,000 in one namespace", TEN_THOUSAND),
+        ("100,000 in one namespace", Widgets::of_1_kb(100_000)),
+        ("10,000 in 3,000 namespaces", Widgets { namespaces: 3000, ..TEN_THOUSAND }),
+    ] {
+        let (releases, deletion) = peel(lab, widgets, release_plan).await;
+        let each = median(&times(&releases)) / widgets.count as f64;
+        let ratio = each / *base.get_or_insert(each);
+        row!(
+            format!("Release {what}"),
+            "{}, {ratio:.2}x for each object, {:.1} MiB",
+            seconds(&times(&releases)),
+            peak(&releases)
+        );
+        row!(format!("Delete {what}, waiting for all before force"), "{:.1} MiB", deletion.peak_mib);
+    }
+}
+
+pub async fn large(lab: &Lab) {
+    let with_where = |finalizer: &str| {
+        plan(&format!(
+            "{{name: s, release: [{{resource: widgets.acme.test, where: {{spec.state: idle}}}}], finalizers: [{finalizer}]}}"
+        ))
+    };
+    let (releases, _) = peel(lab, Widgets { bytes: 100_000, ..Widgets::of_1_kb(1000) }, with_where).await;
+    row!("Release 1,000 of 100 KB, with `where`", "{}, {:.1} MiB", seconds(&times(&releases)), peak(&releases));
+}

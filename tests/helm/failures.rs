@@ -59,6 +59,10 @@ fn a_refusal_prints_in_helms_terminal_and_stays_for_reading_until_the_guards_are
     let end = &pod["status"]["containerStatuses"][0]["state"]["terminated"];
     assert_eq!(end["exitCode"], 3);
     assert!(end["message"].as_str().unwrap().contains("Detach it first"), "{end}");
+    assert_eq!(
+        lab.get("roles.rbac.authorization.k8s.io", &format!("bookend:{}:op-host:teardown", lab.id)),
+        Value::Null
+    );
 
     lab.kubectl(printed(&log, "kubectl ", "bookend.dev/skip")).ok();
     lab.helm("uninstall op").ok();

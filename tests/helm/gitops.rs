@@ -35,6 +35,7 @@ fn alongside_an_operator_that_is_not_ready_without_its_default_installs_under_wa
     let before = lab.inventory();
     let release = format!("op {host} {values} --set operator.enabled=true,operator.needs=settings --wait");
     lab.helm(&format!("install {release} --timeout 3s")).fails("");
+    assert!(lab.get("deployments.apps", "op-host").is_object(), "it failed before it came to wait");
     assert_eq!(lab.get("configmaps", "settings"), Value::Null, "there was no deadlock to cure");
 
     let alongside = format!("upgrade {release} --set bookend.install.alongside=true");

@@ -324,6 +324,10 @@
     "Parent": {
       "additionalProperties": false,
       "properties": {
+        "adopt": {
+          "description": "Take over the finalizer where something else put it on, as the operator may once have.",
+          "type": "boolean"
+        },
         "dependents": {
           "description": "Created in this order, and deleted in reverse.",
           "items": {

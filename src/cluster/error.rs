@@ -33,8 +33,9 @@ pub enum Fault {
     /// Admission said no: this webhook, or else a policy or a built-in plugin.
     Denied(Option<String>),
     Invalid,
-    /// The object, or the namespace to create it in, is not there.
     NotFound,
+    /// The namespace is yet to come, or was removed by force and left objects that cannot be changed.
+    NoNamespace,
     /// The resource is not served at this version, or no longer.
     NotServed,
     /// The namespace or the CRD is being deleted.
@@ -106,6 +107,7 @@ impl Fault {
                 "The APIService {service} is unavailable. Bring its server up, or if that is gone for good, put a `delete` \
                  stage for apiservices.apiregistration.k8s.io named {service} first."
             ),
+            Self::NoNamespace => "Create the namespace. Objects that outlived theirs cannot be changed until it is back.".into(),
             Self::Forbidden => "Grant the permission (in the chart: `rbac.extraRules`), or run this with your own rights.".into(),
             _ => return None,
         })

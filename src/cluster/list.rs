@@ -112,8 +112,21 @@ impl Cluster {
             query.check_scope(&api)?;
             match listing.turn_page(&api).await {
                 Ok(()) => return Ok(Listing { api: Some(api), ..listing }),
-                // The CRD went or changed its version since it was looked up.
-                Err(error) if error.fault == Fault::NotServed && !asked_again => self.forget(&query.kind),
+                // Since the look-up, the CRD may have gone or changed its version, or the group gone down.
+                Err(error)
+                    if matches!(error.fault, Fault::NotServed | Fault::Server)
+                        && !asked_again
+                        && !self.is_out_of_time() =>
+                {
+                    self.forget(&query.kind);
+                    if self
+                        .api(&query.kind)
+                        .await
+                        .is_ok_and(|now| now.is_some_and(|now| now.api_version == api.api_version))
+                    {
+                        return Err(error);
+                    }
+                }
                 Err(error) if error.fault == Fault::Forbidden => {
                     let namespace = api.namespace(query.namespace.as_deref());
                     return if self.is_namespace_gone(namespace).await { Ok(listing) } else { Err(error) };

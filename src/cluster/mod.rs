@@ -33,7 +33,7 @@ pub use self::{
     object::{Key, Object},
     query::Query,
     watch::Change,
-    write::{Notice, Patch},
+    write::{FIELD_MANAGER, Notice, Patch},
 };
 use crate::report::Reporter;
 

@@ -49,7 +49,14 @@ impl Call {
     pub fn refusal(&self, code: u16, body: &[u8]) -> Error {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
         let fallback = || format!("HTTP {code} {}", truncate(&String::from_utf8_lossy(body), 200));
-        self.error(Fault::of(code, &status), status["message"].as_str().map_or_else(fallback, str::to_owned))
+        let fault = match Fault::of(code, &status) {
+            // Only a path of `/api/v1/namespaces/NAME` is about the namespace itself.
+            Fault::NotFound if status["details"]["kind"] == "namespaces" && self.path.split('/').count() > 5 => {
+                Fault::NoNamespace
+            }
+            fault => fault,
+        };
+        self.error(fault, status["message"].as_str().map_or_else(fallback, str::to_owned))
     }
 
     /// The parser's own message is left out, as it may quote the body.

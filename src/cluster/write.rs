@@ -14,9 +14,7 @@ use crate::{
     report::{escape, truncate},
 };
 
-const OPTIONS: &str = "?fieldManager=bookend&fieldValidation=Strict";
-/// Without strict validation, which would refuse an object that already has an unknown field.
-const LENIENT_OPTIONS: &str = "?fieldManager=bookend";
+pub const FIELD_MANAGER: &str = "bookend";
 const EVENT_TIMEOUT: Duration = Duration::from_secs(3);
 const EVENT_BYTES: usize = 4096;
 
@@ -81,7 +79,7 @@ impl Cluster {
         let subresource = if matches!(patch, Patch::Scale(_)) { "/scale" } else { "" };
         let accept = if subresource.is_empty() { METADATA } else { JSON };
         let (content_type, body) = patch.encode(object);
-        let path = format!("{}{subresource}{LENIENT_OPTIONS}", object.path());
+        let path = format!("{}{subresource}?fieldManager={FIELD_MANAGER}", object.path());
         let secrets = [&body, &object.value].into_iter().flat_map(|value| object.api.secrets_in(value)).collect();
         let call = Call::send(Method::PATCH, format!("{verb} {}", object.reference()), path, &body);
         Call { content_type, accept, secrets, ..call }
@@ -115,7 +113,10 @@ impl Cluster {
     async fn server_side_apply(&self, api: &Rc<Api>, verb: &str, object: Value) -> Result<Object> {
         let namespace = object["metadata"]["namespace"].as_str();
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        let path = format!("{}{OPTIONS}&force=true", api.path(namespace, Some(name)));
+        let path = format!(
+            "{}?fieldManager={FIELD_MANAGER}&fieldValidation=Strict&force=true",
+            api.path(namespace, Some(name))
+        );
         let call = Call::send(Method::PATCH, format!("{verb} {}", api.reference(namespace, name)), path, &object);
         let call = Call { content_type: "application/apply-patch+yaml", secrets: api.secrets_in(&object), ..call };
         Ok(Object { api: api.clone(), value: self.call(call).await? })
@@ -145,7 +146,7 @@ impl Cluster {
         };
         // A namespace that is going takes no Events, and would not keep them.
         if let Some(error) =
-            post.await.err().filter(|error| !matches!(error.fault, Fault::Terminating | Fault::NotFound))
+            post.await.err().filter(|error| !matches!(error.fault, Fault::Terminating | Fault::NoNamespace))
         {
             self.reporter().warn(error.to_string());
         }

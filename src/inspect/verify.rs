@@ -3,7 +3,12 @@
 use futures::future::join_all;
 
 use crate::{
-    lifecycle::{Context, defaults::Owned, preflight, stage::Work},
+    lifecycle::{
+        Context,
+        defaults::Owned,
+        preflight,
+        stage::{Survey, Work},
+    },
     plan::Target,
     report::{Exit, Failure, Outcome, Report},
 };
@@ -28,6 +33,6 @@ async fn leftovers(cx: &Context) -> Outcome {
         stages.iter().flat_map(|stage| stage.selectors()).filter(|selector| selector.target() == Target::Objects);
     preflight::selectors_or_warn(cx, selectors).await?;
     let defaults = Owned::all(&cx.plan, &cx.record().read_or_do_without().await?);
-    let surveys = stages.iter().map(async |stage| Work::new(cx, stage, &defaults).survey(cx, false).await);
+    let surveys = stages.iter().map(async |stage| Work::new(cx, stage, &defaults).survey(cx, Survey::First).await);
     Failure::gather(join_all(surveys).await).map_err(|failure| Failure { stage: None, ..failure })
 }

@@ -13,6 +13,14 @@ fn names(parent: &Parent, finalizer: &Finalizer) -> bool {
     parent.select.resource == &*finalizer.resource && parent.finalizer == finalizer.name
 }
 
+fn narrows(new: &Finalizer, old: &Finalizer) -> bool {
+    let covers = |new: &[String], old: &[String]| {
+        new.is_empty() || (!old.is_empty() && old.iter().all(|item| new.contains(item)))
+    };
+    (&new.resource, &new.name) == (&old.resource, &old.name)
+        && !(covers(&new.namespaces, &old.namespaces) && covers(&new.names, &old.names))
+}
+
 /// Each says what to do while the chart can still be changed.
 pub fn warnings(cx: &Context, record: &Record, config_map: Option<&Object>) -> Vec<String> {
     let plan = &cx.plan;
@@ -25,10 +33,17 @@ pub fn warnings(cx: &Context, record: &Record, config_map: Option<&Object>) -> V
     });
     let forgotten =
         record.finalizers.iter().filter(|old| !plan.sidecar.parents.iter().any(|parent| names(parent, old)));
-    let finalizers = forgotten.map(|Finalizer { resource, name }| {
+    let finalizers = forgotten.map(|Finalizer { resource, name, .. }| {
         format!(
             "the plan no longer names the finalizer {name}, which it put on {resource}, so nothing will take it off: \
              put its entry back under `sidecar.parents` with `retired: true`"
+        )
+    });
+    let narrowed = record.finalizers.iter().filter(|old| cx.record().finalizers().any(|new| narrows(&new, old))).map(|old| {
+        format!(
+            "the plan now looks for {} in fewer namespaces or under fewer names, so any outside them keep the finalizer {}. \
+             To release those, go back to the wider `namespaces` and `names` for one upgrade, and narrow with `where`",
+            old.resource, old.name
         )
     });
     let skip = config_map.and_then(|config_map| {
@@ -37,15 +52,16 @@ pub fn warnings(cx: &Context, record: &Record, config_map: Option<&Object>) -> V
             cx.step("", "kubectl", &["annotate", "configmap", config_map.name(), &format!("{SKIP_ANNOTATION}-")]);
         Some(format!("the next teardown will skip {skipped}. If it should not, run: {}", undo.command))
     });
-    defaults.chain(finalizers).chain(skip).collect()
+    defaults.chain(finalizers).chain(narrowed).chain(skip).collect()
 }
 
 /// Brings the record in line with a plan that is installed and not being torn down.
 pub fn settle(cx: &Context, record: &mut Record) {
     let plan = &cx.plan;
     record.teardown = None;
-    // A retired entry cleans up after itself, so it may leave a later plan without a warning.
-    record.finalizers.retain(|old| !plan.sidecar.parents.iter().any(|parent| parent.retired && names(parent, old)));
+    // The plan has the last word on those that it names. A retired entry cleans up after itself, so
+    // it may leave a later plan without a warning.
+    record.finalizers.retain(|old| !plan.sidecar.parents.iter().any(|parent| names(parent, old)));
     record.finalizers.extend(cx.record().finalizers());
     for entry in &mut record.defaults {
         if let Some(default) = plan.defaults.iter().find(|default| entry.stands_for(default, plan)) {

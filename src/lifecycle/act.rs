@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Context, Occasion, Task, Verdict, finalizers, goal::Act, parents, record::Replaced, replaced, workload};
 use crate::{
     cluster::{Error, Fault, Object, Patch},
-    plan::contains,
+    plan::reflects,
     report::{Exit, Failure, Problem},
 };
 
@@ -21,7 +21,7 @@ pub struct Setback {
 
 impl Setback {
     pub fn is_lasting(&self) -> bool {
-        self.fault.as_ref().is_none_or(Fault::is_lasting)
+        self.fault.as_ref().is_none_or(|fault| fault.is_lasting() || *fault == Fault::NoNamespace)
     }
 
     fn about(object: &Object, verb: &str, error: Error) -> Self {
@@ -58,7 +58,8 @@ pub async fn perform<'a>(
             Ok(()) => return Ok(()),
             Err(error) if matches!(error.fault, Fault::NotFound | Fault::NotServed) => return Ok(()),
             // A failed JSON Patch `test` is a 422, like a real objection. Only a new read tells them apart.
-            Err(error) if matches!(error.fault, Fault::Conflict | Fault::Invalid) => error,
+            // And a namespace that has just gone has usually taken the object along.
+            Err(error) if matches!(error.fault, Fault::Conflict | Fault::Invalid | Fault::NoNamespace) => error,
             Err(error) => return Err(Setback::about(&object, verb, error)),
         };
         let Some(fresh) = cx.cluster.refresh(&object).await? else { return Ok(()) };
@@ -103,7 +104,7 @@ async fn attempt(cx: &Context, task: &Task<'_>, object: &Object, act: &Act<'_>) 
             let with = Value::Object((*with).clone());
             let patch = if exactly { Patch::Exact(with.clone()) } else { Patch::Merge(with.clone()) };
             match cluster.update(object, verb, patch).await {
-                Ok(patched) if !contains(&patched.value, &with) => return Err(not_kept(object).into()),
+                Ok(patched) if !reflects(&patched.value, &with) => return Err(not_kept(object).into()),
                 Ok(patched) if patched.resource_version() == object.resource_version() => return Ok(Ok(())),
                 other => other.map(drop),
             }

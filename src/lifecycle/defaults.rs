@@ -181,8 +181,10 @@ pub async fn ensure(cx: &Context, default: &DefaultObject, intent: Intent) -> Re
         }
         (_, None) => {
             let record = cx.record().update(|record| record.note_created(&entry)).await?;
-            if intent == Intent::Restore && record.teardown.is_some() {
-                return Ok(Presence::Absent);
+            // An install has cleared the mark by now, so this is a teardown that began after it.
+            if record.teardown.is_some() {
+                let (operation, message) = (format!("create {}", wanted.reference()), "a teardown has begun".into());
+                return Err(Error { operation, fault: Fault::Denied(None), message });
             }
             let created = wanted.create(cx).await.inspect_err(|error| forget_if_stale(cx, default, error))?;
             (Some(if intent == Intent::Restore { Action::Restored } else { Action::Created }), created)

@@ -106,7 +106,7 @@ fn belongs(rule: &Rule, uid: &str, object: &Object) -> bool {
 
 /// The tasks that delete what the entry at `position` stands for under `parent`.
 fn removal<'a>(
-    cx: &Context,
+    cx: &'a Context,
     rule: &'a Rule,
     position: usize,
     entry: &'a Dependent,
@@ -118,8 +118,12 @@ fn removal<'a>(
         let earlier = rule.parent.dependents.iter().take(position).filter_map(|earlier| earlier.object.as_ref());
         let is_early = move |object: &Object| {
             earlier.clone().any(|manifest| {
-                manifest.kind() == object.api.kind
-                    && template::name(manifest, &parent.value).is_some_and(|name| name == object.name())
+                (manifest.group(), manifest.kind()) == (object.api.resource.group(), &object.api.kind)
+                    && template::address(manifest, &parent.value, &cx.plan.namespace).is_some_and(
+                        |(namespace, name)| {
+                            name == object.name() && object.namespace().is_none_or(|own| own == namespace)
+                        },
+                    )
             })
         };
         let task = |query| {
@@ -176,9 +180,10 @@ pub(super) async fn remove(cx: &Context, rule: &Rule, parent: &Object) -> Outcom
 
 /// For a dry run: the dependents that only their parent leads to.
 pub(super) async fn preview_selected(cx: &Context, rule: &Rule, parent: &Object) -> Result<()> {
+    let Some(parent) = cx.cluster.refresh(parent).await? else { return Ok(()) };
     for (position, entry) in rule.parent.dependents.iter().enumerate().rev().filter(|(_, entry)| entry.select.is_some())
     {
-        for dependent in found(cx, &removal(cx, rule, position, entry, parent)).await? {
+        for dependent in found(cx, &removal(cx, rule, position, entry, &parent)).await? {
             cx.reporter().would(Action::Deleted, dependent, None);
         }
     }

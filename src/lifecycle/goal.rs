@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::{by, parents::Rule, record::Was, replaced, workload};
 use crate::{
     cluster::Object,
-    plan::{Force, WaitFor, contains},
+    plan::{Force, WaitFor, reflects},
     report::Action,
 };
 
@@ -121,9 +121,9 @@ impl<'a> Goal<'a> {
             Self::Patch(with) => {
                 let (patch, mut patched) = (Value::Object(with.clone()), object.value.clone());
                 json_patch::merge(&mut patched, &patch);
-                match (patched == object.value, contains(&object.value, &patch)) {
+                match (patched == object.value, reflects(&object.value, &patch)) {
                     (true, _) => Verdict::Met,
-                    // The difference may be no more than the defaults that the server puts in a list.
+                    // The difference may be no more than what the server adds or leaves out.
                     (false, true) => Verdict::Confirm(Act::Patch(with)),
                     (false, false) => Verdict::Act(Act::Patch(with)),
                 }

@@ -134,6 +134,6 @@ impl Context {
 
 /// Names whoever wrote a field, for a sentence.
 fn by(managers: &[&str]) -> String {
-    let others: Vec<_> = managers.iter().copied().filter(|manager| *manager != "bookend").collect();
+    let others: Vec<_> = managers.iter().copied().filter(|manager| *manager != cluster::FIELD_MANAGER).collect();
     if others.is_empty() { String::new() } else { format!(" by field manager {}", others.join(", ")) }
 }

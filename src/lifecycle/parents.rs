@@ -2,15 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{Context, dependents};
+use super::{Context, by, dependents};
 use crate::{
-    cluster::{Fault, Object, Patch, Query, Result},
+    cluster::{FIELD_MANAGER, Fault, Object, Patch, Query, Result},
     plan::{Parent, Plan, Selector, names},
     report::{Action, Outcome},
 };
 
 /// With a rule's id after it, this annotation says that the rule put on the finalizer in its
-/// value. A finalizer's name alone would not tell two releases of one chart apart.
+/// value. A finalizer's name alone would not tell two releases of one chart apart. An empty value
+/// marks a parent whose finalizer is someone else's.
 const CLAIM_PREFIX: &str = "bookend.dev/parent-";
 
 /// One entry of `sidecar.parents`.
@@ -45,7 +46,21 @@ impl Rule {
     }
 
     pub fn protects(&self, object: &Object) -> bool {
-        self.has_claimed(object) && object.finalizers().contains(&&*self.parent.finalizer)
+        self.has_claimed(object)
+            && object.finalizers().contains(&&*self.parent.finalizer)
+            && (self.owns_finalizer(object) || !self.parent.adopt)
+    }
+
+    fn owns_finalizer(&self, object: &Object) -> bool {
+        object.annotation(&self.claim) == Some(&self.parent.finalizer)
+    }
+
+    /// Whether the finalizer is there already, and not by bookend's doing.
+    fn finds_foreign_finalizer(&self, object: &Object) -> bool {
+        let finalizer = &*self.parent.finalizer;
+        !self.parent.adopt
+            && object.finalizers().contains(&finalizer)
+            && !object.managers_of_finalizer(finalizer).contains(&FIELD_MANAGER)
     }
 
     fn claiming(&self, object: &Object) -> Value {
@@ -54,7 +69,8 @@ impl Rule {
         if !finalizers.contains(&finalizer) {
             finalizers.push(finalizer);
         }
-        json!({"metadata": {"finalizers": finalizers, "annotations": {&self.claim: finalizer}}})
+        let claim = if self.finds_foreign_finalizer(object) { "" } else { finalizer };
+        json!({"metadata": {"finalizers": finalizers, "annotations": {&self.claim: claim}}})
     }
 
     /// The finalizer stays for as long as another plan has a claim on it too.
@@ -64,7 +80,7 @@ impl Rule {
         let shared =
             claims.any(|(key, value)| key.starts_with(CLAIM_PREFIX) && *key != self.claim && value == finalizer);
         let mut finalizers = object.finalizers();
-        finalizers.retain(|other| shared || *other != finalizer);
+        finalizers.retain(|other| shared || !self.owns_finalizer(object) || *other != finalizer);
         json!({"metadata": {"finalizers": finalizers, "annotations": {&self.claim: null}}})
     }
 }
@@ -72,6 +88,14 @@ impl Rule {
 /// Puts the finalizer on, unless `object` has changed since it was found to be selected.
 pub async fn claim(cx: &Context, rule: &Rule, object: &Object) -> Result<()> {
     cx.cluster.patch(object, "put the finalizer on", Patch::Exact(rule.claiming(object))).await?;
+    if rule.finds_foreign_finalizer(object) {
+        let finalizer = &rule.parent.finalizer;
+        let set = by(&object.managers_of_finalizer(finalizer));
+        cx.reporter().warn(format!(
+            "{} already has {finalizer}, set{set}, so it will be left on; `adopt: true` takes it over",
+            object.reference()
+        ));
+    }
     cx.reporter().did(Action::Protected, object.reference(), Some(rule.parent.finalizer.clone()));
     Ok(())
 }

@@ -95,6 +95,12 @@ pub enum Was {
 pub struct Finalizer {
     pub resource: String,
     pub name: String,
+    /// Where the parents could be. Empty is anywhere.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    /// What they could be called. Empty is anything.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]

@@ -1,6 +1,6 @@
 //! Turns a stage into tasks, and runs or surveys them.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{
     Context, Goal, Occasion, Task, Verdict,
@@ -11,10 +11,21 @@ use super::{
     workload,
 };
 use crate::{
-    cluster::{Object, Query, Result},
+    cluster::{Fault, Object, Query, Result},
     plan::{Stage, Target, Verb},
     report::{self, Action, Event, Exit, Failure, Outcome},
 };
+
+/// When a stage's outcome is looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Survey {
+    /// It has not been seen in this run.
+    First,
+    Again,
+    /// Again, after a stage that may have ended the conversion webhook or aggregated API server
+    /// that it takes to look. Then what was seen before has to do.
+    AfterItsServers,
+}
 
 /// A stage, ready to run.
 pub struct Work<'a> {
@@ -134,16 +145,31 @@ impl<'a> Work<'a> {
         Ok(pods)
     }
 
-    /// Fails with whatever is short of the stage's outcome now. With `undone`, that had been reached.
-    pub async fn survey(&self, cx: &Context, undone: bool) -> Outcome {
+    /// Fails with whatever is short of the stage's outcome now.
+    pub async fn survey(&self, cx: &Context, when: Survey) -> Outcome {
+        // So that a group that is down is soon told from an outage.
+        let hasty = cx.cluster.with_patience(Duration::from_secs(2));
         let pods = cx.persist(async || self.pod_tasks(cx).await).await?;
         let survey = async |task: &Task<'_>| {
             let note = |left: &mut Option<Failure>, object: Object| {
-                if let Some(problem) = task.problem(cx, &object, undone) {
+                if let Some(problem) = task.problem(cx, &object, when != Survey::First) {
                     left.get_or_insert(Failure::none(Exit::NotDone)).push(problem);
                 }
             };
-            cx.persist(async || cx.cluster.fold(&task.query, note).await).await?.map_or(Ok(()), Err)
+            let look = async || match hasty.fold(&task.query, note).await {
+                Err(error)
+                    if when == Survey::AfterItsServers
+                        && matches!(error.fault, Fault::ConversionDown | Fault::GroupDown(_)) =>
+                {
+                    cx.reporter().warn(format!(
+                        "the stage {} was seen done, and cannot be checked again: {error}",
+                        self.stage.name
+                    ));
+                    Ok(None)
+                }
+                outcome => outcome,
+            };
+            cx.persist(look).await?.map_or(Ok(()), Err)
         };
         let outcomes = futures::future::join_all(self.tasks().chain(&pods).map(survey)).await;
         Failure::gather(outcomes).map_err(|failure| failure.in_stage(&self.stage.name))

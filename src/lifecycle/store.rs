@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{Error, Fault, Object, Patch, Result},
-    plan::{known, names},
+    plan::{Parent, known, names},
 };
 
 #[derive(Default)]
@@ -140,7 +140,12 @@ impl Store<'_> {
     /// The finalizers that the plan puts on parents now.
     pub fn finalizers(&self) -> impl Iterator<Item = Finalizer> {
         let parents = self.0.plan.sidecar.parents.iter().filter(|parent| !parent.retired);
-        parents.map(|parent| Finalizer { resource: parent.select.resource.to_string(), name: parent.finalizer.clone() })
+        parents.map(|Parent { select, finalizer, .. }| Finalizer {
+            resource: select.resource.to_string(),
+            name: finalizer.clone(),
+            namespaces: select.namespaces(&self.0.plan.namespace).into_iter().flatten().map(str::to_owned).collect(),
+            names: select.names.clone(),
+        })
     }
 
     /// Makes `owner` the owner of a record that is already there.

@@ -103,15 +103,26 @@ fn check_metadata(metadata: &Map<String, Value>) -> Result<(), String> {
 
 /// Whether `live` has every field of `wanted`. What a server or another writer added is ignored.
 pub fn contains(live: &Value, wanted: &Value) -> bool {
+    compare(live, wanted, Value::is_null)
+}
+
+/// The same, but an absent field also stands for `false`, `0` or `""`, which built-in kinds often
+/// leave out. Not all do, so this is for judging the result of a write, not the need for one.
+pub fn reflects(live: &Value, wanted: &Value) -> bool {
+    compare(live, wanted, |wanted| wanted.is_null() || *wanted == false || *wanted == 0 || *wanted == "")
+}
+
+fn compare(live: &Value, wanted: &Value, may_be_absent: fn(&Value) -> bool) -> bool {
     match (live, wanted) {
         (Value::Object(_) | Value::Null, Value::Object(fields)) => {
-            fields.iter().all(|(key, wanted)| contains(&live[key], wanted))
+            fields.iter().all(|(key, wanted)| compare(&live[key], wanted, may_be_absent))
         }
         (Value::Array(live), Value::Array(wanted)) => {
-            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| contains(live, wanted))
+            live.len() == wanted.len()
+                && live.iter().zip(wanted).all(|(live, wanted)| compare(live, wanted, may_be_absent))
         }
-        // Built-in kinds leave out an empty list.
         (Value::Null, Value::Array(wanted)) => wanted.is_empty(),
+        (Value::Null, _) => may_be_absent(wanted),
         _ => live == wanted,
     }
 }

@@ -59,6 +59,9 @@ pub struct Parent {
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<Dependent>>")]
     pub dependents: Vec<Dependent>,
+    /// Take over the finalizer where something else put it on, as the operator may once have.
+    #[serde(default)]
+    pub adopt: bool,
     /// Only clean up: delete the dependents and take the finalizer off.
     #[serde(default)]
     pub retired: bool,

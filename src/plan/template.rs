@@ -82,9 +82,12 @@ pub fn object(template: &Manifest, parent: &Value) -> Result<Manifest, String> {
     object.malformed(|_| false).map_or(Ok(object), |problem| Err(problem.into()))
 }
 
-/// The name alone, which can still be told when another field of the parent has gone.
-pub fn name(template: &Manifest, parent: &Value) -> Option<String> {
-    render_text(template.name(), parent).ok()
+/// The namespace and name alone, which can still be told when another field of the parent has gone.
+pub fn address(template: &Manifest, parent: &Value, default_namespace: &str) -> Option<(String, String)> {
+    Some((
+        render_text(template.namespace().unwrap_or(default_namespace), parent).ok()?,
+        render_text(template.name(), parent).ok()?,
+    ))
 }
 
 /// The selector that `template` stands for under `parent`. A parent can fill it in, not widen it.

@@ -338,7 +338,18 @@ fn is_tied(select: &Selector, parents: &Selector) -> bool {
     let required = lone.chain(select.labels.required_values()).map(String::as_str);
     let required: Vec<_> = required.chain(select.filter.required_values()).collect();
     let requires = |placeholder: &str| required.iter().any(|text| text.contains(placeholder));
+    if requires(template::UID) {
+        return true;
+    }
+    let mut texts = select.names.iter().chain(&select.namespaces);
+    let is_steered =
+        texts.any(|text| template::is_templated(&text.replace(template::NAME, "").replace(template::NAMESPACE, "")));
     let one_namespace = parents.namespaces.len() <= 1 && parents.namespaces != ["*"];
+    let at_home =
+        select.namespaces == [template::NAMESPACE] || (one_namespace && select.namespaces == parents.namespaces);
+    // A parent chooses its own name, so by name it may pick only in its own namespace.
+    let picks_by_name = select.names.iter().chain(&select.namespaces).any(|text| text.contains(template::NAME));
     // As a value of its own: joined to the name, `a-b` with `c` could not be told from `a` with `b-c`.
-    requires(template::UID) || (requires(template::NAME) && (one_namespace || required.contains(&template::NAMESPACE)))
+    let knows_namespace = one_namespace || required.contains(&template::NAMESPACE);
+    requires(template::NAME) && knows_namespace && !is_steered && (at_home || !picks_by_name)
 }

@@ -58,9 +58,15 @@ impl<'a> Gate<'a> {
         *self.shut.borrow()
     }
 
-    /// Reads the record afresh, and says whether there is one.
-    pub async fn refresh(&self, cx: &Context) -> Result<bool> {
-        Ok(cx.record().read().await?.inspect(|record| self.observe(record)).is_some())
+    /// Reads the record afresh.
+    pub async fn refresh(&self, cx: &Context) -> Result<Option<Record>> {
+        let watched = self.record.subscribe();
+        let record = cx.record().read().await?;
+        // What the watch brought meanwhile may be the newer of the two, and it will not repeat it.
+        if let (Some(record), Ok(false)) = (&record, watched.has_changed()) {
+            self.observe(record);
+        }
+        Ok(record)
     }
 
     /// To be asked right before creating or adding something.
@@ -72,13 +78,14 @@ impl<'a> Gate<'a> {
         if self.is_known_shut() {
             return Ok(false);
         }
+        let record = self.refresh(cx).await?;
         // This process may have started after Helm removed the record of a finished teardown.
-        if !self.refresh(cx).await? && cx.launch.release.is_some() && cx.plan_config_map().await?.is_none() {
+        if record.is_none() && cx.launch.release.is_some() && cx.plan_config_map().await?.is_none() {
             let message =
                 format!("the plan's ConfigMap {} is not there, so the release may be gone", cx.plan.config_map_name());
             return Err(Error { operation: "go on".into(), fault: Fault::NotFound, message });
         }
-        Ok(!self.is_known_shut())
+        Ok(!self.is_known_shut() && record.is_none_or(|record| record.teardown.is_none()))
     }
 
     pub async fn reopened(&self) {

@@ -69,13 +69,13 @@ struct Controller<'a> {
     queue: Queue<Key>,
     /// By parent: each dependent, with the UID of the parent that it was made for.
     dependents: RefCell<HashMap<Key, Vec<(ObjectRef, String)>>>,
-    /// The parents that may have gone without a dependent because its kind was not served.
-    incomplete: RefCell<HashSet<Key>>,
+    /// The parents whose dependents have been seen to.
+    provided: RefCell<HashSet<Key>>,
 }
 
 impl<'a> Controller<'a> {
     fn new(cx: &'a Context, gate: &'a Gate<'a>, rule: &'a Rule) -> Self {
-        Self { cx, gate, rule, queue: Queue::new(), dependents: RefCell::default(), incomplete: RefCell::default() }
+        Self { cx, gate, rule, queue: Queue::new(), dependents: RefCell::default(), provided: RefCell::default() }
     }
 
     async fn run(&self) -> Infallible {
@@ -122,8 +122,9 @@ impl<'a> Controller<'a> {
                 }
                 old.into_iter().chain(new).for_each(|sighting| self.queue.add(sighting.parent.clone()));
             }
+            // The kind may be new, or a dependent may have come and gone while nothing watched.
             Update::Synced { served: true } => {
-                self.incomplete.borrow().iter().for_each(|key| self.queue.add(key.clone()))
+                self.provided.borrow().iter().for_each(|key| self.queue.add(key.clone()))
             }
             Update::Synced { served: false } => {}
         };
@@ -158,7 +159,7 @@ impl<'a> Controller<'a> {
     async fn reconcile(&self, cx: &Context, key: &Key, parent: Option<&Object>) -> Outcome {
         let rule = self.rule;
         let parent = parent.filter(|parent| rule.selects(&cx.plan, parent) || rule.has_claimed(parent));
-        self.incomplete.borrow_mut().remove(key);
+        self.provided.borrow_mut().remove(key);
         // First, since an orphan may hold the name that the parent's own dependent needs.
         let owners: BTreeSet<_> = self.known_dependents(key).into_iter().map(|(_, uid)| uid).collect();
         for vanished in owners.iter().filter(|uid| parent.is_none_or(|parent| parent.uid() != *uid)) {
@@ -183,8 +184,7 @@ impl<'a> Controller<'a> {
                 outcome => outcome?,
             }
         }
-        // Marked ahead of the look-ups, in case a kind arrives in the middle of them.
-        self.incomplete.borrow_mut().insert(key.clone());
+        self.provided.borrow_mut().insert(key.clone());
         let (mut wanted, mut unserved, mut outcomes) = (Vec::new(), Vec::new(), Vec::<Outcome>::new());
         for (entry, manifest) in dependents::created(rule).filter(|(entry, _)| !entry.retired) {
             // After a failure the rest are still repaired, but none is created out of order.
@@ -193,9 +193,6 @@ impl<'a> Controller<'a> {
                 Ok(None) => unserved.push(manifest.kind()),
                 Err(failure) => outcomes.push(Err(failure)),
             }
-        }
-        if unserved.is_empty() {
-            self.incomplete.borrow_mut().remove(&key);
         }
         Failure::gather(outcomes)?;
         // What is left was made under a name that the parent or the plan no longer gives.

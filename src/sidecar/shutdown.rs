@@ -118,16 +118,20 @@ fn left(plan: &Plan) -> String {
 fn finish_by_hand(cx: &Context, to: &str) -> Step {
     let plan = &cx.plan;
     let items = |pointer| plan.source.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
-    let stages: Value = items("/teardown/stages")
-        .filter(|stage| plan.shutdown_stages().any(|ours| stage["name"] == ours.name))
-        .cloned()
-        .collect();
+    let stages =
+        items("/teardown/stages").filter(|stage| plan.shutdown_stages().any(|ours| stage["name"] == ours.name));
+    let mut stages: Vec<_> = stages.cloned().collect();
+    stages
+        .iter_mut()
+        .filter(|stage| stage["name"] == "defaults")
+        .for_each(|stage| stage["name"] = "defaults.release".into());
     let parents: Value = items("/sidecar/parents")
         .map(|parent| json!({"select": parent["select"], "finalizer": parent["finalizer"]}))
         .collect();
     let rest = json!({"name": plan.name, "teardown": {"stages": stages}, "sidecar": {"parents": parents}});
     let release = cx.launch.release.iter().map(|release| format!("BOOKEND_RELEASE={} ", shell([release])));
-    let step = cx.step(to, "bookend", &["teardown"]);
+    // That implied stage would delete the defaults on the record.
+    let step = cx.step(to, "bookend", &["teardown", "--skip", "defaults"]);
     Step {
         command: format!("{}BOOKEND_PLAN={} {}", release.collect::<String>(), shell([rest.to_string()]), step.command),
         ..step

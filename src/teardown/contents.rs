@@ -1,6 +1,6 @@
 //! Refuses to delete a CRD or a namespace that would take unselected objects along.
 
-use std::collections::HashSet;
+use std::{cell::RefCell, collections::HashSet};
 
 use crate::{
     cluster::{Error, Fault, Kind, Object, Query, Result},
@@ -16,21 +16,28 @@ struct Unselected {
     owners: Vec<String>,
 }
 
-/// Checks each of `stages`, counting on those before it and on itself to delete what they select.
-pub async fn check(cx: &Context, stages: &[&Work<'_>]) -> Outcome {
-    let mut doomed: Vec<&Task<'_>> = Vec::new();
-    for work in stages {
-        // What a `wait` selects is gone by the time a later stage starts.
-        doomed.extend(work.tasks().filter(|task| matches!(task.goal, Goal::Delete { .. } | Goal::Gone)));
-        for task in work.tasks().filter(|task| matches!(task.goal, Goal::Delete { with_contents: false, .. })) {
-            let outcome = check_task(cx, task, &doomed).await;
-            outcome.map_err(|failure| failure.in_stage(&work.stage.name))?;
+/// The UIDs of what has been found to be going. A later check needs them: an owner that an
+/// earlier stage deleted may still have objects that the garbage collector has yet to take.
+#[derive(Default)]
+pub struct Contents(RefCell<HashSet<String>>);
+
+impl Contents {
+    /// Checks each of `stages`, counting on those before it and on itself to delete what they select.
+    pub async fn check(&self, cx: &Context, stages: &[&Work<'_>]) -> Outcome {
+        let mut doomed: Vec<&Task<'_>> = Vec::new();
+        for work in stages {
+            // What a `wait` selects is gone by the time a later stage starts.
+            doomed.extend(work.tasks().filter(|task| matches!(task.goal, Goal::Delete { .. } | Goal::Gone)));
+            for task in work.tasks().filter(|task| matches!(task.goal, Goal::Delete { with_contents: false, .. })) {
+                let outcome = check_task(cx, self, task, &doomed).await;
+                outcome.map_err(|failure| failure.in_stage(&work.stage.name))?;
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
-async fn check_task(cx: &Context, task: &Task<'_>, doomed: &[&Task<'_>]) -> Outcome {
+async fn check_task(cx: &Context, known: &Contents, task: &Task<'_>, doomed: &[&Task<'_>]) -> Outcome {
     let resource = match &task.query.kind {
         Kind::Resource(resource) => resource.clone(),
         kind @ Kind::Manifest { kind: name, .. } => Resource::guess(kind.group(), name),
@@ -41,7 +48,7 @@ async fn check_task(cx: &Context, task: &Task<'_>, doomed: &[&Task<'_>]) -> Outc
     let mut refusal = Failure::none(Exit::Refused);
     let containers = cx.persist(async || cx.cluster.collect(&task.query).await).await?;
     for container in containers.iter().filter(|container| task.takes(container) && !container.is_deleting()) {
-        for object in cx.persist(async || bystanders(cx, container, doomed).await).await? {
+        for object in cx.persist(async || bystanders(cx, known, container, doomed).await).await? {
             let problem = Problem::about(
                 object,
                 format!("would be lost with {}, and the plan does not select it", container.reference()),
@@ -91,7 +98,12 @@ fn is_furniture(plan: &Plan, object: &Object) -> bool {
     }
 }
 
-async fn bystanders(cx: &Context, container: &Object, doomed: &[&Task<'_>]) -> Result<Vec<ObjectRef>> {
+async fn bystanders(
+    cx: &Context,
+    known: &Contents,
+    container: &Object,
+    doomed: &[&Task<'_>],
+) -> Result<Vec<ObjectRef>> {
     let (mut unselected, mut going) = (Vec::new(), HashSet::new());
     for query in contents(cx, container).await? {
         let whole = doomed.iter().any(|task| task.query.kind == query.kind && task.query.filter.needs_body());
@@ -114,14 +126,16 @@ async fn bystanders(cx: &Context, container: &Object, doomed: &[&Task<'_>]) -> R
                 |uids: &mut Vec<_>, object: Object| uids.extend(task.takes(&object).then(|| object.uid().to_owned()));
             going.extend(cx.cluster.fold(&task.query, note).await?);
         }
-        // That the CRD or namespace owns an object is no consent to losing it.
-        going.remove(container.uid());
     }
-    Ok(not_collected(unselected, going))
+    let mut known = known.0.borrow_mut();
+    known.extend(going);
+    // That the CRD or namespace owns an object is no consent to losing it.
+    known.remove(container.uid());
+    Ok(not_collected(unselected, &mut known))
 }
 
 /// Leaves out what the garbage collector will take once `going` has gone.
-fn not_collected(mut objects: Vec<Unselected>, mut going: HashSet<String>) -> Vec<ObjectRef> {
+fn not_collected(mut objects: Vec<Unselected>, going: &mut HashSet<String>) -> Vec<ObjectRef> {
     loop {
         let is_collected =
             |object: &mut Unselected| !object.owners.is_empty() && object.owners.iter().all(|uid| going.contains(uid));

@@ -5,14 +5,21 @@ mod guards;
 mod hook;
 mod next;
 mod skip;
+mod volumes;
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use tokio::time::Instant;
 
-use self::skip::Skipped;
+use self::{contents::Contents, skip::Skipped};
 use crate::{
-    lifecycle::{Context, closing, defaults::Owned, preflight, record::Record, stage::Work},
+    lifecycle::{
+        Context, closing,
+        defaults::Owned,
+        preflight,
+        record::Record,
+        stage::{Survey, Work},
+    },
     plan::{GUARDS, OnFailure, Stage, Target, Verb, known, permissions::Needs},
     report::{Exit, Failure, Outcome, Report},
 };
@@ -36,16 +43,26 @@ pub struct Options {
 struct Course {
     skipped: Skipped,
     /// Whether no guard can object any more.
-    cleared: bool,
+    cleared: Cell<bool>,
+    contents: Contents,
     /// Whether anything may have been changed.
     begun: bool,
 }
 
+impl Course {
+    /// The guards against losing data, which no plan has to ask for and `--skip guards` leaves on.
+    async fn check_losses(&self, cx: &Context, stages: &[&Work<'_>]) -> Outcome {
+        let outcome = Failure::gather([self.contents.check(cx, stages).await, volumes::check(cx, stages).await]);
+        self.cleared.set(outcome.is_ok());
+        outcome
+    }
+}
+
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     cx.report_start(options.dry_run);
-    let mut course = Course { cleared: cx.plan.teardown.guards().next().is_none(), ..Course::default() };
+    let mut course = Course { cleared: cx.plan.teardown.guards().next().is_none().into(), ..Course::default() };
     let outcome = closing::unless_interrupted(teardown(cx, options, &mut course), signal).await;
-    let forgiven = outcome.is_some() && course.cleared && cx.plan.teardown.on_failure == OnFailure::Continue;
+    let forgiven = outcome.is_some() && course.cleared.get() && cx.plan.teardown.on_failure == OnFailure::Continue;
 
     let mut report = cx.reporter().conclude(outcome.unwrap_or_else(|| Err(closing::interrupted())));
     report.summary.dry_run = options.dry_run;
@@ -101,7 +118,7 @@ async fn teardown(unhurried: &Context, options: &Options, course: &mut Course) -
     // Even without the rights for the stages, the guards get their say: `onFailure: continue`
     // would otherwise let the uninstall go on past them.
     let guarded = guards::check(cx, skipped, record.teardown.is_some()).await;
-    course.cleared = guarded.is_ok();
+    course.cleared.set(guarded.is_ok());
     match (permitted, guarded) {
         (_, Err(refusal)) if refusal.exit == Exit::Refused => return Err(refusal),
         (Err(missing), Ok(())) if options.dry_run => {
@@ -109,13 +126,13 @@ async fn teardown(unhurried: &Context, options: &Options, course: &mut Course) -
         }
         (permitted, guarded) => permitted.and(guarded)?,
     }
-    contents::check(cx, &to_run).await?;
+    course.check_losses(cx, &to_run).await?;
 
     if options.dry_run {
         return preview(cx, &work, skipped).await;
     }
     course.begun = true;
-    let outcome = run_stages(cx, options, &work, skipped).await;
+    let outcome = run_stages(cx, options, &work, course).await;
     match outcome {
         Err(failure) if plan.teardown.on_failure == OnFailure::Continue => {
             Err(take_stock(unhurried, &to_run, failure).await)
@@ -145,7 +162,7 @@ async fn preview(cx: &Context, work: &[Work<'_>], skipped: &Skipped) -> Outcome 
     Ok(())
 }
 
-async fn run_stages(cx: &Context, options: &Options, work: &[Work<'_>], skipped: &Skipped) -> Outcome {
+async fn run_stages(cx: &Context, options: &Options, work: &[Work<'_>], course: &Course) -> Outcome {
     let now = cx.cluster.now();
     let mark = async || {
         cx.persist(async || cx.record().try_update(|record| _ = record.teardown.get_or_insert(now)).await).await
@@ -154,12 +171,12 @@ async fn run_stages(cx: &Context, options: &Options, work: &[Work<'_>], skipped:
     hook::end_installs(cx, &options.install_jobs).await;
 
     let mut done: Vec<&Work<'_>> = Vec::new();
-    for work in work.iter().filter(|work| !skip::announce(cx, skipped, &work.stage.name)) {
+    for work in work.iter().filter(|work| !skip::announce(cx, &course.skipped, &work.stage.name)) {
         if !done.is_empty() {
             // The last stage may have cleared a webhook that kept the mark out, and has given
             // users time to put new objects into what is about to be deleted.
             marked = marked || mark().await?;
-            contents::check(cx, &[work]).await?;
+            course.check_losses(cx, &[work]).await?;
         }
         work.run(cx).await?;
         if marked && work.stage.deletes_defaults() {
@@ -182,7 +199,9 @@ async fn recheck(cx: &Context, done: &[&Work<'_>]) -> Outcome {
         };
         // A closing `release` has just listed all its objects to see its outcome.
         let is_fresh = later.is_empty() && work.stage.verb() == Verb::Release;
-        (!is_fresh && !later.iter().any(patches_the_same)).then(|| work.survey(cx, true))
+        let ends_servers = later.iter().any(|later| matches!(later.stage.verb(), Verb::Stop | Verb::Delete));
+        let survey = if ends_servers { Survey::AfterItsServers } else { Survey::Again };
+        (!is_fresh && !later.iter().any(patches_the_same)).then(|| work.survey(cx, survey))
     });
     Failure::gather(futures::future::join_all(surveys).await)
 }
@@ -191,8 +210,10 @@ async fn recheck(cx: &Context, done: &[&Work<'_>]) -> Outcome {
 async fn take_stock(cx: &Context, work: &[&Work<'_>], mut failure: Failure) -> Failure {
     let cx = &cx.within(STOCKTAKING);
     let not_run = work.iter().skip_while(|work| Some(&work.stage.name) != failure.stage.as_ref()).skip(1);
-    for left in
-        futures::future::join_all(not_run.map(|work| work.survey(cx, false))).await.into_iter().filter_map(Result::err)
+    for left in futures::future::join_all(not_run.map(|work| work.survey(cx, Survey::First)))
+        .await
+        .into_iter()
+        .filter_map(Result::err)
     {
         failure.merge(left);
     }

@@ -53,6 +53,13 @@ fn a_dependent_cannot_be_written_so_that_a_parent_picks_its_victim() {
         ("select: {resource: secrets, where: {a: {not: <metadata.uid>}}}", 2, "not its own"),
         ("select: {resource: secrets, labels: {a: <metadata.name>, b: <metadata.namespace>}}", 0, "valid"),
         ("select: {resource: secrets, labels: {a: <metadata.uid>}}", 0, "valid"),
+        ("select: {resource: secrets, names: [<metadata.name>], namespaces: [<metadata.namespace>]}", 0, "valid"),
+        ("select: {resource: secrets, names: [<metadata.name>], labels: {a: <metadata.namespace>}}", 2, "not its own"),
+        (
+            "select: {resource: secrets, namespaces: [<spec.target>], labels: {a: <metadata.name>, b: <metadata.namespace>}}",
+            2,
+            "not its own",
+        ),
         ("select: {resource: secrets}", 2, "all: true"),
         (
             "adopt: true, object: {apiVersion: v1, kind: Secret, metadata: {name: <metadata.name>}}",

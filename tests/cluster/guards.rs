@@ -121,6 +121,7 @@ fn a_namespace_is_not_deleted_over_objects_that_the_plan_does_not_select_even_ne
         "{name: first, wait: [{resource: widgets.acme.test}]},
          {name: all, delete: [{resource: namespaces, names: [$NS]}, {resource: deployments.apps, namespaces: [$NS], all: true}]}",
     ));
+    let plan = plan.replace("{stages", "{onFailure: continue, stages");
     let problems = lab.run("teardown", &plan).exits(3).events("problem");
     assert_eq!((problems.len(), &problems[0]["object"]["name"]), (1, &json!("theirs")));
 
@@ -166,4 +167,35 @@ fn every_missing_verb_is_listed_before_any_change_and_late_rbac_is_waited_for() 
     lab.grant("hook", &rules("get, list, watch, patch, delete"));
     teardown.finish().exits(0).says("going on without the record");
     assert!(!lab.exists("widgets/a"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn what_a_deleted_owner_leaves_to_the_garbage_collector_does_not_hold_up_its_crd() {
+    let lab = Sandbox::new();
+    lab.crd("Thing", "Namespaced");
+    let owner = lab.widget("owner", &[])["metadata"]["uid"].take();
+    // An owner of a kind that is not served keeps the collector away for good.
+    lab.apply(&format!("{{apiVersion: $GROUP/v1, kind: Thing, metadata: {{name: child, ownerReferences: [{{apiVersion: no.test/v1, kind: Widget, name: owner, uid: {owner}}}]}}}}"));
+    let crd =
+        "{name: crd, delete: [{resource: customresourcedefinitions.apiextensions.k8s.io, names: [things.$GROUP]}]}";
+    lab.run("teardown", &stages(&format!("{DELETE}, {crd}"))).exits(0);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_stateful_set_that_would_delete_its_volumes_is_not_stopped() {
+    let lab = Sandbox::new();
+    lab.workload("StatefulSet", "db");
+    let policy = |value| format!("spec: {{persistentVolumeClaimRetentionPolicy: {{whenScaled: {value}}}}}");
+    lab.patch("statefulsets/db", &policy("Delete"));
+    let stop = "{name: stop, stop: [{resource: statefulsets.apps, names: [db]}]}";
+    lab.run("teardown --skip guards", &stages(stop)).exits(3).says("deletes its volumes");
+    assert_eq!(lab.get("statefulsets/db")["spec"]["replicas"], 1);
+
+    let retain = format!(
+        "{{name: retain, patch: [{{resource: statefulsets.apps, names: [db]}}], with: {{{}}}}}",
+        policy("Retain")
+    );
+    assert_eq!(lab.run("teardown", &stages(&format!("{retain}, {stop}"))).exits(0).did("stopped"), ["db"]);
 }

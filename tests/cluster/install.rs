@@ -251,3 +251,15 @@ fn values_reach_the_cluster_as_kubectl_would_send_them() {
     );
     assert_eq!(lab.get("widgets/ours")["spec"], lab.get("widgets/theirs")["spec"]);
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn an_install_that_is_still_waiting_creates_nothing_behind_a_teardown() {
+    let (lab, plan) = (Sandbox::new(), defaults(&[THING.into()]));
+    let install = lab.bookend("install", &plan).spawn();
+    install.wait_for("to be served");
+    lab.run("teardown", &plan).exits(0);
+    lab.crd("Thing", "Namespaced");
+    install.finish().exits(1).says("a teardown has begun");
+    assert_eq!(lab.names("things.$GROUP"), NONE);
+}

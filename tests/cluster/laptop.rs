@@ -116,7 +116,7 @@ fn exec_credentials_proxies_and_ipv6_addresses_work() {
 
     let teardown = || lab.bookend("teardown", &stages(DELETE));
     for teardown in [
-        teardown().as_user(exec),
+        teardown().with_user(exec),
         teardown().kubeconfig(proxied, json!({"token": token})),
         teardown().kubeconfig(direct, json!({"token": token})).env("HTTPS_PROXY", &proxy),
         teardown().through(&ipv6),

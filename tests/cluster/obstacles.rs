@@ -284,3 +284,39 @@ fn secret_data_is_never_printed_or_stored() {
     }
     assert!(lab.events("InstallFailed")[0].contains("[hidden] is weak"));
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn an_object_that_outlived_its_namespace_is_named_with_the_cure() {
+    let (lab, removed) = (Sandbox::new(), Sandbox::new());
+    removed.widget("a", &["acme.test/ours"]);
+    removed.delete("namespaces/$NS");
+    eventually(|| removed.metadata("widgets/a", "deletionTimestamp").is_string());
+    removed.request("PUT", "namespaces/$NS/finalize", &removed.yaml("{metadata: {name: $NS}, spec: {finalizers: []}}"));
+    eventually(|| removed.request("PATCH", "widgets/a", &json!({})).0 == 404);
+    let plan =
+        stages(&removed.fill(
+            "{name: s, release: [{resource: widgets.acme.test, namespaces: [$NS]}], finalizers: [acme.test/ours]}",
+        ));
+
+    let run = lab.run("teardown --timeout 1h", &plan);
+    assert_eq!(run.exits(1).says("Create the namespace.").events("problem")[0]["object"]["name"], "a");
+
+    removed.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}");
+    lab.run("teardown", &plan).exits(0);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_group_that_a_later_stage_takes_down_does_not_fail_the_closing_check() {
+    let lab = Sandbox::new();
+    lab.widget("a", &["acme.test/ours"]);
+    lab.workload("Deployment", "operator");
+    let mut stopped = false;
+    let proxy = Proxy::new(move |seen| {
+        stopped |= seen.is("PATCH", "/scale");
+        if stopped && seen.path.starts_with("/apis/acme.test/v1") { Reply::Status(503) } else { Reply::Pass }
+    });
+    let run = lab.bookend("teardown", &stages(&format!("{RELEASE}, {STOP}"))).through(&proxy).run();
+    run.exits(0).says("the stage release was seen done, and cannot be checked again");
+}

@@ -324,3 +324,63 @@ fn with_a_dead_sidecar_teardown_finalizes_every_parent_that_it_meets() {
         assert_eq!((lab.exists("widgets/a"), lab.names("gadgets").len()), (parent_stays, 0));
     }
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_finalizer_that_something_else_put_on_stays_unless_it_is_adopted() {
+    for (adopt, left) in [(false, &["acme.test/parent"][..]), (true, &[])] {
+        let (lab, plan) = (Sandbox::new(), WIDGETS.replace("finalizer:", &format!("adopt: {adopt}, finalizer:")));
+        lab.apply("{apiVersion: acme.test/v1, kind: Widget, metadata: {name: a, labels: {role: parent}, finalizers: [acme.test/parent]}}");
+        let running = sidecar(&lab, &plan);
+        eventually(|| lab.exists("gadgets/for-a"));
+        lab.patch("widgets/a", "metadata: {labels: null}");
+        running.wait_for("released");
+        assert_eq!(lab.finalizers("widgets/a"), left);
+        assert_eq!((lab.names("gadgets").len(), running.output().contains("will be left on")), (0, !adopt));
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn dependents_of_one_kind_and_name_in_two_namespaces_both_go_before_the_parent() {
+    let (lab, other) = (Sandbox::new(), Sandbox::new());
+    let twin = other.fill("}, {object: {apiVersion: acme.test/v1, kind: Gadget, metadata: {namespace: $NS, name: 'for-${parent.metadata.name}'}}}]}]}");
+    parent(&lab, "a");
+    let _running = sidecar(&lab, &WIDGETS.replace("}]}]}", &twin));
+    eventually(|| other.exists("gadgets/for-a"));
+    lab.delete("widgets/a");
+    eventually(|| !lab.exists("widgets/a"));
+    assert_eq!(
+        lab.events("DependentDeleted"),
+        [&other, &lab].map(|at| at.fill("Deleted gadgets.acme.test/for-a in $NS"))
+    );
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn install_warns_once_when_the_plan_stops_looking_where_parents_may_be() {
+    let lab = Sandbox::new();
+    let plan = |namespaces| WIDGETS.replace("labels:", &format!("namespaces: [{namespaces}], labels:"));
+    for (namespaces, warns) in [("a", false), ("a, b", false), ("'*'", false), ("a", true), ("a", false)] {
+        let run = lab.run("install", &plan(namespaces));
+        assert_eq!(run.exits(0).output.contains("in fewer namespaces"), warns, "{namespaces}");
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_dependent_that_comes_and_goes_before_its_watch_has_begun_is_still_repaired() {
+    let lab = Sandbox::new();
+    parent(&lab, "a");
+    let (space, mut deleted) = (lab.space(), false);
+    let proxy = Proxy::new(move |seen| {
+        if seen.is("GET", "/gadgets?") && !deleted {
+            deleted = space.request("DELETE", "gadgets/for-a", &Value::Null).0 == 200;
+            return Reply::Status(429);
+        }
+        Reply::Pass
+    });
+    let running = lab.bookend("sidecar", WIDGETS).through(&proxy).spawn();
+    eventually(|| running.output().matches("created").count() == 2);
+    assert!(lab.exists("gadgets/for-a"));
+}

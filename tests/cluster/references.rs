@@ -64,7 +64,11 @@ fn an_edit_wakes_exactly_the_objects_concerned_and_only_once() {
     let lists = proxy.log().into_iter().filter(|seen| seen.is("GET", "/widgets?") && !seen.is_watch());
     assert_eq!(lists.count(), 2, "one for each selector, at start");
 
-    wakes(&lab, &["a", "b"], || _ = lab.patch("gadgets/config", "spec: {images: unrelated}"));
+    let long_name = "long".repeat(30);
+    wakes(&lab, &["a", "b"], || _ = lab.patch("gadgets/config", &format!("spec: {{images: {long_name}}}")));
+    wakes(&lab, &["a", "b"], || {
+        _ = lab.apply(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {long_name}}}}}"))
+    });
     assert_eq!(lab.metadata("gadgets/config", "annotations"), Value::Null);
 }
 

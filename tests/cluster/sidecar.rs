@@ -151,7 +151,7 @@ fn it_survives_expired_and_silent_watches() {
 fn it_picks_up_a_rotated_token_and_rights_that_come_late() {
     let (lab, file) = (Sandbox::new(), tempfile::NamedTempFile::new().unwrap());
     std::fs::write(&file, lab.token("first")).unwrap();
-    let mut running = lab.bookend("sidecar", WIDGETS).as_user(json!({"tokenFile": file.path()})).spawn();
+    let mut running = lab.bookend("sidecar", WIDGETS).with_user(json!({"tokenFile": file.path()})).spawn();
     running.wait_for("is forbidden");
     assert!(running.is_running());
 
@@ -206,6 +206,7 @@ fn a_final_shutdown_disarms_first_and_carries_on_past_an_object_that_fails() {
         "{name: gadgets, release: [{resource: gadgets.acme.test, namespaces: [$NS]}], finalizers: [acme.test/ours]}",
     );
     let proxy = Proxy::new(|seen| if seen.is("PATCH", "/stubborn") { Reply::Status(422) } else { Reply::Pass });
+    lab.run("install", RESTORED).exits(0);
     let running = lab.bookend("sidecar", &stages(&format!("{DISARM}, {RELEASE}, {gadgets}"))).through(&proxy).spawn();
     running.wait_for("started").signal(Signal::INT);
 
@@ -222,6 +223,7 @@ fn a_final_shutdown_disarms_first_and_carries_on_past_an_object_that_fails() {
         .env("KUBECONFIG", lab_dir().join("kubeconfig"));
     assert!(shell.args(["-c", &run.next()[0]]).output().unwrap().status.success());
     assert_eq!(lab.finalizers("widgets/stubborn"), NONE);
+    assert!(lab.exists("widgets.other.test/default"), "it does only what the shutdown would have");
 }
 
 #[test]
@@ -258,7 +260,7 @@ fn with_the_api_server_unreachable_it_exits_and_says_what_is_left() {
         running.terminate().exits(code);
         let message = std::fs::read_to_string(&log).unwrap();
         assert_eq!(
-            message.contains("widgets.acme.test") && message.contains("bookend teardown -n"),
+            message.contains("widgets.acme.test") && message.contains("bookend teardown --skip"),
             when != "never",
             "{message}"
         );

@@ -177,6 +177,18 @@ fn patch_merges_and_says_when_the_server_does_not_keep_it() {
     assert_eq!(lab.get("widgets/a")["spec"], json!({"size": 1, "policy": "Retain", "list": [{"a": 1}]}));
 
     lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}");
+    lab.apply(
+        "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {clusterIP: None, publishNotReadyAddresses: true}}",
+    );
+    lab.run(
+        "teardown",
+        &stages(
+            "{name: s, patch: [{resource: services, names: [a]}], with: {spec: {publishNotReadyAddresses: false}}}",
+        ),
+    )
+    .exits(0);
+    assert_eq!(lab.get("services/a")["spec"].get("publishNotReadyAddresses"), None, "the server leaves out a false");
+
     let plan = stages("{name: s, patch: [{resource: configmaps, names: [a]}], with: {dta: {k: v}}}");
     lab.run("teardown", &plan).exits(1).says("does not have its values");
 }

@@ -105,8 +105,10 @@ fn is_workload(resource: &Resource) -> bool {
 fn sight(object: &Object, referring: Option<&Reference>) -> Option<Sighting> {
     let named =
         referring.into_iter().flat_map(|rule| rule.config_map.find(&object.value)).filter_map(|name| name.as_str());
-    let config_maps =
-        named.filter(|name| names::is_dns_name(name)).map(|name| Key::new(object.namespace(), name)).collect();
+    let config_maps = named
+        .filter(|name| name.len() <= 253 && names::is_object_name(name))
+        .map(|name| Key::new(object.namespace(), name))
+        .collect();
     let memo = hash::memo(object, is_workload(&object.api.resource));
     (!object.is_deleting()).then(|| Sighting { stub: object.stub(), config_maps, memo })
 }

@@ -59,7 +59,7 @@ impl Bookend {
         self.kubeconfig(json!({"server": proxy.url()}), json!({}))
     }
 
-    pub fn as_user(self, user: Value) -> Self {
+    pub fn with_user(self, user: Value) -> Self {
         self.kubeconfig(
             json!({"server": "https://127.0.0.1:443", "certificate-authority": lab_dir().join("pki/ca.crt")}),
             user,
@@ -67,7 +67,7 @@ impl Bookend {
     }
 
     pub fn with_token(self, token: &str) -> Self {
-        self.as_user(json!({"token": token}))
+        self.with_user(json!({"token": token}))
     }
 
     pub fn spawn(mut self) -> Process {

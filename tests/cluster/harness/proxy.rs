@@ -32,7 +32,6 @@ pub struct Seen {
     pub method: String,
     /// With its query.
     pub path: String,
-    pub body: String,
 }
 
 impl Seen {
@@ -142,11 +141,7 @@ async fn relay(
 ) -> Result<Response<Body>, String> {
     let (mut head, body) = request.into_parts();
     let body = body.collect().await.map_err(|error| error.to_string())?.to_bytes();
-    let seen = Seen {
-        method: head.method.to_string(),
-        path: head.uri.to_string(),
-        body: String::from_utf8_lossy(&body).into(),
-    };
+    let seen = Seen { method: head.method.to_string(), path: head.uri.to_string() };
     let reply =
         tokio::task::spawn_blocking(move || decide.lock().unwrap()(&seen)).await.map_err(|error| error.to_string())?;
     let status =

@@ -32,6 +32,7 @@ fn acceptor() -> TlsAcceptor {
     let pki = lab_dir().join("pki");
     let (certificate, key) =
         (CertificateDer::from_pem_file(pki.join("api.crt")), PrivateKeyDer::from_pem_file(pki.join("api.key")));
+    #[expect(deprecated, reason = "the provider that kube is built with")]
     let config =
         ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate.unwrap()], key.unwrap());
     Arc::new(config.unwrap()).into()

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{ArgAction, Args, Parser, Subcommand};
 
-use super::source::Source;
+use super::{explore, source::Source};
 use crate::{cluster::Connection, plan::Duration, report::Format, sidecar::metrics};
 
 const EXIT_CODES: &str = "\
@@ -19,6 +19,8 @@ Exit codes:
 #[derive(Parser)]
 #[command(version, max_term_width = 100, after_help = format!("\
 Examples:
+  bookend why ns/acme-system
+  bookend draft --release acme -n acme-system
   bookend check --plan values.yaml
   bookend teardown --release acme -n acme-system --dry-run
 
@@ -76,6 +78,12 @@ Examples:
   helm uninstall acme
   bookend verify --plan manifest.yaml")]
     Verify(Verify),
+    /// Explain why an object, a CRD or a namespace is stuck
+    #[command(after_help = explore::WHY_HELP)]
+    Why(explore::Why),
+    /// Write a first plan from a live Helm release
+    #[command(after_help = explore::DRAFT_HELP)]
+    Draft(explore::Draft),
     /// Print the plan's JSON Schema
     #[command(after_help = "\
 Examples:
@@ -97,6 +105,8 @@ impl Command {
             Self::Sidecar(_) => "sidecar",
             Self::Check(_) => "check",
             Self::Verify(_) => "verify",
+            Self::Why(_) => "why",
+            Self::Draft(_) => "draft",
             Self::Schema => "schema",
             Self::Completions { .. } => "completions",
         }

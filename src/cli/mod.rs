@@ -2,6 +2,7 @@
 
 mod args;
 mod confirm;
+mod explore;
 mod signals;
 mod source;
 
@@ -133,6 +134,8 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
             let cx = connect(&subject, reporter, signals).await?.within(timeout.0);
             until_signal(signals, async { Ok(with_heartbeat(reporter, inspect::verify::run(&cx)).await) }).await?
         }
+        Command::Why(args) => return until_signal(signals, args.run(reporter)).await,
+        Command::Draft(args) => return until_signal(signals, args.run(reporter)).await,
         Command::Schema => {
             print(format!("{:#}\n", plan::schema().as_value()).as_bytes());
             return Ok(None);

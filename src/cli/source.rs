@@ -31,7 +31,7 @@ pub struct Source {
     plan_name: Option<String>,
 }
 
-fn label_value(text: &str) -> Result<String, &'static str> {
+pub(super) fn label_value(text: &str) -> Result<String, &'static str> {
     (!text.is_empty() && names::is_label_value(text)).then(|| text.to_owned()).ok_or("not a valid name")
 }
 

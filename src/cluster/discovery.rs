@@ -152,8 +152,12 @@ impl Cluster {
         let served = std::iter::once(vec!["v1".to_owned()]).chain(groups);
         let served = served.map(async |versions| self.served(&versions, |_| false).await);
         let (apis, errors): (Vec<_>, Vec<_>) = futures::future::join_all(served).await.into_iter().unzip();
-        let listable = apis.into_iter().flatten().filter(|api| api.offers("list"));
-        Ok((listable.collect(), errors.into_iter().flatten().collect()))
+        let listable: Vec<_> = apis.into_iter().flatten().filter(|api| api.offers("list")).collect();
+        // The caller is about to list them, which would otherwise look each up again.
+        let known =
+            listable.iter().map(|api| (Kind::Resource(api.resource.clone()), Rc::new(Some(api.clone()).into())));
+        self.shared.discovery.0.borrow_mut().extend(known);
+        Ok((listable, errors.into_iter().flatten().collect()))
     }
 
     async fn await_readiness(&self) -> Result<()> {

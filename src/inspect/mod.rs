@@ -1,4 +1,9 @@
 //! The commands that only read.
 
 pub mod check;
+pub mod draft;
+mod sketch;
+mod survey;
 pub mod verify;
+pub mod why;
+mod words;

@@ -61,6 +61,13 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         name: Option<String>,
     },
+    Finding(Finding),
+    Unseen(Unseen),
+    Advice(Advice),
+    /// A plan that was asked for, as YAML.
+    Plan {
+        text: String,
+    },
     /// The last event of every run.
     Summary(Summary),
 }
@@ -133,6 +140,36 @@ impl fmt::Display for ObjectRef {
         write!(f, "{}/{}", self.resource, self.name)?;
         self.namespace.as_ref().map_or(Ok(()), |namespace| write!(f, " in {namespace}"))
     }
+}
+
+/// A line of the tree that `why` prints. It is under the last one before it that is less deep.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub depth: usize,
+    pub message: String,
+    /// `cause`, and the fields that go with it.
+    #[serde(flatten)]
+    pub facts: serde_json::Value,
+    /// The lines that lead up to it on a terminal.
+    #[serde(skip)]
+    pub branch: String,
+}
+
+/// Reads that failed for one reason.
+#[derive(Clone, Debug, Serialize)]
+pub struct Unseen {
+    pub message: String,
+    pub operations: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    /// If not, it is the last resort.
+    pub safest: bool,
+    pub action: String,
+    pub risk: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
 }
 
 /// A command to run next.

@@ -17,8 +17,8 @@ use std::{
 };
 
 pub use self::{
-    escape::{escape, escape_json, shell, truncate},
-    event::{Action, Event, ObjectRef, Step, Summary},
+    escape::{escape, escape_json, shell, truncate, wrap},
+    event::{Action, Advice, Event, Finding, ObjectRef, Step, Summary, Unseen},
     failure::{Exit, Failure, LISTED, Outcome, Problem},
     progress::Progress,
 };
@@ -71,6 +71,15 @@ impl Reporter {
 
     pub fn command(&self) -> &'static str {
         self.command
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.state.borrow().text.is_none()
+    }
+
+    /// Sends all text but an [`Event::Plan`] to standard error, so that the plan can be piped.
+    pub fn reserve_stdout(&self) {
+        self.state.borrow_mut().text.iter_mut().for_each(|text| text.aside = true);
     }
 
     pub fn emit(&self, event: Event) {

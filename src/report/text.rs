@@ -5,7 +5,7 @@ use std::io::Write;
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{Action, Event, Exit, Problem, Summary, escape};
+use super::{Action, Advice, Event, Exit, Finding, Problem, Summary, escape, wrap};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -20,6 +20,8 @@ const OBJECTS_SHOWN: u64 = 20;
 pub struct Text {
     pub terminal: bool,
     pub verbose: bool,
+    /// Whether standard output is kept for a plan.
+    pub aside: bool,
     bar: Option<ProgressBar>,
     /// Within a stage, how many objects it has come across.
     objects: Option<u64>,
@@ -35,13 +37,17 @@ impl Text {
         if let (true, Event::Progress { done, total, waiting_for }) = (self.terminal, event) {
             return self.draw(*done, *total, waiting_for.as_deref());
         }
+        if let Event::Plan { text } = event {
+            let _ = std::io::stdout().write_all(text.as_bytes());
+        }
         let lines = self.lines(event);
         if !lines.is_empty() {
             self.clear();
         }
         // anstream drops the colours under NO_COLOR and where there is no terminal. A closed pipe
         // must not stop a teardown half way.
-        let mut out = anstream::stdout().lock();
+        let mut out: Box<dyn Write> =
+            if self.aside { Box::new(anstream::stderr().lock()) } else { Box::new(anstream::stdout().lock()) };
         for (style, line) in lines {
             let _ = writeln!(out, "{style}{}{style:#}", escape(&line));
         }
@@ -108,6 +114,15 @@ impl Text {
                 let (namespace, name) = (namespace.as_deref().unwrap_or("*"), name.as_deref().unwrap_or("*"));
                 vec![(plain, format!("{:8} {verb:6} {resource} namespace={namespace} name={name}", mode.to_string()))]
             }
+            Event::Finding(Finding { depth, message, branch, .. }) => {
+                vec![(if *depth == 0 { BOLD } else { plain }, format!("{branch}{message}"))]
+            }
+            Event::Unseen(unseen) => {
+                let all = unseen.operations.iter().filter(|_| self.verbose).map(|it| (DIM, format!("  {it}")));
+                std::iter::once((YELLOW, format!("not seen: {}", unseen.message))).chain(all).collect()
+            }
+            Event::Advice(advice) => advice_lines(advice),
+            Event::Plan { .. } => Vec::new(),
             Event::Summary(summary) => [self.end_stage(), summary_lines(summary)].concat(),
         }
     }
@@ -128,6 +143,16 @@ impl Text {
         }
         lines
     }
+}
+
+fn advice_lines(advice: &Advice) -> Vec<(Style, String)> {
+    let paragraph = |style, text: &str| wrap(text, 98).into_iter().map(move |line| (style, format!("  {line}")));
+    let heading = if advice.safest { "Safest next step:" } else { "If that cannot be done:" };
+    let mut lines = vec![(Style::new(), String::new()), (BOLD, heading.to_owned())];
+    lines.extend(paragraph(Style::new(), &advice.action));
+    lines.extend(advice.command.iter().map(|command| (BOLD, format!("    {command}"))));
+    lines.extend(paragraph(if advice.safest { Style::new() } else { YELLOW }, &format!("Risk: {}", advice.risk)));
+    lines
 }
 
 pub fn summary_lines(summary: &Summary) -> Vec<(Style, String)> {

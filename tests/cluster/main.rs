@@ -13,3 +13,4 @@ mod references;
 mod sidecar;
 mod stages;
 mod whole_cluster;
+mod why;

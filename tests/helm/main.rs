@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod draft;
 mod failures;
 mod gitops;
 mod hosts;

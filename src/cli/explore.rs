@@ -1,0 +1,91 @@
+//! The arguments of `why` and `draft`, which need a cluster and no plan.
+
+use clap::Args;
+
+use super::{is_plugin, source::label_value};
+use crate::{
+    cluster::{Cluster, Connection},
+    inspect::{draft, why},
+    plan::Duration,
+    report::{Outcome, Report, Reporter},
+};
+
+pub const WHY_HELP: &str = "\
+Examples:
+  bookend why ns/shop
+  bookend why crd widgets.example.com
+  bookend why widget/blue -n shop --print-plan > plan.yaml
+
+Exit codes:
+  0  explained, even if some things could not be seen
+  1  no such object, no cause in what could be seen, or nothing for --print-plan to clear
+  2  no such type, or bad usage
+  4  cluster unreachable, or the object itself is forbidden";
+
+pub const DRAFT_HELP: &str = "\
+Examples:
+  bookend draft --release acme -n acme-system >> values.yaml
+  bookend draft --release acme -n acme-system | bookend teardown --plan - -n acme-system --dry-run";
+
+#[derive(Args)]
+pub struct Why {
+    /// The object, as kubectl takes it: ns/shop, deploy/web, widgets.example.com/blue
+    #[arg(value_name = "TYPE[/NAME]")]
+    object: String,
+    /// Its name, where only a type was given
+    name: Option<String>,
+    /// Print only a plan that would clear it, with its risks as comments
+    #[arg(long)]
+    print_plan: bool,
+    /// How long to look before going by what has been seen
+    #[arg(long, value_name = "DURATION", default_value = "1m")]
+    timeout: Duration,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Args)]
+pub struct Draft {
+    /// The Helm release to read
+    #[arg(long, value_name = "NAME", value_parser = label_value)]
+    release: String,
+    /// How long it may take
+    #[arg(long, value_name = "DURATION", default_value = "2m")]
+    timeout: Duration,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+async fn connect(connection: &Connection, timeout: Duration, reporter: &Reporter) -> Outcome<Cluster> {
+    let cluster = connection.open(reporter).await?;
+    cluster.greet().await.map(|()| cluster.within(timeout.0))
+}
+
+/// For a person, the answer is the last word. A program is always given a summary.
+fn conclude(reporter: &Reporter) -> Option<Report> {
+    reporter.is_json().then(|| reporter.conclude(Ok(())))
+}
+
+impl Why {
+    pub async fn run(self, reporter: &Reporter) -> Outcome<Option<Report>> {
+        if self.print_plan {
+            reporter.reserve_stdout();
+        }
+        let options = why::Options {
+            target: why::Target::new(&self.object, self.name.as_deref())?,
+            print_plan: self.print_plan,
+            program: if is_plugin() { &["kubectl", "bookend"] } else { &["bookend"] },
+            flags: self.connection.flags("--context"),
+        };
+        why::run(&connect(&self.connection, self.timeout, reporter).await?, &options).await?;
+        Ok(conclude(reporter))
+    }
+}
+
+impl Draft {
+    pub async fn run(self, reporter: &Reporter) -> Outcome<Option<Report>> {
+        reporter.reserve_stdout();
+        draft::run(&connect(&self.connection, self.timeout, reporter).await?, &self.release).await?;
+        Ok(conclude(reporter))
+    }
+}

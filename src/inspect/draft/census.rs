@@ -1,0 +1,97 @@
+//! One pass over the metadata of everything that the operator could have touched.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+
+use super::{
+    finalizers::Usage,
+    kinds::Crd,
+    leftovers::{self, Batch, Likeness},
+    operator::Operator,
+    release::{Release, Source},
+    rights::{CHANGE, CREATE},
+};
+use crate::{
+    cluster::{Api, Kind, Object, Query},
+    inspect::survey::Survey,
+    plan::{Resource, Scope, known},
+    report::ObjectRef,
+};
+
+/// Each list in progress holds a page.
+const LISTS_AT_ONCE: usize = 8;
+
+/// An object of a custom kind that is in the chart's templates.
+pub struct ChartObject {
+    pub object: ObjectRef,
+    pub finalizers: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Census {
+    /// By resource and finalizer.
+    pub finalizers: BTreeMap<(Resource, String), Usage>,
+    pub chart_objects: Vec<ChartObject>,
+    pub suspects: BTreeMap<Likeness, Batch>,
+}
+
+impl Census {
+    pub async fn take(survey: &Survey, release: &Release, operator: &Operator, crds: &[Crd]) -> Self {
+        let apis = survey.stored_apis().await;
+        let queries = apis.iter().flat_map(|api| {
+            // A Lease tells whose it is only in its spec.
+            let query = |namespace: Option<String>| Query {
+                whole: api.resource == known::LEASES,
+                ..Query::all(Kind::Resource(api.resource.clone()), namespace.as_deref())
+            };
+            places(api, release, operator, crds).into_iter().map(query)
+        });
+        let count = |census: &mut Self, object: Object| census.count(&object, release, operator, crds);
+        let parts = stream::iter(queries).map(async |query| survey.seen(survey.cluster.fold(&query, count).await));
+        let merge = async |all: Self, part: Option<Self>| all.merge(part.unwrap_or_default());
+        parts.buffered(LISTS_AT_ONCE).fold(Self::default(), merge).await
+    }
+
+    fn count(&mut self, object: &Object, release: &Release, operator: &Operator, crds: &[Crd]) {
+        let resource = &object.api.resource;
+        for finalizer in object.finalizers() {
+            let usage = self.finalizers.entry((resource.clone(), finalizer.to_owned()));
+            usage.or_insert_with(|| Usage::new(object.api.scope)).add(object, finalizer);
+        }
+        if resource.builtin_scope().is_none() && release.source_of(object) == Some(Source::Template) {
+            let finalizers = object.finalizers().into_iter().map(str::to_owned).collect();
+            self.chart_objects.push(ChartObject { object: object.reference(), finalizers });
+        }
+        if let Some(likeness) = leftovers::suspect(object, release, operator, crds) {
+            self.suspects.entry(likeness).or_default().add(object);
+        }
+    }
+
+    /// No two parts cover the same resource in the same namespace.
+    fn merge(mut self, part: Self) -> Self {
+        for (key, usage) in part.finalizers {
+            self.finalizers.entry(key).or_insert_with(|| Usage::new(usage.scope)).merge(usage);
+        }
+        for (likeness, batch) in part.suspects {
+            self.suspects.entry(likeness).or_default().merge(batch);
+        }
+        self.chart_objects.extend(part.chart_objects);
+        self
+    }
+}
+
+/// The namespaces in which to look at a kind. `None` is all of them.
+fn places(api: &Api, release: &Release, operator: &Operator, crds: &[Crd]) -> Vec<Option<String>> {
+    let mut places = operator.rights.reach(&[CHANGE, CREATE].concat(), &api.resource);
+    let shipped = release.of_kind(api.resource.group(), &api.kind);
+    let wanted = shipped.filter(|(_, source)| *source == Source::Hook || api.resource.builtin_scope().is_none());
+    places.extend(wanted.map(|(it, _)| Some(it.namespace.clone())));
+    let is_own_kind = crds.iter().any(|crd| crd.resource == api.resource);
+    if is_own_kind || places.contains(&None) || (api.scope == Scope::Cluster && !places.is_empty()) {
+        return vec![None];
+    }
+    places.sort();
+    places.dedup();
+    places
+}

@@ -1,0 +1,45 @@
+//! `bookend draft`: a first plan for a Helm release that has none.
+
+mod census;
+mod finalizers;
+mod kinds;
+mod leftovers;
+mod operator;
+mod registrations;
+mod release;
+mod rights;
+mod write;
+
+use self::{census::Census, kinds::Crd, operator::Operator, registrations::Registration, release::Release};
+use super::survey::Survey;
+use crate::{
+    cluster::Cluster,
+    report::{Event, Exit, Failure, Outcome, Problem},
+};
+
+/// All that the plan is written from.
+struct Facts {
+    release: Release,
+    operator: Operator,
+    crds: Vec<Crd>,
+    registrations: Vec<Registration>,
+    census: Census,
+}
+
+pub async fn run(cluster: &Cluster, name: &str) -> Outcome {
+    let release = Release::read(cluster, name).await?;
+    let survey = Survey::new(cluster);
+    let operator = Operator::find(&survey, &release).await;
+    let (crds, registrations) =
+        tokio::join!(kinds::find(&survey, &release, &operator), registrations::find(&survey, &release, &operator));
+    let census = Census::take(&survey, &release, &operator, &crds).await;
+    if cluster.is_out_of_time() {
+        let problem = Problem::new("time ran out, and a draft from half a look would mislead");
+        return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
+    }
+    let unseen = survey.unseen();
+    let text = write::values(&Facts { release, operator, crds, registrations, census }, &unseen)?;
+    unseen.into_iter().for_each(|unseen| cluster.reporter().emit(Event::Unseen(unseen)));
+    cluster.reporter().emit(Event::Plan { text });
+    Ok(())
+}

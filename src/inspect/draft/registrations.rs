@@ -1,0 +1,59 @@
+//! The webhook configurations and APIServices that send the API server to the release's pods.
+
+use futures::future::join_all;
+
+use super::{
+    leftovers::{authors, is_a_persons_tool},
+    operator::{Operator, service_in},
+    release::{Release, Source},
+};
+use crate::{
+    cluster::{Key, Object},
+    inspect::survey::{API_SERVICES, Survey, items},
+    plan::known,
+    report::ObjectRef,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keeper {
+    /// Helm deletes it, or leaves it as the chart asks.
+    Chart(Source),
+    /// Nothing else can want it once the operator has gone.
+    Operator,
+    /// A person's tool wrote it, or it also calls a server that is not the release's.
+    Unclear,
+}
+
+pub struct Registration {
+    pub object: ObjectRef,
+    pub service: Key,
+    pub keeper: Keeper,
+    /// Whether it also has webhooks that the release does not serve.
+    pub is_shared: bool,
+    pub authors: Vec<String>,
+}
+
+pub async fn find(survey: &Survey, release: &Release, operator: &Operator) -> Vec<Registration> {
+    let judge = |object: Object| {
+        let mut targets: Vec<_> =
+            items(&object.value["webhooks"]).iter().map(|it| service_in(&it["clientConfig"])).collect();
+        targets.extend(service_in(&object.value["spec"]).map(Some));
+        let is_ours = |target: &Option<Key>| target.as_ref().is_some_and(|service| operator.serves(service));
+        let service = targets.iter().find(|target| is_ours(target))?.clone()?;
+        let (is_shared, authors) = (!targets.iter().all(is_ours), authors(&object));
+        let keeper = match release.source_of(&object) {
+            _ if release.is_anothers(&object) => return None,
+            Some(source) => Keeper::Chart(source),
+            None if is_shared || authors.iter().any(|author| is_a_persons_tool(author)) => Keeper::Unclear,
+            None => Keeper::Operator,
+        };
+        Some(Registration { object: object.reference(), service, keeper, is_shared, authors })
+    };
+    let resources = known::WEBHOOK_CONFIGURATIONS.into_iter().chain([API_SERVICES]);
+    join_all(resources.map(|resource| survey.gather(resource, None, judge)))
+        .await
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}

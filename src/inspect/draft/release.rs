@@ -1,0 +1,231 @@
+//! A release as Helm stores it. Of its manifest only the objects' names are kept, and its values
+//! are never read, so that neither can reach the output.
+
+use std::{
+    collections::BTreeMap,
+    io::{BufReader, Read},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    cluster::{Cluster, Kind, Object, Query},
+    inspect::survey::{items, text},
+    plan::{Labels, known, names},
+    report::{Exit, Failure, Outcome, Problem},
+};
+
+/// A stored release is at most a megabyte, and no real one unpacks to this.
+const MAX_UNPACKED: u64 = 128 << 20;
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored {
+    version: u64,
+    manifest: String,
+    hooks: Option<Vec<Hook>>,
+    chart: Chart,
+}
+
+#[derive(Deserialize)]
+struct Hook {
+    #[serde(default)]
+    manifest: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Chart {
+    metadata: ChartMetadata,
+    files: Option<Vec<File>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ChartMetadata {
+    name: String,
+    version: String,
+}
+
+#[derive(Deserialize)]
+struct File {
+    name: String,
+    data: Option<String>,
+}
+
+/// Where in the chart an object comes from, which decides what an uninstall does with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The only kind that Helm deletes.
+    Template,
+    Kept,
+    Hook,
+    CrdsDirectory,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shipped {
+    pub group: String,
+    pub kind: String,
+    pub name: String,
+    /// The release's own where the manifest gives none, even for a cluster-scoped object.
+    pub namespace: String,
+}
+
+#[derive(Default)]
+pub struct Release {
+    pub name: String,
+    pub namespace: String,
+    pub revision: u64,
+    pub chart: String,
+    pub objects: BTreeMap<Shipped, Source>,
+    /// How many documents could not be parsed.
+    pub unread: usize,
+}
+
+impl Release {
+    pub async fn read(cluster: &Cluster, name: &str) -> Outcome<Self> {
+        let namespace = cluster.default_namespace();
+        let mut refusal = None;
+        for driver in [known::SECRETS, known::CONFIG_MAPS] {
+            match Self::latest(cluster, driver, name).await {
+                Ok(None) => {}
+                Ok(Some(record)) => {
+                    let damaged = |why| Failure::new(Exit::NotDone, Problem::about(record.reference(), why));
+                    let stored = decode(text(&record.value["data"]["release"]), driver == known::SECRETS);
+                    return stored.map(|stored| Self::of(name, namespace, stored)).map_err(damaged);
+                }
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        Err(refusal.map_or_else(
+            || {
+                let problem = Problem::new(format!("no release {name} is installed in the namespace {namespace}"));
+                let advice = "See `helm list --all-namespaces`. Argo CD and `helm template` store no release.";
+                Failure::new(Exit::BadInput, problem.advise(advice))
+            },
+            Failure::from,
+        ))
+    }
+
+    /// The revision that an uninstall would go by.
+    async fn latest(cluster: &Cluster, driver: &str, name: &str) -> crate::cluster::Result<Option<Object>> {
+        let labels = Labels::equal_to([("owner", "helm"), ("name", name)]);
+        let query = Query { labels, ..Query::all(Kind::known(driver), Some(cluster.default_namespace())) };
+        let revision = |record: &Object| record.label("version").and_then(|version| version.parse::<u64>().ok());
+        match cluster.collect(&query).await?.into_iter().max_by_key(revision) {
+            Some(record) if record.label("status") != Some("uninstalled") => cluster.refresh(&record).await,
+            _ => Ok(None),
+        }
+    }
+
+    fn of(name: &str, namespace: &str, stored: Stored) -> Self {
+        let ChartMetadata { name: chart, version } = stored.chart.metadata;
+        let (name, namespace, chart) = (name.to_owned(), namespace.to_owned(), format!("{chart} {version}"));
+        let mut release = Self { name, namespace, revision: stored.version, chart, ..Self::default() };
+        let is_crd = |file: &&File| {
+            file.name.starts_with("crds/") && [".yaml", ".yml", ".json"].iter().any(|end| file.name.ends_with(end))
+        };
+        for file in stored.chart.files.iter().flatten().filter(is_crd) {
+            let bytes = BASE64_STANDARD.decode(file.data.as_deref().unwrap_or_default()).unwrap_or_default();
+            release.add_all(&String::from_utf8_lossy(&bytes), Source::CrdsDirectory);
+        }
+        stored.hooks.iter().flatten().for_each(|hook| release.add_all(&hook.manifest, Source::Hook));
+        release.add_all(&stored.manifest, Source::Template);
+        release
+    }
+
+    /// One document at a time, as Helm splits them. A parser's message is dropped: it may quote a Secret.
+    fn add_all(&mut self, manifest: &str, source: Source) {
+        for document in manifest.strip_prefix("---").unwrap_or(manifest).split("\n---") {
+            let options = serde_saphyr::options! {
+                duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+                budget: serde_saphyr::budget! { max_depth: 128, max_nodes: 2_000_000, max_events: 4_000_000 },
+            };
+            match serde_saphyr::from_multiple_with_options::<Value>(document, options) {
+                Ok(values) => values.iter().for_each(|value| self.add(value, source)),
+                Err(_) => self.unread += 1,
+            }
+        }
+    }
+
+    fn add(&mut self, object: &Value, source: Source) {
+        let (kind, metadata) = (text(&object["kind"]), &object["metadata"]);
+        if kind.ends_with("List") {
+            items(&object["items"]).iter().for_each(|item| self.add(item, source));
+        }
+        // What bookend's own chart adds is not the operator's.
+        let (Some(name), None) = (metadata["name"].as_str(), metadata["labels"].get(names::PLAN_LABEL)) else { return };
+        let is_kept = text(&metadata["annotations"]["helm.sh/resource-policy"]).trim().eq_ignore_ascii_case("keep");
+        let shipped = Shipped {
+            group: text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group).to_owned(),
+            kind: kind.to_owned(),
+            name: name.to_owned(),
+            namespace: metadata["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(&self.namespace).to_owned(),
+        };
+        self.objects.insert(shipped, if is_kept && source == Source::Template { Source::Kept } else { source });
+    }
+
+    pub fn of_kind<'a>(&'a self, group: &'a str, kind: &'a str) -> impl Iterator<Item = (&'a Shipped, Source)> {
+        let objects = self.objects.iter().map(|(shipped, source)| (shipped, *source));
+        objects.filter(move |(shipped, _)| shipped.group == group && shipped.kind == kind)
+    }
+
+    /// `None` for an object that the chart does not have, or that another release has taken over.
+    pub fn source_of(&self, object: &Object) -> Option<Source> {
+        let is_it = |shipped: &Shipped| {
+            shipped.name == object.name() && object.namespace().is_none_or(|namespace| namespace == shipped.namespace)
+        };
+        let found = self.of_kind(object.api.resource.group(), &object.api.kind).find(|(shipped, _)| is_it(shipped));
+        found.map(|(_, source)| source).filter(|_| !self.is_anothers(object))
+    }
+
+    pub fn is_anothers(&self, object: &Object) -> bool {
+        [("meta.helm.sh/release-name", &self.name), ("meta.helm.sh/release-namespace", &self.namespace)]
+            .into_iter()
+            .any(|(key, ours)| object.annotation(key).is_some_and(|theirs| theirs != ours))
+    }
+}
+
+/// A Secret adds a layer of base64 to Helm's own.
+fn decode(data: &str, is_secret: bool) -> Result<Stored, &'static str> {
+    let unwrap = |bytes: &[u8]| BASE64_STANDARD.decode(bytes).map_err(|_| "the release in it is not base64");
+    let bytes = if is_secret { unwrap(&unwrap(data.as_bytes())?)? } else { unwrap(data.as_bytes())? };
+    let json: Box<dyn Read> = if bytes.starts_with(&GZIP) {
+        Box::new(flate2::read::GzDecoder::new(&bytes[..]))
+    } else {
+        Box::new(&bytes[..])
+    };
+    serde_json::from_reader(BufReader::new(json.take(MAX_UNPACKED))).map_err(|_| "the release in it is damaged")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_manifest_is_read_as_leniently_as_helm_reads_it() {
+        let manifest = "---\n# Source: empty.yaml\n---\n\
+            {apiVersion: v1, kind: Service, metadata: {name: a, labels: {k: a, k: b}}}\n---\n\
+            kind: [unclosed\n---\n\
+            {kind: List, items: [{apiVersion: x.io/v1, kind: W, metadata: {name: b, namespace: other, \
+             annotations: {helm.sh/resource-policy: keep}}}]}";
+        let release = Release::of("r", "ns", Stored { manifest: manifest.into(), ..Stored::default() });
+        let found = release.objects.iter().map(|(it, source)| (&*it.group, &*it.namespace, &*it.name, *source));
+        assert_eq!(
+            found.collect::<Vec<_>>(),
+            [("", "ns", "a", Source::Template), ("x.io", "other", "b", Source::Kept)]
+        );
+        assert_eq!(release.unread, 1);
+    }
+
+    #[test]
+    fn a_damaged_release_is_not_quoted() {
+        let stored = BASE64_STANDARD.encode(r#"{"version": "hunter2"}"#);
+        assert_eq!(decode(&stored, false).err(), Some("the release in it is damaged"));
+        assert_eq!(decode("hunter2!", true).err(), Some("the release in it is not base64"));
+    }
+}

@@ -1,0 +1,230 @@
+//! Writes a plan for a person to read. A serializer would lose the comments, which are half of it.
+
+use serde_json::Value;
+
+use crate::{
+    plan::{self, Origin, Resource, Scope, Verb, names},
+    report::{Exit, Failure, Outcome, Problem, escape, escape_json, wrap},
+};
+
+const WIDTH: usize = 100;
+/// The patch that takes a CRD's conversion webhook out of the way.
+pub const NO_CONVERSION: &str = "with: {spec: {conversion: {strategy: None, webhook: null}}}";
+
+/// A selector.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pick {
+    pub resource: Resource,
+    pub cluster_scoped: bool,
+    pub namespaces: Vec<String>,
+    pub names: Vec<String>,
+    /// Field paths, each with its condition as YAML.
+    pub filter: Vec<(&'static str, String)>,
+    pub message: Option<String>,
+}
+
+/// Quoted unless no YAML parser could take it for anything but this text.
+pub fn scalar(text: &str) -> String {
+    let is_keyword = ["y", "n", "yes", "no", "on", "off", "true", "false", "null", "nan", "inf", "infinity"]
+        .contains(&&*text.to_lowercase());
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._/".contains(c));
+    if is_plain && !is_keyword { text.to_owned() } else { escape_json(&Value::from(text).to_string()).into_owned() }
+}
+
+pub fn list(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    format!("[{}]", texts.into_iter().map(|text| scalar(text.as_ref())).collect::<Vec<_>>().join(", "))
+}
+
+impl Pick {
+    pub fn all(resource: &Resource, scope: Scope, namespaces: Vec<String>) -> Self {
+        let cluster_scoped = scope == Scope::Cluster;
+        let namespaces = if cluster_scoped { Vec::new() } else { namespaces };
+        Self { resource: resource.clone(), cluster_scoped, namespaces, ..Self::default() }
+    }
+
+    /// With no namespace, they are cluster-scoped.
+    pub fn named(resource: &Resource, namespace: Option<&str>, names: Vec<String>) -> Self {
+        let scope = if namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
+        let pick = Self::all(resource, scope, namespace.map(str::to_owned).into_iter().collect());
+        if names.iter().all(|name| names::is_object_name(name)) {
+            Self { names, ..pick }
+        } else {
+            pick.with("metadata.name", list(names))
+        }
+    }
+
+    pub fn with(mut self, path: &'static str, condition: impl Into<String>) -> Self {
+        self.filter.push((path, condition.into()));
+        self
+    }
+
+    /// As an item of a list, on one line if that fits in `room`.
+    fn lines(&self, room: usize) -> Vec<String> {
+        let conditions: Vec<_> = self.filter.iter().map(|(path, is)| format!("{}: {is}", scalar(path))).collect();
+        let fields = [
+            Some(format!("resource: {}", scalar(self.resource.as_str()))),
+            (self.cluster_scoped && self.resource.builtin_scope().is_none()).then(|| "scope: cluster".into()),
+            (!self.namespaces.is_empty()).then(|| format!("namespaces: {}", list(&self.namespaces))),
+            (!self.names.is_empty()).then(|| format!("names: {}", list(&self.names))),
+            (!conditions.is_empty()).then(|| format!("where: {{{}}}", conditions.join(", "))),
+            self.message.as_ref().map(|message| format!("message: {}", scalar(message))),
+        ];
+        let fields: Vec<_> = fields.into_iter().flatten().collect();
+        let flow = format!("- {{{}}}", fields.join(", "));
+        if flow.len() <= room {
+            return vec![flow];
+        }
+        fields.iter().enumerate().map(|(at, field)| format!("{} {field}", if at == 0 { '-' } else { ' ' })).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub note: String,
+    pub pick: Pick,
+    /// One that is not is written as a comment.
+    pub sure: bool,
+}
+
+impl Entry {
+    pub fn sure(note: impl Into<String>, pick: Pick) -> Self {
+        Self { note: note.into(), pick, sure: true }
+    }
+
+    pub fn unsure(note: impl Into<String>, pick: Pick) -> Self {
+        Self { note: note.into(), pick, sure: false }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub name: String,
+    pub note: String,
+    pub verb: Verb,
+    pub entries: Vec<Entry>,
+    /// A line for `finalizers`, `force` or `with`.
+    pub setting: Option<String>,
+}
+
+impl Stage {
+    pub fn new(name: &str, verb: Verb, note: impl Into<String>, entries: Vec<Entry>) -> Self {
+        Self { name: name.to_owned(), note: note.into(), verb, entries, setting: None }
+    }
+
+    pub fn set(self, setting: impl Into<String>) -> Self {
+        Self { setting: Some(setting.into()), ..self }
+    }
+}
+
+#[derive(Default)]
+pub struct Sketch(Vec<String>);
+
+impl Sketch {
+    pub fn line(&mut self, indent: usize, text: &str) {
+        self.0.push(format!("{:indent$}{text}", "").trim_end().to_owned());
+    }
+
+    /// Escaped, so that nothing in a cluster can end the comment and add to the plan.
+    pub fn comment(&mut self, indent: usize, text: &str) {
+        for line in wrap(&escape(text), WIDTH - indent - 2) {
+            self.line(indent, &format!("# {line}"));
+        }
+    }
+
+    /// A comment at the margin, set off from the one before it.
+    pub fn paragraph(&mut self, text: &str) {
+        if !self.0.is_empty() {
+            self.line(0, "#");
+        }
+        self.comment(0, text);
+    }
+
+    /// Removing the `# ` from a line that is off leaves it at the right depth.
+    fn code(&mut self, on: bool, indent: usize, text: &str) {
+        self.line(indent, &format!("{}{text}", if on { "" } else { "# " }));
+    }
+
+    fn entry(&mut self, indent: usize, entry: &Entry) {
+        self.comment(indent, &entry.note);
+        entry.pick.lines(WIDTH - indent).iter().for_each(|line| self.code(entry.sure, indent, line));
+    }
+
+    pub fn guards(&mut self, indent: usize, key: &str, entries: &[Entry]) {
+        if !entries.is_empty() {
+            self.code(entries.iter().any(|entry| entry.sure), indent, &format!("{key}:"));
+            entries.iter().for_each(|entry| self.entry(indent + 2, entry));
+        }
+    }
+
+    /// Leaves out those that select nothing.
+    pub fn stages(&mut self, indent: usize, stages: &[Stage]) {
+        let is_on = |stage: &Stage| stage.entries.iter().any(|entry| entry.sure);
+        self.code(stages.iter().any(is_on), indent, "stages:");
+        for (at, stage) in stages.iter().filter(|stage| !stage.entries.is_empty()).enumerate() {
+            if at > 0 {
+                self.line(0, "");
+            }
+            self.comment(indent + 2, &stage.note);
+            self.code(is_on(stage), indent + 2, &format!("- name: {}", scalar(&stage.name)));
+            self.code(is_on(stage), indent + 4, &format!("{}:", stage.verb));
+            stage.entries.iter().for_each(|entry| self.entry(indent + 6, entry));
+            stage.setting.iter().for_each(|setting| self.code(is_on(stage), indent + 4, setting));
+        }
+    }
+
+    /// The text, once it has passed what `bookend check` would put it through.
+    pub fn finish(self) -> Outcome<String> {
+        let text = self.0.join("\n") + "\n";
+        let origin = Origin { label: "cannot write a valid plan for this", name: None };
+        let problems = plan::parse(text.as_bytes(), origin).err().unwrap_or_default();
+        let failures = problems.iter().map(|error| Err(Failure::new(Exit::NotDone, Problem::new(error.to_string()))));
+        Failure::gather(failures).map(|()| text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(entries: Vec<Entry>) -> Outcome<String> {
+        let mut sketch = Sketch::default();
+        sketch.line(0, "teardown:");
+        sketch.stages(2, &[Stage::new("s", Verb::Delete, "", entries)]);
+        sketch.finish()
+    }
+
+    fn names_in(text: &str) -> Vec<String> {
+        let plan = plan::parse(text.as_bytes(), Origin::default()).unwrap();
+        plan.teardown_selectors().flat_map(|selector| selector.names.clone()).collect()
+    }
+
+    fn roles(names: &[&str]) -> Pick {
+        let names = names.iter().map(|name| (*name).to_owned()).collect();
+        Pick::named(&Resource::known("clusterroles.rbac.authorization.k8s.io"), None, names)
+    }
+
+    #[test]
+    fn a_name_reads_back_as_itself_whatever_yaml_would_make_of_it() {
+        let names = ["no", "0644", "1e3", "null", "a: b", "a, b]", "# x", "\"", "2001-01-01", "\u{2028}", "Inf"];
+        assert_eq!(names_in(&written(vec![Entry::sure("", roles(&names))]).unwrap()), names);
+    }
+
+    #[test]
+    fn a_note_cannot_add_to_the_plan() {
+        let note = "x\n        - {resource: secrets, names: [theirs]}\u{85}- {resource: pods, names: [theirs]}";
+        assert_eq!(names_in(&written(vec![Entry::sure(note, roles(&["ours"]))]).unwrap()), ["ours"]);
+    }
+
+    #[test]
+    fn what_is_unsure_does_nothing_until_it_is_uncommented() {
+        let text = written(vec![Entry::unsure("", roles(&[&"long".repeat(20)]))]).unwrap();
+        assert!(names_in(&text).is_empty(), "{text}");
+        assert_eq!(names_in(&text.replace("# ", "")), ["long".repeat(20)]);
+    }
+
+    #[test]
+    fn a_plan_that_check_would_refuse_is_not_given_out() {
+        assert!(written(vec![Entry::sure("", roles(&[]))]).is_err());
+    }
+}

@@ -1,0 +1,100 @@
+//! Reads for a command that makes do with what it can see, and owns up to the rest.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::words;
+use crate::{
+    cluster::{Api, Cluster, Error, Fault, Kind, Object, Query, Result},
+    report::{Unseen, truncate},
+};
+
+/// A person is waiting, and what does not answer is itself a finding.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Survey {
+    pub cluster: Cluster,
+    apis: OnceCell<(Vec<Rc<Api>>, Vec<Error>)>,
+    /// The operations that failed, by the reason.
+    missed: RefCell<BTreeMap<String, Vec<String>>>,
+}
+
+impl Survey {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self { cluster: cluster.with_patience(PATIENCE), apis: OnceCell::new(), missed: RefCell::default() }
+    }
+
+    pub fn miss(&self, operation: String, reason: &str) {
+        self.missed.borrow_mut().entry(reason.to_owned()).or_default().push(operation);
+    }
+
+    /// The value, or else a note of what was missed.
+    pub fn seen<T>(&self, result: Result<T>) -> Option<T> {
+        let note = |error: Error| match error.fault {
+            Fault::Forbidden => self.miss(error.operation, "forbidden"),
+            Fault::GroupDown(_) => self.miss(error.operation, "the API group is down"),
+            Fault::ConversionDown => self.miss(error.operation, "the conversion webhook fails"),
+            Fault::OutOfTime => self.miss(error.operation, "time ran out (see --timeout)"),
+            _ => self.miss(error.operation, truncate(&error.message, 200)),
+        };
+        result.map_err(note).ok()
+    }
+
+    pub fn unseen(&self) -> Vec<Unseen> {
+        let describe = |(reason, mut operations): (String, Vec<String>)| {
+            operations.sort();
+            operations.dedup();
+            Unseen { message: format!("could not {}: {reason}", words::few(&operations)), operations }
+        };
+        self.missed.borrow().clone().into_iter().map(describe).collect()
+    }
+
+    /// Every kind that can be listed, in the server's order of priority, and the groups that failed.
+    pub async fn apis(&self) -> &(Vec<Rc<Api>>, Vec<Error>) {
+        let discover = async || self.cluster.all_apis().await.unwrap_or_else(|error| (Vec::new(), vec![error]));
+        self.apis.get_or_init(discover).await
+    }
+
+    /// The kinds that hold objects: not Events, which expire, nor views such as pod metrics.
+    pub async fn stored_apis(&self) -> Vec<Rc<Api>> {
+        let (apis, failures) = self.apis().await;
+        failures.iter().for_each(|error| _ = self.seen::<()>(Err(error.clone())));
+        let is_stored = |api: &&Rc<Api>| api.offers("delete") && !api.resource.is_one_of(&EVENTS);
+        apis.iter().filter(is_stored).cloned().collect()
+    }
+
+    /// `None` where it is absent or could not be read.
+    pub async fn get(&self, resource: &str, namespace: Option<&str>, name: &str) -> Option<Object> {
+        self.seen(self.cluster.get(&Kind::known(resource), namespace, name).await).flatten()
+    }
+
+    /// What `pick` makes of each whole object. `None` where they could not be listed.
+    pub async fn gather<T, I: IntoIterator<Item = T>>(
+        &self,
+        resource: &str,
+        namespace: Option<&str>,
+        pick: impl Fn(Object) -> I,
+    ) -> Option<Vec<T>> {
+        let query = Query::all(Kind::known(resource), namespace).whole();
+        self.seen(self.cluster.fold(&query, |all: &mut Vec<T>, object| all.extend(pick(object))).await)
+    }
+}
+
+const EVENTS: [&str; 2] = ["events", "events.events.k8s.io"];
+pub const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
+
+/// The items of a JSON list, or none for anything else.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Whether a list in an RBAC or a webhook rule has `word`, or the wildcard.
+pub fn admits(list: &Value, word: &str) -> bool {
+    items(list).iter().any(|item| item == word || item == "*")
+}

@@ -1,0 +1,76 @@
+//! An aggregated API whose server does not answer.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{
+    Cause, Cure, Measure, Node, Reason, Step,
+    backend::{self, Dead},
+};
+use crate::{
+    cluster::{Error, Fault},
+    inspect::{
+        sketch::{Entry, Pick},
+        survey::{API_SERVICES, Survey, items},
+    },
+    plan::Resource,
+    report::{ObjectRef, truncate},
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unavailable {
+    api_service: ObjectRef,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service: Option<Dead>,
+    /// The message of its `Available` condition, where that was seen to be false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    says: Option<String>,
+}
+
+/// Those to blame for `failures` of discovery, which takes no right to read APIServices.
+pub async fn behind(survey: &Survey, failures: &[Error]) -> Vec<Node> {
+    let names = failures.iter().filter_map(|error| match &error.fault {
+        Fault::GroupDown(name) => Some(name),
+        _ => None,
+    });
+    let look_into = names.map(async |name| {
+        let found = survey.get(API_SERVICES, None, name).await.map(|object| object.value).unwrap_or_default();
+        let conditions = items(&found["status"]["conditions"]);
+        let condition = conditions.iter().find(|it| it["type"] == "Available" && it["status"] == "False");
+        Node::leaf(Reason::ApiService(Unavailable {
+            api_service: ObjectRef { resource: Resource::known(API_SERVICES), namespace: None, name: name.clone() },
+            service: backend::if_dead(survey, &found["spec"]["service"]).await,
+            says: condition.and_then(|it| it["message"].as_str()).map(|says| truncate(says, 400).to_owned()),
+        }))
+    });
+    futures::future::join_all(look_into).await
+}
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "APIService {} is unavailable", self.api_service.name)?;
+        let detail = self.service.as_ref().map(Dead::to_string).or(self.says.clone());
+        detail.map_or(Ok(()), |detail| write!(f, ": {detail}"))
+    }
+}
+
+impl Cause for Unavailable {
+    fn step(&self) -> Option<Step> {
+        Some(backend::revive(
+            &format!("the server of {}", self.api_service.name),
+            self.service.as_ref(),
+            &self.api_service,
+        ))
+    }
+
+    fn cures(&self) -> Vec<Cure> {
+        let pick = Pick::named(&self.api_service.resource, None, vec![self.api_service.name.clone()]);
+        let note = format!("{self}. It is left alone if it has recovered.");
+        vec![Cure::Take(
+            Measure::DropApiService,
+            Entry::sure(note, pick.with("status.conditions[*].status", "\"False\"")),
+        )]
+    }
+}

@@ -1,0 +1,66 @@
+//! The Service behind a webhook or an APIService.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{NO_NEW_RISK, Step, Urgency, kubectl};
+use crate::{
+    cluster::{Kind, Object, Query},
+    inspect::survey::{Survey, items},
+    plan::{Labels, Resource},
+    report::ObjectRef,
+};
+
+/// A Service that nothing answers on.
+#[derive(Clone, Serialize)]
+pub struct Dead {
+    #[serde(flatten)]
+    service: ObjectRef,
+    exists: bool,
+}
+
+/// Takes a `service` reference. `None` unless it is known to be dead.
+pub async fn if_dead(survey: &Survey, reference: &Value) -> Option<Dead> {
+    let (namespace, name) = (reference["namespace"].as_str()?, reference["name"].as_str()?);
+    let resource = Resource::known("services");
+    let found = survey.seen(survey.cluster.get(&Kind::Resource(resource.clone()), Some(namespace), name).await)?;
+    let service = ObjectRef { resource, namespace: Some(namespace.to_owned()), name: name.to_owned() };
+    let Some(found) = found else { return Some(Dead { service, exists: false }) };
+    if found.value["spec"]["type"] == "ExternalName" {
+        survey.miss(format!("tell whether {service} answers"), "it is outside the cluster");
+        return None;
+    }
+    let labels = Labels::equal_to([("kubernetes.io/service-name", name)]);
+    let slices =
+        Query { labels, ..Query::all(Kind::known("endpointslices.discovery.k8s.io"), Some(namespace)).whole() };
+    // An endpoint that does not say counts as ready.
+    let note = |any: &mut bool, slice: Object| {
+        *any |= items(&slice.value["endpoints"]).iter().any(|endpoint| endpoint["conditions"]["ready"] != false);
+    };
+    let is_ready = survey.seen(survey.cluster.fold(&slices, note).await)?;
+    (!is_ready).then_some(Dead { service, exists: true })
+}
+
+/// The step that brings `server` back.
+pub fn revive(server: &str, dead: Option<&Dead>, registration: &ObjectRef) -> Step {
+    let (action, look_at) = match dead {
+        Some(Dead { service, exists: true }) => {
+            (format!("Bring {server} back: get a pod ready behind the Service {}.", service.name), service)
+        }
+        Some(Dead { service, exists: false }) => {
+            (format!("Bring {server} back: install again what had the Service {}.", service.name), registration)
+        }
+        None => (format!("Get {server} to answer again."), registration),
+    };
+    Step { urgency: Urgency::Obstacle, action, risk: NO_NEW_RISK, kubectl: kubectl("describe", look_at) }
+}
+
+impl fmt::Display for Dead {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ObjectRef { namespace, name, .. } = &self.service;
+        let state = if self.exists { "has no ready endpoints" } else { "does not exist" };
+        write!(f, "its Service {}/{name} {state}", namespace.as_deref().unwrap_or_default())
+    }
+}

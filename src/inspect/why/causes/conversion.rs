@@ -1,0 +1,82 @@
+//! A CRD whose conversion webhook is down, so that its objects cannot be read at every version.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{
+    Cause, Cure, Measure, Step,
+    backend::{self, Dead},
+};
+use crate::{
+    cluster::{Error, Fault, Kind},
+    inspect::{
+        sketch::{Entry, Pick},
+        survey::{Survey, items, text},
+    },
+    plan::{Resource, known},
+    report::ObjectRef,
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Broken {
+    crd: ObjectRef,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service: Option<Dead>,
+    /// Whether it kept the objects from being listed.
+    hides_objects: bool,
+    /// The version that can be read with no conversion, if the objects were all written at it.
+    #[serde(skip)]
+    pub stored_as: Kind,
+}
+
+/// `failure` is what a read of the resource gave, if it failed.
+pub async fn of(survey: &Survey, resource: &Resource, failure: Option<&Error>) -> Option<Broken> {
+    if resource.builtin_scope().is_some() {
+        return None;
+    }
+    let has_failed = failure.is_some_and(|error| error.fault == Fault::ConversionDown);
+    let found = survey.get(known::CRDS, None, resource.as_str()).await;
+    let spec = found.as_ref().map_or(&serde_json::Value::Null, |crd| &crd.value["spec"]);
+    let versions = items(&spec["versions"]);
+    if !has_failed && (spec["conversion"]["strategy"] != "Webhook" || versions.len() < 2) {
+        return None;
+    }
+    let service = backend::if_dead(survey, &spec["conversion"]["webhook"]["clientConfig"]["service"]).await;
+    let stored_as = match versions.iter().find(|version| version["storage"] == true) {
+        Some(version) => Kind::Manifest {
+            api_version: format!("{}/{}", resource.group(), text(&version["name"])),
+            kind: text(&spec["names"]["kind"]).to_owned(),
+        },
+        None => Kind::Resource(resource.clone()),
+    };
+    let crd = ObjectRef { resource: Resource::known(known::CRDS), namespace: None, name: resource.to_string() };
+    (has_failed || service.is_some()).then_some(Broken { crd, service, hides_objects: false, stored_as })
+}
+
+impl Broken {
+    pub fn hiding(self) -> Self {
+        Self { hides_objects: true, ..self }
+    }
+}
+
+impl fmt::Display for Broken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the conversion webhook of {} is down", self.crd.name)?;
+        self.service.as_ref().map_or(Ok(()), |service| write!(f, ": {service}"))
+    }
+}
+
+impl Cause for Broken {
+    fn step(&self) -> Option<Step> {
+        Some(backend::revive(&format!("the conversion webhook of {}", self.crd.name), self.service.as_ref(), &self.crd))
+    }
+
+    fn cures(&self) -> Vec<Cure> {
+        let pick = Pick::named(&self.crd.resource, None, vec![self.crd.name.clone()]);
+        let hidden = format!("whatever holds the {}, which cannot be seen until the plan has run", self.crd.name);
+        let take = Cure::Take(Measure::DropConversion, Entry::sure(format!("Because {self}."), pick));
+        [take].into_iter().chain(self.hides_objects.then_some(Cure::Beyond(hidden))).collect()
+    }
+}

@@ -1,0 +1,119 @@
+//! A finalizer that its controller has not taken off.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::Serialize;
+
+use super::{Cause, Cure, Measure, NO_NEW_RISK, Step, Urgency, contents, dependents, kubectl, volumes};
+use crate::{
+    inspect::{
+        sketch::{Entry, Pick, scalar},
+        why::{
+            cohort::{Cohort, Fate},
+            inquiry::Route,
+        },
+        words,
+    },
+    report::ObjectRef,
+};
+
+/// Kubernetes takes these off itself once what they guard has gone. They are causes of their own,
+/// and no plan removes them.
+const GUARDING: [&str; 5] = [
+    dependents::FOREGROUND,
+    dependents::ORPHAN,
+    volumes::CLAIM_PROTECTION,
+    volumes::VOLUME_PROTECTION,
+    contents::CRD_CLEANUP,
+];
+
+#[derive(Serialize)]
+pub struct Finalizer {
+    finalizer: String,
+    managers: BTreeSet<String>,
+    /// How long it has held a deletion up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds: Option<u64>,
+    #[serde(skip)]
+    holds: Holds,
+}
+
+struct Holds {
+    fate: Fate,
+    count: usize,
+    first: Option<ObjectRef>,
+    picks: Vec<Pick>,
+}
+
+pub fn of(cohort: &Cohort, route: Route, seconds: Option<u64>) -> impl Iterator<Item = Finalizer> {
+    let foreign = cohort.finalizers.iter().filter(|(name, _)| !GUARDING.contains(&name.as_str()));
+    foreign.map(move |(name, managers)| {
+        let first = cohort.sample.first().map(|key| cohort.api.reference(key.namespace.as_deref(), &key.name));
+        let is_pickable = route != Route::Use || cohort.count == cohort.sample.len();
+        let picks = if is_pickable { cohort.picks() } else { Vec::new() };
+        let holds = Holds { fate: cohort.fate, count: cohort.count, first, picks };
+        Finalizer { finalizer: name.clone(), managers: managers.clone(), seconds, holds }
+    })
+}
+
+impl fmt::Display for Finalizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "finalizer {}, ", self.finalizer)?;
+        match self.managers.len() {
+            0 => f.write_str("with no field manager on record")?,
+            _ => write!(f, "set by field manager {}", words::few(&self.managers))?,
+        }
+        self.seconds.map_or(Ok(()), |seconds| write!(f, ", holding for {}", words::age(seconds)))
+    }
+}
+
+impl Cause for Finalizer {
+    fn step(&self) -> Option<Step> {
+        let name = &self.finalizer;
+        let (urgency, risk, action) = match self.holds.fate {
+            Fate::Live => (
+                Urgency::Passing,
+                "None.",
+                format!(
+                    "None is needed now. A deletion will wait for the controller behind {name}, so keep it running."
+                ),
+            ),
+            Fate::Deleting | Fate::Doomed => (
+                if self.holds.fate == Fate::Deleting { Urgency::Holder } else { Urgency::Passing },
+                NO_NEW_RISK,
+                format!(
+                    "Let the controller behind {name} finish. If it is running, its log and the object's events say \
+                     what it waits for. If it was stopped or uninstalled, bring it back until the deletion is over."
+                ),
+            ),
+        };
+        Some(Step { urgency, action, risk, kubectl: kubectl("describe", self.holds.first.as_ref()?) })
+    }
+
+    fn cures(&self) -> Vec<Cure> {
+        let Holds { fate, count, picks, .. } = &self.holds;
+        if picks.is_empty() && *fate != Fate::Live {
+            return vec![Cure::Beyond(format!("the {self}, on more objects than can be named"))];
+        }
+        let cure = |(at, pick): (usize, &Pick)| {
+            let note =
+                if at == 0 { format!("{} with the {self}.", words::counted(*count, "object")) } else { String::new() };
+            match fate {
+                Fate::Deleting => {
+                    let pick = pick.clone().with("metadata.deletionTimestamp", "{not: null}");
+                    Some(Cure::Take(Measure::Release(self.finalizer.clone()), Entry::sure(note, pick)))
+                }
+                // Its controller has not been asked to clean up yet, and gets its chance.
+                Fate::Doomed => {
+                    let pick = match pick.names.len() {
+                        0 => pick.clone().with("metadata.finalizers[*]", scalar(&self.finalizer)),
+                        _ => pick.clone(),
+                    };
+                    Some(Cure::Force(self.finalizer.clone(), Entry::sure(note, pick)))
+                }
+                Fate::Live => None,
+            }
+        };
+        picks.iter().enumerate().filter_map(cure).collect()
+    }
+}

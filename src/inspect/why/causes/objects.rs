@@ -1,0 +1,77 @@
+//! Objects that are still there. What holds them is under them in the tree.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Cause;
+use crate::{
+    inspect::{
+        why::cohort::{Cohort, Fate},
+        words,
+    },
+    plan::Resource,
+    report::ObjectRef,
+};
+
+#[derive(Serialize)]
+pub struct Objects {
+    resource: Resource,
+    count: usize,
+    sample: Vec<ObjectRef>,
+    namespaces: usize,
+    state: Fate,
+    /// Since the first of their deletions began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds: Option<u64>,
+}
+
+impl Objects {
+    pub fn of(cohort: &Cohort, seconds: Option<u64>) -> Self {
+        let Cohort { api, count, fate, .. } = cohort;
+        let sample = cohort.sample.iter().map(|key| api.reference(key.namespace.as_deref(), &key.name)).collect();
+        let namespaces = cohort.namespaces.len();
+        Self { resource: api.resource.clone(), count: *count, sample, namespaces, state: *fate, seconds }
+    }
+}
+
+impl fmt::Display for Objects {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { resource, count, sample, namespaces, .. } = self;
+        let name = |object: &ObjectRef| match &object.namespace {
+            Some(namespace) if *namespaces > 1 => format!("{namespace}/{}", object.name),
+            _ => object.name.clone(),
+        };
+        let place = match sample.first().and_then(|object| object.namespace.as_ref()) {
+            Some(_) if *namespaces > 1 => format!(" in {namespaces} namespaces"),
+            Some(namespace) => format!(" in {namespace}"),
+            None => String::new(),
+        };
+        match &sample[..] {
+            [only] => write!(f, "{only}: ")?,
+            _ => write!(f, "{count} {resource}{place} ({}): ", words::some_of(sample.iter().map(name), *count))?,
+        }
+        let age = words::age(self.seconds.unwrap_or_default());
+        match self.state {
+            Fate::Deleting if *count > 1 => write!(f, "deleting for up to {age}"),
+            Fate::Deleting => write!(f, "deleting for {age}"),
+            Fate::Doomed => f.write_str("not deleted yet"),
+            Fate::Live => f.write_str("not being deleted"),
+        }
+    }
+}
+
+impl Cause for Objects {}
+
+#[derive(Serialize)]
+pub struct Unreadable {
+    pub object: ObjectRef,
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: cannot be read", self.object)
+    }
+}
+
+impl Cause for Unreadable {}

@@ -1,0 +1,98 @@
+//! A pod whose kubelet has not said that it stopped.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Cause, Cure, NO_NEW_RISK, Step, Urgency, kubectl};
+use crate::{
+    cluster::{Kind, Object},
+    inspect::{
+        survey::{Survey, items},
+        why::cohort::{Cohort, Fate},
+        words,
+    },
+    plan::known,
+    report::ObjectRef,
+};
+
+/// What a kubelet may take beyond the grace period, to kill the containers and unmount.
+const SLACK_SECONDS: u64 = 30;
+
+#[derive(Serialize)]
+pub struct Terminating {
+    pod: ObjectRef,
+    node: String,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum State {
+    NodeDown,
+    Overdue,
+    InGracePeriod,
+}
+
+/// The worst off among the sample.
+pub async fn of(survey: &Survey, cohort: &Cohort) -> Option<Terminating> {
+    if cohort.api.resource != known::PODS || cohort.fate != Fate::Deleting {
+        return None;
+    }
+    let judge = cohort.sample.iter().map(async |key| {
+        let pod = survey.get(known::PODS, key.namespace.as_deref(), &key.name).await?;
+        // The kubelet says that it is done by setting the grace period to zero.
+        pod.metadata()["deletionGracePeriodSeconds"].as_u64().filter(|seconds| *seconds > 0)?;
+        let node = pod.value["spec"]["nodeName"].as_str()?;
+        let found = survey.seen(survey.cluster.get(&Kind::known("nodes"), None, node).await);
+        let is_ready = |node: &Object| {
+            items(&node.value["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+        };
+        let late = words::seconds_between(pod.deletion_timestamp()?, survey.cluster.now());
+        let state = match found {
+            Some(node) if !node.as_ref().is_some_and(is_ready) => State::NodeDown,
+            _ if late > SLACK_SECONDS => State::Overdue,
+            _ => State::InGracePeriod,
+        };
+        Some(Terminating { pod: pod.reference(), node: node.to_owned(), state })
+    });
+    futures::future::join_all(judge).await.into_iter().flatten().min_by_key(|pod| pod.state)
+}
+
+impl fmt::Display for Terminating {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (pod, node) = (&self.pod.name, &self.node);
+        match self.state {
+            State::NodeDown => write!(f, "node {node} is not ready, so nothing confirms that {pod} has stopped"),
+            State::Overdue => write!(f, "the kubelet on {node} has not stopped {pod}, though its grace period is over"),
+            State::InGracePeriod => write!(f, "the kubelet on {node} is stopping {pod}, and is not late"),
+        }
+    }
+}
+
+impl Cause for Terminating {
+    fn step(&self) -> Option<Step> {
+        let node = &self.node;
+        let (urgency, action) = match self.state {
+            State::NodeDown => (
+                Urgency::Holder,
+                format!(
+                    "Bring the node {node} back. Only if it is sure to stay off, delete the Node, and its pods go too."
+                ),
+            ),
+            State::Overdue => {
+                (Urgency::Holder, format!("Read the pod's events, and the log of the kubelet on {node}."))
+            }
+            State::InGracePeriod => (Urgency::Passing, "Wait for the pod's grace period to end.".into()),
+        };
+        let risk = match self.state {
+            State::NodeDown => "A node that is only cut off still runs the pod, beside any replacement for it.",
+            _ => NO_NEW_RISK,
+        };
+        Some(Step { urgency, action, risk, kubectl: kubectl("describe", &self.pod) })
+    }
+
+    fn cures(&self) -> Vec<Cure> {
+        (self.state != State::InGracePeriod).then(|| Cure::Beyond(self.to_string())).into_iter().collect()
+    }
+}

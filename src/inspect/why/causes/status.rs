@@ -1,0 +1,101 @@
+//! What a namespace or a CRD says of its own deletion. Kubernetes sees what the caller may not, and
+//! only it hears a live webhook say no.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Cause, Cure, NO_NEW_RISK, Reason, Step, Urgency, kubectl};
+use crate::{
+    cluster::Object,
+    inspect::survey::{items, text},
+    report::{ObjectRef, truncate},
+};
+
+const FAILURES: [&str; 3] =
+    ["NamespaceDeletionContentFailure", "NamespaceDeletionGroupVersionParsingFailure", "InstanceDeletionFailed"];
+/// These only repeat the tree, where that is whole.
+const INVENTORIES: [&str; 3] =
+    ["NamespaceDeletionDiscoveryFailure", "NamespaceContentRemaining", "NamespaceFinalizersRemaining"];
+
+#[derive(Serialize)]
+pub struct Condition {
+    object: ObjectRef,
+    condition: String,
+    says: String,
+}
+
+/// One in a namespace's `spec.finalizers`, besides Kubernetes' own.
+#[derive(Serialize)]
+pub struct SpecFinalizer {
+    finalizer: String,
+}
+
+pub fn of(container: &Object, with_inventories: bool) -> Vec<Reason> {
+    let conditions = items(&container.value["status"]["conditions"]).iter().filter(|entry| entry["status"] == "True");
+    let conditions = conditions.filter_map(|entry| {
+        let (kind, says) = (text(&entry["type"]), truncate(text(&entry["message"]), 400));
+        // A CRD also calls it a failure when it has waited a minute for finalizers.
+        let is_failure = [kind, text(&entry["reason"])].iter().any(|word| FAILURES.contains(word));
+        (is_failure || (with_inventories && INVENTORIES.contains(&kind))).then(|| {
+            Reason::Condition(Condition { object: container.reference(), condition: kind.into(), says: says.into() })
+        })
+    });
+    let finalizers = items(&container.value["spec"]["finalizers"]).iter().map(text);
+    let finalizers = finalizers.filter(|name| container.is_deleting() && *name != "kubernetes");
+    finalizers
+        .map(|name| Reason::NamespaceFinalizer(SpecFinalizer { finalizer: name.into() }))
+        .chain(conditions)
+        .collect()
+}
+
+impl Condition {
+    fn is_denial(&self) -> bool {
+        self.says.contains("denied the request") || self.says.contains("denied request")
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kubernetes last reported: {}", self.says)
+    }
+}
+
+impl Cause for Condition {
+    fn step(&self) -> Option<Step> {
+        let (urgency, action) = if self.is_denial() {
+            (Urgency::Obstacle, "Meet the demand of the webhook or policy that refuses the deletion, or ask its owner.")
+        } else {
+            (
+                Urgency::Hearsay,
+                "Follow up what Kubernetes reports. If something was forbidden, run this with more rights.",
+            )
+        };
+        Some(Step { urgency, action: action.into(), risk: NO_NEW_RISK, kubectl: kubectl("describe", &self.object) })
+    }
+
+    fn cures(&self) -> Vec<Cure> {
+        let denial = self.is_denial().then(|| Cure::Beyond("a live webhook or policy refuses the deletion".into()));
+        denial.into_iter().collect()
+    }
+}
+
+impl fmt::Display for SpecFinalizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "finalizer {} in spec.finalizers", self.finalizer)
+    }
+}
+
+impl Cause for SpecFinalizer {
+    fn step(&self) -> Option<Step> {
+        let action = format!(
+            "Bring back the controller behind {}. It takes its finalizer off through the namespace's /finalize.",
+            self.finalizer
+        );
+        Some(Step { urgency: Urgency::Holder, action, risk: NO_NEW_RISK, kubectl: Vec::new() })
+    }
+
+    fn cures(&self) -> Vec<Cure> {
+        vec![Cure::Beyond(format!("the {self}, which only the namespace's /finalize removes"))]
+    }
+}

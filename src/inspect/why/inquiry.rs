@@ -1,0 +1,146 @@
+//! Walks from an object down to its causes. What each cause looks like is in its own file.
+
+use std::{cell::RefCell, collections::HashSet, rc::Rc};
+
+use futures::{FutureExt, future::LocalBoxFuture, future::join_all};
+
+use super::{
+    causes::{
+        Node, Reason,
+        admission::{self, Webhook},
+        api_service, contents, conversion, dependents, finalizer,
+        objects::{Objects, Unreadable},
+        pods, volumes,
+    },
+    cohort::{Cohort, Cohorts, Fate},
+    target::{Resolved, Target},
+};
+use crate::{
+    cluster::{Api, Fault, Kind, Object, Query},
+    inspect::{survey::Survey, words},
+    report::{Exit, Failure, ObjectRef, Outcome, Problem},
+};
+
+/// What was asked about.
+pub struct Subject {
+    pub object: ObjectRef,
+    /// `None` where the object could not be read.
+    pub uid: Option<String>,
+    pub is_deleting: bool,
+}
+
+pub struct Inquiry<'a> {
+    pub survey: &'a Survey,
+    pub webhooks: Vec<Webhook>,
+    /// The uids whose dependents have been looked for. Owners can form a circle.
+    pub traced: RefCell<HashSet<String>>,
+}
+
+/// How an object came to be looked at.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Direct,
+    /// With everything else in its namespace, so that what it waits for is in the tree already.
+    Namespace,
+    /// As the user of a volume, which no selector can express.
+    Use,
+}
+
+impl<'a> Inquiry<'a> {
+    pub async fn explain(survey: &'a Survey, target: &Target) -> Outcome<(Subject, Node)> {
+        let namespace = Some(survey.cluster.default_namespace());
+        let api = match target.resolve(survey).await? {
+            Resolved::Api(api) => api,
+            Resolved::GroupDown(error) => {
+                let name = target.name.clone();
+                let object = ObjectRef { resource: target.as_written(), namespace: namespace.map(str::to_owned), name };
+                return Ok(unreadable(object, api_service::behind(survey, &[error]).await));
+            }
+        };
+        let reference = api.reference(namespace, &target.name);
+        let read = async |kind| survey.cluster.get(&kind, api.namespace(namespace), &target.name).await;
+        let object = match read(Kind::Resource(api.resource.clone())).await {
+            Ok(object) => object,
+            Err(error) => {
+                let Some(broken) = conversion::of(survey, &api.resource, Some(&error)).await else {
+                    return Err(error.into());
+                };
+                match survey.seen(read(broken.stored_as.clone()).await) {
+                    Some(object) => object,
+                    None => return Ok(unreadable(reference, vec![Node::leaf(Reason::ConversionWebhook(broken))])),
+                }
+            }
+        };
+        let absent = || {
+            let hint = if reference.namespace.is_some() { ", or it is in another namespace (-n)" } else { "" };
+            Failure::new(Exit::NotDone, Problem::about(reference.clone(), format!("not found. It is gone{hint}")))
+        };
+        let object = object.ok_or_else(absent)?;
+
+        let inquiry = Self { survey, webhooks: admission::strict_webhooks(survey).await, traced: RefCell::default() };
+        let mut alone = Cohorts::default();
+        alone.add(&object, Fate::of(&object, false), None, &inquiry.webhooks);
+        let tree = inquiry.explain_all(alone, Route::Direct).await.pop().ok_or_else(absent)?;
+        Ok((Subject { object: reference, uid: Some(object.uid().to_owned()), is_deleting: object.is_deleting() }, tree))
+    }
+
+    /// Explains the objects that `select` gives a fate, and perhaps the uid of a stuck owner.
+    pub async fn sweep(
+        &self,
+        api: &Rc<Api>,
+        query: Query,
+        route: Route,
+        select: impl Fn(&Object) -> Option<(Fate, Option<String>)>,
+    ) -> Vec<Node> {
+        let sort = |cohorts: &mut Cohorts, object: Object| {
+            if let Some((fate, owner)) = select(&object) {
+                cohorts.add(&object, fate, owner.as_deref(), &self.webhooks);
+            }
+        };
+        let (mut listed, mut broken) = (self.survey.cluster.fold(&query, sort).await, None);
+        if let Some(error) = listed.as_ref().err().filter(|error| error.fault != Fault::Forbidden) {
+            broken = conversion::of(self.survey, &api.resource, Some(error)).await;
+        }
+        if let Some(broken) = &broken {
+            listed = self.survey.cluster.fold(&Query { kind: broken.stored_as.clone(), ..query }, sort).await;
+        }
+        let Some(cohorts) = self.survey.seen(listed) else {
+            return broken.map(|broken| Node::leaf(Reason::ConversionWebhook(broken.hiding()))).into_iter().collect();
+        };
+        if cohorts.uncounted > 0 {
+            let operation = format!("look into {} more {}", cohorts.uncounted, api.resource);
+            self.survey.miss(operation, "they have too many different finalizers");
+        }
+        self.explain_all(cohorts, route).await
+    }
+
+    /// Boxed, since objects lead to more objects.
+    fn explain_all(&self, cohorts: Cohorts, route: Route) -> LocalBoxFuture<'_, Vec<Node>> {
+        let explain = move |cohort| async move { self.explain_one(&cohort, route).await };
+        join_all(cohorts.into_vec().into_iter().map(explain)).boxed_local()
+    }
+
+    async fn explain_one(&self, cohort: &Cohort, route: Route) -> Node {
+        let age = cohort.since.map(|since| words::seconds_between(since, self.survey.cluster.now()));
+        let (contents, dependents, volumes, pods, admission, conversion) = tokio::join!(
+            contents::of(self, cohort),
+            dependents::of(self, cohort, route),
+            volumes::of(self, cohort, route),
+            pods::of(self.survey, cohort),
+            admission::of(self, cohort),
+            conversion::of(self.survey, &cohort.api.resource, None),
+        );
+        let mut children: Vec<_> = finalizer::of(cohort, route, age).map(Reason::Finalizer).map(Node::leaf).collect();
+        children.extend(dependents.into_iter().chain(volumes));
+        children.extend(pods.map(Reason::Pod).map(Node::leaf));
+        children.extend(admission.into_iter().map(Reason::AdmissionWebhook).map(Node::leaf));
+        children.extend(conversion.map(Reason::ConversionWebhook).map(Node::leaf));
+        children.extend(contents);
+        Node { reason: Reason::Objects(Objects::of(cohort, age)), children }
+    }
+}
+
+fn unreadable(object: ObjectRef, children: Vec<Node>) -> (Subject, Node) {
+    let reason = Reason::Unreadable(Unreadable { object: object.clone() });
+    (Subject { object, uid: None, is_deleting: false }, Node { reason, children })
+}

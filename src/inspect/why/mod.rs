@@ -1,0 +1,81 @@
+//! `bookend why`: from a stuck thing down to its causes, and the safest way out.
+
+mod causes;
+mod cohort;
+mod inquiry;
+mod remedy;
+mod target;
+
+pub use self::target::Target;
+use self::{causes::Node, inquiry::Inquiry};
+use super::survey::Survey;
+use crate::{
+    cluster::Cluster,
+    report::{Advice, Event, Exit, Failure, Finding, Outcome, Problem, Reporter, shell},
+};
+
+pub struct Options {
+    pub target: Target,
+    pub print_plan: bool,
+    /// The words that start bookend.
+    pub program: &'static [&'static str],
+    /// The flags that make a printed command reach the same cluster.
+    pub flags: Vec<String>,
+}
+
+impl Options {
+    fn command(&self, program: &[&str], arguments: &[String]) -> String {
+        shell(program.iter().copied().chain(arguments.iter().chain(&self.flags).map(String::as_str)))
+    }
+}
+
+pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
+    let (survey, reporter) = (Survey::new(cluster), cluster.reporter());
+    let (subject, tree) = Inquiry::explain(&survey, &options.target).await?;
+    let unseen = survey.unseen();
+    let remedy = remedy::Remedy::of(&tree);
+    let failure = |message: &str| Failure::new(Exit::NotDone, Problem::about(subject.object.clone(), message));
+
+    if options.print_plan {
+        if remedy.is_empty() {
+            return Err(failure("nothing that a plan can clear holds it. Run this without --print-plan"));
+        }
+        let text = remedy.plan(&subject, cluster.context(), &unseen)?;
+        unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
+        remedy.beyond.iter().for_each(|what| _ = reporter.warn(format!("the plan does not clear this: {what}")));
+        reporter.emit(Event::Plan { text });
+        return Ok(());
+    }
+
+    report_tree(reporter, &tree, 0, "", "");
+    let is_all_seen = unseen.is_empty();
+    unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
+    let advise = |safest, action, risk, command| reporter.emit(Event::Advice(Advice { safest, action, risk, command }));
+    match tree.causes().into_iter().filter_map(|cause| cause.step()).min_by_key(|step| step.urgency) {
+        Some(step) => {
+            let command = (!step.kubectl.is_empty()).then(|| options.command(&["kubectl"], &step.kubectl));
+            advise(true, step.action, step.risk.into(), command);
+        }
+        None if !is_all_seen => return Err(failure("no cause was found in what could be seen")),
+        None if subject.is_deleting => {
+            let action = "Wait: nothing was found that holds it. If it stays, read the log of kube-controller-manager.";
+            advise(true, action.into(), "None.".into(), None);
+        }
+        None => advise(true, "None is needed: nothing was found that would hold it.".into(), "None.".into(), None),
+    }
+    if !remedy.is_empty() {
+        let arguments = [vec!["why".into()], subject.object.arguments(), vec!["--print-plan".into()]].concat();
+        advise(false, remedy.action(), remedy.risk(), Some(options.command(options.program, &arguments)));
+    }
+    Ok(())
+}
+
+/// `branch` leads up to this node, and `trunk` to those under it.
+fn report_tree(reporter: &Reporter, node: &Node, depth: usize, branch: &str, trunk: &str) {
+    let (facts, message) = (serde_json::to_value(&node.reason).unwrap_or_default(), node.reason.cause().to_string());
+    reporter.emit(Event::Finding(Finding { depth, message, facts, branch: branch.to_owned() }));
+    for (at, child) in node.children.iter().enumerate() {
+        let (fork, stem) = if at + 1 == node.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        report_tree(reporter, child, depth + 1, &format!("{trunk}{fork}"), &format!("{trunk}{stem}"));
+    }
+}

@@ -1,0 +1,168 @@
+//! The narrowest plan that clears a tree of causes. All of it is pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    causes::{Cure, Measure, Node},
+    inquiry::Subject,
+};
+use crate::{
+    inspect::{
+        sketch::{Entry, NO_CONVERSION, Pick, Sketch, Stage, list, scalar},
+        words,
+    },
+    plan::{Verb, known, names},
+    report::{Outcome, Unseen, truncate},
+};
+
+#[derive(Default)]
+pub struct Remedy {
+    measures: BTreeMap<Measure, Vec<Entry>>,
+    /// The finalizers that [`Measure::Finish`] forces.
+    forced: BTreeSet<String>,
+    /// The causes that no plan can clear.
+    pub beyond: BTreeSet<String>,
+}
+
+impl Measure {
+    fn action(&self) -> &'static str {
+        match self {
+            Self::Disarm => "disarms the webhooks that are down",
+            Self::DropConversion => "turns conversion off",
+            Self::DropApiService => "deletes the unavailable APIServices",
+            Self::Release(_) | Self::Finish => "removes the finalizers",
+        }
+    }
+
+    fn risk(&self) -> &'static str {
+        match self {
+            Self::Disarm => {
+                "While a webhook of a disarmed configuration is down, writes that it would have refused or changed \
+                 go through, in the whole cluster."
+            }
+            Self::DropConversion => {
+                "Without conversion, every object of the kind is read as it was stored, in all namespaces, and a \
+                 write through another version can drop fields for good."
+            }
+            Self::DropApiService => {
+                "The API group goes from the whole cluster until it is registered again, and what its server stores \
+                 is not deleted."
+            }
+            Self::Release(_) | Self::Finish => {
+                "The clean-up that a finalizer stands for never runs, so volumes, addresses or other things outside \
+                 the cluster may be left behind. That cannot be undone."
+            }
+        }
+    }
+}
+
+impl Remedy {
+    pub fn of(tree: &Node) -> Self {
+        let mut remedy = Self::default();
+        for cure in tree.causes().into_iter().flat_map(|cause| cause.cures()) {
+            match cure {
+                Cure::Take(measure, entry) => remedy.take(measure, entry),
+                Cure::Force(finalizer, entry) => {
+                    remedy.forced.insert(finalizer);
+                    remedy.take(Measure::Finish, entry);
+                }
+                Cure::Beyond(what) => _ = remedy.beyond.insert(what),
+            }
+        }
+        remedy
+    }
+
+    fn take(&mut self, measure: Measure, entry: Entry) {
+        let entries = self.measures.entry(measure).or_default();
+        if entries.iter().all(|known| known.pick != entry.pick) {
+            entries.push(entry);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.measures.is_empty()
+    }
+
+    fn each(&self, say: fn(&Measure) -> &'static str) -> Vec<&'static str> {
+        let mut phrases: Vec<_> = self.measures.keys().map(say).collect();
+        phrases.dedup();
+        phrases
+    }
+
+    pub fn action(&self) -> String {
+        format!(
+            "Print a plan that {}. Read it, then give it to `teardown`.",
+            self.each(Measure::action).join(", then ")
+        )
+    }
+
+    pub fn risk(&self) -> String {
+        self.each(Measure::risk).join(" ")
+    }
+
+    fn stages(&self) -> Vec<Stage> {
+        let mut releases = 0;
+        let stage = |(measure, entries): (&Measure, &Vec<Entry>)| {
+            let stage = |name: &str, verb| Stage::new(name, verb, format!("RISK: {}", measure.risk()), entries.clone());
+            match measure {
+                Measure::Disarm => stage("webhooks", Verb::Disarm),
+                Measure::DropConversion => stage("conversion", Verb::Patch).set(NO_CONVERSION),
+                Measure::DropApiService => stage("apiservices", Verb::Delete),
+                Measure::Release(finalizer) => {
+                    releases += 1;
+                    stage(&format!("finalizer-{releases}"), Verb::Release)
+                        .set(format!("finalizers: {}", list([finalizer])))
+                }
+                Measure::Finish => stage("contents", Verb::Delete)
+                    .set(format!("force: {{after: 10s, finalizers: {}}}", list(&self.forced))),
+            }
+        };
+        self.measures.iter().map(stage).collect()
+    }
+
+    pub fn plan(&self, subject: &Subject, context: &str, unseen: &[Unseen]) -> Outcome<String> {
+        let object = &subject.object;
+        let mut sketch = Sketch::default();
+        sketch.paragraph(&format!("A last resort for {object}, on {context}. Read each RISK first."));
+        sketch.line(0, "#   bookend teardown --plan FILE --dry-run");
+        sketch.line(0, "#   bookend teardown --plan FILE");
+        let identity = names::digest(&subject.uid.clone().unwrap_or_else(|| object.to_string()));
+        let name = format!("why-{}", truncate(&identity, 8));
+        sketch.paragraph(&format!("The run leaves a ConfigMap, {name}-bookend-record, in your namespace."));
+        if self.measures.contains_key(&Measure::Disarm) {
+            sketch.paragraph("To arm the webhooks again afterwards: bookend install --plan FILE");
+        }
+        if !subject.is_deleting {
+            sketch.paragraph("It clears the way, and does not delete the object. Run `bookend why` again afterwards.");
+        }
+        self.beyond.iter().for_each(|what| sketch.paragraph(&format!("It does not clear this: {what}.")));
+        if !unseen.is_empty() {
+            let unseen = words::few(unseen.iter().map(|unseen| &unseen.message));
+            sketch.paragraph(&format!("There may be more to clear, since bookend {unseen}."));
+        }
+
+        sketch.line(0, "version: 1");
+        sketch.line(0, &format!("name: {name}"));
+        sketch.line(0, "teardown:");
+        // The API server may look at a CRD that has long been stuck only every five minutes.
+        sketch.line(2, if object.resource == known::CRDS { "timeout: 6m" } else { "timeout: 2m" });
+        let mut stages = self.stages();
+        if let Some(uid) = &subject.uid {
+            let named = Pick::named(&object.resource, object.namespace.as_deref(), vec![object.name.clone()]);
+            let itself = named.clone().with("metadata.uid", scalar(uid));
+            // Guards run first, and could not list a kind whose conversion is broken.
+            if object.resource.builtin_scope().is_some() || !self.measures.contains_key(&Measure::DropConversion) {
+                let guard = |pick, message: &str| [Entry::sure("", Pick { message: Some(message.into()), ..pick })];
+                sketch.guards(2, "refuseUnless", &guard(itself.clone(), "It is gone, or this is another cluster."));
+                // A second run may pass over `refuseUnless`, taking itself for a resumed one.
+                let namesake = named.with("metadata.uid", format!("{{not: {}}}", scalar(uid)));
+                sketch.guards(2, "refuseIf", &guard(namesake, "This is a new object of the same name."));
+            }
+            if subject.is_deleting && self.beyond.is_empty() {
+                stages.push(Stage::new("gone", Verb::Wait, "Kubernetes does the rest.", vec![Entry::sure("", itself)]));
+            }
+        }
+        sketch.stages(2, &stages);
+        sketch.finish()
+    }
+}

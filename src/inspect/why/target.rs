@@ -1,0 +1,145 @@
+//! `TYPE/NAME` and `TYPE NAME`, read as kubectl reads them.
+
+use std::rc::Rc;
+
+use crate::{
+    cluster::{Api, Error, Fault, Kind, Lookup},
+    inspect::{survey::Survey, words},
+    plan::{Resource, names, nearest},
+    report::{Exit, Failure, Outcome, Problem},
+};
+
+#[derive(Debug, PartialEq)]
+pub struct Target {
+    /// A plural, a singular, a kind or a short name, in lower case.
+    word: String,
+    /// `group` or `version.group`, or nothing.
+    qualifier: String,
+    pub name: String,
+}
+
+pub enum Resolved {
+    Api(Rc<Api>),
+    /// The group that was named cannot say what it serves.
+    GroupDown(Error),
+}
+
+fn usage(message: String) -> Failure {
+    Failure::new(Exit::BadInput, Problem::new(message))
+}
+
+impl Target {
+    pub fn new(first: &str, second: Option<&str>) -> Outcome<Self> {
+        let (kind, name) = match (first.split_once('/'), second) {
+            (Some(both), None) => both,
+            (None, Some(name)) => (first, name),
+            _ => return Err(usage("name one object, as TYPE/NAME or as TYPE NAME".into())),
+        };
+        let kind = kind.to_lowercase();
+        // `pods.v1.` is how kubectl gives a version in the core group.
+        if !names::is_dns_name(kind.trim_end_matches('.')) {
+            return Err(usage(format!("`{kind}` is not a type such as ns, deployment or widgets.example.com")));
+        }
+        if matches!(name, "" | "." | "..") || name.contains('/') {
+            return Err(usage(format!("`{name}` is not the name of an object; a namespace is given with -n")));
+        }
+        let (word, qualifier) = kind.split_once('.').unwrap_or((&kind, ""));
+        Ok(Self { word: word.to_owned(), qualifier: qualifier.to_owned(), name: name.to_owned() })
+    }
+
+    pub fn as_written(&self) -> Resource {
+        Resource::new(&self.word, &self.qualifier)
+    }
+
+    fn is_named(&self, api: &Api) -> bool {
+        api.resource.plural() == self.word || api.kind.eq_ignore_ascii_case(&self.word)
+    }
+
+    /// The best first: a name wins over a short name, and a whole group over the start of one.
+    fn matches<'a>(&self, apis: &'a [Rc<Api>]) -> Vec<&'a Rc<Api>> {
+        let is_in_group = |api: &Api| {
+            let version = api.api_version.rsplit('/').next().unwrap_or_default();
+            let group = api.resource.group();
+            group.starts_with(&self.qualifier) || format!("{version}.{group}") == self.qualifier
+        };
+        let answers = |api: &&Rc<Api>| is_in_group(api) && (self.is_named(api) || api.aliases.contains(&self.word));
+        let mut found: Vec<_> = apis.iter().filter(answers).collect();
+        found.sort_by_key(|api| (!self.is_named(api), api.resource.group() != self.qualifier));
+        found
+    }
+
+    /// Asks the likeliest group first, so that one which is down elsewhere costs no time.
+    pub async fn resolve(&self, survey: &Survey) -> Outcome<Resolved> {
+        if !self.qualifier.ends_with('.') {
+            match survey.cluster.look_up(&Kind::Resource(self.as_written())).await {
+                Ok(Lookup::Served(api)) => return Ok(Resolved::Api(api)),
+                Ok(Lookup::Absent(apis)) => {
+                    if let Some(api) = self.matches(&apis).first() {
+                        return Ok(Resolved::Api(Rc::clone(api)));
+                    }
+                }
+                Err(error) if matches!(error.fault, Fault::GroupDown(_)) => return Ok(Resolved::GroupDown(error)),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let (apis, failures) = survey.apis().await;
+        if let Some((first, others)) = self.matches(apis).split_first() {
+            if !others.is_empty() {
+                let others = words::few(others.iter().map(|api| &api.resource));
+                survey.cluster.reporter().warn(format!("taking {}; it could also be {others}", first.resource));
+            }
+            return Ok(Resolved::Api(Rc::clone(first)));
+        }
+        let near = nearest(&self.word, apis.iter().map(|api| api.resource.plural())).filter(|(_, slips)| *slips <= 2);
+        let hint = near.map(|(near, _)| format!("; did you mean `{near}`?")).unwrap_or_default();
+        let mut failure = usage(format!("the cluster has no type `{}`{hint}", self.as_written()));
+        failures.iter().for_each(|error| failure.push(Problem::new(format!("it may be here: {error}"))));
+        Err(failure)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Scope;
+
+    fn api(resource: &str, kind: &str, short: &str) -> Rc<Api> {
+        let resource = Resource::known(resource);
+        let api_version = format!("{}/v1", resource.group()).trim_start_matches('/').to_owned();
+        let (kind, aliases) = (kind.into(), vec![short.into()]);
+        Rc::new(Api { resource, api_version, kind, scope: Scope::Namespaced, aliases, verbs: vec![] })
+    }
+
+    #[test]
+    fn a_type_is_found_by_any_name_that_kubectl_takes() {
+        let apis = [
+            api("pods", "Pod", "po"),
+            api("deployments.apps", "Deployment", "deploy"),
+            api("gadgets.a.io", "Gadget", "widget"),
+            api("widgets.b.io.test", "Widget", "w"),
+            api("widgets.b.io", "Widget", "w"),
+        ];
+        for (written, meant) in [
+            ("po", Some("pods")),
+            ("pods.v1.", Some("pods")),
+            ("Deployment", Some("deployments.apps")),
+            ("deploy.app", Some("deployments.apps")),
+            ("Deployment.v1.apps", Some("deployments.apps")),
+            ("widget", Some("widgets.b.io.test")),
+            ("w.b.io", Some("widgets.b.io")),
+            ("deployments.v2.apps", None),
+            ("pods.apps", None),
+        ] {
+            let found = Target::new(written, Some("x")).unwrap().matches(&apis);
+            assert_eq!(found.first().map(|api| api.resource.as_str()), meant, "{written}");
+        }
+    }
+
+    #[test]
+    fn one_object_is_named_in_one_word_or_two() {
+        assert_eq!(Target::new("ns/x", None).unwrap(), Target::new("NS", Some("x")).unwrap());
+        for (first, second) in [("ns", None), ("ns/x", Some("y")), ("ns/", None), ("cm/a/b", None), ("a.b?c/x", None)] {
+            assert_eq!(Target::new(first, second).unwrap_err().exit, Exit::BadInput, "{first}");
+        }
+    }
+}

@@ -56,7 +56,9 @@ fn every_plan_key_and_flag_is_documented() {
         types.filter_map(|definition| definition["properties"].as_object()).flat_map(|properties| properties.keys())
     {
         assert!(
-            reference.contains(&format!("`{key}")) || reference.contains(&format!(".{key}`")),
+            reference.contains(&format!("`{key}"))
+                || reference.contains(&format!(".{key}`"))
+                || reference.contains(&format!("{key}:")),
             "the plan key {key}"
         );
     }

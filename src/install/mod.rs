@@ -26,8 +26,7 @@ pub struct Options {
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     cx.report_start(options.dry_run);
     let outcome = closing::unless_interrupted(install(&cx.within(options.timeout), options), signal).await;
-    let mut report = cx.reporter().conclude(outcome.unwrap_or_else(|| Err(closing::interrupted())));
-    report.summary.dry_run = options.dry_run;
+    let mut report = closing::conclude(cx, outcome, options.timeout, options.dry_run);
     if matches!(report.summary.outcome, Exit::NotDone | Exit::NoAccess) {
         report.summary.next.push(cx.step_with_plan("try again", &["install"]));
     }

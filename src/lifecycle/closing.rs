@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Context, Launch, record::LastReport};
 use crate::{
     cluster::{Notice, Object},
+    plan,
     report::{Exit, Failure, Outcome, Problem, Report, Step, shell},
 };
 
@@ -24,6 +25,16 @@ pub async fn unless_interrupted(
 
 pub fn interrupted() -> Failure {
     Failure::new(Exit::NotDone, Problem::new("interrupted by a signal; it is safe to run again"))
+}
+
+/// The report of a hook that had `timeout`. An outcome of `None` is an interrupted run.
+pub fn conclude(cx: &Context, outcome: Option<Outcome>, timeout: Duration, dry_run: bool) -> Report {
+    let mut report = cx.reporter().conclude(outcome.unwrap_or_else(|| Err(interrupted())));
+    report.summary.dry_run = dry_run;
+    if report.summary.outcome != Exit::Done && report.summary.seconds >= timeout.as_secs_f64() {
+        report.remark = Some(format!("the timeout of {} has run out", plan::Duration(timeout)));
+    }
+    report
 }
 
 impl Context {

@@ -64,8 +64,7 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
     let outcome = closing::unless_interrupted(teardown(cx, options, &mut course), signal).await;
     let forgiven = outcome.is_some() && course.cleared.get() && cx.plan.teardown.on_failure == OnFailure::Continue;
 
-    let mut report = cx.reporter().conclude(outcome.unwrap_or_else(|| Err(closing::interrupted())));
-    report.summary.dry_run = options.dry_run;
+    let mut report = closing::conclude(cx, outcome, options.timeout, options.dry_run);
     if !options.dry_run {
         if forgiven && matches!(report.summary.outcome, Exit::NotDone | Exit::NoAccess) {
             cx.reporter().warn("the teardown is not done, and the plan says to continue regardless");

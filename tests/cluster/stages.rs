@@ -88,7 +88,8 @@ fn someone_elses_finalizer_is_left_and_reported_with_its_age() {
 
     run.exits(1)
         .says("is held by the finalizer other.test/theirs (set by field manager tester), ")
-        .says("s after its deletion began");
+        .says("s after its deletion began")
+        .says("the timeout of 5s has run out");
     assert_eq!(run.did("forced"), ["held", "ours"]);
     assert_eq!(run.events("problem")[0]["object"]["name"], "held");
     assert_eq!(run.next()[0], lab.fill("bookend why widgets.acme.test/held -n $NS"));

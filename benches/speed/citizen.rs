@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use crate::{
-    lab::{FINALIZER, Lab, Widgets},
+    lab::{FINALIZER, Lab, Widgets, until},
     median,
     program::release_plan,
     row, runs, seconds,
@@ -35,6 +35,13 @@ async fn as_service_account(lab: &Lab) -> Lab {
     lab.with_kubeconfig(|config| config["users"][0]["user"] = json!({"token": token})).await
 }
 
+/// What the API server has given the level `tight`, once it has taken it in.
+async fn seats(lab: &Lab) -> Option<String> {
+    const METRIC: &str = r#"apiserver_flowcontrol_nominal_limit_seats{priority_level="tight"} "#;
+    let metrics = lab.send("GET", "/metrics", Value::Null).await;
+    String::from_utf8_lossy(&metrics).lines().find_map(|line| line.strip_prefix(METRIC)).map(str::to_owned)
+}
+
 /// A priority level of a few seats that rejects the rest, lifted in the middle of the run.
 pub async fn fairness(lab: &Lab) {
     const TIGHT_FOR: Duration = Duration::from_secs(10);
@@ -50,7 +57,8 @@ pub async fn fairness(lab: &Lab) {
     });
     let schema = json!({"metadata": {"name": "tight"}, "spec": {"matchingPrecedence": 100, "priorityLevelConfiguration": {"name": "tight"}, "rules": [rule]}});
     lab.post(&format!("{FLOW_CONTROL}/flowschemas"), schema).await;
-    sleep(Duration::from_secs(2)).await;
+    until(async || seats(lab).await.is_some()).await;
+    let tight = format!("Under a priority level of {} seats that rejects", seats(lab).await.unwrap());
 
     let (started, plan) = (Timestamp::now(), release_plan(FINALIZER));
     let lift = async {
@@ -63,9 +71,7 @@ pub async fn fairness(lab: &Lab) {
     let writes: Vec<_> =
         lab.audit(started).into_iter().filter(|entry| entry.is_bookends && entry.verb == "patch").collect();
     let (during, after): (Vec<_>, Vec<_>) = writes.iter().partition(|entry| entry.received < started + TIGHT_FOR);
-    for (what, writes) in
-        [("Under a priority level of 3 seats that rejects", during), ("Once that level is lifted", after)]
-    {
+    for (what, writes) in [(tight.as_str(), during), ("Once that level is lifted", after)] {
         let refused = writes.iter().filter(|entry| entry.code == 429).count();
         let span = writes[writes.len() - 1].received.duration_since(writes[0].received).as_secs_f64();
         row!(

@@ -30,38 +30,48 @@ fn compare(what: &str, floor: &[f64], ours: &[Measured]) {
 }
 
 pub async fn release(lab: &Lab) {
+    let pipe = format!("kubectl get widgets -n n0 -o json | {KUBECTL_PATCH} -f -");
+    // Four processes beat sixteen, and stubs spare kubectl the reading of whole objects.
+    let parallel = format!(
+        r#"patch() {{ {KUBECTL_PATCH} -f -; }}; export -f patch
+        kubectl get widgets -n n0 --no-headers |
+          jq -cR '{{apiVersion: "acme.test/v1", kind: "Widget", metadata: {{name: split(" ")[0]}}}}' |
+          SHELL=$BASH split --number r/4 --filter patch"#
+    );
+    let one_each = format!("for n in $(seq 0 99); do {KUBECTL_PATCH} widget w$n; done");
+    let mut scripts = [
+        ("kubectl get piped to kubectl patch", pipe, TEN_THOUSAND, vec![]),
+        ("names dealt to four kubectl patch at once", parallel, TEN_THOUSAND, vec![]),
+        ("one kubectl patch each", one_each, Widgets::of_1_kb(100), vec![]),
+    ];
+    let (mut floor, mut ours) = (vec![], vec![]);
     lab.create(TEN_THOUSAND, &[]).await;
-    let (mut floor, mut ours, mut piped, mut looped) = (vec![], vec![], vec![], vec![]);
-    let (plan, pipe) = (release_plan(FINALIZER), format!("kubectl get widgets -n n0 -o json | {KUBECTL_PATCH} -f -"));
     for _ in 0..runs() {
-        for contestant in 0..3 {
-            lab.set_finalizers(TEN_THOUSAND, &[FINALIZER]).await;
-            match contestant {
-                0 => floor.push(lab.bare_release(TEN_THOUSAND).await),
-                1 => ours.push(lab.teardown(&plan, &[]).await),
-                _ => piped.push(lab.shell(&pipe).await),
-            }
-            lab.assert_widgets(TEN_THOUSAND.count, &[]).await;
+        floor.push(released(lab, TEN_THOUSAND, lab.bare_release(TEN_THOUSAND)).await);
+        ours.push(released(lab, TEN_THOUSAND, lab.teardown(&release_plan(FINALIZER), &[])).await);
+        for (_, script, widgets, runs) in &mut scripts {
+            runs.push(released(lab, *widgets, lab.shell(script)).await);
         }
-        lab.set_finalizers(Widgets::of_1_kb(100), &[FINALIZER]).await;
-        looped.push(lab.shell(&format!("for n in $(seq 0 99); do {KUBECTL_PATCH} widget w$n; done")).await);
-        lab.assert_widgets(TEN_THOUSAND.count, &[]).await;
     }
     compare("Release 10,000", &floor, &ours);
-    let ratio = |runs: &[Measured], scale: f64| median(&times(runs)) * scale / median(&times(&ours));
-    row!(
-        "Release 10,000: kubectl get piped to kubectl patch",
-        "{}, {:.1}x bookend, {:.0} MiB",
-        seconds(&times(&piped)),
-        ratio(&piped, 1.0),
-        peak(&piped)
-    );
-    row!(
-        "Release 100: one kubectl patch each",
-        "{}, {:.0}x bookend for each object",
-        seconds(&times(&looped)),
-        ratio(&looped, 100.0)
-    );
+    let each = |runs: &[Measured], widgets: Widgets| median(&times(runs)) / widgets.count as f64;
+    for (what, _, widgets, runs) in &scripts {
+        row!(
+            format!("Release {}: {what}", widgets.count),
+            "{}, {:.1}x bookend for each object, {:.0} MiB",
+            seconds(&times(runs)),
+            each(runs, *widgets) / each(&ours, TEN_THOUSAND),
+            peak(runs)
+        );
+    }
+}
+
+/// Gives `held` a finalizer for `contestant` to remove, and checks that none is left.
+async fn released<T>(lab: &Lab, held: Widgets, contestant: impl Future<Output = T>) -> T {
+    lab.set_finalizers(held, &[FINALIZER]).await;
+    let result = contestant.await;
+    lab.assert_widgets(TEN_THOUSAND.count, &[]).await;
+    result
 }
 
 pub async fn delete(lab: &Lab) {

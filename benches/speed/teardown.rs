@@ -94,39 +94,41 @@ pub async fn delete(lab: &Lab) {
     }
 }
 
-/// Each run takes off another finalizer, which spares setting the scene again. A last one stays
-/// for a `delete` that has to wait for all the objects at once before it may force them.
-async fn peel(lab: &Lab, widgets: Widgets, plan: impl Fn(&str) -> String) -> (Vec<Measured>, Measured) {
-    let names: Vec<_> = (0..runs()).map(|run| format!("acme.test/run{run}")).collect();
+/// Has the floor and bookend release `widgets` in turns. Each run takes off another finalizer,
+/// which spares setting the scene again. A last one stays.
+async fn peel(lab: &Lab, widgets: Widgets, plan: impl Fn(&str) -> String) -> (Vec<f64>, Vec<Measured>) {
+    let names: Vec<_> = (0..2 * runs()).map(|run| format!("acme.test/run{run}")).collect();
     let finalizers: Vec<_> = names.iter().map(String::as_str).chain([FINALIZER]).collect();
     lab.create(widgets, &finalizers).await;
-    let mut releases = Vec::new();
+    let (mut floor, mut ours) = (vec![], vec![]);
     for (run, name) in names.iter().enumerate() {
-        releases.push(lab.teardown(&plan(name), &[]).await);
+        if run % 2 == 0 {
+            floor.push(lab.bare_release(widgets).await);
+        } else {
+            ours.push(lab.teardown(&plan(name), &[]).await);
+        }
         lab.assert_widgets(widgets.count, &finalizers[run + 1..]).await;
     }
-    let after = format!("{:.0}s", median(&times(&releases)) * 1.2);
-    let deletion = lab.teardown(&delete_plan(Some(&after)), &[]).await;
-    lab.assert_widgets(0, &[]).await;
-    (releases, deletion)
+    (floor, ours)
 }
 
+/// The sizes cannot take turns, and a machine's speed drifts, so each has its own floor beside it.
 pub async fn scale(lab: &Lab) {
     let mut base = None;
     for (what, widgets) in [
         ("10,000 in one namespace", TEN_THOUSAND),
-        ("100,000 in one namespace", Widgets::of_1_kb(100_000)),
         ("10,000 in 3,000 namespaces", Widgets { namespaces: 3000, ..TEN_THOUSAND }),
+        ("100,000 in one namespace", Widgets::of_1_kb(100_000)),
     ] {
-        let (releases, deletion) = peel(lab, widgets, release_plan).await;
-        let each = median(&times(&releases)) / widgets.count as f64;
-        let ratio = each / *base.get_or_insert(each);
-        row!(
-            format!("Release {what}"),
-            "{}, {ratio:.2}x for each object, {:.1} MiB",
-            seconds(&times(&releases)),
-            peak(&releases)
-        );
+        let (floor, ours) = peel(lab, widgets, release_plan).await;
+        compare(&format!("Release {what}"), &floor, &ours);
+        let each = median(&times(&ours)) / widgets.count as f64;
+        row!(format!("Release {what}: time for each object"), "{:.2}x", each / *base.get_or_insert(each));
+
+        // The most memory is needed where all are waited for at once, before any may be forced.
+        let after = format!("{:.0}s", median(&times(&ours)) * 1.2);
+        let deletion = lab.teardown(&delete_plan(Some(&after)), &[]).await;
+        lab.assert_widgets(0, &[]).await;
         row!(format!("Delete {what}, waiting for all before force"), "{:.1} MiB", deletion.peak_mib);
     }
 }
@@ -137,6 +139,6 @@ pub async fn large(lab: &Lab) {
             "{{name: s, release: [{{resource: widgets.acme.test, where: {{spec.state: idle}}}}], finalizers: [{finalizer}]}}"
         ))
     };
-    let (releases, _) = peel(lab, Widgets { bytes: 100_000, ..Widgets::of_1_kb(1000) }, with_where).await;
-    row!("Release 1,000 of 100 KB, with `where`", "{}, {:.1} MiB", seconds(&times(&releases)), peak(&releases));
+    let (floor, ours) = peel(lab, Widgets { bytes: 100_000, ..Widgets::of_1_kb(1000) }, with_where).await;
+    compare("Release 1,000 of 100 KB, with `where`", &floor, &ours);
 }

@@ -1,10 +1,11 @@
 //! Reads: one object, or many in pages of a bounded size.
 
-use std::rc::Rc;
+use std::{cell::Cell, rc::Rc};
 
-use futures::{Stream, stream};
+use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::mpsc;
 
 use super::{
     Api, Cluster, Fault, Kind, Object, Query, Result,
@@ -54,8 +55,8 @@ impl Listing<'_> {
     }
 
     /// How many objects are still to come, as far as the server has said.
-    pub fn remaining(&self) -> u64 {
-        self.items.len() as u64 + self.metadata.remaining_item_count
+    fn remaining(&self) -> u64 {
+        self.metadata.remaining_item_count.saturating_add(self.items.len() as u64)
     }
 
     async fn turn_page(&mut self, api: &Api) -> Result<()> {
@@ -78,12 +79,7 @@ impl Listing<'_> {
         let Some(api) = self.api.clone() else { return Ok(None) };
         loop {
             for item in self.items.by_ref() {
-                let value = serde_json::from_str(item.get()).map_err(|_| {
-                    Call::get(format!("list {}", self.query), String::new())
-                        .error(Fault::Invalid, "an object is nested too deeply")
-                })?;
-                let object = Object { api: api.clone(), value };
-                if self.query.matches(&object) {
+                if let Some(object) = matching(self.query, &api, &item)? {
                     return Ok(Some(object));
                 }
             }
@@ -94,12 +90,45 @@ impl Listing<'_> {
         }
     }
 
-    /// Each object with the number still to come.
-    pub fn stream(&mut self) -> impl Stream<Item = Result<(Object, u64)>> {
-        stream::try_unfold(self, async |listing| {
-            Ok(listing.next().await?.map(|object| ((object, listing.remaining()), listing)))
-        })
+    /// What is left of this page, each item with the number still to come after it.
+    fn take_page(&mut self) -> impl Iterator<Item = (Box<RawValue>, u64)> + use<> {
+        let remaining = (0..self.remaining()).rev();
+        std::mem::take(&mut self.items).zip(remaining)
     }
+
+    /// Visits every match, `width` at a time, with the number still to come. The next page is
+    /// fetched meanwhile. If that fails, the visits in flight still run to their end.
+    pub async fn for_each(&mut self, width: usize, visit: impl AsyncFn(Object, u64)) -> Result<()> {
+        let (Some(api), query) = (&self.api.clone(), self.query) else { return Ok(()) };
+        let (sender, mut pages) = mpsc::channel(1);
+        let fetch = async move {
+            let _ = sender.send(self.take_page()).await;
+            // Waiting for room first keeps it to one page ahead.
+            while !self.metadata.r#continue.is_empty()
+                && let Ok(room) = sender.reserve().await
+            {
+                self.turn_page(api).await?;
+                room.send(self.take_page());
+            }
+            Ok(())
+        };
+        let unreadable = Cell::new(None);
+        let visit = async |(item, remaining): (Box<RawValue>, u64)| match matching(query, api, &item) {
+            Ok(Some(object)) => visit(object, remaining).await,
+            Ok(None) => {}
+            Err(error) => unreadable.set(Some(error)),
+        };
+        let items = stream::poll_fn(|context| pages.poll_recv(context)).flat_map(stream::iter);
+        let (fetched, ()) = tokio::join!(fetch, items.for_each_concurrent(width, visit));
+        unreadable.into_inner().map_or(fetched, Err)
+    }
+}
+
+fn matching(query: &Query, api: &Rc<Api>, item: &RawValue) -> Result<Option<Object>> {
+    let value = serde_json::from_str(item.get()).map_err(|_| {
+        Call::get(format!("list {query}"), String::new()).error(Fault::Invalid, "an object is nested too deeply")
+    })?;
+    Ok(Some(Object { api: api.clone(), value }).filter(|object| query.matches(object)))
 }
 
 impl Cluster {

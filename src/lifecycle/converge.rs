@@ -6,13 +6,13 @@
 //! open while writes are in flight, so the API server is spared an event for each.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     collections::{HashMap, HashSet},
     pin::pin,
     time::Duration,
 };
 
-use futures::{StreamExt, TryStreamExt, future::join_all};
+use futures::{TryStreamExt, future::join_all};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until},
@@ -170,14 +170,9 @@ impl<'a> Driver<'a> {
         let width = if matches!(self.task.goal, Goal::Parents(_) | Goal::DeletedParents(_)) { 4 } else { 1 };
         let listed = async {
             let mut listing = cluster.list(&self.task.query).await?;
-            // A page that fails must not drop the writes in flight, or they would go unreported.
-            let broken = Cell::new(None);
-            let visit = async |next| match next {
-                Ok((object, remaining)) => self.visit(object, remaining, &pass).await,
-                Err(error) => broken.set(Some(error)),
-            };
-            listing.stream().for_each_concurrent(width * cluster.concurrency(), visit).await;
-            broken.into_inner().map_or(Ok(listing), Err)
+            let visit = async |object, remaining| self.visit(object, remaining, &pass).await;
+            listing.for_each(width * cluster.concurrency(), visit).await?;
+            cluster::Result::Ok(listing)
         };
         let listed = listed.await;
         let (mut pass, mut memory) = (pass.into_inner(), self.memory.borrow_mut());

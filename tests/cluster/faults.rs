@@ -103,6 +103,18 @@ fn an_expired_continue_token_starts_the_list_over() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
+fn the_next_page_is_fetched_before_the_first_is_used_up() {
+    let (lab, proxy) = (Sandbox::new(), Proxy::new(|_| Reply::Pass));
+    (0..40).for_each(|n| _ = lab.widget(&format!("w{n}"), &["acme.test/ours"]));
+    let run = lab.bookend("teardown --concurrency 1", &stages(RELEASE)).through(&proxy).run();
+    assert_eq!(run.exits(0).did("released").len(), 40);
+    let before = proxy.log().into_iter().take_while(|seen| !seen.is("GET", "continue="));
+    let writes = before.filter(|seen| seen.is("PATCH", "/widgets/")).count();
+    assert!(writes <= 1, "it came after {writes} writes");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
 fn a_wait_gets_past_a_watch_that_expires_or_goes_silent() {
     let lab = Sandbox::new();
     for reply in [Reply::ExpireWatch, Reply::Status(410), Reply::GoSilent, Reply::Cut] {

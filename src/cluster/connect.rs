@@ -91,6 +91,7 @@ impl Connection {
             discovery: Default::default(),
             clock: Default::default(),
             throttle: Throttle::new(self.concurrency.into()),
+            writes: Default::default(),
             reporter: reporter.clone(),
         };
         Ok(Cluster { shared: Rc::new(shared), deadline: Instant::now() + DECADE, patience: PATIENCE })

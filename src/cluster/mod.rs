@@ -22,7 +22,7 @@ mod write;
 use std::{rc::Rc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use tokio::time::Instant;
+use tokio::{sync::RwLock, time::Instant};
 
 pub use self::{
     connect::Connection,
@@ -47,6 +47,8 @@ struct Shared {
     discovery: discovery::Cache,
     clock: clock::Clock,
     throttle: throttle::Throttle,
+    /// Each write shares this until it has its answer.
+    writes: RwLock<()>,
     reporter: Reporter,
 }
 

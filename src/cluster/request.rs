@@ -76,8 +76,17 @@ impl Cluster {
     }
 
     pub(super) async fn fetch(&self, call: &Call) -> Result<Bytes> {
+        let _in_flight = if call.method == Method::GET { None } else { Some(self.shared.writes.read().await) };
         let read = async |body: Body| body.collect_bytes().await;
         self.retry(call, read, || call.removes.then(Bytes::new)).await
+    }
+
+    /// Runs `work`, and then waits for the answers to whatever is being written beside it. A watch
+    /// can show a write before its answer comes, and a write dropped then would go unreported.
+    pub async fn settling<T>(&self, work: impl Future<Output = T>) -> T {
+        let outcome = work.await;
+        let _ = timeout_at(self.deadline, self.shared.writes.write()).await;
+        outcome
     }
 
     /// Returns as soon as the headers are in, for a watch.

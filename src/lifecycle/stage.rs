@@ -119,7 +119,7 @@ impl<'a> Work<'a> {
         let outcome = tokio::select! {
             biased;
             never = beside => never,
-            outcome = self.converge(cx) => outcome,
+            outcome = cx.cluster.settling(self.converge(cx)) => outcome,
         };
         outcome.or_else(|failure| Failure::gather(stuck_parents.into_iter().chain([failure]).map(Err)))
     }
@@ -132,7 +132,7 @@ impl<'a> Work<'a> {
         // Were a workload scaled up again meanwhile, its pods would never go.
         tokio::select! {
             biased;
-            gone = converge(cx, &pods) => gone.map(drop),
+            gone = cx.cluster.settling(converge(cx, &pods)) => gone.map(drop),
             failure = hold(cx, &self.tasks) => Err(failure),
         }
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Context, Occasion, Task, Verdict, finalizers, goal::Act, parents, record::Replaced, replaced, workload};
 use crate::{
     cluster::{Error, Fault, Object, Patch},
-    plan::reflects,
+    plan::{differs_in, reflects},
     report::{Exit, Failure, Problem},
 };
 
@@ -105,7 +105,7 @@ async fn attempt(cx: &Context, task: &Task<'_>, object: &Object, act: &Act<'_>) 
             let patch = if exactly { Patch::Exact(with.clone()) } else { Patch::Merge(with.clone()) };
             match cluster.update(object, verb, patch).await {
                 Ok(patched) if !reflects(&patched.value, &with) => return Err(not_kept(object).into()),
-                Ok(patched) if patched.resource_version() == object.resource_version() => return Ok(Ok(())),
+                Ok(patched) if !differs_in(&with, &object.value, &patched.value) => return Ok(Ok(())),
                 other => other.map(drop),
             }
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Context;
 use crate::{
     cluster::{Api, Kind, Object, Result},
-    plan::{Manifest, Plan, contains, names},
+    plan::{Manifest, Plan, contains, differs_in, names},
 };
 
 /// A digest of the fields last applied. It reveals a field that the plan has since dropped.
@@ -85,6 +85,6 @@ impl Wanted {
         }
         // The server may have rewritten a value, as 0.5 to 500m. Then this apply is a no-op.
         let applied = cx.cluster.apply(&self.api, live, self.value.clone()).await?;
-        Ok(Some(applied).filter(|applied| applied.resource_version() != live.resource_version()))
+        Ok(Some(applied).filter(|applied| differs_in(&self.value, &live.value, &applied.value)))
     }
 }

@@ -127,6 +127,17 @@ fn compare(live: &Value, wanted: &Value, may_be_absent: fn(&Value) -> bool) -> b
     }
 }
 
+/// Whether a write of `written` made a difference. A new resourceVersion does not show that, since
+/// a controller may have written the status meanwhile.
+pub fn differs_in(written: &Value, before: &Value, after: &Value) -> bool {
+    let Some(fields) = written.as_object().filter(|fields| !fields.is_empty()) else { return before != after };
+    fields.iter().any(|(key, written)| {
+        let differs = |key: &str| differs_in(written, &before[key], &after[key]);
+        // A Secret stores its `stringData` under `data`.
+        differs(key) || (key == "stringData" && differs("data"))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -140,5 +151,22 @@ mod tests {
         assert!(!contains(&json!({"spec": {"ports": [{"port": 81}]}}), &wanted));
         assert!(!contains(&json!({"spec": {"ports": [{"port": 80}], "gone": 1}}), &wanted));
         assert!(!contains(&json!({}), &wanted));
+    }
+
+    #[test]
+    fn only_the_fields_written_tell_whether_a_write_made_a_difference() {
+        let before = json!({"spec": {"cpu": "500m", "replicas": 1}, "data": {"a": "MQ=="}, "status": {"ready": 0}});
+        for (written, change, differs) in [
+            (json!({"spec": {"cpu": 0.5}}), json!({"spec": {"replicas": 2}, "status": {"ready": 1}}), false),
+            (json!({"spec": {"cpu": 0.6}}), json!({"spec": {"cpu": "600m"}}), true),
+            (json!({"spec": {"cpu": null}}), json!({"spec": {"cpu": null}}), true),
+            (json!({"spec": {"options": {}}}), json!({"spec": {"options": {}}}), true),
+            (json!({"stringData": {"a": "1"}}), json!({"data": {"b": "Mg=="}}), false),
+            (json!({"stringData": {"a": "2"}}), json!({"data": {"a": "Mg=="}}), true),
+        ] {
+            let mut after = before.clone();
+            json_patch::merge(&mut after, &change);
+            assert_eq!(differs_in(&written, &before, &after), differs, "{written}");
+        }
     }
 }

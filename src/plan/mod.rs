@@ -27,7 +27,7 @@ pub use self::{
     duration::Duration,
     filter::Filter,
     labels::Labels,
-    manifest::{Manifest, contains, reflects},
+    manifest::{Manifest, contains, differs_in, reflects},
     parse::{Origin, PlanError, parse},
     path::FieldPath,
     resource::{Resource, Scope, known},

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{NONE, Process, Proxy, Reply, Sandbox, eventually, eventually_eq};
+use crate::{
+    harness::{NONE, Process, Proxy, Reply, Sandbox, eventually, eventually_eq},
+    stages::{DELETE, stages},
+};
 
 const POD: &str = "selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}}, spec: {terminationGracePeriodSeconds: 1,
     containers: [{name: main, image: 'localhost/busybox:lab', resources: {requests: {cpu: 0.001}}, env: [{name: LEVEL, value: '${parent.data.level}'}]}]}}";
@@ -95,7 +98,18 @@ fn dependents_come_back_and_follow_the_parent_also_after_downtime() {
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn server_defaults_and_rewritten_values_cause_no_write_loop() {
-    let (lab, proxy) = (driver_scene(), Proxy::new(|_| Reply::Pass));
+    let lab = driver_scene();
+    // Someone else writes just before the first apply after the creation, which changes nothing.
+    let (space, mut applies) = (lab.space(), 0);
+    let proxy = Proxy::new(move |seen| {
+        if seen.is("PATCH", "/daemonsets/") {
+            applies += 1;
+            if applies == 2 {
+                space.patch("daemonsets/agent", "metadata: {annotations: {other.test/note: x}}");
+            }
+        }
+        Reply::Pass
+    });
     let sidecar = lab.bookend("sidecar", &driver_plan()).through(&proxy).spawn();
     eventually(|| lab.get("daemonsets/agent")["status"]["numberReady"] == 1);
     let count = |method, path| proxy.log().iter().filter(|seen| seen.is(method, path)).count();
@@ -106,7 +120,7 @@ fn server_defaults_and_rewritten_values_cause_no_write_loop() {
         count("PATCH", "/daemonsets/") == writes
     });
     assert_eq!((lab.metadata("daemonsets/agent", "generation"), count("PATCH", "/csidrivers/")), (json!(1), 1));
-    assert!(!sidecar.output().contains("updated"));
+    assert!(count("PATCH", "/daemonsets/") >= 2 && !sidecar.output().contains("updated"));
 }
 
 #[test]
@@ -323,6 +337,23 @@ fn with_a_dead_sidecar_teardown_finalizes_every_parent_that_it_meets() {
         assert_eq!(done[done.len() - 2..], ["deleted for-a", "released a"], "{stage}");
         assert_eq!((lab.exists("widgets/a"), lab.names("gadgets").len()), (parent_stays, 0));
     }
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_parent_that_is_seen_gone_before_its_release_is_answered_is_still_reported() {
+    let lab = Sandbox::new();
+    parent(&lab, "a");
+    let running = sidecar(&lab, WIDGETS);
+    eventually(|| lab.exists("gadgets/for-a"));
+    drop(running);
+    let mut first = true;
+    let proxy = Proxy::new(move |seen| {
+        if seen.is("PATCH", "/widgets/") && std::mem::take(&mut first) { Reply::PassThenStall } else { Reply::Pass }
+    });
+    let plan = format!("{}\n{WIDGETS}", stages(DELETE));
+    let run = lab.bookend("teardown --request-timeout 2s", &plan).through(&proxy).run();
+    assert_eq!(run.exits(0).did("released"), ["a"]);
 }
 
 #[test]

@@ -40,6 +40,16 @@ pub fn sidecar(lab: &Sandbox, plan: &str) -> Process {
     sidecar
 }
 
+/// The parent `a` and its dependent, as a sidecar that was killed left them.
+fn dead_sidecar_scene() -> Sandbox {
+    let lab = Sandbox::new();
+    parent(&lab, "a");
+    let running = sidecar(&lab, WIDGETS);
+    eventually(|| lab.exists("gadgets/for-a"));
+    drop(running);
+    lab
+}
+
 /// Returns once the sidecar has seen all that came before, since it has dealt with something after.
 pub fn catch_up(lab: &Sandbox) {
     let name = format!("probe{}", fastrand::u32(..));
@@ -192,11 +202,7 @@ fn a_balancer_in_any_namespace_has_its_own_dependents_and_other_services_are_nev
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_parent_created_again_while_the_sidecar_was_down_gets_a_dependent_of_its_own() {
-    let lab = Sandbox::new();
-    parent(&lab, "a");
-    let running = sidecar(&lab, WIDGETS);
-    eventually(|| lab.exists("gadgets/for-a"));
-    drop(running);
+    let lab = dead_sidecar_scene();
     let mut copy = lab.get("gadgets/for-a");
     let old = copy["metadata"]["uid"].take();
     copy["metadata"] =
@@ -320,11 +326,7 @@ fn with_a_dead_sidecar_teardown_finalizes_every_parent_that_it_meets() {
         ),
         ("{name: s, release: [{resource: widgets.acme.test}], finalizers: [acme.test/parent]}", true),
     ] {
-        let lab = Sandbox::new();
-        parent(&lab, "a");
-        let running = sidecar(&lab, WIDGETS);
-        eventually(|| lab.exists("gadgets/for-a"));
-        drop(running);
+        let lab = dead_sidecar_scene();
         let plan = format!("teardown: {{stages: [{stage}]}}\n{WIDGETS}");
         assert!(lab.run("teardown --dry-run", &plan).exits(0).did("deleted").contains(&"for-a".into()));
 
@@ -342,11 +344,7 @@ fn with_a_dead_sidecar_teardown_finalizes_every_parent_that_it_meets() {
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_parent_that_is_seen_gone_before_its_release_is_answered_is_still_reported() {
-    let lab = Sandbox::new();
-    parent(&lab, "a");
-    let running = sidecar(&lab, WIDGETS);
-    eventually(|| lab.exists("gadgets/for-a"));
-    drop(running);
+    let lab = dead_sidecar_scene();
     let mut first = true;
     let proxy = Proxy::new(move |seen| {
         if seen.is("PATCH", "/widgets/") && std::mem::take(&mut first) { Reply::PassThenStall } else { Reply::Pass }

@@ -4,6 +4,7 @@
 
 mod cli;
 mod cluster;
+mod draft;
 mod inspect;
 mod install;
 mod lifecycle;
@@ -11,6 +12,8 @@ mod plan;
 mod report;
 mod sidecar;
 mod teardown;
+mod verify;
+mod why;
 
 fn main() -> std::process::ExitCode {
     cli::main().into()

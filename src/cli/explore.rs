@@ -5,9 +5,10 @@ use clap::Args;
 use super::{is_plugin, source::label_value};
 use crate::{
     cluster::{Cluster, Connection},
-    inspect::{draft, why},
+    draft,
     plan::Duration,
     report::{Outcome, Report, Reporter},
+    why,
 };
 
 pub const WHY_HELP: &str = "\

@@ -1,13 +1,16 @@
 //! Arguments in, an exit code out.
 
 mod args;
+mod check;
 mod confirm;
 mod explore;
 mod signals;
 mod source;
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::Path,
     time::Duration,
 };
@@ -22,12 +25,14 @@ use self::{
 };
 use crate::{
     cluster::Backoff,
-    inspect, install,
+    install,
     lifecycle::{Context, closing},
     plan,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
-    sidecar::{self, metrics},
-    teardown,
+    sidecar::{
+        metrics, {self},
+    },
+    teardown, verify,
 };
 
 fn is_plugin() -> bool {
@@ -125,14 +130,14 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
         Command::Check(args::Check { permissions, subject }) => {
             let plan = until_signal(signals, subject.plan(reporter)).await?;
             if permissions {
-                inspect::check::permissions(&plan, reporter);
+                check::permissions(&plan, reporter);
             }
-            inspect::check::describe(&plan, reporter);
+            check::describe(&plan, reporter);
             reporter.conclude(Ok(()))
         }
         Command::Verify(args::Verify { timeout, subject }) => {
             let cx = connect(&subject, reporter, signals).await?.within(timeout.0);
-            until_signal(signals, async { Ok(with_heartbeat(reporter, inspect::verify::run(&cx)).await) }).await?
+            until_signal(signals, async { Ok(with_heartbeat(reporter, verify::run(&cx)).await) }).await?
         }
         Command::Why(args) => return until_signal(signals, args.run(reporter)).await,
         Command::Draft(args) => return until_signal(signals, args.run(reporter)).await,

@@ -9,7 +9,9 @@ use super::{args::Subject, is_plugin, off_thread};
 use crate::{
     cluster::{Cluster, Kind, Query},
     lifecycle::{Context, Launch},
-    plan::{self, Labels, Origin, Plan, PlanError, known, names},
+    plan::{
+        Labels, Origin, Plan, PlanError, known, names, {self},
+    },
     report::{Exit, Failure, Outcome, Problem, Reporter},
 };
 

@@ -1,9 +1,5 @@
-//! The commands that only read.
+//! What the commands that only read have in common: reading with gaps, and writing a plan.
 
-pub mod check;
-pub mod draft;
-mod sketch;
-mod survey;
-pub mod verify;
-pub mod why;
-mod words;
+pub mod plan_writer;
+pub mod reader;
+pub mod words;

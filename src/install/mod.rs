@@ -10,7 +10,9 @@ use crate::{
     cluster::{Backoff, Fault, Kind, Object, Query},
     lifecycle::{
         Context, Goal, Task, closing, converge,
-        defaults::{self, Intent, Presence},
+        defaults::{
+            Intent, Presence, {self},
+        },
         preflight, replaced,
     },
     plan::{DefaultObject, Selector, permissions::Needs},

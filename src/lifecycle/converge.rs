@@ -20,13 +20,17 @@ use tokio::{
 
 use super::{
     Context, Goal, Occasion, Task, Verdict,
-    act::{self, Setback},
+    act::{
+        Setback, {self},
+    },
     goal::Act,
     task::contested,
     waiting::Waiting,
 };
 use crate::{
-    cluster::{self, Backoff, Change, Fault, Key, Listing, Object},
+    cluster::{
+        Backoff, Change, Fault, Key, Listing, Object, {self},
+    },
     report::{Exit, Failure, Outcome, Problem, Progress},
 };
 

@@ -27,7 +27,9 @@ pub use self::{
     task::Task,
 };
 use crate::{
-    cluster::{self, Backoff, Cluster, Connection, Kind, Object},
+    cluster::{
+        Backoff, Cluster, Connection, Kind, Object, {self},
+    },
     plan::{Plan, known},
     report::{Event, Reporter},
 };

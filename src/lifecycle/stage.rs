@@ -13,7 +13,9 @@ use super::{
 use crate::{
     cluster::{Fault, Object, Query, Result},
     plan::{Stage, Target, Verb},
-    report::{self, Action, Event, Exit, Failure, Outcome},
+    report::{
+        Action, Event, Exit, Failure, Outcome, {self},
+    },
 };
 
 /// When a stage's outcome is looked at.

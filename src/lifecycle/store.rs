@@ -7,7 +7,9 @@ use tokio::sync::Mutex;
 
 use super::{
     Context,
-    record::{self, Finalizer, Record, Replaced},
+    record::{
+        Finalizer, Record, Replaced, {self},
+    },
 };
 use crate::{
     cluster::{Error, Fault, Object, Patch, Result},

@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use super::{
     Plan,
-    document::{self, Document},
+    document::{
+        Document, {self},
+    },
     names, nearest, validate,
 };
 

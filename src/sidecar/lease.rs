@@ -14,7 +14,9 @@ use super::{metrics::Health, together};
 use crate::{
     cluster::{Fault, Kind, Object, Patch, Query, Result},
     lifecycle::Context,
-    plan::{self, Origin, known, names},
+    plan::{
+        Origin, known, names, {self},
+    },
 };
 
 /// A holder stops writing well before the others may take over, as in client-go.

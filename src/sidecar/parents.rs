@@ -15,8 +15,12 @@ use crate::{
     cluster::{Fault, Key, Kind, Notice, Object, Query, Update},
     lifecycle::{
         Context,
-        dependents::{self, Link, Slot},
-        parents::{self, Rule},
+        dependents::{
+            Link, Slot, {self},
+        },
+        parents::{
+            Rule, {self},
+        },
     },
     plan::{Dependent, Manifest, names},
     report::{Failure, ObjectRef, Outcome},

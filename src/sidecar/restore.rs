@@ -10,7 +10,9 @@ use crate::{
     cluster::{Backoff, Object, Update},
     lifecycle::{
         Context,
-        defaults::{self, Intent, Presence},
+        defaults::{
+            Intent, Presence, {self},
+        },
         record::{Record, Replaced, Was},
         replaced,
     },

@@ -13,7 +13,9 @@ use crate::{
     lifecycle::{
         Context, Occasion, closing,
         defaults::Owned,
-        stage::{self, Work},
+        stage::{
+            Work, {self},
+        },
     },
     plan::{Plan, Verb, When},
     report::{Exit, Failure, Outcome, Report, Step, shell},

@@ -2,7 +2,9 @@
 
 use futures::future::join_all;
 
-use super::skip::{self, Skipped};
+use super::skip::{
+    Skipped, {self},
+};
 use crate::{
     cluster::{Object, Query},
     lifecycle::Context,

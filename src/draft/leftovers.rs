@@ -12,8 +12,8 @@ use super::{
 use crate::{
     cluster::Object,
     inspect::{
-        sketch::{Entry, Pick},
-        survey::{API_SERVICES, items, text},
+        plan_writer::{Entry, Pick},
+        reader::{API_SERVICES, items, text},
         words,
     },
     plan::{Resource, known, names},

@@ -2,12 +2,17 @@
 
 use std::{cell::RefCell, collections::HashSet, rc::Rc};
 
-use futures::{FutureExt, future::LocalBoxFuture, future::join_all};
+use futures::{
+    FutureExt,
+    future::{LocalBoxFuture, join_all},
+};
 
 use super::{
     causes::{
         Node, Reason,
-        admission::{self, Webhook},
+        admission::{
+            Webhook, {self},
+        },
         api_service, contents, conversion, dependents, finalizer,
         objects::{Objects, Unreadable},
         pods, volumes,
@@ -17,7 +22,7 @@ use super::{
 };
 use crate::{
     cluster::{Api, Fault, Kind, Object, Query},
-    inspect::{survey::Survey, words},
+    inspect::{reader::Survey, words},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::causes::{admission::Webhook, dependents::FOREGROUND, volumes::CLAIM_PROTECTION};
 use crate::{
     cluster::{Api, Key, Object},
-    inspect::sketch::{Pick, list},
+    inspect::plan_writer::{Pick, list},
 };
 
 /// Up to this many objects, or namespaces, are picked by name.

@@ -8,14 +8,12 @@ use serde::Serialize;
 use super::{Cause, Node, Reason, Step, Urgency};
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::{
-        survey::text,
-        why::{
-            cohort::{Cohort, Fate},
-            inquiry::{Inquiry, Route},
-        },
-    },
+    inspect::reader::text,
     plan::Scope,
+    why::{
+        cohort::{Cohort, Fate},
+        inquiry::{Inquiry, Route},
+    },
 };
 
 pub const FOREGROUND: &str = "foregroundDeletion";

@@ -6,13 +6,15 @@ use serde::Serialize;
 
 use super::{
     Cause, Cure, Measure, Node, Reason, Step,
-    backend::{self, Dead},
+    backend::{
+        Dead, {self},
+    },
 };
 use crate::{
     cluster::{Error, Fault},
     inspect::{
-        sketch::{Entry, Pick},
-        survey::{API_SERVICES, Survey, items},
+        plan_writer::{Entry, Pick},
+        reader::{API_SERVICES, Survey, items},
     },
     plan::Resource,
     report::{ObjectRef, truncate},

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{NO_NEW_RISK, Step, Urgency, kubectl};
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::survey::{Survey, items},
+    inspect::reader::{Survey, items},
     plan::{Labels, Resource},
     report::ObjectRef,
 };

@@ -5,11 +5,11 @@ use futures::future::join_all;
 use super::{Node, Reason, api_service, status};
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::why::{
+    plan::{Scope, known},
+    why::{
         cohort::{Cohort, Fate},
         inquiry::{Inquiry, Route},
     },
-    plan::{Scope, known},
 };
 
 pub const CRD_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Key, Kind, Object},
-    inspect::survey::{Survey, admits, items, text},
+    inspect::reader::{Survey, admits, items, text},
     plan::Resource,
 };
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     cluster::{Key, Object},
-    inspect::survey::{API_SERVICES, Survey, items},
+    inspect::reader::{API_SERVICES, Survey, items},
     plan::known,
     report::ObjectRef,
 };

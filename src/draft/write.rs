@@ -19,8 +19,8 @@ use super::{
 use crate::{
     cluster::Key,
     inspect::{
-        sketch::{Entry, NO_CONVERSION, Pick, Sketch, Stage, list},
-        survey::API_SERVICES,
+        plan_writer::{Entry, NO_CONVERSION, Pick, Sketch, Stage, list},
+        reader::API_SERVICES,
         words,
     },
     plan::{Resource, Scope, Verb, known},

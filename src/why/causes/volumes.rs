@@ -7,14 +7,12 @@ use serde::Serialize;
 use super::{Cause, Cure, Node, Reason, Step, Urgency};
 use crate::{
     cluster::{Key, Kind, Object, Query},
-    inspect::{
-        survey::{items, text},
-        why::{
-            cohort::{Cohort, Fate},
-            inquiry::{Inquiry, Route},
-        },
-    },
+    inspect::reader::{items, text},
     plan::known,
+    why::{
+        cohort::{Cohort, Fate},
+        inquiry::{Inquiry, Route},
+    },
 };
 
 pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Cluster, Kind, Object, Query},
-    inspect::survey::{items, text},
+    inspect::reader::{items, text},
     plan::{Labels, known, names},
     report::{Exit, Failure, Outcome, Problem},
 };

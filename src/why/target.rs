@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::{
     cluster::{Api, Error, Fault, Kind, Lookup},
-    inspect::{survey::Survey, words},
+    inspect::{reader::Survey, words},
     plan::{Resource, names, nearest},
     report::{Exit, Failure, Outcome, Problem},
 };

@@ -16,7 +16,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use crate::{inspect::sketch::Entry, report::ObjectRef};
+use crate::{inspect::plan_writer::Entry, report::ObjectRef};
 
 /// The JSON form is a public interface: add to it, and change nothing.
 #[derive(Serialize)]

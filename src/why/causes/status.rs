@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Cause, Cure, NO_NEW_RISK, Reason, Step, Urgency, kubectl};
 use crate::{
     cluster::Object,
-    inspect::survey::{items, text},
+    inspect::reader::{items, text},
     report::{ObjectRef, truncate},
 };
 

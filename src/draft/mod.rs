@@ -11,9 +11,9 @@ mod rights;
 mod write;
 
 use self::{census::Census, kinds::Crd, operator::Operator, registrations::Registration, release::Release};
-use super::survey::Survey;
 use crate::{
     cluster::Cluster,
+    inspect::reader::Survey,
     report::{Event, Exit, Failure, Outcome, Problem},
 };
 

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use crate::{
-    plan::{self, Origin, Resource, Scope, Verb, names},
+    plan::{
+        Origin, Resource, Scope, Verb, names, {self},
+    },
     report::{Exit, Failure, Outcome, Problem, escape, escape_json, wrap},
 };
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     inspect::{
-        sketch::{Entry, NO_CONVERSION, Pick, Sketch, Stage, list, scalar},
+        plan_writer::{Entry, NO_CONVERSION, Pick, Sketch, Stage, list, scalar},
         words,
     },
     plan::{Verb, known, names},

@@ -7,14 +7,14 @@ use serde::Serialize;
 use super::{Cause, Cure, Measure, NO_NEW_RISK, Step, Urgency, contents, dependents, kubectl, volumes};
 use crate::{
     inspect::{
-        sketch::{Entry, Pick, scalar},
-        why::{
-            cohort::{Cohort, Fate},
-            inquiry::Route,
-        },
+        plan_writer::{Entry, Pick, scalar},
         words,
     },
     report::ObjectRef,
+    why::{
+        cohort::{Cohort, Fate},
+        inquiry::Route,
+    },
 };
 
 /// Kubernetes takes these off itself once what they guard has gone. They are causes of their own,

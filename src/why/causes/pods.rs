@@ -8,12 +8,12 @@ use super::{Cause, Cure, NO_NEW_RISK, Step, Urgency, kubectl};
 use crate::{
     cluster::{Kind, Object},
     inspect::{
-        survey::{Survey, items},
-        why::cohort::{Cohort, Fate},
+        reader::{Survey, items},
         words,
     },
     plan::known,
     report::ObjectRef,
+    why::cohort::{Cohort, Fate},
 };
 
 /// What a kubelet may take beyond the grace period, to kill the containers and unmount.

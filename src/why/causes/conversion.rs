@@ -6,13 +6,15 @@ use serde::Serialize;
 
 use super::{
     Cause, Cure, Measure, Step,
-    backend::{self, Dead},
+    backend::{
+        Dead, {self},
+    },
 };
 use crate::{
     cluster::{Error, Fault, Kind},
     inspect::{
-        sketch::{Entry, Pick},
-        survey::{Survey, items, text},
+        plan_writer::{Entry, Pick},
+        reader::{Survey, items, text},
     },
     plan::{Resource, known},
     report::ObjectRef,

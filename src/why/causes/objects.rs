@@ -6,12 +6,10 @@ use serde::Serialize;
 
 use super::Cause;
 use crate::{
-    inspect::{
-        why::cohort::{Cohort, Fate},
-        words,
-    },
+    inspect::words,
     plan::Resource,
     report::ObjectRef,
+    why::cohort::{Cohort, Fate},
 };
 
 #[derive(Serialize)]

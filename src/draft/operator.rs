@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{Key, Object},
-    inspect::survey::{Survey, text},
+    inspect::reader::{Survey, text},
     plan::{Resource, contains},
     report::ObjectRef,
 };

@@ -8,9 +8,9 @@ mod target;
 
 pub use self::target::Target;
 use self::{causes::Node, inquiry::Inquiry};
-use super::survey::Survey;
 use crate::{
     cluster::Cluster,
+    inspect::reader::Survey,
     report::{Advice, Event, Exit, Failure, Finding, Outcome, Problem, Reporter, shell},
 };
 

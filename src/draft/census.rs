@@ -7,14 +7,16 @@ use futures::{StreamExt, stream};
 use super::{
     finalizers::Usage,
     kinds::Crd,
-    leftovers::{self, Batch, Likeness},
+    leftovers::{
+        Batch, Likeness, {self},
+    },
     operator::Operator,
     release::{Release, Source},
     rights::{CHANGE, CREATE},
 };
 use crate::{
     cluster::{Api, Kind, Object, Query},
-    inspect::survey::Survey,
+    inspect::reader::Survey,
     plan::{Resource, Scope, known},
     report::ObjectRef,
 };

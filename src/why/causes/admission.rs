@@ -9,20 +9,22 @@ use tokio::sync::OnceCell;
 
 use super::{
     Cause, Cure, Measure, Step,
-    backend::{self, Dead},
+    backend::{
+        Dead, {self},
+    },
 };
 use crate::{
     cluster::{Kind, Object, Query},
     inspect::{
-        sketch::{Entry, Pick},
-        survey::{Survey, admits, items, text},
-        why::{
-            cohort::{Cohort, Fate},
-            inquiry::Inquiry,
-        },
+        plan_writer::{Entry, Pick},
+        reader::{Survey, admits, items, text},
     },
     plan::{Labels, Resource, Scope, known},
     report::ObjectRef,
+    why::{
+        cohort::{Cohort, Fate},
+        inquiry::Inquiry,
+    },
 };
 
 /// One whose failure fails the request.

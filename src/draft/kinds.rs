@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     cluster::{Key, Kind, Object, Query},
-    inspect::survey::{Survey, items},
+    inspect::reader::{Survey, items},
     plan::{Resource, Scope, known},
 };
 

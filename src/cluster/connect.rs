@@ -6,7 +6,7 @@ use http::{HeaderValue, header::USER_AGENT};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use tokio::time::Instant;
 
-use super::{Cluster, PATIENCE, Shared, error::chain, request::Call, throttle::Throttle};
+use super::{Cluster, RETRY_BUDGET, Shared, error::chain, request::Call, throttle::Throttle};
 use crate::{
     plan,
     report::{Exit, Failure, Outcome, Problem, Reporter},
@@ -94,7 +94,7 @@ impl Connection {
             writes: Default::default(),
             reporter: reporter.clone(),
         };
-        Ok(Cluster { shared: Rc::new(shared), deadline: Instant::now() + DECADE, patience: PATIENCE })
+        Ok(Cluster { shared: Rc::new(shared), deadline: Instant::now() + DECADE, retry_budget: RETRY_BUDGET })
     }
 }
 
@@ -103,7 +103,7 @@ impl Cluster {
     /// may still be coming up, keeps trying.
     pub async fn greet(&self) -> Outcome {
         let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-        let cluster = if in_pod { self.clone() } else { self.with_patience(Duration::from_secs(3)) };
+        let cluster = if in_pod { self.clone() } else { self.with_retry_budget(Duration::from_secs(3)) };
         match cluster.call(Call::get(format!("reach {}", self.context()), "/api".into())).await {
             Ok(_) => Ok(()),
             Err(error) => Err(Failure { exit: Exit::NoAccess, ..error.into() }),

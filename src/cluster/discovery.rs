@@ -7,12 +7,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
-use super::{Cluster, Error, Fault, Result, request::Call};
+use super::{Cluster, Error, ErrorKind, Result, request::Call};
 use crate::plan::{Manifest, Resource, Scope};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 /// A group that is down stays down for a while, and whoever asked has to be able to say so.
-const PATIENCE_WITH_A_GROUP: Duration = Duration::from_secs(2);
+const GROUP_RETRY_BUDGET: Duration = Duration::from_secs(2);
 
 /// The two ways in which a plan names a kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -117,8 +117,11 @@ impl Cluster {
 
     /// For a kind that every cluster has.
     pub async fn builtin(&self, resource: &str) -> Result<Rc<Api>> {
-        let missing =
-            || Error { operation: format!("find {resource}"), fault: Fault::NotServed, message: "not served".into() };
+        let missing = || Error {
+            operation: format!("find {resource}"),
+            kind: ErrorKind::NotServed,
+            message: "not served".into(),
+        };
         self.api(&Kind::known(resource)).await?.ok_or_else(missing)
     }
 
@@ -163,7 +166,7 @@ impl Cluster {
     async fn await_readiness(&self) -> Result<()> {
         match self.fetch(&Call::get("see that the API server is ready".into(), "/readyz".into())).await {
             // Some clusters do not show it.
-            Err(error) if error.fault.is_outage() => Err(error),
+            Err(error) if error.kind.is_outage() => Err(error),
             _ => Ok(()),
         }
     }
@@ -204,15 +207,15 @@ impl Cluster {
 
     async fn resources(&self, api_version: &str) -> Result<Vec<Api>> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let hasty = self.with_patience(self.patience.min(PATIENCE_WITH_A_GROUP));
+        let hasty = self.with_retry_budget(self.retry_budget.min(GROUP_RETRY_BUDGET));
         let operation = format!("look up {api_version}");
         let list: Option<APIResourceList> = match hasty.discover(operation.clone(), prefix(api_version)).await {
-            Err(error) if error.fault.is_outage() => {
+            Err(error) if error.kind.is_outage() => {
                 // The group is to blame only if the API server itself answers.
                 self.await_readiness().await?;
-                hasty.discover(operation, prefix(api_version)).await.map_err(|error| match error.fault {
-                    Fault::Server if !group.is_empty() => {
-                        Error { fault: Fault::GroupDown(format!("{version}.{group}")), ..error }
+                hasty.discover(operation, prefix(api_version)).await.map_err(|error| match error.kind {
+                    ErrorKind::Server if !group.is_empty() => {
+                        Error { kind: ErrorKind::GroupDown(format!("{version}.{group}")), ..error }
                     }
                     _ => error,
                 })?
@@ -235,7 +238,7 @@ impl Cluster {
         let call = Call::get(operation, path);
         match self.fetch(&call).await {
             Ok(body) => call.parse(&body).map(Some),
-            Err(error) if error.fault == Fault::NotServed => Ok(None),
+            Err(error) if error.kind == ErrorKind::NotServed => Ok(None),
             Err(error) => Err(error),
         }
     }

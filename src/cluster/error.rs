@@ -10,12 +10,12 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[error("could not {operation}: {message}")]
 pub struct Error {
     pub operation: String,
-    pub fault: Fault,
+    pub kind: ErrorKind,
     pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum ErrorKind {
     /// No answer came.
     Unreachable,
     /// The deadline passed before the request had a fair chance.
@@ -51,7 +51,7 @@ fn quoted_after(message: &str, marker: &str) -> Option<String> {
     Some(message.split_once(marker)?.1.strip_prefix(" \"")?.split_once('"')?.0.to_owned())
 }
 
-impl Fault {
+impl ErrorKind {
     /// Takes a `Status` object, or null where the body was something else.
     pub(super) fn of(code: u16, status: &Value) -> Self {
         let message = status["message"].as_str().unwrap_or_default();
@@ -116,12 +116,12 @@ impl Fault {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let exit = match error.fault {
-            Fault::Unreachable | Fault::Unauthorized | Fault::Forbidden => Exit::NoAccess,
-            Fault::Mismatch => Exit::BadInput,
+        let exit = match error.kind {
+            ErrorKind::Unreachable | ErrorKind::Unauthorized | ErrorKind::Forbidden => Exit::NoAccess,
+            ErrorKind::Mismatch => Exit::BadInput,
             _ => Exit::NotDone,
         };
-        Self::new(exit, Problem { advice: error.fault.advice(), ..Problem::new(error.to_string()) })
+        Self::new(exit, Problem { advice: error.kind.advice(), ..Problem::new(error.to_string()) })
     }
 }
 
@@ -141,11 +141,11 @@ mod tests {
     fn a_webhook_that_denies_with_404_does_not_make_the_object_gone() {
         let message = "admission webhook \"a.b.c\" denied the request: not found";
         let status = json!({"message": message, "details": {"name": "x"}});
-        assert_eq!(Fault::of(404, &status), Fault::Denied(Some("a.b.c".into())));
+        assert_eq!(ErrorKind::of(404, &status), ErrorKind::Denied(Some("a.b.c".into())));
     }
 
     #[test]
     fn a_404_that_names_no_object_says_nothing_of_it() {
-        assert_eq!(Fault::of(404, &Value::Null), Fault::NotServed);
+        assert_eq!(ErrorKind::of(404, &Value::Null), ErrorKind::NotServed);
     }
 }

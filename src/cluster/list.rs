@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 use super::{
-    Api, Cluster, Fault, Kind, Object, Query, Result,
+    Api, Cluster, ErrorKind, Kind, Object, Query, Result,
     request::{Call, JSON, METADATA_LIST},
 };
 use crate::plan::known;
@@ -126,7 +126,7 @@ impl Listing<'_> {
 
 fn matching(query: &Query, api: &Rc<Api>, item: &RawValue) -> Result<Option<Object>> {
     let value = serde_json::from_str(item.get()).map_err(|_| {
-        Call::get(format!("list {query}"), String::new()).error(Fault::Invalid, "an object is nested too deeply")
+        Call::get(format!("list {query}"), String::new()).error(ErrorKind::Invalid, "an object is nested too deeply")
     })?;
     Ok(Some(Object { api: api.clone(), value }).filter(|object| query.matches(object)))
 }
@@ -143,7 +143,7 @@ impl Cluster {
                 Ok(()) => return Ok(Listing { api: Some(api), ..listing }),
                 // Since the look-up, the CRD may have gone or changed its version, or the group gone down.
                 Err(error)
-                    if matches!(error.fault, Fault::NotServed | Fault::Server)
+                    if matches!(error.kind, ErrorKind::NotServed | ErrorKind::Server)
                         && !asked_again
                         && !self.is_out_of_time() =>
                 {
@@ -156,7 +156,7 @@ impl Cluster {
                         return Err(error);
                     }
                 }
-                Err(error) if error.fault == Fault::Forbidden => {
+                Err(error) if error.kind == ErrorKind::Forbidden => {
                     let namespace = api.namespace(query.namespace.as_deref());
                     return if self.is_namespace_gone(namespace).await { Ok(listing) } else { Err(error) };
                 }
@@ -175,7 +175,7 @@ impl Cluster {
                 match listing.next().await {
                     Ok(Some(object)) => visit(&mut folded, object),
                     Ok(None) => return Ok(folded),
-                    Err(error) if error.fault == Fault::Expired => break,
+                    Err(error) if error.kind == ErrorKind::Expired => break,
                     Err(error) => return Err(error),
                 }
             }
@@ -191,7 +191,7 @@ impl Cluster {
     pub async fn get(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> Result<Option<Object>> {
         let Some(api) = self.api(kind).await? else { return Ok(None) };
         let answer = self.get_at(&api, namespace, name).await;
-        if answer.as_ref().is_err_and(|error| error.fault == Fault::NotServed) {
+        if answer.as_ref().is_err_and(|error| error.kind == ErrorKind::NotServed) {
             self.forget(kind);
             let Some(api) = self.api(kind).await? else { return Ok(None) };
             return self.get_at(&api, namespace, name).await;
@@ -217,7 +217,7 @@ impl Cluster {
     async fn read(&self, api: &Rc<Api>, path: String, operation: String) -> Result<Option<Object>> {
         match self.call(Call::get(operation, path)).await {
             Ok(value) => Ok(Some(Object { api: api.clone(), value })),
-            Err(error) if error.fault == Fault::NotFound => Ok(None),
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
     }

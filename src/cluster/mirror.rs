@@ -9,7 +9,7 @@ use std::{
 
 use futures::TryStreamExt;
 
-use super::{Backoff, Change, Cluster, Fault, Key, Object, Query, Result};
+use super::{Backoff, Change, Cluster, ErrorKind, Key, Object, Query, Result};
 
 /// An idle sidecar renews its watches about once a minute.
 const WINDOWS: u32 = 5;
@@ -95,7 +95,7 @@ impl Cluster {
             };
             match once.await {
                 Ok(()) => self.reporter().warn(format!("{} is not served; skipping it until it is", query.kind)),
-                Err(error) if error.fault == Fault::Expired => false,
+                Err(error) if error.kind == ErrorKind::Expired => false,
                 Err(error) => self.reporter().warn_of(&error.into()),
             };
             tokio::time::sleep(backoff.next()).await;

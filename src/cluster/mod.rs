@@ -27,7 +27,7 @@ use tokio::{sync::RwLock, time::Instant};
 pub use self::{
     connect::Connection,
     discovery::{Api, Kind, Lookup},
-    error::{Error, Fault, Result},
+    error::{Error, ErrorKind, Result},
     list::Listing,
     mirror::Update,
     object::{Key, Object},
@@ -38,7 +38,7 @@ pub use self::{
 use crate::report::Reporter;
 
 /// How long one request is retried: enough for an API server to restart.
-const PATIENCE: Duration = Duration::from_secs(30);
+const RETRY_BUDGET: Duration = Duration::from_secs(30);
 
 struct Shared {
     client: kube::Client,
@@ -57,7 +57,7 @@ struct Shared {
 pub struct Cluster {
     shared: Rc<Shared>,
     deadline: Instant,
-    patience: Duration,
+    retry_budget: Duration,
 }
 
 impl Cluster {
@@ -85,8 +85,8 @@ impl Cluster {
     }
 
     /// A handle that retries one request for this long.
-    pub fn with_patience(&self, patience: Duration) -> Self {
-        Self { patience, ..self.clone() }
+    pub fn with_retry_budget(&self, retry_budget: Duration) -> Self {
+        Self { retry_budget, ..self.clone() }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -113,7 +113,7 @@ impl Backoff {
     }
 
     pub fn next(&mut self) -> Duration {
-        self.0.next().unwrap_or(PATIENCE)
+        self.0.next().unwrap_or(RETRY_BUDGET)
     }
 
     /// Pauses, and says whether there is time left afterwards.

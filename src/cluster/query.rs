@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Api, Error, Fault, Kind, Object, Result};
+use super::{Api, Error, ErrorKind, Kind, Object, Result};
 use crate::plan::{Filter, Labels, Scope, Selector};
 
 #[derive(Clone, Debug)]
@@ -70,7 +70,7 @@ impl Query {
             Scope::Cluster => "it is cluster-scoped, so its selector needs `scope: cluster` and no `namespaces`",
             Scope::Namespaced => "it is namespaced, so its selector must not have `scope: cluster`",
         };
-        Err(Error { operation: format!("select {}", self.kind), fault: Fault::Mismatch, message: message.into() })
+        Err(Error { operation: format!("select {}", self.kind), kind: ErrorKind::Mismatch, message: message.into() })
     }
 
     pub(super) fn path(&self, api: &Api, parameters: &[(&str, &str)]) -> String {

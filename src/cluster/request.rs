@@ -8,7 +8,7 @@ use kube::client::Body;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{Backoff, Cluster, Error, Fault, Result, error::chain, redact};
+use super::{Backoff, Cluster, Error, ErrorKind, Result, error::chain, redact};
 use crate::report::truncate;
 
 pub const JSON: &str = "application/json";
@@ -41,28 +41,28 @@ impl Call {
         Self { method, body: serde_json::to_vec(body).unwrap_or_default(), ..Self::get(operation, path) }
     }
 
-    pub fn error(&self, fault: Fault, message: impl AsRef<str>) -> Error {
+    pub fn error(&self, kind: ErrorKind, message: impl AsRef<str>) -> Error {
         let message = redact::hide(message.as_ref(), &self.secrets);
-        Error { operation: self.operation.clone(), fault, message: truncate(message.trim(), 2000).to_owned() }
+        Error { operation: self.operation.clone(), kind, message: truncate(message.trim(), 2000).to_owned() }
     }
 
     pub fn refusal(&self, code: u16, body: &[u8]) -> Error {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
         let fallback = || format!("HTTP {code} {}", truncate(&String::from_utf8_lossy(body), 200));
-        let fault = match Fault::of(code, &status) {
+        let kind = match ErrorKind::of(code, &status) {
             // Only a path of `/api/v1/namespaces/NAME` is about the namespace itself.
-            Fault::NotFound if status["details"]["kind"] == "namespaces" && self.path.split('/').count() > 5 => {
-                Fault::NoNamespace
+            ErrorKind::NotFound if status["details"]["kind"] == "namespaces" && self.path.split('/').count() > 5 => {
+                ErrorKind::NoNamespace
             }
-            fault => fault,
+            kind => kind,
         };
-        self.error(fault, status["message"].as_str().map_or_else(fallback, str::to_owned))
+        self.error(kind, status["message"].as_str().map_or_else(fallback, str::to_owned))
     }
 
     /// The parser's own message is left out, as it may quote the body.
     pub fn parse<T: serde::de::DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
         serde_json::from_slice(body)
-            .map_err(|_| self.error(Fault::Server, "the answer is not what the API server sends"))
+            .map_err(|_| self.error(ErrorKind::Server, "the answer is not what the API server sends"))
     }
 }
 
@@ -100,9 +100,9 @@ impl Cluster {
         read: impl AsyncFn(Body) -> kube::Result<T>,
         when_removed: impl Fn() -> Option<T>,
     ) -> Result<T> {
-        let give_up = self.deadline.min(Instant::now() + self.patience);
+        let give_up = self.deadline.min(Instant::now() + self.retry_budget);
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
-        let mut last = call.error(Fault::OutOfTime, "time ran out");
+        let mut last = call.error(ErrorKind::OutOfTime, "time ran out");
         let mut attempts = 0_u32;
         while !self.is_out_of_time() {
             // A webhook may take 30 s to fail, and only its failure names it.
@@ -112,12 +112,12 @@ impl Cluster {
                 Ok(answer) => return Ok(answer),
                 Err(setback) => setback,
             };
-            tracing::debug!(method = %call.method, path = call.path, fault = ?error.fault, "request failed");
-            if error.fault == Fault::NotFound && matches!(last.fault, Fault::Unreachable | Fault::Server) {
+            tracing::debug!(method = %call.method, path = call.path, kind = ?error.kind, "request failed");
+            if error.kind == ErrorKind::NotFound && matches!(last.kind, ErrorKind::Unreachable | ErrorKind::Server) {
                 return when_removed().ok_or(error);
             }
             let resume = Instant::now() + backoff.next().max(retry_after.unwrap_or_default());
-            if !error.fault.is_outage() || resume > give_up {
+            if !error.kind.is_outage() || resume > give_up {
                 return Err(error);
             }
             attempts += 1;
@@ -137,8 +137,9 @@ impl Cluster {
         read: &impl AsyncFn(Body) -> kube::Result<T>,
     ) -> std::result::Result<T, Setback> {
         let lost = |error: kube::Error| {
-            let fault = if matches!(error, kube::Error::Auth(_)) { Fault::Unauthorized } else { Fault::Unreachable };
-            (call.error(fault, chain(&error).replace("ServiceError: ", "")), None)
+            let kind =
+                if matches!(error, kube::Error::Auth(_)) { ErrorKind::Unauthorized } else { ErrorKind::Unreachable };
+            (call.error(kind, chain(&error).replace("ServiceError: ", "")), None)
         };
         let request = Request::builder()
             .method(&call.method)
@@ -146,7 +147,7 @@ impl Cluster {
             .header(header::ACCEPT, call.accept)
             .header(header::CONTENT_TYPE, call.content_type)
             .body(Body::from(call.body.clone()))
-            .map_err(|error| (call.error(Fault::Invalid, error.to_string()), None))?;
+            .map_err(|error| (call.error(ErrorKind::Invalid, error.to_string()), None))?;
         let slot = self.shared.throttle.slot().await;
         let exchange = async {
             let (head, body) = Response::into_parts(self.shared.client.send(request).await.map_err(lost)?);
@@ -157,13 +158,13 @@ impl Cluster {
                 return read(body).await.map_err(lost);
             }
             let error = call.refusal(head.status.as_u16(), &body.collect_bytes().await.map_err(lost)?);
-            if error.fault == Fault::Busy {
+            if error.kind == ErrorKind::Busy {
                 slot.was_refused();
             }
             let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             Err((error, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60)))))
         };
-        let silence = |_| (call.error(Fault::Unreachable, format!("no answer in {limit:.0?}")), None);
+        let silence = |_| (call.error(ErrorKind::Unreachable, format!("no answer in {limit:.0?}")), None);
         tokio::time::timeout(limit, exchange).await.map_err(silence)?
     }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
-    Api, Cluster, Fault, Object, Query, Result,
+    Api, Cluster, ErrorKind, Object, Query, Result,
     list::Listing,
     request::{Call, JSON, METADATA},
 };
@@ -93,7 +93,7 @@ impl Watch<'_> {
                 continue;
             };
             let Ok(Line { r#type, object: value }) = serde_json::from_slice(line) else {
-                return Err(self.call().error(Fault::Server, "the answer is not what the API server sends"));
+                return Err(self.call().error(ErrorKind::Server, "the answer is not what the API server sends"));
             };
             if r#type == "ERROR" {
                 let code = value["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);

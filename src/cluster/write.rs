@@ -6,7 +6,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{
-    Api, Cluster, Fault, Object, Result,
+    Api, Cluster, ErrorKind, Object, Result,
     request::{Call, JSON, METADATA},
 };
 use crate::{
@@ -146,7 +146,7 @@ impl Cluster {
         };
         // A namespace that is going takes no Events, and would not keep them.
         if let Some(error) =
-            post.await.err().filter(|error| !matches!(error.fault, Fault::Terminating | Fault::NoNamespace))
+            post.await.err().filter(|error| !matches!(error.kind, ErrorKind::Terminating | ErrorKind::NoNamespace))
         {
             self.reporter().warn(error.to_string());
         }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     cluster::{Api, Kind, Object, Query},
-    inspect::reader::Survey,
+    inspect::reader::BestEffortReader,
     plan::{Resource, Scope, known},
     report::ObjectRef,
 };
@@ -39,8 +39,8 @@ pub struct Census {
 }
 
 impl Census {
-    pub async fn take(survey: &Survey, release: &Release, operator: &Operator, crds: &[Crd]) -> Self {
-        let apis = survey.stored_apis().await;
+    pub async fn take(reader: &BestEffortReader, release: &Release, operator: &Operator, crds: &[Crd]) -> Self {
+        let apis = reader.stored_apis().await;
         let queries = apis.iter().flat_map(|api| {
             // A Lease tells whose it is only in its spec.
             let query = |namespace: Option<String>| Query {
@@ -50,7 +50,7 @@ impl Census {
             places(api, release, operator, crds).into_iter().map(query)
         });
         let count = |census: &mut Self, object: Object| census.count(&object, release, operator, crds);
-        let parts = stream::iter(queries).map(async |query| survey.seen(survey.cluster.fold(&query, count).await));
+        let parts = stream::iter(queries).map(async |query| reader.seen(reader.cluster.fold(&query, count).await));
         let merge = async |all: Self, part: Option<Self>| all.merge(part.unwrap_or_default());
         parts.buffered(LISTS_AT_ONCE).fold(Self::default(), merge).await
     }

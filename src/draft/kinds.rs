@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     cluster::{Key, Kind, Object, Query},
-    inspect::reader::{Survey, items},
+    inspect::reader::{BestEffortReader, items},
     plan::{Resource, Scope, known},
 };
 
@@ -21,18 +21,18 @@ pub struct Crd {
     pub converter: Option<Key>,
 }
 
-pub async fn find(survey: &Survey, release: &Release, operator: &Operator) -> Vec<Crd> {
+pub async fn find(reader: &BestEffortReader, release: &Release, operator: &Operator) -> Vec<Crd> {
     let shipped = release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
     let mut names: Vec<_> = shipped.map(|(it, _)| it.name.clone()).collect();
     let reconciled = |names: &mut Vec<_>, crd: Object| {
         names.extend(operator.rights.reconciles(&Resource::known(crd.name())).then(|| crd.name().to_owned()));
     };
     let all = Query::all(Kind::known(known::CRDS), None);
-    names.extend(survey.seen(survey.cluster.fold(&all, reconciled).await).unwrap_or_default());
+    names.extend(reader.seen(reader.cluster.fold(&all, reconciled).await).unwrap_or_default());
     names.sort();
     names.dedup();
     let read = names.iter().map(async |name| {
-        let crd = survey.get(known::CRDS, None, name).await?;
+        let crd = reader.get(known::CRDS, None, name).await?;
         let spec = &crd.value["spec"];
         let converter = service_in(&spec["conversion"]["webhook"]["clientConfig"]);
         Some(Crd {

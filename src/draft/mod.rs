@@ -13,7 +13,7 @@ mod write;
 use self::{census::Census, kinds::Crd, operator::Operator, registrations::Registration, release::Release};
 use crate::{
     cluster::Cluster,
-    inspect::reader::Survey,
+    inspect::reader::BestEffortReader,
     report::{Event, Exit, Failure, Outcome, Problem},
 };
 
@@ -28,16 +28,16 @@ struct Facts {
 
 pub async fn run(cluster: &Cluster, name: &str) -> Outcome {
     let release = Release::read(cluster, name).await?;
-    let survey = Survey::new(cluster);
-    let operator = Operator::find(&survey, &release).await;
+    let reader = BestEffortReader::new(cluster);
+    let operator = Operator::find(&reader, &release).await;
     let (crds, registrations) =
-        tokio::join!(kinds::find(&survey, &release, &operator), registrations::find(&survey, &release, &operator));
-    let census = Census::take(&survey, &release, &operator, &crds).await;
+        tokio::join!(kinds::find(&reader, &release, &operator), registrations::find(&reader, &release, &operator));
+    let census = Census::take(&reader, &release, &operator, &crds).await;
     if cluster.is_out_of_time() {
         let problem = Problem::new("time ran out, and a draft from half a look would mislead");
         return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
     }
-    let unseen = survey.unseen();
+    let unseen = reader.unseen();
     let text = write::values(&Facts { release, operator, crds, registrations, census }, &unseen)?;
     unseen.into_iter().for_each(|unseen| cluster.reporter().emit(Event::Unseen(unseen)));
     cluster.reporter().emit(Event::Plan { text });

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{Key, Object},
-    inspect::reader::{Survey, text},
+    inspect::reader::{BestEffortReader, text},
     plan::{Resource, contains},
     report::ObjectRef,
 };
@@ -44,20 +44,20 @@ pub fn service_in(config: &Value) -> Option<Key> {
 }
 
 impl Operator {
-    pub async fn find(survey: &Survey, release: &Release) -> Self {
+    pub async fn find(reader: &BestEffortReader, release: &Release) -> Self {
         let shipped = ["Deployment", "StatefulSet", "DaemonSet"].into_iter().flat_map(|it| release.of_kind("apps", it));
         let live = shipped.map(async |(it, _)| {
-            survey.get(Resource::guess("apps", &it.kind).as_str(), Some(&it.namespace), &it.name).await
+            reader.get(Resource::guess("apps", &it.kind).as_str(), Some(&it.namespace), &it.name).await
         });
         let mut live: Vec<_> = join_all(live).await.into_iter().flatten().collect();
         live.retain(|workload| release.source_of(workload) == Some(Source::Template));
 
-        let rights = Rights::of(survey, &live.iter().map(account).collect()).await;
+        let rights = Rights::of(reader, &live.iter().map(account).collect()).await;
         let shipped = release.of_kind("", "Service").filter(|(_, source)| *source == Source::Template);
         let mut services: BTreeSet<_> = shipped.map(|(it, _)| Key::new(Some(&it.namespace), &it.name)).collect();
         let mut workloads = Vec::new();
         for workload in &live {
-            let own = services_of(survey, release, workload).await;
+            let own = services_of(reader, release, workload).await;
             services.extend(own.iter().cloned());
             let account = account(workload);
             workloads.push(Workload {
@@ -76,7 +76,7 @@ impl Operator {
 }
 
 /// One that the operator made for itself counts too, unless it also leads to others' pods.
-async fn services_of(survey: &Survey, release: &Release, workload: &Object) -> Vec<Key> {
+async fn services_of(reader: &BestEffortReader, release: &Release, workload: &Object) -> Vec<Key> {
     let spec = &workload.value["spec"];
     let leads_to_it = |service: Object| {
         let selector = &service.value["spec"]["selector"];
@@ -89,5 +89,5 @@ async fn services_of(survey: &Survey, release: &Release, workload: &Object) -> V
             release.source_of(&service).is_some() || (!release.is_anothers(&service) && (is_narrow || is_owned));
         (selects && is_ours).then(|| service.key())
     };
-    survey.gather("services", workload.namespace(), leads_to_it).await.unwrap_or_default()
+    reader.gather("services", workload.namespace(), leads_to_it).await.unwrap_or_default()
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     cluster::{Key, Object},
-    inspect::reader::{API_SERVICES, Survey, items},
+    inspect::reader::{API_SERVICES, BestEffortReader, items},
     plan::known,
     report::ObjectRef,
 };
@@ -33,7 +33,7 @@ pub struct Registration {
     pub authors: Vec<String>,
 }
 
-pub async fn find(survey: &Survey, release: &Release, operator: &Operator) -> Vec<Registration> {
+pub async fn find(reader: &BestEffortReader, release: &Release, operator: &Operator) -> Vec<Registration> {
     let judge = |object: Object| {
         let mut targets: Vec<_> =
             items(&object.value["webhooks"]).iter().map(|it| service_in(&it["clientConfig"])).collect();
@@ -50,7 +50,7 @@ pub async fn find(survey: &Survey, release: &Release, operator: &Operator) -> Ve
         Some(Registration { object: object.reference(), service, keeper, is_shared, authors })
     };
     let resources = known::WEBHOOK_CONFIGURATIONS.into_iter().chain([API_SERVICES]);
-    join_all(resources.map(|resource| survey.gather(resource, None, judge)))
+    join_all(resources.map(|resource| reader.gather(resource, None, judge)))
         .await
         .into_iter()
         .flatten()

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Key, Kind, Object},
-    inspect::reader::{Survey, admits, items, text},
+    inspect::reader::{BestEffortReader, admits, items, text},
     plan::Resource,
 };
 
@@ -29,7 +29,7 @@ struct Grant {
 pub struct Rights(Option<Vec<Grant>>);
 
 impl Rights {
-    pub async fn of(survey: &Survey, accounts: &BTreeSet<Key>) -> Self {
+    pub async fn of(reader: &BestEffortReader, accounts: &BTreeSet<Key>) -> Self {
         let bound = |binding: Object| {
             let subjects = items(&binding.value["subjects"]).iter().filter(|it| it["kind"] == "ServiceAccount");
             let key = |it: &Value| Key::new(it["namespace"].as_str().or(binding.namespace()), text(&it["name"]));
@@ -37,12 +37,12 @@ impl Rights {
             ours.map(|account| (account, binding.clone())).collect::<Vec<_>>()
         };
         let bindings: Option<Vec<_>> =
-            join_all(BINDINGS.map(|resource| survey.gather(resource, None, bound))).await.into_iter().collect();
+            join_all(BINDINGS.map(|resource| reader.gather(resource, None, bound))).await.into_iter().collect();
         let Some(bindings) = bindings else { return Self(None) };
         let grants = bindings.iter().flatten().map(async |(account, binding)| {
             let (role, namespace) = (&binding.value["roleRef"], binding.namespace());
             let kind = Kind::Resource(Resource::guess("rbac.authorization.k8s.io", text(&role["kind"])));
-            let role = survey.seen(survey.cluster.get(&kind, namespace, text(&role["name"])).await)?;
+            let role = reader.seen(reader.cluster.get(&kind, namespace, text(&role["name"])).await)?;
             let grant = |rule: &Value| Grant {
                 account: account.clone(),
                 namespace: namespace.map(str::to_owned),

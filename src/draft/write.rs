@@ -19,7 +19,7 @@ use super::{
 use crate::{
     cluster::Key,
     inspect::{
-        plan_writer::{Entry, NO_CONVERSION, Pick, Sketch, Stage, list},
+        plan_writer::{Entry, NO_CONVERSION, Pick, PlanWriter, Stage, list},
         reader::API_SERVICES,
         words,
     },
@@ -29,14 +29,14 @@ use crate::{
 
 pub(super) fn values(facts: &Facts, unseen: &[Unseen]) -> Outcome<String> {
     let writer = Writer { facts, finalizers: Finalizers::of(facts) };
-    let mut sketch = Sketch::default();
-    writer.preface(unseen).iter().for_each(|paragraph| sketch.paragraph(paragraph));
-    sketch.line(0, "bookend:");
-    sketch.line(2, "# image: {repository: registry.example.com/bookend}  # required: where you pushed it");
-    sketch.line(2, "plan:");
-    sketch.line(4, "teardown:");
-    sketch.line(6, "timeout: 4m");
-    sketch.guards(6, "refuseIf", &writer.guards());
+    let mut plan = PlanWriter::default();
+    writer.preface(unseen).iter().for_each(|paragraph| plan.paragraph(paragraph));
+    plan.line(0, "bookend:");
+    plan.line(2, "# image: {repository: registry.example.com/bookend}  # required: where you pushed it");
+    plan.line(2, "plan:");
+    plan.line(4, "teardown:");
+    plan.line(6, "timeout: 4m");
+    plan.guards(6, "refuseIf", &writer.guards());
     let (controllers, servers) = writer.stops();
     let mut stages = [
         writer.chart_objects(),
@@ -53,8 +53,8 @@ pub(super) fn values(facts: &Facts, unseen: &[Unseen]) -> Outcome<String> {
             pick.namespaces.clear();
         }
     }
-    sketch.stages(6, &stages);
-    sketch.finish()
+    plan.stages(6, &stages);
+    plan.finish()
 }
 
 struct Writer<'a> {

@@ -120,9 +120,9 @@ impl Stage {
 }
 
 #[derive(Default)]
-pub struct Sketch(Vec<String>);
+pub struct PlanWriter(Vec<String>);
 
-impl Sketch {
+impl PlanWriter {
     pub fn line(&mut self, indent: usize, text: &str) {
         self.0.push(format!("{:indent$}{text}", "").trim_end().to_owned());
     }
@@ -190,10 +190,10 @@ mod tests {
     use super::*;
 
     fn written(entries: Vec<Entry>) -> Outcome<String> {
-        let mut sketch = Sketch::default();
-        sketch.line(0, "teardown:");
-        sketch.stages(2, &[Stage::new("s", Verb::Delete, "", entries)]);
-        sketch.finish()
+        let mut writer = PlanWriter::default();
+        writer.line(0, "teardown:");
+        writer.stages(2, &[Stage::new("s", Verb::Delete, "", entries)]);
+        writer.finish()
     }
 
     fn names_in(text: &str) -> Vec<String> {

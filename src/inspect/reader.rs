@@ -7,23 +7,23 @@ use tokio::sync::OnceCell;
 
 use super::words;
 use crate::{
-    cluster::{Api, Cluster, Error, Fault, Kind, Object, Query, Result},
+    cluster::{Api, Cluster, Error, ErrorKind, Kind, Object, Query, Result},
     report::{Unseen, truncate},
 };
 
 /// A person is waiting, and what does not answer is itself a finding.
-const PATIENCE: Duration = Duration::from_secs(1);
+const RETRY_BUDGET: Duration = Duration::from_secs(1);
 
-pub struct Survey {
+pub struct BestEffortReader {
     pub cluster: Cluster,
     apis: OnceCell<(Vec<Rc<Api>>, Vec<Error>)>,
     /// The operations that failed, by the reason.
     missed: RefCell<BTreeMap<String, Vec<String>>>,
 }
 
-impl Survey {
+impl BestEffortReader {
     pub fn new(cluster: &Cluster) -> Self {
-        Self { cluster: cluster.with_patience(PATIENCE), apis: OnceCell::new(), missed: RefCell::default() }
+        Self { cluster: cluster.with_retry_budget(RETRY_BUDGET), apis: OnceCell::new(), missed: RefCell::default() }
     }
 
     pub fn miss(&self, operation: String, reason: &str) {
@@ -32,11 +32,11 @@ impl Survey {
 
     /// The value, or else a note of what was missed.
     pub fn seen<T>(&self, result: Result<T>) -> Option<T> {
-        let note = |error: Error| match error.fault {
-            Fault::Forbidden => self.miss(error.operation, "forbidden"),
-            Fault::GroupDown(_) => self.miss(error.operation, "the API group is down"),
-            Fault::ConversionDown => self.miss(error.operation, "the conversion webhook fails"),
-            Fault::OutOfTime => self.miss(error.operation, "time ran out (see --timeout)"),
+        let note = |error: Error| match error.kind {
+            ErrorKind::Forbidden => self.miss(error.operation, "forbidden"),
+            ErrorKind::GroupDown(_) => self.miss(error.operation, "the API group is down"),
+            ErrorKind::ConversionDown => self.miss(error.operation, "the conversion webhook fails"),
+            ErrorKind::OutOfTime => self.miss(error.operation, "time ran out (see --timeout)"),
             _ => self.miss(error.operation, truncate(&error.message, 200)),
         };
         result.map_err(note).ok()

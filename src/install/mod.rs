@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::{
-    cluster::{Backoff, Fault, Kind, Object, Query},
+    cluster::{Backoff, ErrorKind, Kind, Object, Query},
     lifecycle::{
         Context, Goal, Task, closing, converge,
         defaults::{
@@ -74,17 +74,17 @@ async fn served_selector(cx: &Context, default: &DefaultObject) -> Selector {
 
 /// Takes over the record, puts back what a teardown replaced, and only then lifts its mark.
 async fn reopen(cx: &Context, dry_run: bool) -> Outcome {
-    let config_map = cx.persist(async || cx.plan_config_map().await).await?;
+    let config_map = cx.retry(async || cx.plan_config_map().await).await?;
     if let (Some(owner), false) = (&config_map, dry_run) {
-        cx.persist(async || cx.record().hand_to(owner).await).await?;
+        cx.retry(async || cx.record().hand_to(owner).await).await?;
     }
-    let record = cx.persist(async || cx.record().read().await).await?.unwrap_or_default();
+    let record = cx.retry(async || cx.record().read().await).await?.unwrap_or_default();
     for warning in drift::warnings(cx, &record, config_map.as_ref()) {
         cx.reporter().warn(warning);
     }
     replaced::restore(cx, &record.replaced, dry_run).await?;
     if !dry_run {
-        cx.persist(async || cx.record().update(|record| drift::settle(cx, record)).await).await?;
+        cx.retry(async || cx.record().update(|record| drift::settle(cx, record)).await).await?;
     }
     if record.teardown.is_some() {
         cx.reporter().note(if dry_run { "would call off the teardown" } else { "called off the teardown" });
@@ -138,11 +138,11 @@ async fn establish(cx: &Context, default: &DefaultObject) -> Outcome {
                 );
                 Some(format!("{kind} to be served"))
             }
-            Err(error) if error.fault.is_lasting() => return Err(error.into()),
-            Err(error) if error.fault == Fault::OutOfTime => return Err(obstacle),
+            Err(error) if error.kind.is_lasting() => return Err(error.into()),
+            Err(error) if error.kind == ErrorKind::OutOfTime => return Err(obstacle),
             Err(error) => {
-                let (what, advice) = match &error.fault {
-                    Fault::WebhookDown(webhook) => {
+                let (what, advice) = match &error.kind {
+                    ErrorKind::WebhookDown(webhook) => {
                         (format!("the webhook {webhook} to answer"), Some("See that the operator is running."))
                     }
                     _ => (format!("this to pass: {error}"), None),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Context, Occasion, Task, Verdict, finalizers, goal::Act, parents, record::Replaced, replaced, workload};
 use crate::{
-    cluster::{Error, Fault, Object, Patch},
+    cluster::{Error, ErrorKind, Object, Patch},
     plan::{differs_in, reflects},
     report::{Exit, Failure, Problem},
 };
@@ -16,17 +16,17 @@ const RACES: usize = 5;
 pub struct Setback {
     pub failure: Failure,
     /// `None` where it came from the work on a parent's dependents, which has had its retries.
-    pub fault: Option<Fault>,
+    pub kind: Option<ErrorKind>,
 }
 
 impl Setback {
     pub fn is_lasting(&self) -> bool {
-        self.fault.as_ref().is_none_or(|fault| fault.is_lasting() || *fault == Fault::NoNamespace)
+        self.kind.as_ref().is_none_or(|kind| kind.is_lasting() || *kind == ErrorKind::NoNamespace)
     }
 
     fn about(object: &Object, verb: &str, error: Error) -> Self {
         let message = format!("could not {verb} it: {}", error.message);
-        let problem = Problem { advice: error.fault.advice(), ..Problem::about(object.reference(), message) };
+        let problem = Problem { advice: error.kind.advice(), ..Problem::about(object.reference(), message) };
         let setback = Self::from(error);
         Self { failure: Failure::new(setback.failure.exit, problem), ..setback }
     }
@@ -34,13 +34,13 @@ impl Setback {
 
 impl From<Error> for Setback {
     fn from(error: Error) -> Self {
-        Self { fault: Some(error.fault.clone()), failure: error.into() }
+        Self { kind: Some(error.kind.clone()), failure: error.into() }
     }
 }
 
 impl From<Failure> for Setback {
     fn from(failure: Failure) -> Self {
-        Self { failure, fault: None }
+        Self { failure, kind: None }
     }
 }
 
@@ -56,10 +56,12 @@ pub async fn perform<'a>(
         let verb = act.action().infinitive();
         let error = match attempt(cx, task, &object, &act).await? {
             Ok(()) => return Ok(()),
-            Err(error) if matches!(error.fault, Fault::NotFound | Fault::NotServed) => return Ok(()),
+            Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotServed) => return Ok(()),
             // A failed JSON Patch `test` is a 422, like a real objection. Only a new read tells them apart.
             // And a namespace that has just gone has usually taken the object along.
-            Err(error) if matches!(error.fault, Fault::Conflict | Fault::Invalid | Fault::NoNamespace) => error,
+            Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::Invalid | ErrorKind::NoNamespace) => {
+                error
+            }
             Err(error) => return Err(Setback::about(&object, verb, error)),
         };
         let Some(fresh) = cx.cluster.refresh(&object).await? else { return Ok(()) };
@@ -71,7 +73,7 @@ pub async fn perform<'a>(
         match task.assess(cx, &fresh) {
             _ if fresh.uid() != object.uid() || !task.query.matches(&fresh) => return Ok(()),
             Verdict::Act(_) if races == RACES => {
-                return Err(Setback::about(&object, verb, Error { fault: Fault::Conflict, ..error }));
+                return Err(Setback::about(&object, verb, Error { kind: ErrorKind::Conflict, ..error }));
             }
             Verdict::Act(next) | Verdict::Confirm(next) => (object, act) = (fresh, next),
             Verdict::Met | Verdict::Wait { .. } => return Ok(()),

@@ -6,7 +6,7 @@ use super::{Context, Launch, record::LastReport};
 use crate::{
     cluster::{Notice, Object},
     plan,
-    report::{Exit, Failure, Outcome, Problem, Report, Step, shell},
+    report::{Exit, Failure, NextStep, Outcome, Problem, Report, shell},
 };
 
 /// The chart leaves this much between the plan's timeout and the Job's deadline.
@@ -39,24 +39,24 @@ pub fn conclude(cx: &Context, outcome: Option<Outcome>, timeout: Duration, dry_r
 
 impl Context {
     /// `program` with `arguments`, aimed at this cluster and the plan's namespace.
-    pub fn step(&self, to: impl Into<String>, program: &str, arguments: &[&str]) -> Step {
+    pub fn step(&self, to: impl Into<String>, program: &str, arguments: &[&str]) -> NextStep {
         let context_flag = if program == "helm" { "--kube-context" } else { "--context" };
         let flags = self.launch.connection.flags(context_flag);
         let namespace = if arguments.contains(&"-n") { &[][..] } else { &["-n", &self.plan.namespace] };
         let launcher = if program == "bookend" && self.launch.as_plugin { &["kubectl"][..] } else { &[] };
         let words = [launcher, &[program], arguments, namespace].concat();
-        Step { to: to.into(), command: shell(words.into_iter().chain(flags.iter().map(String::as_str))) }
+        NextStep { to: to.into(), command: shell(words.into_iter().chain(flags.iter().map(String::as_str))) }
     }
 
     /// A bookend command on this same plan.
-    pub fn step_with_plan(&self, to: impl Into<String>, arguments: &[&str]) -> Step {
+    pub fn step_with_plan(&self, to: impl Into<String>, arguments: &[&str]) -> NextStep {
         let Launch { plan_flags, .. } = &*self.launch;
         let flags = plan_flags.iter().map(String::as_str);
         self.step(to, "bookend", &arguments.iter().copied().chain(flags).collect::<Vec<_>>())
     }
 
     /// Looks into the first object of a failed run.
-    pub fn step_to_explain(&self, report: &Report) -> Option<Step> {
+    pub fn step_to_explain(&self, report: &Report) -> Option<NextStep> {
         let arguments = report.first_problem()?.object.as_ref()?.arguments();
         let arguments: Vec<_> = std::iter::once("why").chain(arguments.iter().map(String::as_str)).collect();
         Some(self.step("see what holds it", "bookend", &arguments))
@@ -67,7 +67,7 @@ impl Context {
 /// begins the Event's reason. The Event is on `about`, or else on the plan's ConfigMap or the record.
 pub async fn preserve(cx: &Context, subject: &str, about: Option<Object>, report: &Report) {
     let cx = &cx.within(CLOSING_TIME);
-    let cx = &cx.on(cx.cluster.with_patience(Duration::from_secs(1)));
+    let cx = &cx.on(cx.cluster.with_retry_budget(Duration::from_secs(1)));
     let (notice, reason) = match report.summary.outcome {
         Exit::BadInput => return,
         Exit::Done => (Notice::Normal, "Done"),

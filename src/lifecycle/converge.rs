@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        Backoff, Change, Fault, Key, Listing, Object, {self},
+        Backoff, Change, ErrorKind, Key, Listing, Object, {self},
     },
     report::{Exit, Failure, Outcome, Problem, Progress},
 };
@@ -100,7 +100,7 @@ impl Pass {
 
     fn fail(&mut self, setback: Setback) {
         self.lasting |= setback.is_lasting();
-        self.out_of_time |= setback.fault == Some(Fault::OutOfTime);
+        self.out_of_time |= setback.kind == Some(ErrorKind::OutOfTime);
         self.failure.merge(setback.failure);
     }
 }
@@ -184,7 +184,7 @@ impl<'a> Driver<'a> {
         memory.swept |= listed.is_ok();
         let listing = match listed {
             Ok(listing) => Some(listing),
-            Err(error) if error.fault == Fault::Expired && pass.acted => None,
+            Err(error) if error.kind == ErrorKind::Expired && pass.acted => None,
             Err(error) => {
                 pass.fail(error.into());
                 None

@@ -8,7 +8,7 @@ use super::{
     record::{Created, Record},
 };
 use crate::{
-    cluster::{Error, Fault, Kind, Object, Patch, Query, Result},
+    cluster::{Error, ErrorKind, Kind, Object, Patch, Query, Result},
     plan::{DefaultObject, Plan, Scope, Selector, Update},
     report::Action,
 };
@@ -112,7 +112,7 @@ pub enum Intent {
 }
 
 /// What to do about a default, given what is there.
-enum Step {
+enum Decision {
     Create,
     Adopt,
     Update,
@@ -120,15 +120,15 @@ enum Step {
     NotOurs,
 }
 
-fn decide(plan: &Plan, default: &DefaultObject, recorded: Option<&Created>, live: Option<&Object>) -> Step {
-    let Some(live) = live else { return Step::Create };
+fn decide(plan: &Plan, default: &DefaultObject, recorded: Option<&Created>, live: Option<&Object>) -> Decision {
+    let Some(live) = live else { return Decision::Create };
     let has_our_uid = recorded.is_some_and(|entry| entry.uid.as_deref() == Some(live.uid()));
     match maker(plan, live) {
-        Maker::Unknown if default.adopt && !has_our_uid => Step::Adopt,
-        Maker::Unknown if !has_our_uid => Step::NotOurs,
-        Maker::AnotherPlan => Step::NotOurs,
-        _ if default.update == Update::Apply => Step::Update,
-        _ => Step::Keep,
+        Maker::Unknown if default.adopt && !has_our_uid => Decision::Adopt,
+        Maker::Unknown if !has_our_uid => Decision::NotOurs,
+        Maker::AnotherPlan => Decision::NotOurs,
+        _ if default.update == Update::Apply => Decision::Update,
+        _ => Decision::Keep,
     }
 }
 
@@ -142,8 +142,8 @@ pub async fn ensure(cx: &Context, default: &DefaultObject, intent: Intent) -> Re
     };
     let record = cx.record().read().await?.unwrap_or_default();
     let recorded = record.defaults.iter().find(|entry| entry.stands_for(default, &cx.plan));
-    let step = decide(&cx.plan, default, recorded, live.as_ref());
-    if let (Step::NotOurs, Some(live)) = (&step, &live) {
+    let decision = decide(&cx.plan, default, recorded, live.as_ref());
+    if let (Decision::NotOurs, Some(live)) = (&decision, &live) {
         let advice = if maker(&cx.plan, live) == Maker::Unknown {
             "`adopt: true` takes it over"
         } else {
@@ -156,7 +156,7 @@ pub async fn ensure(cx: &Context, default: &DefaultObject, intent: Intent) -> Re
         ));
     }
     if intent == Intent::DryRun {
-        preview(cx, &wanted, &step, live.as_ref());
+        preview(cx, &wanted, &decision, live.as_ref());
         return Ok(live.map_or(Presence::Absent, Presence::Present));
     }
 
@@ -168,23 +168,24 @@ pub async fn ensure(cx: &Context, default: &DefaultObject, intent: Intent) -> Re
         keep: default.keep,
         with_contents: default.with_contents,
     };
-    let (action, object) = match (step, live) {
-        (Step::NotOurs, Some(live)) => {
+    let (action, object) = match (decision, live) {
+        (Decision::NotOurs, Some(live)) => {
             cx.record().update(|record| record.defaults.retain(|other| other.object != entry.object)).await?;
             return Ok(Presence::Present(live));
         }
-        (step, Some(live)) => {
+        (decision, Some(live)) => {
             // The UID waits for the labels, or a run killed in between would think the adoption done.
-            let before = Created { uid: entry.uid.clone().filter(|_| !matches!(step, Step::Adopt)), ..entry.clone() };
+            let before =
+                Created { uid: entry.uid.clone().filter(|_| !matches!(decision, Decision::Adopt)), ..entry.clone() };
             cx.record().update(|record| record.note_created(&before)).await?;
-            change(cx, default, &wanted, &step, live).await?
+            change(cx, default, &wanted, &decision, live).await?
         }
         (_, None) => {
             let record = cx.record().update(|record| record.note_created(&entry)).await?;
             // An install has cleared the mark by now, so this is a teardown that began after it.
             if record.teardown.is_some() {
                 let (operation, message) = (format!("create {}", wanted.reference()), "a teardown has begun".into());
-                return Err(Error { operation, fault: Fault::Denied(None), message });
+                return Err(Error { operation, kind: ErrorKind::Denied(None), message });
             }
             let created = wanted.create(cx).await.inspect_err(|error| forget_if_stale(cx, default, error))?;
             (Some(if intent == Intent::Restore { Action::Restored } else { Action::Created }), created)
@@ -200,33 +201,33 @@ async fn change(
     cx: &Context,
     default: &DefaultObject,
     wanted: &Wanted,
-    step: &Step,
+    decision: &Decision,
     live: Object,
 ) -> Result<(Option<Action>, Object)> {
-    let action = if matches!(step, Step::Adopt) { Action::Adopted } else { Action::Updated };
-    let changed = match (step, default.update) {
-        (Step::Adopt, Update::Never) => {
+    let action = if matches!(decision, Decision::Adopt) { Action::Adopted } else { Action::Updated };
+    let changed = match (decision, default.update) {
+        (Decision::Adopt, Update::Never) => {
             let labels: Value = cx.plan.labels().into_iter().collect();
             Some(cx.cluster.update(&live, "adopt", Patch::Exact(json!({"metadata": {"labels": labels}}))).await?)
         }
-        (Step::Adopt | Step::Update, _) => wanted.apply(cx, &live).await?,
+        (Decision::Adopt | Decision::Update, _) => wanted.apply(cx, &live).await?,
         _ => None,
     };
     Ok(changed.map_or((None, live), |object| (Some(action), object)))
 }
 
-fn preview(cx: &Context, wanted: &Wanted, step: &Step, live: Option<&Object>) {
-    let action = match step {
-        Step::Create => Action::Created,
-        Step::Adopt => Action::Adopted,
-        Step::Update if !live.is_some_and(|live| wanted.is_met_by(live)) => Action::Updated,
+fn preview(cx: &Context, wanted: &Wanted, decision: &Decision, live: Option<&Object>) {
+    let action = match decision {
+        Decision::Create => Action::Created,
+        Decision::Adopt => Action::Adopted,
+        Decision::Update if !live.is_some_and(|live| wanted.is_met_by(live)) => Action::Updated,
         _ => return,
     };
     cx.reporter().would(action, wanted.reference(), None);
 }
 
 fn forget_if_stale(cx: &Context, default: &DefaultObject, error: &Error) {
-    if matches!(error.fault, Fault::NotServed | Fault::Terminating) {
+    if matches!(error.kind, ErrorKind::NotServed | ErrorKind::Terminating) {
         cx.cluster.forget(&Kind::of(&default.object));
     }
 }

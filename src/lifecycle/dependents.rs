@@ -167,7 +167,7 @@ async fn found(cx: &Context, tasks: &[Task<'_>]) -> Result<Vec<ObjectRef>> {
 pub(super) async fn remove(cx: &Context, rule: &Rule, parent: &Object) -> Outcome {
     for (position, entry) in rule.parent.dependents.iter().enumerate().rev() {
         let tasks = removal(cx, rule, position, entry, parent);
-        let dependents = cx.persist(async || found(cx, &tasks).await).await?;
+        let dependents = cx.retry(async || found(cx, &tasks).await).await?;
         if !dependents.is_empty() {
             converge(cx, &tasks).await?;
         }

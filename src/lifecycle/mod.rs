@@ -115,14 +115,14 @@ impl Context {
     }
 
     /// Repeats `attempt` until the deadline, for as long as what stops it may pass by itself.
-    pub async fn persist<T>(&self, attempt: impl AsyncFn() -> cluster::Result<T>) -> cluster::Result<T> {
+    pub async fn retry<T>(&self, attempt: impl AsyncFn() -> cluster::Result<T>) -> cluster::Result<T> {
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let progress = self.reporter().progress();
         let mut cause = None;
         loop {
             let error = match attempt().await {
-                Err(error) if error.fault == cluster::Fault::OutOfTime => cause.unwrap_or(error),
-                Err(error) if !error.fault.is_lasting() => error,
+                Err(error) if error.kind == cluster::ErrorKind::OutOfTime => cause.unwrap_or(error),
+                Err(error) if !error.kind.is_lasting() => error,
                 outcome => return outcome,
             };
             progress.waiting_for(Some(format!("this to pass: {error}")));

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Context, by, dependents};
 use crate::{
-    cluster::{FIELD_MANAGER, Fault, Object, Patch, Query, Result},
+    cluster::{ErrorKind, FIELD_MANAGER, Object, Patch, Query, Result},
     plan::{Parent, Plan, Selector, names},
     report::{Action, Outcome},
 };
@@ -114,14 +114,14 @@ pub async fn finalize(cx: &Context, rule: &Rule, parent: &Object) -> Outcome {
         Ok(latest.filter(|latest| latest.uid() == parent.uid() && rule.has_claimed(latest)))
     };
     // The templates need all of it, and a list gives only metadata.
-    let Some(whole) = cx.persist(latest).await? else { return Ok(()) };
+    let Some(whole) = cx.retry(latest).await? else { return Ok(()) };
     dependents::remove(cx, rule, &whole).await?;
     let release = async || match latest().await? {
         Some(latest) => disown(cx, rule, &latest).await,
         None => Ok(()),
     };
-    match cx.persist(release).await {
-        Err(error) if error.fault == Fault::NotServed => Ok(()),
+    match cx.retry(release).await {
+        Err(error) if error.kind == ErrorKind::NotServed => Ok(()),
         outcome => Ok(outcome?),
     }
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Context;
 use crate::{
-    cluster::{Api, Backoff, Fault, Kind, Lookup, Query},
+    cluster::{Api, Backoff, ErrorKind, Kind, Lookup, Query},
     plan::{Resource, Selector, nearest, permissions::Needs},
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -22,14 +22,14 @@ pub async fn permissions(cx: &Context, needs: &Needs<'_>, give_up: Instant) -> O
     loop {
         missing = match cx.cluster.missing(missing.clone()).await {
             Ok(still_missing) => still_missing,
-            Err(error) if error.fault == Fault::OutOfTime && missing.len() < needs.permissions.len() => missing,
+            Err(error) if error.kind == ErrorKind::OutOfTime && missing.len() < needs.permissions.len() => missing,
             Err(error) => return Err(error.into()),
         };
         let Some(first) = missing.first() else { return Ok(()) };
         progress.waiting_for(Some(format!("the permission to {first}")));
         if Instant::now() >= give_up || !backoff.pause(&cx.cluster).await {
             let problem = |permission| Problem {
-                advice: Fault::Forbidden.advice(),
+                advice: ErrorKind::Forbidden.advice(),
                 ..Problem::new(format!("no permission to {permission}"))
             };
             return Err(Failure { problems: missing.iter().map(problem).collect(), ..Failure::none(Exit::NoAccess) });
@@ -88,7 +88,7 @@ pub async fn selectors<'a>(cx: &Context, selectors: impl IntoIterator<Item = &'a
                 }
             },
             // An earlier stage may be the one that clears it.
-            Err(error) if matches!(error.fault, Fault::GroupDown(_)) => {
+            Err(error) if matches!(error.kind, ErrorKind::GroupDown(_)) => {
                 Ok(Some(format!("{resource} cannot be checked: {error}")))
             }
             Err(error) => Err(error.into()),

@@ -99,10 +99,10 @@ pub async fn restore(cx: &Context, replaced: &[Replaced], dry_run: bool) -> Outc
     let (webhooks, workloads): (Vec<_>, Vec<_>) =
         replaced.iter().partition(|entry| matches!(entry.was, Was::FailurePolicies(_)));
     let restore = async |entry: &Replaced| {
-        cx.persist(async || put_back(cx, entry, dry_run).await).await?;
+        cx.retry(async || put_back(cx, entry, dry_run).await).await?;
         if !dry_run {
             let forget = async || cx.record().try_update(|record| record.replaced.retain(|other| other != entry)).await;
-            cx.persist(forget).await?;
+            cx.retry(forget).await?;
         }
         Ok(())
     };

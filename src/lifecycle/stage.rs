@@ -11,7 +11,7 @@ use super::{
     workload,
 };
 use crate::{
-    cluster::{Fault, Object, Query, Result},
+    cluster::{ErrorKind, Object, Query, Result},
     plan::{Stage, Target, Verb},
     report::{
         Action, Event, Exit, Failure, Outcome, {self},
@@ -130,7 +130,7 @@ impl<'a> Work<'a> {
         if !converge(cx, &self.tasks).await?.contains(&true) {
             cx.reporter().warn("no workload matches, so nothing was stopped");
         }
-        let pods = cx.persist(async || self.pod_tasks(cx).await).await?;
+        let pods = cx.retry(async || self.pod_tasks(cx).await).await?;
         // Were a workload scaled up again meanwhile, its pods would never go.
         tokio::select! {
             biased;
@@ -150,8 +150,8 @@ impl<'a> Work<'a> {
     /// Fails with whatever is short of the stage's outcome now.
     pub async fn survey(&self, cx: &Context, when: Survey) -> Outcome {
         // So that a group that is down is soon told from an outage.
-        let hasty = cx.cluster.with_patience(Duration::from_secs(2));
-        let pods = cx.persist(async || self.pod_tasks(cx).await).await?;
+        let hasty = cx.cluster.with_retry_budget(Duration::from_secs(2));
+        let pods = cx.retry(async || self.pod_tasks(cx).await).await?;
         let survey = async |task: &Task<'_>| {
             let note = |left: &mut Option<Failure>, object: Object| {
                 if let Some(problem) = task.problem(cx, &object, when != Survey::First) {
@@ -161,7 +161,7 @@ impl<'a> Work<'a> {
             let look = async || match hasty.fold(&task.query, note).await {
                 Err(error)
                     if when == Survey::AfterItsServers
-                        && matches!(error.fault, Fault::ConversionDown | Fault::GroupDown(_)) =>
+                        && matches!(error.kind, ErrorKind::ConversionDown | ErrorKind::GroupDown(_)) =>
                 {
                     cx.reporter().warn(format!(
                         "the stage {} was seen done, and cannot be checked again: {error}",
@@ -171,7 +171,7 @@ impl<'a> Work<'a> {
                 }
                 outcome => outcome,
             };
-            cx.persist(look).await?.map_or(Ok(()), Err)
+            cx.retry(look).await?.map_or(Ok(()), Err)
         };
         let outcomes = futures::future::join_all(self.tasks().chain(&pods).map(survey)).await;
         Failure::gather(outcomes).map_err(|failure| failure.in_stage(&self.stage.name))

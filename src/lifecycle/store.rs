@@ -12,7 +12,7 @@ use super::{
     },
 };
 use crate::{
-    cluster::{Error, Fault, Object, Patch, Result},
+    cluster::{Error, ErrorKind, Object, Patch, Result},
     plan::{Parent, known, names},
 };
 
@@ -40,7 +40,7 @@ impl Context {
         match self.plan_config_map().await? {
             None if self.launch.release.is_some() => {
                 let message = format!("the plan's ConfigMap {} is not there to own it", self.plan.config_map_name());
-                Err(Error { operation: format!("create {name}"), fault: Fault::NotFound, message })
+                Err(Error { operation: format!("create {name}"), kind: ErrorKind::NotFound, message })
             }
             owner => Ok(self.own_metadata(name, role, owner.as_ref())),
         }
@@ -60,7 +60,7 @@ impl Store<'_> {
 
     fn open(config_map: &Object) -> Result<Record> {
         let operation = format!("read the record in {}", config_map.reference());
-        Record::of(config_map).map_err(|message| Error { operation, fault: Fault::Invalid, message })
+        Record::of(config_map).map_err(|message| Error { operation, kind: ErrorKind::Invalid, message })
     }
 
     pub async fn read(&self) -> Result<Option<Record>> {
@@ -70,7 +70,7 @@ impl Store<'_> {
     /// Empty where it is missing or unreadable, for the modes that can work from the plan alone.
     pub async fn read_or_do_without(&self) -> Result<Record> {
         match self.read().await {
-            Err(error) if error.fault == Fault::Invalid => {
+            Err(error) if error.kind == ErrorKind::Invalid => {
                 self.0.reporter().warn(format!("{error}; going by the plan alone"));
                 Ok(Record::default())
             }
@@ -96,8 +96,8 @@ impl Store<'_> {
             change(&mut new);
             if old.as_ref() != Some(&new) {
                 match self.write(stored.as_ref(), &new).await {
-                    Err(error) if error.fault == Fault::Conflict => continue,
-                    Err(error) if error.fault == Fault::NotFound && stored.is_some() => continue,
+                    Err(error) if error.kind == ErrorKind::Conflict => continue,
+                    Err(error) if error.kind == ErrorKind::NotFound && stored.is_some() => continue,
                     outcome => outcome?,
                 }
             }
@@ -125,7 +125,7 @@ impl Store<'_> {
     /// an outage is an error, since the work would meet it too. Returns whether it was written.
     pub async fn try_update(&self, change: impl Fn(&mut Record)) -> Result<bool> {
         match self.update(change).await {
-            Err(error) if !error.fault.is_outage() => {
+            Err(error) if !error.kind.is_outage() => {
                 self.0.reporter().warn(format!("going on without the record: {error}"));
                 Ok(false)
             }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Step {
+enum Segment {
     Key(String),
     Index(usize),
     Each,
@@ -14,31 +14,31 @@ enum Step {
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
 #[serde(try_from = "String")]
-pub struct FieldPath(Vec<Step>);
+pub struct FieldPath(Vec<Segment>);
 
 fn is_plain(c: char) -> bool {
     c.is_alphanumeric() || "-_/$@:".contains(c)
 }
 
 /// Reads what follows a `[`, through the `]`.
-fn bracket(text: &str) -> Option<(Step, &str)> {
+fn bracket(text: &str) -> Option<(Segment, &str)> {
     if text.starts_with('"') {
         let mut strings = serde_json::Deserializer::from_str(text).into_iter::<String>();
         let key = strings.next()?.ok()?;
-        return Some((Step::Key(key), text.get(strings.byte_offset()..)?.strip_prefix(']')?));
+        return Some((Segment::Key(key), text.get(strings.byte_offset()..)?.strip_prefix(']')?));
     }
     if let Some(quoted) = text.strip_prefix('\'') {
-        return quoted.split_once("']").map(|(key, rest)| (Step::Key(key.to_owned()), rest));
+        return quoted.split_once("']").map(|(key, rest)| (Segment::Key(key.to_owned()), rest));
     }
     match text.split_once(']')? {
-        ("*", rest) => Some((Step::Each, rest)),
-        (index, rest) => Some((Step::Index(index.parse().ok()?), rest)),
+        ("*", rest) => Some((Segment::Each, rest)),
+        (index, rest) => Some((Segment::Index(index.parse().ok()?), rest)),
     }
 }
 
-fn key(text: &str) -> Option<(Step, &str)> {
+fn key(text: &str) -> Option<(Segment, &str)> {
     let (key, rest) = text.split_at(text.find(|c| !is_plain(c)).unwrap_or(text.len()));
-    (!key.is_empty()).then(|| (Step::Key(key.to_owned()), rest))
+    (!key.is_empty()).then(|| (Segment::Key(key.to_owned()), rest))
 }
 
 impl FieldPath {
@@ -62,9 +62,9 @@ impl FieldPath {
         let mut found = vec![root];
         for step in &self.0 {
             found = match step {
-                Step::Key(key) => found.iter().filter_map(|value| value.get(key)).collect(),
-                Step::Index(index) => found.iter().filter_map(|value| value.get(index)).collect(),
-                Step::Each => found.iter().filter_map(|value| value.as_array()).flatten().collect(),
+                Segment::Key(key) => found.iter().filter_map(|value| value.get(key)).collect(),
+                Segment::Index(index) => found.iter().filter_map(|value| value.get(index)).collect(),
+                Segment::Each => found.iter().filter_map(|value| value.as_array()).flatten().collect(),
             };
         }
         found.retain(|value| !value.is_null());
@@ -72,16 +72,16 @@ impl FieldPath {
     }
 
     pub fn is_in_metadata(&self) -> bool {
-        matches!(self.0.first(), Some(Step::Key(key)) if key == "metadata")
+        matches!(self.0.first(), Some(Segment::Key(key)) if key == "metadata")
     }
 
     pub fn has_wildcard(&self) -> bool {
-        self.0.contains(&Step::Each)
+        self.0.contains(&Segment::Each)
     }
 
     /// A key that was cut at its dots, as in `metadata.labels.acme.io/tier`, can never match.
     fn splits_a_label(&self) -> bool {
-        let in_map = matches!(self.0.get(1), Some(Step::Key(key)) if key == "labels" || key == "annotations");
+        let in_map = matches!(self.0.get(1), Some(Segment::Key(key)) if key == "labels" || key == "annotations");
         self.is_in_metadata() && in_map && self.0.len() > 3
     }
 }
@@ -113,11 +113,11 @@ impl TryFrom<String> for FieldPath {
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Key(key) if key.is_empty() || !key.chars().all(is_plain) => write!(f, "[{}]", Value::from(&**key)),
-            Step::Key(key) if position == 0 => f.write_str(key),
-            Step::Key(key) => write!(f, ".{key}"),
-            Step::Index(index) => write!(f, "[{index}]"),
-            Step::Each => f.write_str("[*]"),
+            Segment::Key(key) if key.is_empty() || !key.chars().all(is_plain) => write!(f, "[{}]", Value::from(&**key)),
+            Segment::Key(key) if position == 0 => f.write_str(key),
+            Segment::Key(key) => write!(f, ".{key}"),
+            Segment::Index(index) => write!(f, "[{index}]"),
+            Segment::Each => f.write_str("[*]"),
         })
     }
 }
@@ -138,16 +138,16 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let step = |rng: &mut fastrand::Rng| match rng.u8(..4) {
-                0 => Step::Index(rng.usize(..3)),
-                1 => Step::Each,
-                _ => Step::Key(noise(rng)),
+                0 => Segment::Index(rng.usize(..3)),
+                1 => Segment::Each,
+                _ => Segment::Key(noise(rng)),
             };
             let path = FieldPath((0..rng.usize(1..5)).map(|_| step(&mut rng)).collect());
             assert_eq!(path.to_string().parse(), Ok(path.clone()));
             let document = path.0.iter().rev().fold(json!(7), |inner, step| match step {
-                Step::Key(key) => json!({key: inner, "decoy": 1}),
-                Step::Index(index) => vec![json!(1); *index].into_iter().chain([inner]).collect(),
-                Step::Each => json!([null, inner]),
+                Segment::Key(key) => json!({key: inner, "decoy": 1}),
+                Segment::Index(index) => vec![json!(1); *index].into_iter().chain([inner]).collect(),
+                Segment::Each => json!([null, inner]),
             });
             assert_eq!(path.find(&document), [&json!(7)], "{path}");
         }

@@ -174,7 +174,7 @@ pub struct Advice {
 
 /// A command to run next.
 #[derive(Clone, Debug, Serialize)]
-pub struct Step {
+pub struct NextStep {
     pub to: String,
     pub command: String,
 }
@@ -193,7 +193,7 @@ pub struct Summary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
     pub seconds: f64,
-    pub next: Vec<Step>,
+    pub next: Vec<NextStep>,
 }
 
 impl fmt::Display for Summary {

@@ -18,7 +18,7 @@ use std::{
 
 pub use self::{
     escape::{escape, escape_json, shell, truncate, wrap},
-    event::{Action, Advice, Event, Finding, ObjectRef, Step, Summary, Unseen},
+    event::{Action, Advice, Event, Finding, NextStep, ObjectRef, Summary, Unseen},
     failure::{Exit, Failure, LISTED, Outcome, Problem},
     progress::Progress,
 };

@@ -6,7 +6,7 @@ use tokio::sync::watch;
 
 use super::metrics::Health;
 use crate::{
-    cluster::{Error, Fault, Kind, Object, Query, Result, Update},
+    cluster::{Error, ErrorKind, Kind, Object, Query, Result, Update},
     lifecycle::{Context, record::Record},
     plan::known,
 };
@@ -83,7 +83,7 @@ impl<'a> Gate<'a> {
         if record.is_none() && cx.launch.release.is_some() && cx.plan_config_map().await?.is_none() {
             let message =
                 format!("the plan's ConfigMap {} is not there, so the release may be gone", cx.plan.config_map_name());
-            return Err(Error { operation: "go on".into(), fault: Fault::NotFound, message });
+            return Err(Error { operation: "go on".into(), kind: ErrorKind::NotFound, message });
         }
         Ok(!self.is_known_shut() && record.is_none_or(|record| record.teardown.is_none()))
     }

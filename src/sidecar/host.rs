@@ -5,7 +5,7 @@ use std::{cell::RefCell, time::Duration};
 use serde_json::Value;
 
 use crate::{
-    cluster::{Backoff, Error, Fault, Kind, Object, Result},
+    cluster::{Backoff, Error, ErrorKind, Kind, Object, Result},
     lifecycle::Context,
     plan::{Resource, When, known},
 };
@@ -49,7 +49,7 @@ fn controller_of(object: &Object) -> Controller {
 }
 
 fn missing(what: &str, name: &str) -> Error {
-    Error { operation: format!("read the {what} {name}"), fault: Fault::NotFound, message: "it is not there".into() }
+    Error { operation: format!("read the {what} {name}"), kind: ErrorKind::NotFound, message: "it is not there".into() }
 }
 
 impl Host {

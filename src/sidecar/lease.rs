@@ -12,7 +12,7 @@ use tokio::{
 
 use super::{metrics::Health, together};
 use crate::{
-    cluster::{Fault, Kind, Object, Patch, Query, Result},
+    cluster::{ErrorKind, Kind, Object, Patch, Query, Result},
     lifecycle::Context,
     plan::{
         Origin, known, names, {self},
@@ -94,8 +94,11 @@ impl<'a> Lease<'a> {
         };
         let campaign = async {
             loop {
-                if let Some(error) =
-                    self.step(&self.cx.within(VALIDITY / 2)).await.err().filter(|error| error.fault != Fault::Conflict)
+                if let Some(error) = self
+                    .step(&self.cx.within(VALIDITY / 2))
+                    .await
+                    .err()
+                    .filter(|error| error.kind != ErrorKind::Conflict)
                 {
                     self.cx.reporter().warn_of(&error.into());
                 }

@@ -12,7 +12,7 @@ use futures::FutureExt;
 
 use super::{gate::Gate, queue::Queue, then_idle, together};
 use crate::{
-    cluster::{Fault, Key, Kind, Notice, Object, Query, Update},
+    cluster::{ErrorKind, Key, Kind, Notice, Object, Query, Update},
     lifecycle::{
         Context,
         dependents::{
@@ -36,7 +36,7 @@ pub async fn run(cx: &Context, gate: &Gate<'_>) -> Infallible {
     let record = async {
         let note = async || cx.record().try_update(|record| record.finalizers.extend(cx.record().finalizers())).await;
         if cx.record().finalizers().next().is_some() && gate.is_open().await.unwrap_or(false) {
-            let _ = cx.persist(note).await;
+            let _ = cx.retry(note).await;
         }
     };
     together(
@@ -184,7 +184,7 @@ impl<'a> Controller<'a> {
             }
             match parents::claim(cx, rule, parent).await {
                 // It has changed or gone, and the watch is about to say so.
-                Err(error) if matches!(error.fault, Fault::Conflict | Fault::NotFound) => return Ok(()),
+                Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound) => return Ok(()),
                 outcome => outcome?,
             }
         }

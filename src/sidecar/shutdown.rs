@@ -18,11 +18,11 @@ use crate::{
         },
     },
     plan::{Plan, Verb, When},
-    report::{Exit, Failure, Outcome, Report, Step, shell},
+    report::{Exit, Failure, NextStep, Outcome, Report, shell},
 };
 
 /// A hung operator leaves its sidecar about two seconds, so no request is waited for long.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const RETRY_BUDGET: Duration = Duration::from_millis(1500);
 const INQUIRY: Duration = Duration::from_secs(3);
 /// Kept back from the grace period for the report.
 const RESERVE: Duration = Duration::from_secs(2);
@@ -35,7 +35,7 @@ pub async fn run(cx: &Context, gate: &Gate<'_>, host: &Host) -> Report {
     if settings.when == When::Never || (cx.plan.shutdown_stages().next().is_none() && cx.rules().is_empty()) {
         return idle("the plan has nothing to do at shutdown");
     }
-    let cx = &cx.on(cx.cluster.with_patience(PATIENCE));
+    let cx = &cx.on(cx.cluster.with_retry_budget(RETRY_BUDGET));
     let started = tokio::time::Instant::now();
     let inquiry = &cx.within(INQUIRY);
     let (fate, pod, _) = tokio::join!(host.fate(inquiry), host.pod(inquiry), gate.refresh(inquiry));
@@ -72,7 +72,7 @@ pub async fn run(cx: &Context, gate: &Gate<'_>, host: &Host) -> Report {
 fn grace_left(cx: &Context, pod: Option<&Object>) -> Duration {
     let Some(kill) = pod.and_then(Object::deletion_timestamp) else { return Duration::MAX };
     let left = Duration::try_from(kill.duration_since(cx.cluster.now())).unwrap_or_default();
-    left.saturating_sub(RESERVE).max(PATIENCE)
+    left.saturating_sub(RESERVE).max(RETRY_BUDGET)
 }
 
 /// Unlike a teardown it goes on past a failure, as there will be no second run.
@@ -87,7 +87,7 @@ async fn work(cx: &Context) -> Outcome {
     let disarms = stages.iter().any(|stage| stage.verb() == Verb::Disarm);
     let mark = async |until| {
         if disarms {
-            let _ = cx.within(PATIENCE).record().try_update(|record| record.shutdown_until = until).await;
+            let _ = cx.within(RETRY_BUDGET).record().try_update(|record| record.shutdown_until = until).await;
         }
     };
     mark(cx.cluster.now().checked_add(cx.plan.sidecar.on_shutdown.timeout.0).ok()).await;
@@ -117,7 +117,7 @@ fn left(plan: &Plan) -> String {
 
 /// A command that carries its plan, since the release's copy may be gone by the time it is read.
 /// It holds only what a shutdown does, and so no object of the plan's and no Secret.
-fn finish_by_hand(cx: &Context, to: &str) -> Step {
+fn finish_by_hand(cx: &Context, to: &str) -> NextStep {
     let plan = &cx.plan;
     let items = |pointer| plan.source.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
     let stages =
@@ -134,7 +134,7 @@ fn finish_by_hand(cx: &Context, to: &str) -> Step {
     let release = cx.launch.release.iter().map(|release| format!("BOOKEND_RELEASE={} ", shell([release])));
     // That implied stage would delete the defaults on the record.
     let step = cx.step(to, "bookend", &["teardown", "--skip", "defaults"]);
-    Step {
+    NextStep {
         command: format!("{}BOOKEND_PLAN={} {}", release.collect::<String>(), shell([rest.to_string()]), step.command),
         ..step
     }

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::HashSet};
 
 use crate::{
-    cluster::{Error, Fault, Kind, Object, Query, Result},
+    cluster::{Error, ErrorKind, Kind, Object, Query, Result},
     lifecycle::{Context, Goal, Task, stage::Work},
     plan::{Plan, Resource, Scope, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
@@ -46,9 +46,9 @@ async fn check_task(cx: &Context, known: &Contents, task: &Task<'_>, doomed: &[&
         return Ok(());
     }
     let mut refusal = Failure::none(Exit::Refused);
-    let containers = cx.persist(async || cx.cluster.collect(&task.query).await).await?;
+    let containers = cx.retry(async || cx.cluster.collect(&task.query).await).await?;
     for container in containers.iter().filter(|container| task.takes(container) && !container.is_deleting()) {
-        for object in cx.persist(async || bystanders(cx, known, container, doomed).await).await? {
+        for object in cx.retry(async || bystanders(cx, known, container, doomed).await).await? {
             let problem = Problem::about(
                 object,
                 format!("would be lost with {}, and the plan does not select it", container.reference()),
@@ -68,7 +68,7 @@ async fn contents(cx: &Context, container: &Object) -> Result<Vec<Query>> {
             Some(_) => Ok(vec![Query::all(kind, None)]),
             None => Err(Error {
                 operation: format!("see what {} holds", container.reference()),
-                fault: Fault::Invalid,
+                kind: ErrorKind::Invalid,
                 message:
                     "it serves no version, though it may store objects; `withContents: true` deletes it regardless"
                         .into(),

@@ -50,7 +50,7 @@ async fn matches(cx: &Context, guard: &Selector) -> Outcome<Failure> {
     };
     let mut all = Failure::none(Exit::Refused);
     for query in Query::covering(guard, &cx.plan.namespace) {
-        cx.persist(async || cx.cluster.fold(&query, note).await).await?.into_iter().for_each(|found| all.merge(found));
+        cx.retry(async || cx.cluster.fold(&query, note).await).await?.into_iter().for_each(|found| all.merge(found));
     }
     Ok(all)
 }

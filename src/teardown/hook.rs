@@ -1,7 +1,7 @@
 //! What only a teardown that runs as the chart's Job has to think of.
 
 use crate::{
-    cluster::{Fault, Kind},
+    cluster::{ErrorKind, Kind},
     lifecycle::Context,
     plan::known,
     report::Outcome,
@@ -14,7 +14,7 @@ const BLIND_TO_HOOKS: [&str; 3] = ["kubectl", "kustomize-controller", "kapp"];
 pub async fn is_stray(cx: &Context, job: Option<&str>) -> Outcome<bool> {
     let Some(name) = job else { return Ok(false) };
     let job =
-        cx.persist(async || cx.cluster.get(&Kind::known(known::JOBS), Some(&cx.plan.namespace), name).await).await?;
+        cx.retry(async || cx.cluster.get(&Kind::known(known::JOBS), Some(&cx.plan.namespace), name).await).await?;
     let creators = job.as_ref().map(|job| job.managers_of("/f:spec/f:template")).unwrap_or_default();
     let blind = creators.iter().find(|creator| BLIND_TO_HOOKS.iter().any(|tool| creator.starts_with(tool)));
     if let Some(creator) = blind {
@@ -37,7 +37,7 @@ pub async fn end_installs(cx: &Context, jobs: &[String]) {
                 None => Ok(()),
             }
         };
-        if let Some(error) = end.await.err().filter(|error| error.fault != Fault::NotFound) {
+        if let Some(error) = end.await.err().filter(|error| error.kind != ErrorKind::NotFound) {
             cx.reporter().warn(error.to_string());
         }
     }

@@ -96,9 +96,9 @@ async fn teardown(unhurried: &Context, options: &Options, course: &mut Course) -
     if hook::is_stray(cx, options.job.as_deref()).await? {
         return Ok(());
     }
-    let config_map = cx.persist(async || cx.plan_config_map().await).await?;
+    let config_map = cx.retry(async || cx.plan_config_map().await).await?;
     course.skipped.add_annotated(config_map.as_ref(), &stages)?;
-    let record = cx.persist(async || cx.record().read_or_do_without().await).await?;
+    let record = cx.retry(async || cx.record().read_or_do_without().await).await?;
     let defaults = Owned::all(plan, &record);
     let skipped = &course.skipped;
     let work: Vec<_> =
@@ -163,9 +163,8 @@ async fn preview(cx: &Context, work: &[Work<'_>], skipped: &Skipped) -> Outcome 
 
 async fn run_stages(cx: &Context, options: &Options, work: &[Work<'_>], course: &Course) -> Outcome {
     let now = cx.cluster.now();
-    let mark = async || {
-        cx.persist(async || cx.record().try_update(|record| _ = record.teardown.get_or_insert(now)).await).await
-    };
+    let mark =
+        async || cx.retry(async || cx.record().try_update(|record| _ = record.teardown.get_or_insert(now)).await).await;
     let mut marked = mark().await?;
     hook::end_installs(cx, &options.install_jobs).await;
 
@@ -182,7 +181,7 @@ async fn run_stages(cx: &Context, options: &Options, work: &[Work<'_>], course: 
             // The hook has no right to look for these, so it must not be asked to again.
             let forget =
                 |record: &mut Record| record.defaults.retain(|entry| entry.keep || !entry.is_dropped(&cx.plan));
-            cx.persist(async || cx.record().try_update(forget).await).await?;
+            cx.retry(async || cx.record().try_update(forget).await).await?;
         }
         done.push(work);
     }

@@ -4,10 +4,10 @@ use super::Course;
 use crate::{
     lifecycle::Context,
     plan::{GUARDS, names::SKIP_ANNOTATION},
-    report::{Exit, Report, Step},
+    report::{Exit, NextStep, Report},
 };
 
-pub(super) fn steps(cx: &Context, report: &Report, course: &Course) -> Vec<Step> {
+pub(super) fn steps(cx: &Context, report: &Report, course: &Course) -> Vec<NextStep> {
     let summary = &report.summary;
     if summary.outcome == Exit::Done {
         return Vec::new();

@@ -19,7 +19,7 @@ pub async fn check(cx: &Context, stages: &[&Work<'_>]) -> Outcome {
                 _ => continue,
             }
             let mut refusal = Failure::none(Exit::Refused).in_stage(&work.stage.name);
-            for set in cx.persist(async || cx.cluster.collect(&task.query).await).await? {
+            for set in cx.retry(async || cx.cluster.collect(&task.query).await).await? {
                 let spec = &set.value["spec"];
                 if spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" && spec["replicas"] != 0 {
                     refusal.push(Problem::about(set.reference(), "deletes its volumes when it is scaled down").advise(

@@ -21,8 +21,8 @@ use super::{
     target::{Resolved, Target},
 };
 use crate::{
-    cluster::{Api, Fault, Kind, Object, Query},
-    inspect::{reader::Survey, words},
+    cluster::{Api, ErrorKind, Kind, Object, Query},
+    inspect::{reader::BestEffortReader, words},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
@@ -35,7 +35,7 @@ pub struct Subject {
 }
 
 pub struct Inquiry<'a> {
-    pub survey: &'a Survey,
+    pub reader: &'a BestEffortReader,
     pub webhooks: Vec<Webhook>,
     /// The uids whose dependents have been looked for. Owners can form a circle.
     pub traced: RefCell<HashSet<String>>,
@@ -52,25 +52,25 @@ pub enum Route {
 }
 
 impl<'a> Inquiry<'a> {
-    pub async fn explain(survey: &'a Survey, target: &Target) -> Outcome<(Subject, Node)> {
-        let namespace = Some(survey.cluster.default_namespace());
-        let api = match target.resolve(survey).await? {
+    pub async fn explain(reader: &'a BestEffortReader, target: &Target) -> Outcome<(Subject, Node)> {
+        let namespace = Some(reader.cluster.default_namespace());
+        let api = match target.resolve(reader).await? {
             Resolved::Api(api) => api,
             Resolved::GroupDown(error) => {
                 let name = target.name.clone();
                 let object = ObjectRef { resource: target.as_written(), namespace: namespace.map(str::to_owned), name };
-                return Ok(unreadable(object, api_service::behind(survey, &[error]).await));
+                return Ok(unreadable(object, api_service::behind(reader, &[error]).await));
             }
         };
         let reference = api.reference(namespace, &target.name);
-        let read = async |kind| survey.cluster.get(&kind, api.namespace(namespace), &target.name).await;
+        let read = async |kind| reader.cluster.get(&kind, api.namespace(namespace), &target.name).await;
         let object = match read(Kind::Resource(api.resource.clone())).await {
             Ok(object) => object,
             Err(error) => {
-                let Some(broken) = conversion::of(survey, &api.resource, Some(&error)).await else {
+                let Some(broken) = conversion::of(reader, &api.resource, Some(&error)).await else {
                     return Err(error.into());
                 };
-                match survey.seen(read(broken.stored_as.clone()).await) {
+                match reader.seen(read(broken.stored_as.clone()).await) {
                     Some(object) => object,
                     None => return Ok(unreadable(reference, vec![Node::leaf(Reason::ConversionWebhook(broken))])),
                 }
@@ -82,7 +82,7 @@ impl<'a> Inquiry<'a> {
         };
         let object = object.ok_or_else(absent)?;
 
-        let inquiry = Self { survey, webhooks: admission::strict_webhooks(survey).await, traced: RefCell::default() };
+        let inquiry = Self { reader, webhooks: admission::strict_webhooks(reader).await, traced: RefCell::default() };
         let mut alone = Cohorts::default();
         alone.add(&object, Fate::of(&object, false), None, &inquiry.webhooks);
         let tree = inquiry.explain_all(alone, Route::Direct).await.pop().ok_or_else(absent)?;
@@ -102,19 +102,19 @@ impl<'a> Inquiry<'a> {
                 cohorts.add(&object, fate, owner.as_deref(), &self.webhooks);
             }
         };
-        let (mut listed, mut broken) = (self.survey.cluster.fold(&query, sort).await, None);
-        if let Some(error) = listed.as_ref().err().filter(|error| error.fault != Fault::Forbidden) {
-            broken = conversion::of(self.survey, &api.resource, Some(error)).await;
+        let (mut listed, mut broken) = (self.reader.cluster.fold(&query, sort).await, None);
+        if let Some(error) = listed.as_ref().err().filter(|error| error.kind != ErrorKind::Forbidden) {
+            broken = conversion::of(self.reader, &api.resource, Some(error)).await;
         }
         if let Some(broken) = &broken {
-            listed = self.survey.cluster.fold(&Query { kind: broken.stored_as.clone(), ..query }, sort).await;
+            listed = self.reader.cluster.fold(&Query { kind: broken.stored_as.clone(), ..query }, sort).await;
         }
-        let Some(cohorts) = self.survey.seen(listed) else {
+        let Some(cohorts) = self.reader.seen(listed) else {
             return broken.map(|broken| Node::leaf(Reason::ConversionWebhook(broken.hiding()))).into_iter().collect();
         };
         if cohorts.uncounted > 0 {
             let operation = format!("look into {} more {}", cohorts.uncounted, api.resource);
-            self.survey.miss(operation, "they have too many different finalizers");
+            self.reader.miss(operation, "they have too many different finalizers");
         }
         self.explain_all(cohorts, route).await
     }
@@ -126,14 +126,14 @@ impl<'a> Inquiry<'a> {
     }
 
     async fn explain_one(&self, cohort: &Cohort, route: Route) -> Node {
-        let age = cohort.since.map(|since| words::seconds_between(since, self.survey.cluster.now()));
+        let age = cohort.since.map(|since| words::seconds_between(since, self.reader.cluster.now()));
         let (contents, dependents, volumes, pods, admission, conversion) = tokio::join!(
             contents::of(self, cohort),
             dependents::of(self, cohort, route),
             volumes::of(self, cohort, route),
-            pods::of(self.survey, cohort),
+            pods::of(self.reader, cohort),
             admission::of(self, cohort),
-            conversion::of(self.survey, &cohort.api.resource, None),
+            conversion::of(self.reader, &cohort.api.resource, None),
         );
         let mut children: Vec<_> = finalizer::of(cohort, route, age).map(Reason::Finalizer).map(Node::leaf).collect();
         children.extend(dependents.into_iter().chain(volumes));

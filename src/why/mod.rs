@@ -10,7 +10,7 @@ pub use self::target::Target;
 use self::{causes::Node, inquiry::Inquiry};
 use crate::{
     cluster::Cluster,
-    inspect::reader::Survey,
+    inspect::reader::BestEffortReader,
     report::{Advice, Event, Exit, Failure, Finding, Outcome, Problem, Reporter, shell},
 };
 
@@ -30,9 +30,9 @@ impl Options {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
-    let (survey, reporter) = (Survey::new(cluster), cluster.reporter());
-    let (subject, tree) = Inquiry::explain(&survey, &options.target).await?;
-    let unseen = survey.unseen();
+    let (reader, reporter) = (BestEffortReader::new(cluster), cluster.reporter());
+    let (subject, tree) = Inquiry::explain(&reader, &options.target).await?;
+    let unseen = reader.unseen();
     let remedy = remedy::Remedy::of(&tree);
     let failure = |message: &str| Failure::new(Exit::NotDone, Problem::about(subject.object.clone(), message));
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     inspect::{
-        plan_writer::{Entry, NO_CONVERSION, Pick, Sketch, Stage, list, scalar},
+        plan_writer::{Entry, NO_CONVERSION, Pick, PlanWriter, Stage, list, scalar},
         words,
     },
     plan::{Verb, known, names},
@@ -122,30 +122,30 @@ impl Remedy {
 
     pub fn plan(&self, subject: &Subject, context: &str, unseen: &[Unseen]) -> Outcome<String> {
         let object = &subject.object;
-        let mut sketch = Sketch::default();
-        sketch.paragraph(&format!("A last resort for {object}, on {context}. Read each RISK first."));
-        sketch.line(0, "#   bookend teardown --plan FILE --dry-run");
-        sketch.line(0, "#   bookend teardown --plan FILE");
+        let mut writer = PlanWriter::default();
+        writer.paragraph(&format!("A last resort for {object}, on {context}. Read each RISK first."));
+        writer.line(0, "#   bookend teardown --plan FILE --dry-run");
+        writer.line(0, "#   bookend teardown --plan FILE");
         let identity = names::digest(&subject.uid.clone().unwrap_or_else(|| object.to_string()));
         let name = format!("why-{}", truncate(&identity, 8));
-        sketch.paragraph(&format!("The run leaves a ConfigMap, {name}-bookend-record, in your namespace."));
+        writer.paragraph(&format!("The run leaves a ConfigMap, {name}-bookend-record, in your namespace."));
         if self.measures.contains_key(&Measure::Disarm) {
-            sketch.paragraph("To arm the webhooks again afterwards: bookend install --plan FILE");
+            writer.paragraph("To arm the webhooks again afterwards: bookend install --plan FILE");
         }
         if !subject.is_deleting {
-            sketch.paragraph("It clears the way, and does not delete the object. Run `bookend why` again afterwards.");
+            writer.paragraph("It clears the way, and does not delete the object. Run `bookend why` again afterwards.");
         }
-        self.beyond.iter().for_each(|what| sketch.paragraph(&format!("It does not clear this: {what}.")));
+        self.beyond.iter().for_each(|what| writer.paragraph(&format!("It does not clear this: {what}.")));
         if !unseen.is_empty() {
             let unseen = words::few(unseen.iter().map(|unseen| &unseen.message));
-            sketch.paragraph(&format!("There may be more to clear, since bookend {unseen}."));
+            writer.paragraph(&format!("There may be more to clear, since bookend {unseen}."));
         }
 
-        sketch.line(0, "version: 1");
-        sketch.line(0, &format!("name: {name}"));
-        sketch.line(0, "teardown:");
+        writer.line(0, "version: 1");
+        writer.line(0, &format!("name: {name}"));
+        writer.line(0, "teardown:");
         // The API server may look at a CRD that has long been stuck only every five minutes.
-        sketch.line(2, if object.resource == known::CRDS { "timeout: 6m" } else { "timeout: 2m" });
+        writer.line(2, if object.resource == known::CRDS { "timeout: 6m" } else { "timeout: 2m" });
         let mut stages = self.stages();
         if let Some(uid) = &subject.uid {
             let named = Pick::named(&object.resource, object.namespace.as_deref(), vec![object.name.clone()]);
@@ -153,16 +153,16 @@ impl Remedy {
             // Guards run first, and could not list a kind whose conversion is broken.
             if object.resource.builtin_scope().is_some() || !self.measures.contains_key(&Measure::DropConversion) {
                 let guard = |pick, message: &str| [Entry::sure("", Pick { message: Some(message.into()), ..pick })];
-                sketch.guards(2, "refuseUnless", &guard(itself.clone(), "It is gone, or this is another cluster."));
+                writer.guards(2, "refuseUnless", &guard(itself.clone(), "It is gone, or this is another cluster."));
                 // A second run may pass over `refuseUnless`, taking itself for a resumed one.
                 let namesake = named.with("metadata.uid", format!("{{not: {}}}", scalar(uid)));
-                sketch.guards(2, "refuseIf", &guard(namesake, "This is a new object of the same name."));
+                writer.guards(2, "refuseIf", &guard(namesake, "This is a new object of the same name."));
             }
             if subject.is_deleting && self.beyond.is_empty() {
                 stages.push(Stage::new("gone", Verb::Wait, "Kubernetes does the rest.", vec![Entry::sure("", itself)]));
             }
         }
-        sketch.stages(2, &stages);
-        sketch.finish()
+        writer.stages(2, &stages);
+        writer.finish()
     }
 }

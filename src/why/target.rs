@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use crate::{
-    cluster::{Api, Error, Fault, Kind, Lookup},
-    inspect::{reader::Survey, words},
+    cluster::{Api, Error, ErrorKind, Kind, Lookup},
+    inspect::{reader::BestEffortReader, words},
     plan::{Resource, names, nearest},
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -69,24 +69,24 @@ impl Target {
     }
 
     /// Asks the likeliest group first, so that one which is down elsewhere costs no time.
-    pub async fn resolve(&self, survey: &Survey) -> Outcome<Resolved> {
+    pub async fn resolve(&self, reader: &BestEffortReader) -> Outcome<Resolved> {
         if !self.qualifier.ends_with('.') {
-            match survey.cluster.look_up(&Kind::Resource(self.as_written())).await {
+            match reader.cluster.look_up(&Kind::Resource(self.as_written())).await {
                 Ok(Lookup::Served(api)) => return Ok(Resolved::Api(api)),
                 Ok(Lookup::Absent(apis)) => {
                     if let Some(api) = self.matches(&apis).first() {
                         return Ok(Resolved::Api(Rc::clone(api)));
                     }
                 }
-                Err(error) if matches!(error.fault, Fault::GroupDown(_)) => return Ok(Resolved::GroupDown(error)),
+                Err(error) if matches!(error.kind, ErrorKind::GroupDown(_)) => return Ok(Resolved::GroupDown(error)),
                 Err(error) => return Err(error.into()),
             }
         }
-        let (apis, failures) = survey.apis().await;
+        let (apis, failures) = reader.apis().await;
         if let Some((first, others)) = self.matches(apis).split_first() {
             if !others.is_empty() {
                 let others = words::few(others.iter().map(|api| &api.resource));
-                survey.cluster.reporter().warn(format!("taking {}; it could also be {others}", first.resource));
+                reader.cluster.reporter().warn(format!("taking {}; it could also be {others}", first.resource));
             }
             return Ok(Resolved::Api(Rc::clone(first)));
         }

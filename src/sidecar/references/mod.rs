@@ -18,7 +18,7 @@ use futures::FutureExt;
 use self::index::Index;
 use super::{Forever, gate::Gate, queue::Queue, together};
 use crate::{
-    cluster::{Fault, Key, Kind, Notice, Object, Patch, Query, Result, Update},
+    cluster::{ErrorKind, Key, Kind, Notice, Object, Patch, Query, Result, Update},
     lifecycle::Context,
     plan::{Reference, Resource, Selector, known, names},
     report::{Action, ObjectRef},
@@ -252,7 +252,7 @@ impl Controller<'_> {
             return Ok(());
         }
         match self.cx.cluster.patch(&stub, "write the config hash on", Patch::Merge(write.patch)).await {
-            Err(error) if error.fault == Fault::NotFound => return Ok(()),
+            Err(error) if error.kind == ErrorKind::NotFound => return Ok(()),
             outcome => outcome?,
         }
         self.cx.reporter().did(Action::Touched, object.clone(), None);

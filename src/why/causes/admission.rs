@@ -17,7 +17,7 @@ use crate::{
     cluster::{Kind, Object, Query},
     inspect::{
         plan_writer::{Entry, Pick},
-        reader::{Survey, admits, items, text},
+        reader::{BestEffortReader, admits, items, text},
     },
     plan::{Labels, Resource, Scope, known},
     report::ObjectRef,
@@ -57,8 +57,8 @@ fn labels(selector: &Value) -> Labels {
     selector.and_then(|selector| Labels::try_from(Value::from(selector.to_string())).ok()).unwrap_or_default()
 }
 
-pub async fn strict_webhooks(survey: &Survey) -> Vec<Webhook> {
-    let lists = known::WEBHOOK_CONFIGURATIONS.map(|resource| survey.gather(resource, None, |it| Webhook::all_in(&it)));
+pub async fn strict_webhooks(reader: &BestEffortReader) -> Vec<Webhook> {
+    let lists = known::WEBHOOK_CONFIGURATIONS.map(|resource| reader.gather(resource, None, |it| Webhook::all_in(&it)));
     futures::future::join_all(lists).await.into_iter().flatten().flatten().collect()
 }
 
@@ -107,26 +107,26 @@ impl Webhook {
             && (api.resource != known::NAMESPACES || self.namespaces.matches(labels))
     }
 
-    async fn reaches(&self, survey: &Survey, cohort: &Cohort) -> bool {
+    async fn reaches(&self, reader: &BestEffortReader, cohort: &Cohort) -> bool {
         if self.namespaces.is_empty() || cohort.api.scope == Scope::Cluster {
             return true;
         }
         let (name, labels) = (cohort.namespace().map(str::to_owned), self.namespaces.clone());
         let query = Query { name, labels, ..Query::all(Kind::known(known::NAMESPACES), None) };
         let note = |any: &mut bool, namespace: Object| *any |= cohort.namespaces.contains(namespace.name());
-        survey.seen(survey.cluster.fold(&query, note).await).unwrap_or(true)
+        reader.seen(reader.cluster.fold(&query, note).await).unwrap_or(true)
     }
 }
 
 pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort) -> Vec<Down> {
-    let (survey, api) = (inquiry.survey, &cohort.api);
+    let (reader, api) = (inquiry.reader, &cohort.api);
     let judge = cohort.webhooks.iter().filter_map(|at| inquiry.webhooks.get(*at)).map(async |webhook| {
-        if webhook.service.is_null() && webhook.reaches(survey, cohort).await {
-            survey.miss(format!("tell whether the webhook {} answers", webhook.name), "it is called by URL");
+        if webhook.service.is_null() && webhook.reaches(reader, cohort).await {
+            reader.miss(format!("tell whether the webhook {} answers", webhook.name), "it is called by URL");
         }
-        let service = webhook.dead.get_or_init(|| backend::if_dead(survey, &webhook.service)).await.clone()?;
+        let service = webhook.dead.get_or_init(|| backend::if_dead(reader, &webhook.service)).await.clone()?;
         let (is_deleting, has_finalizers) = (cohort.fate == Fate::Deleting, !cohort.finalizers.is_empty());
-        webhook.reaches(survey, cohort).await.then(|| Down {
+        webhook.reaches(reader, cohort).await.then(|| Down {
             webhook: webhook.name.clone(),
             configuration: webhook.configuration.clone(),
             operations: webhook.operations(&api.resource, api.scope, is_deleting, has_finalizers),

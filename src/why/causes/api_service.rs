@@ -11,10 +11,10 @@ use super::{
     },
 };
 use crate::{
-    cluster::{Error, Fault},
+    cluster::{Error, ErrorKind},
     inspect::{
         plan_writer::{Entry, Pick},
-        reader::{API_SERVICES, Survey, items},
+        reader::{API_SERVICES, BestEffortReader, items},
     },
     plan::Resource,
     report::{ObjectRef, truncate},
@@ -32,18 +32,18 @@ pub struct Unavailable {
 }
 
 /// Those to blame for `failures` of discovery, which takes no right to read APIServices.
-pub async fn behind(survey: &Survey, failures: &[Error]) -> Vec<Node> {
-    let names = failures.iter().filter_map(|error| match &error.fault {
-        Fault::GroupDown(name) => Some(name),
+pub async fn behind(reader: &BestEffortReader, failures: &[Error]) -> Vec<Node> {
+    let names = failures.iter().filter_map(|error| match &error.kind {
+        ErrorKind::GroupDown(name) => Some(name),
         _ => None,
     });
     let look_into = names.map(async |name| {
-        let found = survey.get(API_SERVICES, None, name).await.map(|object| object.value).unwrap_or_default();
+        let found = reader.get(API_SERVICES, None, name).await.map(|object| object.value).unwrap_or_default();
         let conditions = items(&found["status"]["conditions"]);
         let condition = conditions.iter().find(|it| it["type"] == "Available" && it["status"] == "False");
         Node::leaf(Reason::ApiService(Unavailable {
             api_service: ObjectRef { resource: Resource::known(API_SERVICES), namespace: None, name: name.clone() },
-            service: backend::if_dead(survey, &found["spec"]["service"]).await,
+            service: backend::if_dead(reader, &found["spec"]["service"]).await,
             says: condition.and_then(|it| it["message"].as_str()).map(|says| truncate(says, 400).to_owned()),
         }))
     });

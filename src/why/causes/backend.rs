@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{NO_NEW_RISK, Step, Urgency, kubectl};
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::reader::{Survey, items},
+    inspect::reader::{BestEffortReader, items},
     plan::{Labels, Resource},
     report::ObjectRef,
 };
@@ -22,14 +22,14 @@ pub struct Dead {
 }
 
 /// Takes a `service` reference. `None` unless it is known to be dead.
-pub async fn if_dead(survey: &Survey, reference: &Value) -> Option<Dead> {
+pub async fn if_dead(reader: &BestEffortReader, reference: &Value) -> Option<Dead> {
     let (namespace, name) = (reference["namespace"].as_str()?, reference["name"].as_str()?);
     let resource = Resource::known("services");
-    let found = survey.seen(survey.cluster.get(&Kind::Resource(resource.clone()), Some(namespace), name).await)?;
+    let found = reader.seen(reader.cluster.get(&Kind::Resource(resource.clone()), Some(namespace), name).await)?;
     let service = ObjectRef { resource, namespace: Some(namespace.to_owned()), name: name.to_owned() };
     let Some(found) = found else { return Some(Dead { service, exists: false }) };
     if found.value["spec"]["type"] == "ExternalName" {
-        survey.miss(format!("tell whether {service} answers"), "it is outside the cluster");
+        reader.miss(format!("tell whether {service} answers"), "it is outside the cluster");
         return None;
     }
     let labels = Labels::equal_to([("kubernetes.io/service-name", name)]);
@@ -39,7 +39,7 @@ pub async fn if_dead(survey: &Survey, reference: &Value) -> Option<Dead> {
     let note = |any: &mut bool, slice: Object| {
         *any |= items(&slice.value["endpoints"]).iter().any(|endpoint| endpoint["conditions"]["ready"] != false);
     };
-    let is_ready = survey.seen(survey.cluster.fold(&slices, note).await)?;
+    let is_ready = reader.seen(reader.cluster.fold(&slices, note).await)?;
     (!is_ready).then_some(Dead { service, exists: true })
 }
 

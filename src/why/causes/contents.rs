@@ -21,11 +21,11 @@ pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort) -> Vec<Node> {
     }
     if cohort.count > cohort.sample.len() {
         let operation = format!("look into {} more {resource}", cohort.count - cohort.sample.len());
-        inquiry.survey.miss(operation, "there are too many");
+        inquiry.reader.miss(operation, "there are too many");
     }
     let mut nodes = Vec::new();
     for key in &cohort.sample {
-        let Some(container) = inquiry.survey.get(resource.as_str(), None, &key.name).await else { continue };
+        let Some(container) = inquiry.reader.get(resource.as_str(), None, &key.name).await else { continue };
         let mut inside = if *resource == known::CRDS {
             under_crd(inquiry, &container).await
         } else {
@@ -35,7 +35,7 @@ pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort) -> Vec<Node> {
         inside.retain(|node| {
             container.is_deleting() || !node.children.is_empty() || !matches!(node.reason, Reason::Objects(_))
         });
-        let has_blind_spots = !inquiry.survey.unseen().is_empty();
+        let has_blind_spots = !inquiry.reader.unseen().is_empty();
         let said = status::of(&container, has_blind_spots || inside.is_empty());
         nodes.extend(inside.into_iter().chain(said.into_iter().map(Node::leaf)));
     }
@@ -43,25 +43,25 @@ pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort) -> Vec<Node> {
 }
 
 async fn in_namespace(inquiry: &Inquiry<'_>, namespace: &Object) -> Vec<Node> {
-    let apis = inquiry.survey.stored_apis().await;
+    let apis = inquiry.reader.stored_apis().await;
     let sweeps = apis.iter().filter(|api| api.scope == Scope::Namespaced).map(|api| {
         let query = Query::all(Kind::Resource(api.resource.clone()), Some(namespace.name()));
         inquiry.sweep(api, query, Route::Namespace, |object| Some((Fate::of(object, namespace.is_deleting()), None)))
     });
     // The namespace controller does not finish while any group at all fails to say what it serves.
-    let (_, failures) = inquiry.survey.apis().await;
-    let (left, services) = tokio::join!(join_all(sweeps), api_service::behind(inquiry.survey, failures));
+    let (_, failures) = inquiry.reader.apis().await;
+    let (left, services) = tokio::join!(join_all(sweeps), api_service::behind(inquiry.reader, failures));
     left.into_iter().flatten().chain(services).collect()
 }
 
 async fn under_crd(inquiry: &Inquiry<'_>, crd: &Object) -> Vec<Node> {
     let kind = Kind::known(crd.name());
-    match inquiry.survey.seen(inquiry.survey.cluster.api(&kind).await) {
+    match inquiry.reader.seen(inquiry.reader.cluster.api(&kind).await) {
         Some(Some(api)) => {
             let select = |object: &Object| Some((Fate::of(object, crd.is_deleting()), None));
             return inquiry.sweep(&api, Query::all(kind, None), Route::Direct, select).await;
         }
-        Some(None) => inquiry.survey.miss(format!("list {kind}"), "the CRD serves no version"),
+        Some(None) => inquiry.reader.miss(format!("list {kind}"), "the CRD serves no version"),
         None => {}
     }
     Vec::new()

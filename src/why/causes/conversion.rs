@@ -11,10 +11,10 @@ use super::{
     },
 };
 use crate::{
-    cluster::{Error, Fault, Kind},
+    cluster::{Error, ErrorKind, Kind},
     inspect::{
         plan_writer::{Entry, Pick},
-        reader::{Survey, items, text},
+        reader::{BestEffortReader, items, text},
     },
     plan::{Resource, known},
     report::ObjectRef,
@@ -34,18 +34,18 @@ pub struct Broken {
 }
 
 /// `failure` is what a read of the resource gave, if it failed.
-pub async fn of(survey: &Survey, resource: &Resource, failure: Option<&Error>) -> Option<Broken> {
+pub async fn of(reader: &BestEffortReader, resource: &Resource, failure: Option<&Error>) -> Option<Broken> {
     if resource.builtin_scope().is_some() {
         return None;
     }
-    let has_failed = failure.is_some_and(|error| error.fault == Fault::ConversionDown);
-    let found = survey.get(known::CRDS, None, resource.as_str()).await;
+    let has_failed = failure.is_some_and(|error| error.kind == ErrorKind::ConversionDown);
+    let found = reader.get(known::CRDS, None, resource.as_str()).await;
     let spec = found.as_ref().map_or(&serde_json::Value::Null, |crd| &crd.value["spec"]);
     let versions = items(&spec["versions"]);
     if !has_failed && (spec["conversion"]["strategy"] != "Webhook" || versions.len() < 2) {
         return None;
     }
-    let service = backend::if_dead(survey, &spec["conversion"]["webhook"]["clientConfig"]["service"]).await;
+    let service = backend::if_dead(reader, &spec["conversion"]["webhook"]["clientConfig"]["service"]).await;
     let stored_as = match versions.iter().find(|version| version["storage"] == true) {
         Some(version) => Kind::Manifest {
             api_version: format!("{}/{}", resource.group(), text(&version["name"])),

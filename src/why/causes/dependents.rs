@@ -45,7 +45,7 @@ pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort, route: Route) -> Option<
         // One that has another owner may only lose the reference.
         Some((Fate::of(object, object.owners().count() == 1), Some(text(&blocked["uid"]).to_owned())))
     };
-    let apis = inquiry.survey.stored_apis().await;
+    let apis = inquiry.reader.stored_apis().await;
     let possible = apis.iter().filter(|api| cohort.api.scope == Scope::Cluster || api.scope == Scope::Namespaced);
     let sweeps = possible.map(|api| {
         inquiry.sweep(api, Query::all(Kind::Resource(api.resource.clone()), cohort.namespace()), Route::Direct, select)

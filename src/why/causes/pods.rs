@@ -8,7 +8,7 @@ use super::{Cause, Cure, NO_NEW_RISK, Step, Urgency, kubectl};
 use crate::{
     cluster::{Kind, Object},
     inspect::{
-        reader::{Survey, items},
+        reader::{BestEffortReader, items},
         words,
     },
     plan::known,
@@ -35,20 +35,20 @@ enum State {
 }
 
 /// The worst off among the sample.
-pub async fn of(survey: &Survey, cohort: &Cohort) -> Option<Terminating> {
+pub async fn of(reader: &BestEffortReader, cohort: &Cohort) -> Option<Terminating> {
     if cohort.api.resource != known::PODS || cohort.fate != Fate::Deleting {
         return None;
     }
     let judge = cohort.sample.iter().map(async |key| {
-        let pod = survey.get(known::PODS, key.namespace.as_deref(), &key.name).await?;
+        let pod = reader.get(known::PODS, key.namespace.as_deref(), &key.name).await?;
         // The kubelet says that it is done by setting the grace period to zero.
         pod.metadata()["deletionGracePeriodSeconds"].as_u64().filter(|seconds| *seconds > 0)?;
         let node = pod.value["spec"]["nodeName"].as_str()?;
-        let found = survey.seen(survey.cluster.get(&Kind::known("nodes"), None, node).await);
+        let found = reader.seen(reader.cluster.get(&Kind::known("nodes"), None, node).await);
         let is_ready = |node: &Object| {
             items(&node.value["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
         };
-        let late = words::seconds_between(pod.deletion_timestamp()?, survey.cluster.now());
+        let late = words::seconds_between(pod.deletion_timestamp()?, reader.cluster.now());
         let state = match found {
             Some(node) if !node.as_ref().is_some_and(is_ready) => State::NodeDown,
             _ if late > SLACK_SECONDS => State::Overdue,

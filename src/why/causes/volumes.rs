@@ -55,7 +55,7 @@ pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort, route: Route) -> Option<
     let mut children = Vec::new();
     if route != Route::Namespace {
         let users = if is_claim { known::PODS } else { CLAIMS };
-        if let Some(api) = inquiry.survey.seen(inquiry.survey.cluster.builtin(users).await) {
+        if let Some(api) = inquiry.reader.seen(inquiry.reader.cluster.builtin(users).await) {
             let query = Query::all(Kind::known(users), cohort.namespace()).whole();
             children = inquiry.sweep(&api, query, Route::Use, select).await;
         }

@@ -10,6 +10,7 @@ mod install;
 mod lifecycle;
 mod plan;
 mod report;
+mod safety;
 mod sidecar;
 mod teardown;
 mod verify;

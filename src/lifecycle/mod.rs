@@ -12,6 +12,7 @@ pub mod parents;
 pub mod preflight;
 pub mod record;
 pub mod replaced;
+pub mod skip;
 pub mod stage;
 mod store;
 mod task;

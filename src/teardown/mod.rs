@@ -1,27 +1,24 @@
 //! `bookend teardown`: checks, guards, and then the stages in order.
 
-mod contents;
-mod guards;
 mod hook;
 mod next;
-mod skip;
-mod volumes;
 
 use std::{cell::Cell, time::Duration};
 
 use tokio::time::Instant;
 
-use self::{contents::Contents, skip::Skipped};
 use crate::{
     lifecycle::{
         Context, closing,
         defaults::Owned,
         preflight,
         record::Record,
+        skip::{self, Skipped},
         stage::{Survey, Work},
     },
     plan::{GUARDS, OnFailure, Stage, Target, Verb, known, permissions::Needs},
     report::{Exit, Failure, Outcome, Report},
+    safety::{contents::Contents, guards, volumes},
 };
 
 /// How long a teardown that is allowed to fail spends on finding out what it leaves.

@@ -2,12 +2,14 @@
 
 use futures::future::join_all;
 
-use super::skip::{
-    Skipped, {self},
-};
 use crate::{
     cluster::{Object, Query},
-    lifecycle::Context,
+    lifecycle::{
+        Context,
+        skip::{
+            Skipped, {self},
+        },
+    },
     plan::{GUARDS, Plan, Selector},
     report::{Exit, Failure, Outcome, Problem},
 };

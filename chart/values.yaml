@@ -36,6 +36,9 @@ install:
 teardown:
   # The pre-delete hook.
   enabled: true
+  # The hook's weight. With 1 it runs after the chart's own pre-delete hooks of weight 0, which can
+  # then refuse the uninstall before anything is deleted. A weight in `jobs.annotations` wins.
+  weight: 1
   # An existing ServiceAccount to run as; may be a template. By default the chart makes one.
   serviceAccountName: ""
 
@@ -93,6 +96,9 @@ jobs:
   startupSeconds: 30
   # How long a failed hook Job stays for reading, unless the next run replaces it first.
   ttlSecondsAfterFinished: 86400
+  # Whether Helm is asked to print the hooks' logs. That crashes Flux's helm-controller, so `auto`
+  # asks only when the Helm command renders the chart.
+  printLogs: auto
   annotations: {}
 
 # Names, or `{name: ...}`. Added to `global.imagePullSecrets`.

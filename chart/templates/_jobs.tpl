@@ -23,10 +23,45 @@
 
 {{- define "bookend.internal.teardownJob" -}}
   {{- $name := include "bookend.internal.name" (list . "teardown") -}}
-  {{- $env := list
-        (dict "name" "BOOKEND_JOB" "value" $name)
-        (dict "name" "BOOKEND_INSTALL_JOBS" "value" (include "bookend.internal.installJobNames" .)) -}}
+  {{- $env := list (dict "name" "BOOKEND_INSTALL_JOBS" "value" (include "bookend.internal.installJobNames" .)) -}}
   {{- include "bookend.internal.job" (list . "teardown" $name "pre-delete" $env) -}}
+  {{- if or .values.install.enabled .values.install.alongside -}}
+    {{- include "bookend.internal.witness" . -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* The teardown Job's weight. One that is given as an annotation wins. */}}
+{{- define "bookend.internal.teardownWeight" -}}
+  {{- $weight := ternary 1 .values.teardown.weight (kindIs "invalid" .values.teardown.weight) -}}
+  {{- $annotations := merge (dict) (.values.jobs.annotations | default dict) (.values.commonAnnotations | default dict) -}}
+  {{- get $annotations "helm.sh/hook-weight" | default (int $weight) -}}
+{{- end -}}
+
+{{/* The annotations of what has to be there before the teardown Job, as YAML. */}}
+{{- define "bookend.internal.beforeTeardown" -}}
+helm.sh/hook: pre-delete
+helm.sh/hook-weight: {{ sub (include "bookend.internal.teardownWeight" . | atoi) 1 | min -1 | quote }}
+helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end -}}
+
+{{/*
+The install leaves a ConfigMap of this name. Helm deletes that to create this hook, and a tool that
+does not know hooks never does. So the teardown can recognise Helm whatever the program is called.
+*/}}
+{{- define "bookend.internal.witness" }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "bookend.internal.metadata" (list . (dict
+     "name" (printf "%s-bookend-witness" .name) "namespace" .namespace "component" "teardown"
+     "labels" (dict "bookend.dev/role" "witness")
+     "annotations" (include "bookend.internal.beforeTeardown" . | fromYaml))) }}
+{{ end -}}
+
+{{/* Whether to ask Helm to print a hook's log. That crashes programs that embed Helm, and only the command has a commit. */}}
+{{- define "bookend.internal.printsLogs" -}}
+  {{- $setting := toString .values.jobs.printLogs -}}
+  {{- if or (eq $setting "true") (and (ne $setting "false") .root.Capabilities.HelmVersion.GitCommit) -}}true{{- end -}}
 {{- end -}}
 
 {{/* ($b, mode, name, Helm hooks or "", env) */}}
@@ -35,13 +70,17 @@
   {{- $mode := index . 1 -}}
   {{- $hooks := index . 3 -}}
   {{- $values := $b.values -}}
-  {{- $env := append (index . 4) (dict "name" "BOOKEND_REVISION" "value" (toString $b.root.Release.Revision)) -}}
+  {{- $env := concat (list (dict "name" "BOOKEND_JOB" "value" (index . 2))) (index . 4)
+        (list (dict "name" "BOOKEND_REVISION" "value" (toString $b.root.Release.Revision))) -}}
   {{- $annotations := dict -}}
   {{- if $hooks -}}
-    {{- $annotations = dict
-          "helm.sh/hook" $hooks
-          "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded"
-          "helm.sh/hook-output-log-policy" "hook-failed,hook-succeeded" -}}
+    {{- $annotations = dict "helm.sh/hook" $hooks "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
+    {{- if include "bookend.internal.printsLogs" $b -}}
+      {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-failed,hook-succeeded" -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if eq $mode "teardown" -}}
+    {{- $_ := set $annotations "helm.sh/hook-weight" (include "bookend.internal.teardownWeight" $b) -}}
   {{- end -}}
   {{- $timeout := include "bookend.internal.seconds" ((get $b.plan $mode | default dict).timeout | default "4m") }}
 ---

@@ -15,11 +15,45 @@ two in both directions.
   {{- include "bookend.internal.needOwn" (list $n "configmaps" $n.record "get create patch") -}}
   {{- include "bookend.internal.needOwn" (list $n "events" "" "create") -}}
   {{- include (printf "bookend.internal.needs.%s" $mode) $n -}}
+  {{- if ne $mode "install" -}}
+    {{- include "bookend.internal.needDefinitions" $n -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* These are asked for only beside other cluster-wide rights, since whoever installs the chart may have none. */}}
+{{- define "bookend.internal.needDefinitions" -}}
+  {{- $n := . -}}
+  {{- $wide := false -}}
+  {{- range $n.grants -}}
+    {{- $wide = or $wide (eq .namespace "*") -}}
+  {{- end -}}
+  {{- if $wide -}}
+    {{- $kinds := include "bookend.internal.kinds" . | fromJson -}}
+    {{- range values $n.grants -}}
+      {{- if and (has "list" .verbs) (regexMatch "[.].*[.]" .resource) (not (hasKey $kinds .resource)) -}}
+        {{- include "bookend.internal.needOwn" (list $n "customresourcedefinitions.apiextensions.k8s.io" .resource "get") -}}
+      {{- end -}}
+    {{- end -}}
+    {{- /* To see whether Argo CD deletes the Application with its objects. It names the release after it. */ -}}
+    {{- if and (eq $n.mode "teardown") ($n.b.root.Capabilities.APIVersions.Has "argoproj.io/v1alpha1/Application") -}}
+      {{- include "bookend.internal.need" (list $n (dict "resource" "applications.argoproj.io" "namespaces" (list "*") "names" (list $n.b.root.Release.Name)) "list") -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
+{{- define "bookend.internal.needGuards" -}}
+  {{- range concat (.teardown.refuseIf | default list) (.teardown.refuseUnless | default list) -}}
+    {{- include "bookend.internal.need" (list $ . "list") -}}
+  {{- end -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.install" -}}
   {{- $n := . -}}
   {{- include "bookend.internal.needOwn" (list $n "configmaps" $n.record "delete") -}}
+  {{- include "bookend.internal.needOwn" (list $n "configmaps" (printf "%s-bookend-witness" $n.b.name) "get create patch") -}}
+  {{- range include "bookend.internal.installJobNames" $n.b | splitList "," -}}
+    {{- include "bookend.internal.needOwn" (list $n "jobs.batch" . "get") -}}
+  {{- end -}}
   {{- range $i, $default := $n.b.plan.defaults -}}
     {{- if not .retired -}}
       {{- $target := dict -}}
@@ -47,9 +81,8 @@ two in both directions.
   {{- range include "bookend.internal.installJobNames" $n.b | splitList "," -}}
     {{- include "bookend.internal.needOwn" (list $n "jobs.batch" . "get delete") -}}
   {{- end -}}
-  {{- range concat ($n.teardown.refuseIf | default list) ($n.teardown.refuseUnless | default list) -}}
-    {{- include "bookend.internal.need" (list $n . "list") -}}
-  {{- end -}}
+  {{- include "bookend.internal.needOwn" (list $n "configmaps" (printf "%s-bookend-witness" $n.b.name) "get") -}}
+  {{- include "bookend.internal.needGuards" $n -}}
   {{- /* The implied stage. One that places the defaults needs the same and perhaps more. */ -}}
   {{- include "bookend.internal.needStage" (list $n (dict "delete" (list (dict "defaults" true))) "") -}}
   {{- range $i, $stage := $n.teardown.stages -}}
@@ -69,6 +102,7 @@ two in both directions.
   {{- include "bookend.internal.needOwn" (list $n "configmaps" $n.record "list watch") -}}
   {{- $shutdown := $n.sidecar.onShutdown | default dict -}}
   {{- if ne ($shutdown.when | default "auto") "never" -}}
+    {{- include "bookend.internal.needGuards" $n -}}
     {{- range $n.teardown.stages -}}
       {{- if and (or .release .disarm) (or (not (kindIs "slice" $shutdown.stages)) (has .name $shutdown.stages)) -}}
         {{- include "bookend.internal.needStage" (list $n . "") -}}
@@ -128,7 +162,7 @@ two in both directions.
       {{- end -}}
       {{- range $targets -}}
         {{- include "bookend.internal.grant" (list $n.grants . $verbs) -}}
-        {{- if and (eq $verb "delete") (not .withContents) -}}
+        {{- if eq $verb "delete" -}}
           {{- include "bookend.internal.needContents" (list $n .) -}}
         {{- end -}}
       {{- end -}}
@@ -140,17 +174,19 @@ two in both directions.
   {{- end -}}
 {{- end -}}
 
-{{/* ($n, target): to see what deleting a CRD or a namespace would take with it. */}}
+{{/* ($n, target): to see what a deletion would take along. */}}
 {{- define "bookend.internal.needContents" -}}
   {{- $n := index . 0 -}}
   {{- $target := index . 1 -}}
-  {{- if eq $target.resource "namespaces" -}}
+  {{- if eq $target.resource "statefulsets.apps" -}}
+    {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "persistentvolumeclaims" "namespaces" $target.namespaces) "list") -}}
+  {{- else if and (eq $target.resource "namespaces") (not $target.withContents) -}}
     {{- include "bookend.internal.needExtraRules" (list $n $target.key "before it deletes a namespace, teardown lists every kind in it, which the chart cannot derive; set withContents: true to delete it unseen") -}}
   {{- else if eq $target.resource "customresourcedefinitions.apiextensions.k8s.io" -}}
     {{- range $target.names -}}
       {{- if . -}}
         {{- include "bookend.internal.grant" (list $n.grants (dict "resource" . "namespaces" (list "*")) "list") -}}
-      {{- else -}}
+      {{- else if not $target.withContents -}}
         {{- include "bookend.internal.needExtraRules" (list $n $target.key "before it deletes a CRD, teardown lists its objects, and the chart cannot tell which CRDs these are; give their names, set withContents: true to delete them unseen") -}}
       {{- end -}}
     {{- end -}}
@@ -169,6 +205,7 @@ two in both directions.
       {{- $target := dict -}}
       {{- include "bookend.internal.dependentTarget" (list $n.b $target . $parent) -}}
       {{- include "bookend.internal.grant" (list $n.grants $target "get list watch delete") -}}
+      {{- include "bookend.internal.needContents" (list $n (set $target "withContents" true)) -}}
       {{- if .force -}}
         {{- include "bookend.internal.grant" (list $n.grants $target "patch") -}}
       {{- end -}}

@@ -12,7 +12,7 @@ could not create a hook in a namespace that is gone, and the uninstall would nev
   {{- $hook := dict -}}
   {{- if eq $mode "teardown" -}}
     {{- /* Helm needs the weight. Where it is ignored, bookend waits for its rights. */ -}}
-    {{- $hook = dict "helm.sh/hook" "pre-delete" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
+    {{- $hook = include "bookend.internal.beforeTeardown" $b | fromYaml -}}
   {{- end -}}
   {{- if not (get $b.values $mode).serviceAccountName }}
 ---

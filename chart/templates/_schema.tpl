@@ -342,6 +342,17 @@
           "description": "Holds a parent until its dependents are gone.",
           "type": "string"
         },
+        "restoreWait": {
+          "anyOf": [
+            {
+              "$ref": "#/definitions/Duration"
+            },
+            {
+              "type": "null"
+            }
+          ],
+          "description": "How long a parent that is back from a backup waits for its dependents. The default is 1m."
+        },
         "retired": {
           "description": "Only clean up: delete the dependents and take the finalizer off.",
           "type": "boolean"

@@ -133,6 +133,8 @@ pub struct Hook {
     /// How long to wait for missing permissions to arrive
     #[arg(long, value_name = "DURATION", default_value = "15s")]
     pub rbac_wait: Duration,
+    #[arg(long, env = "BOOKEND_JOB", hide = true)]
+    pub job: Option<String>,
 }
 
 #[derive(Args)]
@@ -151,8 +153,6 @@ pub struct Teardown {
     /// Stages to skip, or `guards`
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub skip: Vec<String>,
-    #[arg(long, env = "BOOKEND_JOB", hide = true)]
-    pub job: Option<String>,
     #[arg(long, env = "BOOKEND_INSTALL_JOBS", hide = true, value_delimiter = ',')]
     pub install_jobs: Vec<String>,
     #[command(flatten)]

@@ -5,8 +5,14 @@ use crate::{
         Plan,
         permissions::{Mode, Needs},
     },
-    report::{Event, Reporter},
+    report::{Event, Outcome, Reporter},
+    safety::fields::{self, Findings},
 };
+
+/// The slips in a `where` that show without a cluster.
+pub fn conditions(plan: &Plan, reporter: &Reporter) -> Outcome {
+    Findings::offline(&fields::of_plan(plan), plan.source["namespace"].as_str()).report(reporter)
+}
 
 pub fn describe(plan: &Plan, reporter: &Reporter) {
     let counts = [

@@ -8,9 +8,7 @@ mod signals;
 mod source;
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::Path,
     time::Duration,
 };
@@ -29,9 +27,7 @@ use crate::{
     lifecycle::{Context, closing},
     plan,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
-    sidecar::{
-        metrics, {self},
-    },
+    sidecar::{self, metrics},
     teardown, verify,
 };
 
@@ -122,7 +118,8 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
         Command::Install(args::Install { hook, subject }) => {
             let cx = connect(&subject, reporter, signals).await?;
             let timeout = hook.timeout.unwrap_or(cx.plan.install.timeout).0;
-            let options = install::Options { dry_run: hook.dry_run, timeout, rbac_wait: hook.rbac_wait.0 };
+            let options =
+                install::Options { dry_run: hook.dry_run, timeout, rbac_wait: hook.rbac_wait.0, job: hook.job };
             with_heartbeat(reporter, install::run(&cx, &options, signals.first())).await
         }
         Command::Teardown(args) => run_teardown(args, reporter, signals).await?,
@@ -132,6 +129,7 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
             if permissions {
                 check::permissions(&plan, reporter);
             }
+            check::conditions(&plan, reporter)?;
             check::describe(&plan, reporter);
             reporter.conclude(Ok(()))
         }
@@ -155,11 +153,17 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
 }
 
 async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
-    let args::Teardown { yes, skip, job, install_jobs, hook, subject } = args;
+    let args::Teardown { yes, skip, install_jobs, hook, subject } = args;
     let cx = connect(&subject, reporter, signals).await?;
     let timeout = hook.timeout.unwrap_or(cx.plan.teardown.timeout).0;
-    let options =
-        teardown::Options { dry_run: hook.dry_run, timeout, rbac_wait: hook.rbac_wait.0, skip, job, install_jobs };
+    let options = teardown::Options {
+        dry_run: hook.dry_run,
+        timeout,
+        rbac_wait: hook.rbac_wait.0,
+        skip,
+        job: hook.job,
+        install_jobs,
+    };
     let run = async |options| with_heartbeat(reporter, teardown::run(&cx, options, signals.first())).await;
     let preview = teardown::Options { dry_run: true, ..options.clone() };
     if !yes && !options.dry_run && confirm::has_terminal(subject.source.is_stdin()) {

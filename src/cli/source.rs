@@ -9,9 +9,7 @@ use super::{args::Subject, is_plugin, off_thread};
 use crate::{
     cluster::{Cluster, Kind, Query},
     lifecycle::{Context, Launch},
-    plan::{
-        Labels, Origin, Plan, PlanError, known, names, {self},
-    },
+    plan::{self, Labels, Origin, Plan, PlanError, known, names},
     report::{Exit, Failure, Outcome, Problem, Reporter},
 };
 

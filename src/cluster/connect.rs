@@ -91,10 +91,16 @@ impl Connection {
             discovery: Default::default(),
             clock: Default::default(),
             throttle: Throttle::new(self.concurrency.into()),
-            writes: Default::default(),
             reporter: reporter.clone(),
         };
-        Ok(Cluster { shared: Rc::new(shared), deadline: Instant::now() + DECADE, retry_budget: RETRY_BUDGET })
+        let (fence, writes) = Default::default();
+        Ok(Cluster {
+            shared: Rc::new(shared),
+            deadline: Instant::now() + DECADE,
+            retry_budget: RETRY_BUDGET,
+            fence,
+            writes,
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
 use super::{Cluster, Error, ErrorKind, Result, request::Call};
-use crate::plan::{Manifest, Resource, Scope};
+use crate::plan::{FieldPath, Manifest, Resource, Scope};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 /// A group that is down stays down for a while, and whoever asked has to be able to say so.
@@ -38,6 +38,14 @@ impl Kind {
         match self {
             Self::Resource(resource) => resource.group(),
             Self::Manifest { api_version, .. } => api_version.split_once('/').map_or("", |(group, _)| group),
+        }
+    }
+
+    /// For a manifest, this is a guess.
+    pub fn resource(&self) -> Resource {
+        match self {
+            Self::Resource(resource) => resource.clone(),
+            Self::Manifest { kind, .. } => Resource::guess(self.group(), kind),
         }
     }
 
@@ -85,12 +93,19 @@ impl Api {
         namespace.filter(|_| self.scope == Scope::Namespaced)
     }
 
+    /// This resource at this very version, for as long as that is served.
+    pub fn exact_kind(&self) -> Kind {
+        Kind::Manifest { api_version: self.api_version.clone(), kind: self.kind.clone() }
+    }
+
+    pub(super) fn prefix(&self) -> String {
+        prefix(&self.api_version)
+    }
+
     pub(super) fn path(&self, namespace: Option<&str>, name: Option<&str>) -> String {
         let namespace = self.namespace(namespace).into_iter().flat_map(|namespace| ["namespaces", namespace]);
         let segments = namespace.chain([self.resource.plural()]).chain(name);
-        segments.fold(prefix(&self.api_version), |path, segment| {
-            format!("{path}/{}", utf8_percent_encode(segment, SEGMENT))
-        })
+        segments.fold(self.prefix(), |path, segment| format!("{path}/{}", utf8_percent_encode(segment, SEGMENT)))
     }
 }
 
@@ -102,7 +117,11 @@ pub enum Lookup {
 
 /// Remembers only what is served: an absent kind may arrive at any moment.
 #[derive(Default)]
-pub struct Cache(RefCell<HashMap<Kind, Entry>>);
+pub struct Cache {
+    served: RefCell<HashMap<Kind, Entry>>,
+    /// The version at which to read a kind, for a query that looks at these fields.
+    pinned: RefCell<HashMap<(Kind, Vec<FieldPath>), Kind>>,
+}
 
 type Entry = Rc<Mutex<Option<Rc<Api>>>>;
 
@@ -126,7 +145,7 @@ impl Cluster {
     }
 
     pub async fn look_up(&self, kind: &Kind) -> Result<Lookup> {
-        let entry = self.shared.discovery.0.borrow_mut().entry(kind.clone()).or_default().clone();
+        let entry = self.shared.discovery.served.borrow_mut().entry(kind.clone()).or_default().clone();
         let mut known = entry.lock().await;
         if let Some(api) = &*known {
             return Ok(Lookup::Served(api.clone()));
@@ -145,7 +164,26 @@ impl Cluster {
 
     /// Makes the next look-up ask again.
     pub fn forget(&self, kind: &Kind) {
-        self.shared.discovery.0.borrow_mut().remove(kind);
+        self.shared.discovery.served.borrow_mut().remove(kind);
+    }
+
+    /// Has every query of `kind` that looks at `fields` read it at the version of `api`.
+    pub fn pin(&self, kind: Kind, fields: Vec<FieldPath>, api: &Api) {
+        self.shared.discovery.pinned.borrow_mut().insert((kind, fields), api.exact_kind());
+    }
+
+    /// `kind` at the version that has `fields`. Another version would show them as absent.
+    pub fn pinned(&self, kind: &Kind, fields: &[FieldPath]) -> Kind {
+        self.shared.discovery.pinned.borrow().get(&(kind.clone(), fields.to_vec())).unwrap_or(kind).clone()
+    }
+
+    /// The resource at each version that serves it, the preferred one first.
+    pub async fn versions_of(&self, kind: &Kind) -> Result<Vec<Api>> {
+        let mut apis = Vec::new();
+        for version in self.group_versions(kind).await? {
+            apis.extend(self.resources(&version).await?.into_iter().find(|api| kind.is(api)));
+        }
+        Ok(apis)
     }
 
     /// Everything that can be listed, and the groups that could not be read.
@@ -159,7 +197,7 @@ impl Cluster {
         // The caller is about to list them, which would otherwise look each up again.
         let known =
             listable.iter().map(|api| (Kind::Resource(api.resource.clone()), Rc::new(Some(api.clone()).into())));
-        self.shared.discovery.0.borrow_mut().extend(known);
+        self.shared.discovery.served.borrow_mut().extend(known);
         Ok((listable, errors.into_iter().flatten().collect()))
     }
 
@@ -171,11 +209,15 @@ impl Cluster {
         }
     }
 
-    async fn search(&self, kind: &Kind) -> Result<Lookup> {
-        let mut versions = match kind.group() {
+    async fn group_versions(&self, kind: &Kind) -> Result<Vec<String>> {
+        Ok(match kind.group() {
             "" => vec!["v1".to_owned()],
             group => self.discover(format!("look up {kind}"), format!("/apis/{group}")).await?.map_or(vec![], versions),
-        };
+        })
+    }
+
+    async fn search(&self, kind: &Kind) -> Result<Lookup> {
+        let mut versions = self.group_versions(kind).await?;
         if let Kind::Manifest { api_version, .. } = kind {
             versions.sort_by_key(|version| version != api_version);
         }

@@ -38,6 +38,8 @@ pub enum ErrorKind {
     NoNamespace,
     /// The resource is not served at this version, or no longer.
     NotServed,
+    /// The CRD is there and may store objects, but serves no version of them.
+    Hidden,
     /// The namespace or the CRD is being deleted.
     Terminating,
     Conflict,
@@ -45,6 +47,8 @@ pub enum ErrorKind {
     Expired,
     /// The plan says something of the resource that the cluster contradicts.
     Mismatch,
+    /// Another run has taken the plan's lock, so the write was not sent.
+    Overtaken,
 }
 
 fn quoted_after(message: &str, marker: &str) -> Option<String> {
@@ -88,7 +92,10 @@ impl ErrorKind {
 
     /// Whether only a person can clear it, so that waiting would waste their time.
     pub fn is_lasting(&self) -> bool {
-        matches!(self, Self::Unauthorized | Self::Forbidden | Self::Denied(_) | Self::Invalid | Self::Mismatch)
+        matches!(
+            self,
+            Self::Unauthorized | Self::Forbidden | Self::Denied(_) | Self::Invalid | Self::Mismatch | Self::Overtaken
+        )
     }
 
     pub fn advice(&self) -> Option<String> {
@@ -107,6 +114,7 @@ impl ErrorKind {
                 "The APIService {service} is unavailable. Bring its server up, or if that is gone for good, put a `delete` \
                  stage for apiservices.apiregistration.k8s.io named {service} first."
             ),
+            Self::Hidden => "Set `served: true` on a version of the CRD, or delete the CRD if its objects are not wanted.".into(),
             Self::NoNamespace => "Create the namespace. Objects that outlived theirs cannot be changed until it is back.".into(),
             Self::Forbidden => "Grant the permission (in the chart: `rbac.extraRules`), or run this with your own rights.".into(),
             _ => return None,

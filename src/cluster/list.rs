@@ -137,7 +137,8 @@ impl Cluster {
         let (items, metadata) = Default::default();
         let mut listing = Listing { cluster: self, query, api: None, items, metadata, limit: FIRST_PAGE };
         let mut asked_again = false;
-        while let Some(api) = self.api(&query.kind).await? {
+        let kind = &self.pinned(&query.kind, &query.fields);
+        while let Some(api) = self.api(kind).await? {
             query.check_scope(&api)?;
             match listing.turn_page(&api).await {
                 Ok(()) => return Ok(Listing { api: Some(api), ..listing }),
@@ -147,12 +148,8 @@ impl Cluster {
                         && !asked_again
                         && !self.is_out_of_time() =>
                 {
-                    self.forget(&query.kind);
-                    if self
-                        .api(&query.kind)
-                        .await
-                        .is_ok_and(|now| now.is_some_and(|now| now.api_version == api.api_version))
-                    {
+                    self.forget(kind);
+                    if self.api(kind).await.is_ok_and(|now| now.is_some_and(|now| now.api_version == api.api_version)) {
                         return Err(error);
                     }
                 }
@@ -164,6 +161,7 @@ impl Cluster {
             }
             asked_again = true;
         }
+        self.confirm_absence(&query.kind, query.absence).await?;
         Ok(listing)
     }
 
@@ -189,14 +187,21 @@ impl Cluster {
 
     /// The whole object. `None` where it is not there or its kind is not installed.
     pub async fn get(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> Result<Option<Object>> {
-        let Some(api) = self.api(kind).await? else { return Ok(None) };
-        let answer = self.get_at(&api, namespace, name).await;
-        if answer.as_ref().is_err_and(|error| error.kind == ErrorKind::NotServed) {
-            self.forget(kind);
-            let Some(api) = self.api(kind).await? else { return Ok(None) };
-            return self.get_at(&api, namespace, name).await;
+        self.get_one(&Query::one(kind.clone(), namespace, name)).await
+    }
+
+    /// The same for the object that `query` names, whether or not the rest of the query matches it.
+    pub async fn get_one(&self, query: &Query) -> Result<Option<Object>> {
+        let kind = &self.pinned(&query.kind, &query.fields);
+        let mut asked_again = false;
+        while let Some(api) = self.api(kind).await? {
+            match self.get_at(&api, query.namespace.as_deref(), query.name.as_deref().unwrap_or_default()).await {
+                Err(error) if error.kind == ErrorKind::NotServed && !asked_again => self.forget(kind),
+                answer => return answer,
+            }
+            asked_again = true;
         }
-        answer
+        self.confirm_absence(&query.kind, query.absence).await.map(|()| None)
     }
 
     /// The object that has this one's name now.
@@ -204,7 +209,7 @@ impl Cluster {
         self.get_at(&object.api, object.namespace(), object.name()).await
     }
 
-    async fn get_at(&self, api: &Rc<Api>, namespace: Option<&str>, name: &str) -> Result<Option<Object>> {
+    pub(super) async fn get_at(&self, api: &Rc<Api>, namespace: Option<&str>, name: &str) -> Result<Option<Object>> {
         self.read(api, api.path(namespace, Some(name)), format!("read {}", api.reference(namespace, name))).await
     }
 

@@ -4,14 +4,17 @@
 //! kube's own retries outlast a grace period, its client drops admission warnings, and its
 //! discovery takes a group that is down for one that is absent.
 
+mod absence;
 mod access;
 mod clock;
 mod connect;
 mod discovery;
 mod error;
+mod fence;
 mod list;
 mod mirror;
 mod object;
+pub mod openapi;
 mod query;
 mod redact;
 mod request;
@@ -25,12 +28,14 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::{sync::RwLock, time::Instant};
 
 pub use self::{
+    absence::Absence,
     connect::Connection,
     discovery::{Api, Kind, Lookup},
     error::{Error, ErrorKind, Result},
+    fence::{Fence, Term, Writes},
     list::Listing,
     mirror::Update,
-    object::{Key, Object},
+    object::{Key, Object, annotation_pointer},
     query::Query,
     watch::Change,
     write::{FIELD_MANAGER, Notice, Patch},
@@ -47,8 +52,6 @@ struct Shared {
     discovery: discovery::Cache,
     clock: clock::Clock,
     throttle: throttle::Throttle,
-    /// Each write shares this until it has its answer.
-    writes: RwLock<()>,
     reporter: Reporter,
 }
 
@@ -58,6 +61,9 @@ pub struct Cluster {
     shared: Rc<Shared>,
     deadline: Instant,
     retry_budget: Duration,
+    fence: Rc<Fence>,
+    /// Each write shares this until it has its answer.
+    writes: Rc<RwLock<()>>,
 }
 
 impl Cluster {
@@ -87,6 +93,20 @@ impl Cluster {
     /// A handle that retries one request for this long.
     pub fn with_retry_budget(&self, retry_budget: Duration) -> Self {
         Self { retry_budget, ..self.clone() }
+    }
+
+    /// What the writes of this handle, and of those made from it, have to pass.
+    pub fn fence(&self) -> &Fence {
+        &self.fence
+    }
+
+    /// A handle for the writes that take and give up the lock, which nothing may hold back.
+    pub fn unfenced(&self) -> Self {
+        Self { fence: Rc::default(), writes: Rc::default(), ..self.clone() }
+    }
+
+    pub fn request_timeout(&self) -> Duration {
+        self.shared.request_timeout
     }
 
     pub fn deadline(&self) -> Instant {

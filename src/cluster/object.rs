@@ -78,6 +78,21 @@ impl Object {
         self.text("deletionTimestamp").is_some()
     }
 
+    pub fn created(&self) -> Option<Timestamp> {
+        self.text("creationTimestamp")?.parse().ok()
+    }
+
+    /// Whether `status.conditions` has this one as True.
+    pub fn has_condition(&self, condition: &str) -> bool {
+        let mut conditions = self.value["status"]["conditions"].as_array().into_iter().flatten();
+        conditions.any(|entry| entry["type"] == condition && entry["status"] == "True")
+    }
+
+    /// Whether a user has asked that what it owns outlive it.
+    pub fn orphans(&self) -> bool {
+        self.finalizers().contains(&"orphan")
+    }
+
     /// A pod's deletionTimestamp is the end of its grace period, not the start.
     pub fn deletion_began(&self) -> Option<Timestamp> {
         let grace = SignedDuration::from_secs(self.metadata()["deletionGracePeriodSeconds"].as_i64().unwrap_or(0));
@@ -88,18 +103,29 @@ impl Object {
         self.text("deletionTimestamp")?.parse().ok()
     }
 
-    /// The field managers of the field at `pointer`, such as `/f:spec/f:replicas`, oldest first.
-    pub fn managers_of(&self, pointer: &str) -> Vec<&str> {
+    /// The entries of `managedFields` that have the field at `pointer`, oldest first.
+    pub fn writes_of(&self, pointer: &str) -> Vec<&Value> {
         let mut entries: Vec<_> = self.list("managedFields").filter(|entry| entry["subresource"] != "status").collect();
         entries.retain(|entry| entry["fieldsV1"].pointer(pointer).is_some());
         entries.sort_by_key(|entry| entry["time"].as_str());
-        entries.into_iter().filter_map(|entry| entry["manager"].as_str()).collect()
+        entries
+    }
+
+    /// The field managers of the field at `pointer`, such as `/f:spec/f:replicas`, oldest first.
+    pub fn managers_of(&self, pointer: &str) -> Vec<&str> {
+        self.writes_of(pointer).into_iter().filter_map(|entry| entry["manager"].as_str()).collect()
     }
 
     /// The field managers that put `finalizer` on it.
     pub fn managers_of_finalizer(&self, finalizer: &str) -> Vec<&str> {
-        let key = format!("v:{}", Value::from(finalizer)).replace('~', "~0").replace('/', "~1");
-        self.managers_of(&format!("/f:metadata/f:finalizers/{key}"))
+        self.managers_of(&format!("/f:metadata/f:finalizers/v:{}", escaped(&Value::from(finalizer).to_string())))
+    }
+
+    /// Whether `manager` wrote the field at `pointer` on this very object. A backup tool may put
+    /// `managedFields` back as they were, but their times are then from before the object's creation.
+    pub fn was_written_in_place(&self, manager: &str, pointer: &str) -> bool {
+        let time = |entry: &Value| entry["time"].as_str().and_then(|time| time.parse().ok());
+        self.writes_of(pointer).into_iter().any(|entry| entry["manager"] == manager && time(entry) >= self.created())
     }
 
     /// Only what identifies it.
@@ -124,6 +150,26 @@ impl Object {
 
     pub(super) fn path(&self) -> String {
         self.api.path(self.namespace(), Some(self.name()))
+    }
+}
+
+fn escaped(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+/// Where `managedFields` has this annotation.
+pub fn annotation_pointer(key: &str) -> String {
+    format!("/f:metadata/f:annotations/f:{}", escaped(key))
+}
+
+#[cfg(test)]
+impl Object {
+    /// An object of `resource`, from YAML.
+    pub fn example(resource: &str, yaml: &str) -> Self {
+        let (api_version, kind, aliases, verbs) = Default::default();
+        let (resource, scope) = (crate::plan::Resource::known(resource), crate::plan::Scope::Namespaced);
+        let api = Api { resource, api_version, kind, scope, aliases, verbs };
+        Self { api: api.into(), value: serde_saphyr::from_str(yaml).unwrap() }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Api, Error, ErrorKind, Kind, Object, Result};
-use crate::plan::{Filter, Labels, Scope, Selector};
+use super::{Absence, Api, Error, ErrorKind, Kind, Object, Result};
+use crate::plan::{FieldPath, Filter, Labels, Scope, Selector};
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -17,13 +17,17 @@ pub struct Query {
     pub filter: Filter,
     /// Whether the caller needs more than metadata.
     pub whole: bool,
+    /// The fields that decide the version at which it is read.
+    pub fields: Vec<FieldPath>,
+    pub absence: Absence,
 }
 
 impl Query {
     /// Every object of `kind`.
     pub fn all(kind: Kind, namespace: Option<&str>) -> Self {
-        let (labels, filter) = Default::default();
-        Self { kind, scope: None, namespace: namespace.map(str::to_owned), name: None, labels, filter, whole: false }
+        let (scope, name, labels, filter, fields) = Default::default();
+        let namespace = namespace.map(str::to_owned);
+        Self { kind, scope, namespace, name, labels, filter, whole: false, fields, absence: Absence::Assumed }
     }
 
     pub fn one(kind: Kind, namespace: Option<&str>, name: &str) -> Self {
@@ -37,6 +41,7 @@ impl Query {
             name: name.map(str::to_owned),
             labels: selector.labels.clone(),
             filter: selector.filter.clone(),
+            fields: selector.filter.paths(),
             ..Self::all(Kind::Resource(selector.resource.clone()), namespace)
         };
         selector.reach(default_namespace).into_iter().map(query).collect()
@@ -44,6 +49,11 @@ impl Query {
 
     pub fn whole(self) -> Self {
         Self { whole: true, ..self }
+    }
+
+    /// For a caller that destroys something if the query matches nothing.
+    pub fn proving_absence(self) -> Self {
+        Self { absence: Absence::Proven, ..self }
     }
 
     /// Whether a change to an object can take it out of this query.

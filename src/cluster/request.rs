@@ -8,7 +8,7 @@ use kube::client::Body;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{Backoff, Cluster, Error, ErrorKind, Result, error::chain, redact};
+use super::{Backoff, Cluster, Error, ErrorKind, Result, error::chain, redact, throttle::Slot};
 use crate::report::truncate;
 
 pub const JSON: &str = "application/json";
@@ -76,7 +76,7 @@ impl Cluster {
     }
 
     pub(super) async fn fetch(&self, call: &Call) -> Result<Bytes> {
-        let _in_flight = if call.method == Method::GET { None } else { Some(self.shared.writes.read().await) };
+        let _in_flight = if call.method == Method::GET { None } else { Some(self.writes.read().await) };
         let read = async |body: Body| body.collect_bytes().await;
         self.retry(call, read, || call.removes.then(Bytes::new)).await
     }
@@ -85,7 +85,7 @@ impl Cluster {
     /// can show a write before its answer comes, and a write dropped then would go unreported.
     pub async fn settling<T>(&self, work: impl Future<Output = T>) -> T {
         let outcome = work.await;
-        let _ = timeout_at(self.deadline, self.shared.writes.write()).await;
+        let _ = timeout_at(self.deadline, self.writes.write()).await;
         outcome
     }
 
@@ -94,7 +94,7 @@ impl Cluster {
         self.retry(call, async |body| Ok(body), || None).await
     }
 
-    async fn retry<T>(
+    pub(super) async fn retry<T>(
         &self,
         call: &Call,
         read: impl AsyncFn(Body) -> kube::Result<T>,
@@ -148,7 +148,7 @@ impl Cluster {
             .header(header::CONTENT_TYPE, call.content_type)
             .body(Body::from(call.body.clone()))
             .map_err(|error| (call.error(ErrorKind::Invalid, error.to_string()), None))?;
-        let slot = self.shared.throttle.slot().await;
+        let slot = self.admit(call).await.map_err(|error| (error, None))?;
         let exchange = async {
             let (head, body) = Response::into_parts(self.shared.client.send(request).await.map_err(lost)?);
             tracing::trace!(method = %call.method, path = call.path, status = head.status.as_u16());
@@ -166,6 +166,21 @@ impl Cluster {
         };
         let silence = |_| (call.error(ErrorKind::Unreachable, format!("no answer in {limit:.0?}")), None);
         tokio::time::timeout(limit, exchange).await.map_err(silence)?
+    }
+
+    /// Waits for the call's turn. The fence has the last word, since a turn can be long in coming.
+    async fn admit(&self, call: &Call) -> Result<Slot<'_>> {
+        // A POST only asks about permissions or leaves an Event.
+        let is_fenced = matches!(call.method, Method::PATCH | Method::DELETE);
+        loop {
+            if is_fenced && !self.fence.pass().await {
+                return Err(call.error(ErrorKind::Overtaken, "another run has taken over"));
+            }
+            let slot = self.shared.throttle.slot().await;
+            if !is_fenced || self.fence.verdict() == Some(true) {
+                return Ok(slot);
+            }
+        }
     }
 
     fn learn_from(&self, headers: &HeaderMap, call: &Call) {

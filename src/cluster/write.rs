@@ -25,7 +25,8 @@ pub enum Patch {
     Merge(Value),
     /// A merge patch that holds only if nothing else has changed.
     Exact(Value),
-    /// A number of replicas, written through `/scale`, where it does not conflict with Helm.
+    /// A number of replicas, written through `/scale`, where it does not conflict with Helm. It
+    /// holds only if nothing else has changed, such as what scaling down does to the volumes.
     Scale(i64),
 }
 
@@ -48,28 +49,40 @@ impl Patch {
     /// The content type and the body.
     pub fn encode(self, object: &Object) -> (&'static str, Value) {
         let guarded = |body| with_metadata(body, "uid", object.uid());
+        let exact = |body| with_metadata(guarded(body), "resourceVersion", object.resource_version());
         let body = match self {
             Self::Json(operations) => {
                 let guard = json!({"op": "test", "path": "/metadata/uid", "value": object.uid()});
                 return ("application/json-patch+json", std::iter::once(guard).chain(operations).collect());
             }
             Self::Merge(body) => guarded(body),
-            Self::Exact(body) => with_metadata(guarded(body), "resourceVersion", object.resource_version()),
-            Self::Scale(replicas) => guarded(json!({"spec": {"replicas": replicas}})),
+            Self::Exact(body) => exact(body),
+            Self::Scale(replicas) => exact(json!({"spec": {"replicas": replicas}})),
         };
         ("application/merge-patch+json", body)
     }
 }
 
+/// A policy in the request overrides the object's own finalizers, so it has to repeat what they say.
+fn propagation_policy(object: &Object) -> &'static str {
+    // In the foreground a workload outlasts its pods, so a run that starts over still waits for them.
+    let has_pods = object.api.resource.is_one_of(&known::WORKLOADS)
+        || object.api.resource.is_one_of(&[known::JOBS, "cronjobs.batch", "replicationcontrollers"]);
+    if object.orphans() {
+        "Orphan"
+    } else if has_pods || object.finalizers().contains(&"foregroundDeletion") {
+        "Foreground"
+    } else {
+        "Background"
+    }
+}
+
 impl Cluster {
-    /// With `exactly`, only if the object has not changed since it was read.
-    pub async fn delete(&self, object: &Object, exactly: bool) -> Result<()> {
-        // In the foreground a workload outlasts its pods, so a run that starts over still waits for them.
-        let has_pods = object.api.resource.is_one_of(&known::WORKLOADS)
-            || object.api.resource.is_one_of(&[known::JOBS, "cronjobs.batch", "replicationcontrollers"]);
+    /// Only if the object has not changed since it was read: it may have been asked to be kept.
+    pub async fn delete(&self, object: &Object) -> Result<()> {
         let options = json!({
-            "propagationPolicy": if has_pods { "Foreground" } else { "Background" },
-            "preconditions": {"uid": object.uid(), "resourceVersion": exactly.then(|| object.resource_version())},
+            "propagationPolicy": propagation_policy(object),
+            "preconditions": {"uid": object.uid(), "resourceVersion": object.resource_version()},
         });
         let call = Call::send(Method::DELETE, format!("delete {}", object.reference()), object.path(), &options);
         self.fetch(&Call { accept: METADATA, removes: true, ..call }).await.map(drop)

@@ -7,9 +7,7 @@ use futures::{StreamExt, stream};
 use super::{
     finalizers::Usage,
     kinds::Crd,
-    leftovers::{
-        Batch, Likeness, {self},
-    },
+    leftovers::{self, Batch, Likeness},
     operator::Operator,
     release::{Release, Source},
     rights::{CHANGE, CREATE},

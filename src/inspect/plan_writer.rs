@@ -3,9 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    plan::{
-        Origin, Resource, Scope, Verb, names, {self},
-    },
+    plan::{self, Origin, Resource, Scope, Verb, names},
     report::{Exit, Failure, Outcome, Problem, escape, escape_json, wrap},
 };
 

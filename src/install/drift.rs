@@ -58,7 +58,7 @@ pub fn warnings(cx: &Context, record: &Record, config_map: Option<&Object>) -> V
 /// Brings the record in line with a plan that is installed and not being torn down.
 pub fn settle(cx: &Context, record: &mut Record) {
     let plan = &cx.plan;
-    record.teardown = None;
+    (record.teardown, record.passed) = (None, None);
     // The plan has the last word on those that it names. A retired entry cleans up after itself, so
     // it may leave a later plan without a warning.
     record.finalizers.retain(|old| !plan.sidecar.parents.iter().any(|parent| names(parent, old)));

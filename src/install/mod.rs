@@ -1,8 +1,9 @@
 //! `bookend install`: undoes an unfinished teardown, and creates the defaults in order.
 
 mod drift;
+mod witness;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::Instant;
 
@@ -10,25 +11,33 @@ use crate::{
     cluster::{Backoff, ErrorKind, Kind, Object, Query},
     lifecycle::{
         Context, Goal, Task, closing, converge,
-        defaults::{
-            Intent, Presence, {self},
-        },
+        defaults::{self, Intent, Presence},
+        lock::Lock,
         preflight, replaced,
     },
     plan::{DefaultObject, Selector, permissions::Needs},
     report::{Event, Exit, Failure, Outcome, Problem, Report},
+    safety::fields::{self, Checker, Use},
 };
 
 pub struct Options {
     pub dry_run: bool,
     pub timeout: Duration,
     pub rbac_wait: Duration,
+    /// The Job that this runs in.
+    pub job: Option<String>,
 }
 
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     cx.report_start(options.dry_run);
-    let outcome = closing::unless_interrupted(install(&cx.within(options.timeout), options), signal).await;
+    let (lock, timed) = (Lock::new(cx), cx.within(options.timeout));
+    let outcome =
+        closing::unless_interrupted(lock.guard(cx, options.job.as_deref(), install(&timed, options)), signal).await;
+    lock.release(cx).await;
     let mut report = closing::conclude(cx, outcome, options.timeout, options.dry_run);
+    if lock.is_lost() {
+        return report;
+    }
     if matches!(report.summary.outcome, Exit::NotDone | Exit::NoAccess) {
         report.summary.next.push(cx.step_with_plan("try again", &["install"]));
     }
@@ -54,14 +63,40 @@ async fn install(cx: &Context, options: &Options) -> Outcome {
     let selectors = || plan.teardown_selectors().chain(plan.sidecar_selectors());
     preflight::selectors(cx, selectors()).await?;
 
+    let record = cx.retry(async || cx.record().read().await).await?.unwrap_or_default();
+    let (checker, uses) = (Checker::default(), fields::of_plan(plan));
+    let check_fields = async || checker.require(&cx.cluster, &plan.namespace, &uses, &record.conditions).await;
+    let sound = check_fields().await?.sound;
+
     let changes = async {
-        reopen(cx, options.dry_run).await?;
+        // A hook always goes on the record, so that a teardown Job whose pod has yet to start gives way.
+        if !options.dry_run && (record.is_locked() || options.job.is_some()) {
+            cx.cluster.await_fence().await?;
+        }
+        reopen(cx, options).await?;
+        note_conditions(cx, options, &uses, &sound).await?;
         for default in wanted() {
             if options.dry_run { preview(cx, default).await? } else { establish(cx, default).await? }
         }
-        preflight::selectors_or_warn(cx, selectors()).await
+        preflight::selectors_or_warn(cx, selectors()).await?;
+        note_conditions(cx, options, &uses, &check_fields().await?.sound).await
     };
     changes.await.map_err(Failure::midway)
+}
+
+/// Records the conditions that fit the cluster now. If a CRD later drops a field that one of them
+/// names, the plan is still known to have no slip there.
+async fn note_conditions(cx: &Context, options: &Options, uses: &[Use], sound: &BTreeSet<String>) -> Outcome {
+    let digests = |Use(selector, _): &Use| -> Vec<_> {
+        selector.filter.conditions().iter().map(|condition| fields::digest(&selector.resource, condition)).collect()
+    };
+    let planned: BTreeSet<_> = uses.iter().flat_map(digests).collect();
+    if !options.dry_run {
+        let note =
+            async || cx.record().update(|record| record.conditions = &(&record.conditions & &planned) | sound).await;
+        cx.retry(note).await?;
+    }
+    Ok(())
 }
 
 /// The default's selector, with the cluster's word on its resource and scope where it has one.
@@ -73,10 +108,14 @@ async fn served_selector(cx: &Context, default: &DefaultObject) -> Selector {
 }
 
 /// Takes over the record, puts back what a teardown replaced, and only then lifts its mark.
-async fn reopen(cx: &Context, dry_run: bool) -> Outcome {
+async fn reopen(cx: &Context, options: &Options) -> Outcome {
+    let dry_run = options.dry_run;
     let config_map = cx.retry(async || cx.plan_config_map().await).await?;
     if let (Some(owner), false) = (&config_map, dry_run) {
         cx.retry(async || cx.record().hand_to(owner).await).await?;
+        if options.job.is_some() {
+            witness::leave(cx, owner).await;
+        }
     }
     let record = cx.retry(async || cx.record().read().await).await?.unwrap_or_default();
     for warning in drift::warnings(cx, &record, config_map.as_ref()) {

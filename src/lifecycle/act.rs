@@ -76,7 +76,7 @@ pub async fn perform<'a>(
                 return Err(Setback::about(&object, verb, Error { kind: ErrorKind::Conflict, ..error }));
             }
             Verdict::Act(next) | Verdict::Confirm(next) => (object, act) = (fresh, next),
-            Verdict::Met | Verdict::Wait { .. } => return Ok(()),
+            Verdict::Met | Verdict::Spare(_) | Verdict::Wait { .. } => return Ok(()),
         }
     }
 }
@@ -86,11 +86,11 @@ async fn attempt(cx: &Context, task: &Task<'_>, object: &Object, act: &Act<'_>) 
     let (cluster, verb) = (&cx.cluster, act.action().infinitive());
     // Where the object was picked for something that can change, it must not have changed.
     let exactly = task.query.is_conditional() || cx.occasion == Occasion::Restart;
+    let unchanged = || json!({"op": "test", "path": "/metadata/resourceVersion", "value": object.resource_version()});
     let written = match act {
-        Act::Delete => cluster.delete(object, exactly).await,
+        Act::Delete if task.spares(cx, object).await? => return Ok(Ok(())),
+        Act::Delete => cluster.delete(object).await,
         Act::Force(names) | Act::Release(names) => {
-            let unchanged =
-                || json!({"op": "test", "path": "/metadata/resourceVersion", "value": object.resource_version()});
             let operations =
                 exactly.then(unchanged).into_iter().chain(finalizers::removal(&object.finalizers(), names));
             cluster.patch(object, verb, Patch::Json(operations.collect())).await
@@ -99,7 +99,11 @@ async fn attempt(cx: &Context, task: &Task<'_>, object: &Object, act: &Act<'_>) 
             cx.record()
                 .save(Replaced { object: object.reference().into(), uid: object.uid().into(), was: was.clone() })
                 .await?;
-            let patch = if matches!(act, Act::Stop(_)) { workload::stop(was) } else { replaced::disarm(object) };
+            let patch = if matches!(act, Act::Stop(_)) {
+                workload::stop(was)
+            } else {
+                Patch::Json(exactly.then(unchanged).into_iter().chain(replaced::disarm(object)).collect())
+            };
             cluster.patch(object, verb, patch).await
         }
         Act::Patch(with) => {

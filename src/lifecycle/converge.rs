@@ -20,17 +20,13 @@ use tokio::{
 
 use super::{
     Context, Goal, Occasion, Task, Verdict,
-    act::{
-        Setback, {self},
-    },
+    act::{self, Setback},
     goal::Act,
     task::contested,
     waiting::Waiting,
 };
 use crate::{
-    cluster::{
-        Backoff, Change, ErrorKind, Key, Listing, Object, {self},
-    },
+    cluster::{self, Backoff, Change, ErrorKind, Key, Listing, Object},
     report::{Exit, Failure, Outcome, Problem, Progress},
 };
 
@@ -141,7 +137,9 @@ impl<'a> Driver<'a> {
                 }
             } else if pause && !pass.out_of_time {
                 failed_passes += 1;
-                if self.cx.occasion != Occasion::Teardown && failed_passes >= FAILED_PASSES_AT_SHUTDOWN {
+                if matches!(self.cx.occasion, Occasion::FinalShutdown | Occasion::Restart)
+                    && failed_passes >= FAILED_PASSES_AT_SHUTDOWN
+                {
                     return Err(pass.failure);
                 }
                 self.cx.reporter().warn_of(&pass.failure);
@@ -200,7 +198,7 @@ impl<'a> Driver<'a> {
             Verdict::Act(act) => act,
             Verdict::Confirm(act) if !swept => act,
             Verdict::Wait { due } => return pass.borrow_mut().waiting.put(&object, self.task.goal, due),
-            Verdict::Met | Verdict::Confirm(_) => return,
+            Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => return,
         };
         let noted = self.note_undoing(&object, &act, &mut pass.borrow_mut());
         if let Err(fight) = noted {
@@ -262,7 +260,7 @@ impl<'a> Driver<'a> {
                 None => return Ok(false),
                 Some(Change::Gone(object)) => waiting.remove(&object),
                 Some(Change::Put(object)) => match task.assess(cx, &object) {
-                    Verdict::Met | Verdict::Confirm(_) => waiting.remove(&object),
+                    Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => waiting.remove(&object),
                     Verdict::Wait { due } => waiting.put(&object, task.goal, due),
                     Verdict::Act(_) => return Ok(false),
                 },

@@ -3,10 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value};
 
-use super::{by, parents::Rule, record::Was, replaced, workload};
+use super::{by, keep, parents, parents::Rule, record::Was, replaced, workload};
 use crate::{
     cluster::Object,
-    plan::{Force, WaitFor, reflects},
+    plan::{Force, Plan, WaitFor, names::KEEP_ANNOTATION, reflects},
     report::Action,
 };
 
@@ -14,6 +14,8 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Occasion {
     Teardown,
+    /// The sidecar is at its everyday work.
+    Upkeep,
     /// The operator is going for good, with no hook to tear it down.
     FinalShutdown,
     /// The operator will be back, and will finish the deletions that have begun.
@@ -40,6 +42,8 @@ pub enum Goal<'a> {
 
 pub enum Verdict<'a> {
     Met,
+    /// It is left as it is, for this reason, and that is no failure.
+    Spare(String),
     Act(Act<'a>),
     /// It looks met, but only the API server can say for sure. Worth one write, not a retry.
     Confirm(Act<'a>),
@@ -67,12 +71,26 @@ pub enum Act<'a> {
 pub struct Setting<'a> {
     pub now: Timestamp,
     pub occasion: Occasion,
+    pub plan: &'a Plan,
     pub rules: &'a [Rule],
 }
 
-fn carried(object: &Object, names: &[String]) -> Vec<String> {
+/// Those of `names` that `object` has: first the ones to remove, then those that another plan needs.
+fn carried(plan: &Plan, object: &Object, names: &[String]) -> (Vec<String>, Vec<String>) {
     let present = object.finalizers();
-    names.iter().filter(|name| present.contains(&name.as_str())).cloned().collect()
+    let carried = names.iter().filter(|name| present.contains(&name.as_str())).cloned();
+    carried.partition(|name| !parents::is_needed_by_another_plan(plan, object, name))
+}
+
+fn release<'a>(plan: &Plan, object: &Object, names: &[String]) -> Verdict<'a> {
+    match carried(plan, object, names) {
+        (names, _) if !names.is_empty() => Verdict::Act(Act::Release(names)),
+        (_, shared) if !shared.is_empty() => Verdict::Spare(format!(
+            "keeps {}: another plan has a claim on it, in an annotation bookend.dev/parent-ID",
+            shared.join(", ")
+        )),
+        _ => Verdict::Met,
+    }
 }
 
 /// A deletionTimestamp is cut to the second, so the deletion may be a second younger than it says.
@@ -96,10 +114,13 @@ impl<'a> Goal<'a> {
         };
         let act_or_met = |act: Option<Act<'a>>| act.map_or(Verdict::Met, Verdict::Act);
         match self {
+            Self::Delete { .. } if keep::is_kept(object) => {
+                Verdict::Spare(format!("is not deleted: it has the annotation {KEEP_ANNOTATION}"))
+            }
             Self::Delete { .. } if !object.is_deleting() => Verdict::Act(Act::Delete),
             Self::Delete { force: Some(force), .. } => {
                 // A parent's own finalizer goes after its dependents, and no sooner.
-                let mut names = carried(object, &force.finalizers);
+                let (mut names, _) = carried(setting.plan, object, &force.finalizers);
                 parent_of.for_each(|rule| names.retain(|name| *name != rule.parent.finalizer));
                 match force_due(object, force).filter(|_| !names.is_empty()) {
                     Some(due) if due <= setting.now => Verdict::Act(Act::Force(names)),
@@ -110,7 +131,7 @@ impl<'a> Goal<'a> {
             Self::Release(_) if setting.occasion == Occasion::Restart && object.is_deleting() => Verdict::Met,
             Self::Release(names) => match parent_of.find(|rule| names.contains(&rule.parent.finalizer)) {
                 Some(rule) if setting.occasion != Occasion::Restart => let_go(rule),
-                _ => act_or_met(Some(carried(object, names)).filter(|names| !names.is_empty()).map(Act::Release)),
+                _ => release(setting.plan, object, names),
             },
             Self::Stop => match workload::running(object) {
                 Some(was) => Verdict::Act(Act::Stop(was)),

@@ -22,7 +22,7 @@ pub enum Maker {
 
 /// Going by its labels.
 pub fn maker(plan: &Plan, object: &Object) -> Maker {
-    if plan.labels().iter().all(|(key, value)| object.label(key) == Some(value)) {
+    if plan.has_labelled(&object.value) {
         Maker::ThisPlan
     } else if object.label(names::PLAN_LABEL).is_some() && object.label(names::PLAN_NAMESPACE_LABEL).is_some() {
         Maker::AnotherPlan
@@ -66,8 +66,7 @@ impl Wanted {
     }
 
     pub async fn live(&self, cx: &Context) -> Result<Option<Object>> {
-        let kind = Kind::Manifest { api_version: self.api.api_version.clone(), kind: self.api.kind.clone() };
-        cx.cluster.get(&kind, self.namespace.as_deref(), &self.name).await
+        cx.cluster.get(&self.api.exact_kind(), self.namespace.as_deref(), &self.name).await
     }
 
     pub fn is_met_by(&self, live: &Object) -> bool {

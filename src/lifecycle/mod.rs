@@ -7,6 +7,9 @@ pub mod defaults;
 pub mod dependents;
 mod finalizers;
 mod goal;
+pub mod keep;
+mod lineage;
+pub mod lock;
 mod managed;
 pub mod parents;
 pub mod preflight;
@@ -28,9 +31,7 @@ pub use self::{
     task::Task,
 };
 use crate::{
-    cluster::{
-        Backoff, Cluster, Connection, Kind, Object, {self},
-    },
+    cluster::{self, Backoff, Cluster, Connection, Kind, Object},
     plan::{Plan, known},
     report::{Event, Reporter},
 };
@@ -56,6 +57,7 @@ pub struct Context {
     pub occasion: Occasion,
     rules: Rc<[parents::Rule]>,
     store: Rc<store::State>,
+    leaving: Rc<dependents::Leaving>,
 }
 
 impl Context {
@@ -68,6 +70,7 @@ impl Context {
             occasion: Occasion::Teardown,
             rules,
             store: Rc::default(),
+            leaving: Rc::default(),
         }
     }
 
@@ -77,6 +80,11 @@ impl Context {
 
     pub fn within(&self, limit: Duration) -> Self {
         self.on(self.cluster.within(limit))
+    }
+
+    /// For the lock's own writes to the record.
+    fn unfenced(&self) -> Self {
+        Self { cluster: self.cluster.unfenced(), store: Rc::default(), ..self.clone() }
     }
 
     pub fn on_occasion(&self, occasion: Occasion) -> Self {

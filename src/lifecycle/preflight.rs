@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Context;
 use crate::{
-    cluster::{Api, Backoff, ErrorKind, Kind, Lookup, Query},
+    cluster::{Absence, Api, Backoff, ErrorKind, Kind, Lookup, Query},
     plan::{Resource, Selector, nearest, permissions::Needs},
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -39,7 +39,7 @@ pub async fn permissions(cx: &Context, needs: &Needs<'_>, give_up: Instant) -> O
 
 /// Why a resource is not served.
 #[derive(Debug, PartialEq)]
-enum Absence<'a> {
+enum Explanation<'a> {
     Misspelt(&'a Resource),
     /// With the nearest that its group does serve.
     NotInstalled(Option<&'a Resource>),
@@ -48,19 +48,19 @@ enum Absence<'a> {
 /// One CRD of a group may be gone while a sibling with a like name is not. Refusing then would
 /// wedge an uninstall, so only the singular, a short name or a single slip counts as a
 /// misspelling, and not even that if the plan names the sibling too.
-fn explain<'a>(resource: &Resource, served: &'a [Rc<Api>], named: &BTreeSet<&Resource>) -> Absence<'a> {
+fn explain<'a>(resource: &Resource, served: &'a [Rc<Api>], named: &BTreeSet<&Resource>) -> Explanation<'a> {
     let plural = resource.plural();
     let is_alias =
         |api: &&Rc<Api>| api.kind.eq_ignore_ascii_case(plural) || api.aliases.iter().any(|alias| alias == plural);
     if let Some(api) = served.iter().find(is_alias) {
-        return Absence::Misspelt(&api.resource);
+        return Explanation::Misspelt(&api.resource);
     }
     let naive = served.iter().find(|api| format!("{}s", api.kind).eq_ignore_ascii_case(plural));
     let near = nearest(plural, served.iter().map(|api| api.resource.plural()))
         .and_then(|(near, distance)| Some((served.iter().find(|api| api.resource.plural() == near)?, distance)));
     match naive.map(|api| (api, 1)).or(near) {
-        Some((api, 1)) if !named.contains(&api.resource) => Absence::Misspelt(&api.resource),
-        near => Absence::NotInstalled(near.map(|(api, _)| &api.resource)),
+        Some((api, 1)) if !named.contains(&api.resource) => Explanation::Misspelt(&api.resource),
+        near => Explanation::NotInstalled(near.map(|(api, _)| &api.resource)),
     }
 }
 
@@ -78,13 +78,24 @@ pub async fn selectors<'a>(cx: &Context, selectors: impl IntoIterator<Item = &'a
                 Ok(None)
             }
             Ok(Lookup::Absent(served)) => match explain(resource, &served, &named) {
-                Absence::Misspelt(meant) => {
+                Explanation::Misspelt(meant) if cx.cluster.confirm_absence(&kind, Absence::Assumed).await.is_err() => {
+                    Ok(Some(format!("{resource} is not served, though `{meant}` is")))
+                }
+                Explanation::Misspelt(meant) => {
                     let message = format!("the cluster has no `{resource}`; did you mean `{meant}`?");
                     Err(Failure::new(Exit::BadInput, Problem::new(message)))
                 }
-                Absence::NotInstalled(None) => Ok(Some(format!("{resource} is not installed, nor is its group"))),
-                Absence::NotInstalled(Some(near)) => {
-                    Ok(Some(format!("{resource} is not installed, though its group is (did you mean `{near}`?)")))
+                Explanation::NotInstalled(near) => {
+                    Ok(Some(match cx.cluster.confirm_absence(&kind, Absence::Proven).await {
+                        Err(error) if error.kind == ErrorKind::Hidden => error.to_string(),
+                        confirmed => {
+                            let group = near.map_or("nor is its group".into(), |near| {
+                                format!("though its group is (did you mean `{near}`?)")
+                            });
+                            let doubt = confirmed.err().map(|error| format!("; {error}")).unwrap_or_default();
+                            format!("{resource} is not installed, {group}{doubt}")
+                        }
+                    }))
                 }
             },
             // An earlier stage may be the one that clears it.

@@ -17,6 +17,18 @@ pub struct Record {
     /// When a teardown passed its guards. Only `install` clears it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub teardown: Option<Timestamp>,
+    /// The `refuseUnless` guards that this teardown has passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed: Option<Passed>,
+    /// The latest install or teardown that wrote anything, and its lock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
+    /// Digests of the `where` conditions that an install found to fit the cluster's schemas.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub conditions: BTreeSet<String>,
+    /// The UID of the witness that the last install left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub witness: Option<String>,
     /// Until when a sidecar may be running its shutdown stages, and needs webhooks left disarmed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shutdown_until: Option<Timestamp>,
@@ -29,6 +41,32 @@ pub struct Record {
     /// What a later bookend added, kept for it.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Passed {
+    /// The mark that they belong to. An older bookend clears the mark and leaves this field.
+    pub teardown: Timestamp,
+    /// A digest of each guard, together with its plan.
+    pub guards: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub id: String,
+    pub command: String,
+    /// When it was asked for, which for a hook is when its Job was created.
+    pub asked: Timestamp,
+    /// While it has the lock: for how long it may write after each look at the record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock_seconds: Option<u64>,
+    /// The command of a run that wants the lock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<String>,
+    /// How often it has told a waiting run that it is alive.
+    #[serde(default)]
+    pub answers: u64,
 }
 
 /// An object's address. The resource was the cluster's word, so it is not checked again.
@@ -131,6 +169,22 @@ impl Record {
         serde_json::to_string_pretty(&stamped).unwrap_or_default()
     }
 
+    /// Marks a teardown as under way, past these guards.
+    pub fn mark_teardown(&mut self, now: Timestamp, guards: &BTreeSet<String>) {
+        let teardown = *self.teardown.get_or_insert(now);
+        let guards = &self.passed_guards() | guards;
+        self.passed = (!guards.is_empty()).then_some(Passed { teardown, guards });
+    }
+
+    pub fn passed_guards(&self) -> BTreeSet<String> {
+        let current = self.passed.as_ref().filter(|passed| Some(passed.teardown) == self.teardown);
+        current.map(|passed| passed.guards.clone()).unwrap_or_default()
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.lock_seconds.is_some())
+    }
+
     pub fn note_created(&mut self, created: &Created) {
         match self.defaults.iter_mut().find(|entry| entry.object == created.object) {
             Some(entry) => entry.clone_from(created),
@@ -165,6 +219,15 @@ mod tests {
         assert_eq!(record.replaced[0].was, Was::Replicas(2));
         let json = |text: &str| serde_json::from_str::<Value>(text).unwrap();
         assert_eq!(json(&record.encode()), json(VERSION_1));
+    }
+
+    #[test]
+    fn a_passed_guard_counts_only_under_the_mark_that_it_passed_for() {
+        let (mut record, guards) = (Record::default(), BTreeSet::from(["a".to_owned()]));
+        record.mark_teardown(Timestamp::UNIX_EPOCH, &guards);
+        assert_eq!(record.passed_guards(), guards);
+        record.teardown = Some(Timestamp::MAX);
+        assert_eq!(record.passed_guards(), BTreeSet::new());
     }
 
     #[test]

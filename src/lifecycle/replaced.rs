@@ -43,8 +43,8 @@ fn set_policies<'a>(configuration: &Object, wanted: impl Fn(&str) -> Option<&'a 
     changes.flatten().collect()
 }
 
-pub(super) fn disarm(configuration: &Object) -> Patch {
-    Patch::Json(set_policies(configuration, |_| Some(IGNORE)))
+pub(super) fn disarm(configuration: &Object) -> Vec<Value> {
+    set_policies(configuration, |_| Some(IGNORE))
 }
 
 impl Was {

@@ -13,9 +13,7 @@ use super::{
 use crate::{
     cluster::{ErrorKind, Object, Query, Result},
     plan::{Stage, Target, Verb},
-    report::{
-        Action, Event, Exit, Failure, Outcome, {self},
-    },
+    report::{self, Action, Event, Exit, Failure, Outcome},
 };
 
 /// When a stage's outcome is looked at.
@@ -53,6 +51,9 @@ impl<'a> Work<'a> {
             match selector.target() {
                 Target::Objects => {
                     let queries = Query::covering(selector, &cx.plan.namespace).into_iter();
+                    // Later stages count on a `wait` as they do on a guard.
+                    let queries =
+                        queries.map(|query| if stage.verb() == Verb::Wait { query.proving_absence() } else { query });
                     work.tasks.extend(queries.map(|query| Task::new(query, goal(selector.with_contents))));
                 }
                 Target::Defaults => {
@@ -87,6 +88,9 @@ impl<'a> Work<'a> {
     pub async fn run(&self, cx: &Context) -> Outcome {
         let (started, changes) = (Instant::now(), cx.reporter().changes());
         self.report_start(cx);
+        if self.stage.deletes_dependents() {
+            cx.leaving.add_all();
+        }
         let outcome = match self.stage.verb() {
             Verb::Stop => self.stop(cx).await,
             Verb::Delete | Verb::Wait if !self.stage.deletes_dependents() => self.remove(cx).await,
@@ -158,6 +162,9 @@ impl<'a> Work<'a> {
                     left.get_or_insert(Failure::none(Exit::NotDone)).push(problem);
                 }
             };
+            if when == Survey::First {
+                cx.retry(async || task.find_spared(cx).await).await?;
+            }
             let look = async || match hasty.fold(&task.query, note).await {
                 Err(error)
                     if when == Survey::AfterItsServers
@@ -187,6 +194,7 @@ impl<'a> Work<'a> {
             .as_ref()
             .map(|force| format!("after {}, by force of {}", force.after, force.finalizers.join(", ")));
         for task in self.tasks() {
+            task.find_spared(cx).await?;
             let mut listing = cx.cluster.list(&task.query).await?;
             while let Some(object) = listing.next().await? {
                 match task.assess(cx, &object) {
@@ -198,7 +206,7 @@ impl<'a> Work<'a> {
                         cx.reporter().would(act.action(), object.reference(), act.detail().or_else(forced));
                     }
                     Verdict::Wait { .. } => cx.reporter().would(Action::Awaited, object.reference(), force.clone()),
-                    Verdict::Met | Verdict::Confirm(_) => {}
+                    Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => {}
                 }
             }
         }

@@ -6,10 +6,8 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{
-    Context,
-    record::{
-        Finalizer, Record, Replaced, {self},
-    },
+    Context, keep,
+    record::{self, Finalizer, Record, Replaced},
 };
 use crate::{
     cluster::{Error, ErrorKind, Object, Patch, Result},
@@ -156,14 +154,16 @@ impl Store<'_> {
         if stored.owners().any(|reference| reference["uid"] == owner.uid()) {
             return Ok(());
         }
-        if stored.owners().next().is_none() {
+        if stored.owners().next().is_none() || keep::is_kept(&stored) {
             let patch = json!({"metadata": {"ownerReferences": owners(Some(owner))}});
             return self.0.cluster.patch(&stored, "write", Patch::Merge(patch)).await;
         }
         // It is the last release's. The garbage collector may be about to delete it by its UID,
-        // whatever is written into it now.
+        // whatever is written into it now. The lock comes first, so that the copy has it too.
+        self.0.cluster.await_fence().await?;
+        let Some(stored) = self.config_map().await? else { return Ok(()) };
         let record = Self::open(&stored)?;
-        self.0.cluster.delete(&stored, false).await?;
+        self.0.cluster.delete(&stored).await?;
         self.update(|new| new.clone_from(&record)).await.map(drop)
     }
 }

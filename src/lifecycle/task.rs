@@ -1,8 +1,11 @@
 //! A goal for the objects of one query: the unit of every stage.
 
-use super::{Context, Goal, Verdict, by, goal::Setting, waiting::Hold};
+use std::{cell::RefCell, collections::HashSet};
+
+use super::{Context, Goal, Verdict, by, goal::Setting, keep, waiting::Hold};
 use crate::{
-    cluster::{Kind, Object, Query},
+    cluster::{Object, Query, Result},
+    plan::names::KEEP_ANNOTATION,
     report::Problem,
 };
 
@@ -15,12 +18,14 @@ pub struct Task<'a> {
     only: Option<Predicate<'a>>,
     /// Whether to say so when an object is passed over.
     mention_others: bool,
+    /// The UIDs of the objects that would take a kept one along.
+    spared: RefCell<HashSet<String>>,
 }
 
 impl<'a> Task<'a> {
     pub fn new(query: Query, goal: Goal<'a>) -> Self {
         let query = if goal.needs_body() { query.whole() } else { query };
-        Self { query, goal, only: None, mention_others: false }
+        Self { query, goal, only: None, mention_others: false, spared: RefCell::default() }
     }
 
     pub fn only(self, predicate: impl Fn(&Object) -> bool + 'a) -> Self {
@@ -36,29 +41,49 @@ impl<'a> Task<'a> {
         self.only.as_ref().is_none_or(|only| only(object))
     }
 
-    /// The same for an object from anywhere.
-    pub fn covers(&self, object: &Object) -> bool {
-        let same_kind = match &self.query.kind {
-            Kind::Resource(resource) => *resource == object.api.resource,
-            kind @ Kind::Manifest { kind: name, .. } => {
-                *name == object.api.kind && kind.group() == object.api.resource.group()
+    /// Whether `object` is, or holds, something that must not be deleted.
+    pub fn has_spared(&self, object: &Object) -> bool {
+        keep::is_kept(object) || self.spared.borrow().contains(object.uid())
+    }
+
+    /// To be asked before `object` is deleted. If it would take a kept object along, this task
+    /// leaves it from now on.
+    pub async fn spares(&self, cx: &Context, object: &Object) -> Result<bool> {
+        if self.has_spared(object) {
+            return Ok(true);
+        }
+        let Some(kept) = keep::kept_within(cx, object).await? else { return Ok(false) };
+        let object_name = object.reference();
+        cx.reporter().warn(format!("{object_name} is not deleted: {kept} would go with it, and has {KEEP_ANNOTATION}"));
+        self.spared.borrow_mut().insert(object.uid().to_owned());
+        Ok(true)
+    }
+
+    /// Asks [`Self::spares`] of every object, for a caller that deletes none.
+    pub async fn find_spared(&self, cx: &Context) -> Result<()> {
+        if matches!(self.goal, Goal::Delete { .. }) && keep::takes_others_along(&self.query.kind.resource()) {
+            let objects = cx.cluster.collect(&self.query).await?;
+            for object in objects.iter().filter(|object| self.takes(object) && !object.is_deleting()) {
+                self.spares(cx, object).await?;
             }
-        };
-        let namespace = object.api.namespace(self.query.namespace.as_deref());
-        same_kind
-            && (namespace.is_none() || namespace == object.namespace())
-            && self.query.matches(object)
-            && self.takes(object)
+        }
+        Ok(())
     }
 
     pub fn assess<'v>(&self, cx: &'v Context, object: &Object) -> Verdict<'v>
     where
         'a: 'v,
     {
+        if self.spared.borrow().contains(object.uid()) {
+            return Verdict::Met;
+        }
         if self.takes(object) {
-            return self
-                .goal
-                .assess(object, Setting { now: cx.cluster.now(), occasion: cx.occasion, rules: cx.rules() });
+            let setting = Setting { now: cx.cluster.now(), occasion: cx.occasion, plan: &cx.plan, rules: cx.rules() };
+            let verdict = self.goal.assess(object, setting);
+            if let Verdict::Spare(reason) = &verdict {
+                cx.reporter().warn(format!("{} {reason}", object.reference()));
+            }
+            return verdict;
         }
         if self.mention_others {
             let created = by(&object.managers_of(""));
@@ -71,7 +96,7 @@ impl<'a> Task<'a> {
     /// What is wrong with `object`, if anything. With `undone`, the goal had been met before.
     pub fn problem(&self, cx: &Context, object: &Object, undone: bool) -> Option<Problem> {
         match self.assess(cx, object) {
-            Verdict::Met | Verdict::Confirm(_) => None,
+            Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => None,
             Verdict::Wait { .. } => Some(Hold::on(object, self.goal).problem(cx.cluster.now())),
             Verdict::Act(act) => Some(match act.undoing(object).filter(|_| undone) {
                 Some(undoing) => contested(object, undoing),

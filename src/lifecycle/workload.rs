@@ -21,7 +21,7 @@ pub fn running(workload: &Object) -> Option<Was> {
 }
 
 fn node_selector(value: Value) -> Patch {
-    Patch::Merge(json!({"spec": {"template": {"spec": {"nodeSelector": {STOPPED: value}}}}}))
+    Patch::Exact(json!({"spec": {"template": {"spec": {"nodeSelector": {STOPPED: value}}}}}))
 }
 
 pub fn stop(was: &Was) -> Patch {

@@ -12,18 +12,18 @@ use super::FieldPath;
 pub struct Filter(Vec<Condition>);
 
 #[derive(Clone, Debug, PartialEq)]
-struct Condition {
-    path: FieldPath,
+pub struct Condition {
+    pub path: FieldPath,
     /// `null` among these stands for an absent field.
-    any_of: Vec<Value>,
-    negated: bool,
+    pub any_of: Vec<Value>,
+    pub negated: bool,
 }
 
 /// Compares across types where only YAML's quoting tells two values apart.
 ///
 /// An unquoted `True` or `80` has to match the string in the object. A guard that silently never
 /// fired would be worse than one that is lenient.
-fn same(wanted: &Value, found: &Value) -> bool {
+pub fn same(wanted: &Value, found: &Value) -> bool {
     match (wanted, found) {
         (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
         (Value::String(text), other @ (Value::Bool(_) | Value::Number(_)))
@@ -57,7 +57,7 @@ impl Condition {
         Ok(Self { path: path.parse()?, any_of, negated })
     }
 
-    fn holds(&self, object: &Value) -> bool {
+    pub fn holds(&self, object: &Value) -> bool {
         let found = self.path.find(object);
         let matches = |wanted: &Value| match wanted {
             Value::Null => found.is_empty(),
@@ -74,6 +74,19 @@ impl Filter {
 
     pub fn matches(&self, object: &Value) -> bool {
         self.0.iter().all(|condition| condition.holds(object))
+    }
+
+    /// Holds where there is a value at `path`.
+    pub fn present(path: FieldPath) -> Self {
+        Self(vec![Condition { path, any_of: vec![Value::Null], negated: true }])
+    }
+
+    pub fn conditions(&self) -> &[Condition] {
+        &self.0
+    }
+
+    pub fn paths(&self) -> Vec<FieldPath> {
+        self.0.iter().map(|condition| condition.path.clone()).collect()
     }
 
     /// Whether metadata alone is not enough to decide.

@@ -9,6 +9,9 @@ pub const PLAN_NAMESPACE_LABEL: &str = "bookend.dev/plan-namespace";
 pub const ROLE_LABEL: &str = "bookend.dev/role";
 pub const RELEASE_LABEL: &str = "bookend.dev/release";
 pub const SKIP_ANNOTATION: &str = "bookend.dev/skip";
+pub const KEEP_ANNOTATION: &str = "bookend.dev/keep";
+/// Helm writes this on each ordinary object as it applies it. `helm template` does not render it.
+pub const HELM_RELEASE_ANNOTATION: &str = "meta.helm.sh/release-name";
 /// The key of the plan in its ConfigMap.
 pub const PLAN_KEY: &str = "plan.yaml";
 
@@ -21,8 +24,16 @@ impl Plan {
         format!("{}-bookend-record", self.name)
     }
 
+    pub fn witness_name(&self) -> String {
+        format!("{}-bookend-witness", self.name)
+    }
+
     pub fn lease_name(&self) -> String {
         format!("{}-bookend-sidecar", self.name)
+    }
+
+    pub fn has_labelled(&self, object: &serde_json::Value) -> bool {
+        self.labels().iter().all(|(key, value)| object["metadata"]["labels"][key] == *value)
     }
 
     /// The labels on everything that this plan creates.

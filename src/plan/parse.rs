@@ -6,9 +6,7 @@ use serde_json::Value;
 
 use super::{
     Plan,
-    document::{
-        Document, {self},
-    },
+    document::{self, Document},
     names, nearest, validate,
 };
 

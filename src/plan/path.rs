@@ -5,14 +5,14 @@ use std::{fmt, str::FromStr};
 use serde::Deserialize;
 use serde_json::Value;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Segment {
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Segment {
     Key(String),
     Index(usize),
     Each,
 }
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Hash)]
 #[serde(try_from = "String")]
 pub struct FieldPath(Vec<Segment>);
 
@@ -69,6 +69,17 @@ impl FieldPath {
         }
         found.retain(|value| !value.is_null());
         found
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.0
+    }
+
+    /// This path with `key` at `position`.
+    pub fn with_key(&self, position: usize, key: &str) -> Self {
+        let mut path = self.clone();
+        path.0.get_mut(position).into_iter().for_each(|segment| *segment = Segment::Key(key.to_owned()));
+        path
     }
 
     pub fn is_in_metadata(&self) -> bool {

@@ -40,7 +40,7 @@ impl fmt::Display for Permission {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Mode {
     Install,
@@ -75,6 +75,7 @@ impl<'a> Needs<'a> {
             Mode::Teardown => needs.teardown(),
             Mode::Sidecar => needs.sidecar(),
         }
+        needs.definitions(mode);
         needs
     }
 
@@ -117,6 +118,32 @@ impl<'a> Needs<'a> {
 
     pub fn write_record(&mut self) -> &mut Self {
         self.own(known::CONFIG_MAPS, Some(self.plan.record_name()), &["create", "patch"])
+    }
+
+    pub fn guards(&mut self) -> &mut Self {
+        for guard in self.plan.teardown.guards() {
+            self.on(guard, &["list"]);
+        }
+        self
+    }
+
+    /// To tell a custom kind that is not installed from one that is only not served. This is asked
+    /// for only beside other cluster-wide rights, since whoever installs a plan may have none.
+    fn definitions(&mut self, mode: Mode) {
+        if mode != Mode::Install && self.permissions.iter().any(|permission| permission.namespace.is_none()) {
+            let listed = self.permissions.iter().filter(|it| it.verb == "list" && it.resource.is_custom());
+            for name in listed.map(|permission| permission.resource.to_string()).collect::<BTreeSet<_>>() {
+                self.own(known::CRDS, Some(name), &["get"]);
+            }
+        }
+    }
+
+    /// To see what a deletion would take along. A teardown goes on without these.
+    fn cascade(&mut self, selector: &Selector) {
+        self.contents(&Selector { with_contents: false, ..selector.clone() });
+        if selector.resource == known::STATEFUL_SETS {
+            self.beside(selector, known::CLAIMS, &["list"]);
+        }
     }
 
     pub fn create(&mut self, selector: &Selector) -> &mut Self {
@@ -173,8 +200,10 @@ impl<'a> Needs<'a> {
         }
     }
 
-    fn parent_events(&mut self) {
+    /// What finalizing a parent can do without.
+    fn parent_extras(&mut self) {
         for parent in &self.plan.sidecar.parents {
+            parent.dependents.iter().for_each(|dependent| self.cascade(&dependent.extent(&parent.select)));
             self.beside(&parent.select, known::EVENTS, &["create"]);
         }
     }
@@ -182,6 +211,7 @@ impl<'a> Needs<'a> {
     fn install(&mut self) {
         let plan = self.plan;
         self.own(known::CONFIG_MAPS, Some(plan.record_name()), &["delete"]);
+        self.own(known::CONFIG_MAPS, Some(plan.witness_name()), &["get", "create", "patch"]);
         for default in plan.defaults.iter().filter(|default| !default.retired) {
             self.create(&default.selector());
         }
@@ -201,14 +231,13 @@ impl<'a> Needs<'a> {
 
     fn teardown(&mut self) {
         let plan = self.plan;
-        for guard in plan.teardown.guards() {
-            self.on(guard, &["list"]);
-        }
+        self.guards().own(known::CONFIG_MAPS, Some(plan.witness_name()), &["get"]);
         let defaults = self.deleted_defaults();
         for stage in plan.stages() {
             self.stage(&stage, &defaults);
+            stage.delete.iter().chain(&defaults).for_each(|selector| self.cascade(selector));
         }
-        self.parent_events();
+        self.parent_extras();
         // A namespace that is gone took its Role along, so a 403 there has to be told from absence.
         let elsewhere = self.permissions.iter().filter_map(|permission| permission.namespace.clone());
         for namespace in elsewhere.filter(|namespace| *namespace != plan.namespace).collect::<BTreeSet<_>>() {
@@ -220,6 +249,7 @@ impl<'a> Needs<'a> {
         let plan = self.plan;
         self.own(known::CONFIG_MAPS, Some(plan.record_name()), OBSERVE);
         if plan.sidecar.on_shutdown.when != When::Never {
+            self.guards();
             let defaults = self.deleted_defaults();
             for stage in plan.shutdown_stages() {
                 self.stage(stage, &defaults);
@@ -232,7 +262,7 @@ impl<'a> Needs<'a> {
         if plan.needs_lease() {
             self.own(known::LEASES, Some(plan.lease_name()), &["get", "list", "watch", "create", "patch"]);
         }
-        self.parent_events();
+        self.parent_extras();
         for parent in &plan.sidecar.parents {
             self.finalize(parent);
             let created = parent.dependents.iter().filter(|entry| entry.object.is_some() && !entry.retired);

@@ -9,6 +9,8 @@ use super::{names, nearest};
 
 /// The resources that bookend itself has to know about.
 pub mod known {
+    pub const ARGO_APPLICATIONS: &str = "applications.argoproj.io";
+    pub const CLAIMS: &str = "persistentvolumeclaims";
     pub const CONFIG_MAPS: &str = "configmaps";
     pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
     pub const DAEMON_SETS: &str = "daemonsets.apps";
@@ -102,6 +104,11 @@ impl Resource {
 
     pub fn is_one_of(&self, names: &[&str]) -> bool {
         names.contains(&self.as_str())
+    }
+
+    /// Whether a CRD could define it. The group of one has a dot.
+    pub fn is_custom(&self) -> bool {
+        self.group().contains('.') && self.builtin_scope().is_none()
     }
 
     pub fn builtin_scope(&self) -> Option<Scope> {

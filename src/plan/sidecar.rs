@@ -65,6 +65,8 @@ pub struct Parent {
     /// Only clean up: delete the dependents and take the finalizer off.
     #[serde(default)]
     pub retired: bool,
+    /// How long a parent that is back from a backup waits for its dependents. The default is 1m.
+    pub restore_wait: Option<Duration>,
 }
 
 impl Parent {

@@ -3,9 +3,9 @@
 use std::{cell::RefCell, collections::HashSet};
 
 use crate::{
-    cluster::{Error, ErrorKind, Kind, Object, Query, Result},
-    lifecycle::{Context, Goal, Task, stage::Work},
-    plan::{Plan, Resource, Scope, known, names},
+    cluster::{Object, Result},
+    lifecycle::{Context, Goal, Task, keep, stage::Work},
+    plan::{Plan, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
@@ -38,17 +38,16 @@ impl Contents {
 }
 
 async fn check_task(cx: &Context, known: &Contents, task: &Task<'_>, doomed: &[&Task<'_>]) -> Outcome {
-    let resource = match &task.query.kind {
-        Kind::Resource(resource) => resource.clone(),
-        kind @ Kind::Manifest { kind: name, .. } => Resource::guess(kind.group(), name),
-    };
-    if !resource.is_one_of(&known::CONTAINERS) {
+    if !task.query.kind.resource().is_one_of(&known::CONTAINERS) {
         return Ok(());
     }
     let mut refusal = Failure::none(Exit::Refused);
     let containers = cx.retry(async || cx.cluster.collect(&task.query).await).await?;
     for container in containers.iter().filter(|container| task.takes(container) && !container.is_deleting()) {
-        for object in cx.retry(async || bystanders(cx, known, container, doomed).await).await? {
+        if cx.retry(async || task.spares(cx, container).await).await? {
+            continue;
+        }
+        for object in cx.retry(async || unselected(cx, known, container, doomed).await).await? {
             let problem = Problem::about(
                 object,
                 format!("would be lost with {}, and the plan does not select it", container.reference()),
@@ -61,77 +60,73 @@ async fn check_task(cx: &Context, known: &Contents, task: &Task<'_>, doomed: &[&
     refusal.into_outcome()
 }
 
-async fn contents(cx: &Context, container: &Object) -> Result<Vec<Query>> {
-    if container.api.resource == known::CRDS {
-        let kind = Kind::known(container.name());
-        return match cx.cluster.api(&kind).await? {
-            Some(_) => Ok(vec![Query::all(kind, None)]),
-            None => Err(Error {
-                operation: format!("see what {} holds", container.reference()),
-                kind: ErrorKind::Invalid,
-                message:
-                    "it serves no version, though it may store objects; `withContents: true` deletes it regardless"
-                        .into(),
-            }),
-        };
-    }
-    let (apis, unreadable) = cx.cluster.all_apis().await?;
-    // What cannot be deleted, such as pod metrics, is a view and not something stored.
-    let stored =
-        apis.iter().filter(|api| api.scope == Scope::Namespaced && api.offers("delete") && api.kind != "Event");
-    let queries = stored.map(|api| Query::all(Kind::Resource(api.resource.clone()), Some(container.name())));
-    unreadable.into_iter().next().map_or(Ok(queries.collect()), Err)
-}
-
 /// What Kubernetes, OpenShift and bookend put into a namespace themselves.
-fn is_furniture(plan: &Plan, object: &Object) -> bool {
-    let is_ours = plan.labels().iter().all(|(key, value)| object.label(key) == Some(value));
+fn is_system_object(plan: &Plan, object: &Object) -> bool {
+    let is_ours = plan.has_labelled(&object.value);
     match object.api.resource.as_str() {
         "serviceaccounts" if object.name() == "default" => true,
         "configmaps" if ["kube-root-ca.crt", "openshift-service-ca.crt"].contains(&object.name()) => true,
         // They go with their Service, which is judged itself.
         "endpoints" => true,
         "roles.rbac.authorization.k8s.io" | "rolebindings.rbac.authorization.k8s.io" => {
-            is_ours && object.annotation("meta.helm.sh/release-name").is_some()
+            is_ours && object.annotation(names::HELM_RELEASE_ANNOTATION).is_some()
         }
         _ => is_ours && object.label(names::ROLE_LABEL).is_some(),
     }
 }
 
-async fn bystanders(
+/// The objects that deleting `container` would lose.
+async fn unselected(
     cx: &Context,
     known: &Contents,
     container: &Object,
     doomed: &[&Task<'_>],
 ) -> Result<Vec<ObjectRef>> {
-    let (mut unselected, mut going) = (Vec::new(), HashSet::new());
-    for query in contents(cx, container).await? {
-        let whole = doomed.iter().any(|task| task.query.kind == query.kind && task.query.filter.needs_body());
-        let sort = |(unselected, going): &mut (Vec<_>, Vec<_>), object: Object| {
+    let queries = keep::contents(&cx.cluster, container).await?;
+    // An owner that orphans goes, but takes nothing along.
+    let (mut going, mut collecting) = (HashSet::new(), HashSet::new());
+    let mut add_selected_by = async |task: &Task<'_>| {
+        let note = |found: &mut Vec<_>, object: Object| {
+            if task.takes(&object) && !task.has_spared(&object) {
+                found.push((object.uid().to_owned(), object.orphans()));
+            }
+        };
+        for (uid, orphans) in cx.cluster.fold(&task.query, note).await? {
+            collecting.extend((!orphans).then(|| uid.clone()));
+            going.insert(uid);
+        }
+        Result::Ok(())
+    };
+    let mut objects = Vec::new();
+    let mut leaving = Vec::new();
+    for query in queries {
+        let sort = |(objects, leaving): &mut (Vec<_>, Vec<_>), object: Object| {
             let uid = object.uid().to_owned();
-            if object.is_deleting() || is_furniture(&cx.plan, &object) || doomed.iter().any(|task| task.covers(&object))
-            {
-                return going.push(uid);
+            if object.is_deleting() || is_system_object(&cx.plan, &object) {
+                return leaving.extend((!object.orphans()).then_some(uid));
             }
             let owners = object.owners().filter_map(|owner| owner["uid"].as_str()).map(str::to_owned).collect();
-            unselected.push(Unselected { object: object.reference(), uid, owners });
+            objects.push(Unselected { object: object.reference(), uid, owners });
         };
-        let (more_unselected, more_going) = cx.cluster.fold(&Query { whole, ..query }, sort).await?;
-        unselected.extend(more_unselected);
-        going.extend(more_going);
+        let (more_objects, more_leaving) = cx.cluster.fold(&query, sort).await?;
+        objects.extend(more_objects);
+        leaving.extend(more_leaving);
     }
-    if unselected.iter().any(|object| !object.owners.is_empty()) {
-        for task in doomed {
-            let note =
-                |uids: &mut Vec<_>, object: Object| uids.extend(task.takes(&object).then(|| object.uid().to_owned()));
-            going.extend(cx.cluster.fold(&task.query, note).await?);
+    let has_owners = objects.iter().any(|object| !object.owners.is_empty());
+    let kinds: HashSet<_> = objects.iter().map(|object| object.object.resource.clone()).collect();
+    for task in doomed {
+        let is_inside =
+            async || matches!(cx.cluster.api(&task.query.kind).await, Ok(Some(api)) if kinds.contains(&api.resource));
+        if has_owners || is_inside().await {
+            add_selected_by(task).await?;
         }
     }
+    objects.retain(|object| !going.contains(&object.uid));
     let mut known = known.0.borrow_mut();
-    known.extend(going);
+    known.extend(collecting.into_iter().chain(leaving));
     // That the CRD or namespace owns an object is no consent to losing it.
     known.remove(container.uid());
-    Ok(not_collected(unselected, &mut known))
+    Ok(not_collected(objects, &mut known))
 }
 
 /// Leaves out what the garbage collector will take once `going` has gone.

@@ -1,5 +1,8 @@
 //! The checks that stand between a plan and a loss. None of them writes.
 
 pub mod contents;
+pub mod fields;
 pub mod guards;
+pub mod proof;
+pub mod slips;
 pub mod volumes;

@@ -1,34 +1,52 @@
-//! Refuses to stop a StatefulSet that would delete its volumes for it.
+//! Refuses to scale down a StatefulSet that would delete its volumes for it.
+
+use serde_json::{Value, json};
 
 use crate::{
-    cluster::Kind,
+    cluster::Object,
     lifecycle::{Context, stage::Work},
     plan::{Verb, known},
     report::{Exit, Failure, Outcome, Problem},
 };
 
+/// Whether `set` loses claims when `change` is merged into it.
+fn loses_claims(set: &Object, change: &Value) -> bool {
+    let mut changed = set.value.clone();
+    json_patch::merge(&mut changed, change);
+    let ordinals = |set: &Value| {
+        let first = set["spec"]["ordinals"]["start"].as_i64().unwrap_or(0);
+        first..first.saturating_add(set["spec"]["replicas"].as_i64().unwrap_or(1))
+    };
+    let (before, after) = (ordinals(&set.value), ordinals(&changed));
+    changed["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete"
+        && !before.is_empty()
+        && (after.start > before.start || after.end < before.end)
+}
+
 /// A rollback brings the replicas back, but it could not bring back their data.
 pub async fn check(cx: &Context, stages: &[&Work<'_>]) -> Outcome {
-    let kind = Kind::known(known::STATEFUL_SETS);
     for work in stages {
-        for task in work.tasks().filter(|task| task.query.kind == kind) {
-            match work.stage.verb() {
-                // It may be the cure. Each later stage is checked again just before it runs.
-                Verb::Patch => return Ok(()),
-                Verb::Stop => {}
-                _ => continue,
-            }
-            let mut refusal = Failure::none(Exit::Refused).in_stage(&work.stage.name);
+        let change = match work.stage.verb() {
+            Verb::Stop => json!({"spec": {"replicas": 0}}),
+            Verb::Patch => work.stage.with.clone().into(),
+            _ => continue,
+        };
+        let tasks: Vec<_> = work.tasks().filter(|task| task.query.kind.resource() == known::STATEFUL_SETS).collect();
+        let mut refusal = Failure::none(Exit::Refused).in_stage(&work.stage.name);
+        for task in &tasks {
             for set in cx.retry(async || cx.cluster.collect(&task.query).await).await? {
-                let spec = &set.value["spec"];
-                if spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" && spec["replicas"] != 0 {
+                if task.takes(&set) && loses_claims(&set, &change) {
                     refusal.push(Problem::about(set.reference(), "deletes its volumes when it is scaled down").advise(
                         "Set spec.persistentVolumeClaimRetentionPolicy.whenScaled to Retain, by hand or in a `patch` \
                          stage before this one, or use `delete` in place of `stop`.",
                     ));
                 }
             }
-            refusal.into_outcome()?;
+        }
+        refusal.into_outcome()?;
+        // This patch may be the cure. Each later stage is checked again just before it runs.
+        if work.stage.verb() == Verb::Patch && !tasks.is_empty() {
+            break;
         }
     }
     Ok(())

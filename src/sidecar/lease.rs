@@ -14,9 +14,7 @@ use super::{metrics::Health, together};
 use crate::{
     cluster::{ErrorKind, Kind, Object, Patch, Query, Result},
     lifecycle::Context,
-    plan::{
-        Origin, known, names, {self},
-    },
+    plan::{self, Origin, known, names},
 };
 
 /// A holder stops writing well before the others may take over, as in client-go.

@@ -3,6 +3,7 @@
 //! Nothing in here ends because of the plan, RBAC or the API server. A native sidecar that exits
 //! takes the operator's pod out of service.
 
+mod conditions;
 mod gate;
 mod host;
 mod lease;
@@ -13,14 +14,17 @@ mod references;
 mod restore;
 mod shutdown;
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 
-use self::{gate::Gate, host::Host, lease::Lease, metrics::Health};
+use self::{conditions::Conditions, gate::Gate, host::Host, lease::Lease, metrics::Health};
 use crate::{
-    lifecycle::{Context, preflight},
+    cluster::Backoff,
+    lifecycle::{Context, Occasion, preflight},
+    plan::{When, permissions::Needs},
     report::Report,
+    safety::fields,
 };
 
 pub struct Options {
@@ -47,38 +51,57 @@ async fn then_idle(work: impl Future<Output = ()>) -> Infallible {
 
 pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl Future<Output = ()>) -> Report {
     cx.report_start(false);
+    let (cx, conditions) = (&cx.on_occasion(Occasion::Upkeep), &Conditions::default());
     let (gate, host, lease) = (Gate::new(cx), Host::new(options.pod.clone()), Lease::new(cx, &options.identity));
     let mut loops = vec![
         gate.follow(health).boxed_local(),
         then_idle(host.learn(cx)).boxed_local(),
-        then_idle(check_plan(cx)).boxed_local(),
+        then_idle(check_plan(cx, conditions)).boxed_local(),
         restore::rearm(cx, &gate).boxed_local(),
     ];
     if cx.plan.needs_lease() {
-        loops.push(lease.lead(health, || look_after(cx, &gate)).boxed_local());
+        loops.push(lease.lead(health, || look_after(cx, &gate, conditions)).boxed_local());
     }
     // Dropping the loops ends every write in flight before the shutdown makes its own.
     tokio::select! {
         never = together(loops) => match never {},
         () = signal => {}
     }
-    tokio::join!(shutdown::run(cx, &gate, &host), lease.give_up()).0
+    tokio::join!(shutdown::run(cx, &gate, &host, conditions), lease.give_up()).0
 }
 
 /// Says now what would otherwise come to light in the last seconds of the pod.
-async fn check_plan(cx: &Context) {
+async fn check_plan(cx: &Context, conditions: &Conditions) {
     let staged = cx.plan.shutdown_stages().flat_map(|stage| stage.selectors()).filter(|selector| !selector.defaults);
-    if let Err(failure) = preflight::selectors_or_warn(cx, staged.chain(cx.plan.sidecar_selectors())).await {
-        failure.problems.iter().for_each(|problem| _ = cx.reporter().warn(problem.to_string()));
+    let mut outcomes = vec![preflight::selectors_or_warn(cx, staged.chain(cx.plan.sidecar_selectors())).await];
+    if cx.plan.sidecar.on_shutdown.when != When::Never {
+        let uses: Vec<_> =
+            fields::of_guards(&cx.plan).chain(shutdown::uses(&cx.plan, cx.plan.shutdown_stages())).collect();
+        outcomes.push(conditions.check(cx, &uses, Duration::MAX).await.map(drop));
+        let mut needs = Needs::new(&cx.plan);
+        needs.guards();
+        outcomes.push(preflight::permissions(cx, &needs, tokio::time::Instant::now()).await);
     }
+    let problems = outcomes.into_iter().filter_map(Result::err).flat_map(|failure| failure.problems);
+    problems.for_each(|problem| _ = cx.reporter().warn(problem.to_string()));
+}
+
+/// Starts the controller once its selectors are known not to wake more than was meant.
+async fn wake_references(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infallible {
+    let (uses, mut backoff) = (Vec::from_iter(fields::of_references(&cx.plan)), Backoff::up_to(conditions::RECENT));
+    while let Err(failure) = conditions.check(cx, &uses, Duration::MAX).await {
+        cx.reporter().warn_of(&failure);
+        backoff.pause(&cx.cluster).await;
+    }
+    references::run(cx, gate).await
 }
 
 /// The work of the replica that holds the Lease.
-async fn look_after(cx: &Context, gate: &Gate<'_>) -> Infallible {
+async fn look_after(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infallible {
     loop {
         let loops = [
-            parents::run(cx, gate).boxed_local(),
-            references::run(cx, gate).boxed_local(),
+            parents::run(cx, gate, conditions).boxed_local(),
+            wake_references(cx, gate, conditions).boxed_local(),
             restore::defaults(cx, gate).boxed_local(),
         ];
         // Starting over finds all that was passed by while the gate was shut.

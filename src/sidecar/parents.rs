@@ -10,20 +10,22 @@ use std::{
 
 use futures::FutureExt;
 
-use super::{gate::Gate, queue::Queue, then_idle, together};
+use super::{
+    conditions::{Conditions, RECENT},
+    gate::Gate,
+    queue::Queue,
+    then_idle, together,
+};
 use crate::{
     cluster::{ErrorKind, Key, Kind, Notice, Object, Query, Update},
     lifecycle::{
         Context,
-        dependents::{
-            Link, Slot, {self},
-        },
-        parents::{
-            Rule, {self},
-        },
+        dependents::{self, Disposition, Link, Slot},
+        parents::{self, Rule},
     },
     plan::{Dependent, Manifest, names},
-    report::{Failure, ObjectRef, Outcome},
+    report::{Exit, Failure, ObjectRef, Outcome},
+    safety::fields::{self, Use},
 };
 
 /// Parents in work at once. Most of that work is waiting for dependents to go.
@@ -31,8 +33,8 @@ const WIDTH: usize = 64;
 /// After this long, a parent that is held up says why and makes room for others.
 const TURN: Duration = Duration::from_secs(30);
 
-pub async fn run(cx: &Context, gate: &Gate<'_>) -> Infallible {
-    let controllers: Vec<_> = cx.rules().iter().map(|rule| Controller::new(cx, gate, rule)).collect();
+pub async fn run(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infallible {
+    let controllers: Vec<_> = cx.rules().iter().map(|rule| Controller::new(cx, gate, conditions, rule)).collect();
     let record = async {
         let note = async || cx.record().try_update(|record| record.finalizers.extend(cx.record().finalizers())).await;
         if cx.record().finalizers().next().is_some() && gate.is_open().await.unwrap_or(false) {
@@ -69,7 +71,10 @@ impl Sighting {
 struct Controller<'a> {
     cx: &'a Context,
     gate: &'a Gate<'a>,
+    conditions: &'a Conditions,
     rule: &'a Rule,
+    /// The parents' selector, and then those of the `select` dependents.
+    uses: Vec<Use>,
     queue: Queue<Key>,
     /// By parent: each dependent, with the UID of the parent that it was made for.
     dependents: RefCell<HashMap<Key, Vec<(ObjectRef, String)>>>,
@@ -78,12 +83,24 @@ struct Controller<'a> {
 }
 
 impl<'a> Controller<'a> {
-    fn new(cx: &'a Context, gate: &'a Gate<'a>, rule: &'a Rule) -> Self {
-        Self { cx, gate, rule, queue: Queue::new(), dependents: RefCell::default(), provided: RefCell::default() }
+    fn new(cx: &'a Context, gate: &'a Gate<'a>, conditions: &'a Conditions, rule: &'a Rule) -> Self {
+        let uses = fields::of_parent(&rule.parent).collect();
+        Self {
+            cx,
+            gate,
+            conditions,
+            rule,
+            uses,
+            queue: Queue::new(),
+            dependents: RefCell::default(),
+            provided: RefCell::default(),
+        }
     }
 
     async fn run(&self) -> Infallible {
         let Self { cx, rule, .. } = self;
+        // This settles the version at which parents are watched. A failure comes up again with each parent.
+        let _ = self.conditions.check(cx, &self.uses, Duration::MAX).await;
         let mut seen = HashSet::new();
         let dependents = dependents::created(rule).flat_map(|(entry, _)| dependents::queries(cx, rule, entry, None));
         let dependents =
@@ -138,8 +155,10 @@ impl<'a> Controller<'a> {
     /// Says whether all went well. What did not is said in the log and on the parent.
     async fn attend(&self, key: &Key) -> bool {
         let cx = &self.cx.within(TURN);
-        let kind = Kind::Resource(self.rule.parent.select.resource.clone());
-        let (parent, outcome) = match cx.cluster.get(&kind, key.namespace.as_deref(), &key.name).await {
+        let select = &self.rule.parent.select;
+        let query = Query::one(Kind::Resource(select.resource.clone()), key.namespace.as_deref(), &key.name);
+        let query = Query { fields: select.filter.paths(), ..query.proving_absence() };
+        let (parent, outcome) = match cx.cluster.get_one(&query).await {
             Ok(parent) => {
                 let outcome = self.reconcile(cx, key, parent.as_ref()).await;
                 (parent, outcome)
@@ -148,7 +167,12 @@ impl<'a> Controller<'a> {
         };
         let Err(mut failure) = outcome else { return true };
         if let Some(parent) = &parent {
-            failure.problems.iter_mut().for_each(|problem| problem.message = parent.hide_data(&problem.message));
+            for problem in &mut failure.problems {
+                problem.message = parent.hide_data(&problem.message);
+                if failure.exit == Exit::BadInput {
+                    problem.object.get_or_insert(parent.reference());
+                }
+            }
         }
         if let (true, Some(parent)) = (cx.reporter().warn_of(&failure), &parent) {
             self.cx.cluster.announce(parent, Notice::Warning, "DependentFailed", &failure.to_string()).await;
@@ -165,15 +189,53 @@ impl<'a> Controller<'a> {
         let parent = parent.filter(|parent| rule.selects(&cx.plan, parent) || rule.has_claimed(parent));
         self.provided.borrow_mut().remove(key);
         // First, since an orphan may hold the name that the parent's own dependent needs.
-        let owners: BTreeSet<_> = self.known_dependents(key).into_iter().map(|(_, uid)| uid).collect();
-        for vanished in owners.iter().filter(|uid| parent.is_none_or(|parent| parent.uid() != *uid)) {
-            Box::pin(dependents::prune(cx, rule, key, vanished, |_| true)).await?;
+        self.settle_strangers(cx, key, parent).await?;
+        let Some(parent) = parent else { return Ok(()) };
+        let (own, selected) = self.uses.split_at_checked(1).unwrap_or_default();
+        if rule.selects(&cx.plan, parent) {
+            self.conditions.check(cx, own, Duration::MAX).await?;
+            return self.provide(cx, parent).await;
         }
-        match parent {
-            None => Ok(()),
-            Some(parent) if rule.selects(&cx.plan, parent) => self.provide(cx, parent).await,
-            Some(parent) => Box::pin(parents::finalize(cx, rule, parent)).await,
+        if !parent.is_deleting() && !rule.parent.retired {
+            // That it does not match is proof only if the conditions fit, and all of it is back.
+            if rule.is_just_restored(parent) || self.conditions.check(cx, own, RECENT).await?.has_slips() {
+                cx.reporter().warn(format!(
+                    "{} keeps its dependents: it does not match, but is back from a backup or has a field misnamed in the plan",
+                    parent.reference()
+                ));
+                return Ok(());
+            }
         }
+        self.conditions.check(cx, selected, RECENT).await?;
+        Box::pin(parents::finalize(cx, rule, parent)).await
+    }
+
+    /// Sees to the dependents that were made for another object of the parent's name.
+    async fn settle_strangers(&self, cx: &Context, key: &Key, parent: Option<&Object>) -> Outcome {
+        let rule = self.rule;
+        let mut strangers = self.known_dependents(key);
+        strangers.retain(|(_, uid)| parent.is_none_or(|parent| parent.uid() != *uid));
+        let mut vanished = BTreeSet::new();
+        for (ObjectRef { resource, namespace, name }, uid) in strangers {
+            let dependent = cx.cluster.get(&Kind::Resource(resource), namespace.as_deref(), &name).await?;
+            let Some(dependent) = dependent.filter(|dependent| Link::of(rule, dependent).is_some()) else { continue };
+            match (dependents::disposition(rule, parent, &dependent), parent) {
+                (Disposition::Orphan, _) => _ = vanished.insert(uid),
+                (Disposition::Inherit, Some(parent)) => dependents::inherit(cx, rule, parent, &dependent).await?,
+                (Disposition::Stray, _) => {
+                    _ = cx.reporter().warn(format!(
+                        "{} is a restored copy whose parent is not back, so it is left alone",
+                        dependent.reference()
+                    ))
+                }
+                _ => {}
+            }
+        }
+        for uid in vanished {
+            let is_orphan = |object: &Object| dependents::disposition(rule, parent, object) == Disposition::Orphan;
+            Box::pin(dependents::prune(cx, rule, key, &uid, is_orphan)).await?;
+        }
+        Ok(())
     }
 
     async fn provide(&self, cx: &Context, parent: &Object) -> Outcome {
@@ -189,10 +251,12 @@ impl<'a> Controller<'a> {
             }
         }
         self.provided.borrow_mut().insert(key.clone());
+        let restore_wait = rule.restore_wait(parent, cx.cluster.now());
+        restore_wait.into_iter().for_each(|wait| self.queue.add_after(key.clone(), wait));
         let (mut wanted, mut unserved, mut outcomes) = (Vec::new(), Vec::new(), Vec::<Outcome>::new());
         for (entry, manifest) in dependents::created(rule).filter(|(entry, _)| !entry.retired) {
             // After a failure the rest are still repaired, but none is created out of order.
-            match self.keep(cx, entry, manifest, parent, outcomes.is_empty()).await {
+            match self.keep(cx, entry, manifest, parent, outcomes.is_empty() && restore_wait.is_none()).await {
                 Ok(Some(object)) => wanted.push(object),
                 Ok(None) => unserved.push(manifest.kind()),
                 Err(failure) => outcomes.push(Err(failure)),
@@ -201,8 +265,11 @@ impl<'a> Controller<'a> {
         Failure::gather(outcomes)?;
         // What is left was made under a name that the parent or the plan no longer gives.
         if self.known_dependents(&key).iter().any(|(object, _)| !wanted.contains(object)) {
-            let is_stale =
-                |object: &Object| !wanted.contains(&object.reference()) && !unserved.contains(&&*object.api.kind);
+            let is_stale = |object: &Object| {
+                !wanted.contains(&object.reference())
+                    && !unserved.contains(&&*object.api.kind)
+                    && !dependents::is_restored(object)
+            };
             Box::pin(dependents::prune(cx, rule, &key, parent.uid(), is_stale)).await?;
         }
         Ok(())

@@ -77,7 +77,13 @@ impl<K: Clone + Hash + Ord> Queue<K> {
     }
 
     pub fn add(&self, key: K) {
-        self.state.borrow_mut().schedule(key, |old| old.map_or_else(Instant::now, |old| old.due.min(Instant::now())));
+        self.add_after(key, Duration::ZERO);
+    }
+
+    /// Due after `delay`, unless it is due sooner already.
+    pub fn add_after(&self, key: K, delay: Duration) {
+        let due = Instant::now() + delay;
+        self.state.borrow_mut().schedule(key, |old| old.map_or(due, |old| old.due.min(due)));
         self.added.notify_one();
     }
 

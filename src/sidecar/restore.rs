@@ -10,9 +10,7 @@ use crate::{
     cluster::{Backoff, Object, Update},
     lifecycle::{
         Context,
-        defaults::{
-            Intent, Presence, {self},
-        },
+        defaults::{self, Intent, Presence},
         record::{Record, Replaced, Was},
         replaced,
     },

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{
+    conditions::Conditions,
     gate::Gate,
     host::{Fate, Host},
 };
@@ -13,12 +14,15 @@ use crate::{
     lifecycle::{
         Context, Occasion, closing,
         defaults::Owned,
-        stage::{
-            Work, {self},
-        },
+        skip::{self, Skipped},
+        stage::{self, Work},
     },
-    plan::{Plan, Verb, When},
+    plan::{GUARDS, Plan, Stage, Verb, When},
     report::{Exit, Failure, NextStep, Outcome, Report, shell},
+    safety::{
+        fields::{self, Use},
+        guards,
+    },
 };
 
 /// A hung operator leaves its sidecar about two seconds, so no request is waited for long.
@@ -27,7 +31,7 @@ const INQUIRY: Duration = Duration::from_secs(3);
 /// Kept back from the grace period for the report.
 const RESERVE: Duration = Duration::from_secs(2);
 
-pub async fn run(cx: &Context, gate: &Gate<'_>, host: &Host) -> Report {
+pub async fn run(cx: &Context, gate: &Gate<'_>, host: &Host, conditions: &Conditions) -> Report {
     let reporter = cx.reporter();
     reporter.restart();
     let idle = |remark: &str| reporter.conclude(Ok(())).with_remark(remark);
@@ -59,8 +63,8 @@ pub async fn run(cx: &Context, gate: &Gate<'_>, host: &Host) -> Report {
     };
 
     let limit = settings.timeout.0.saturating_sub(started.elapsed()).min(grace_left(cx, pod.as_ref()));
-    let outcome = work(&cx.within(limit).on_occasion(occasion)).await;
-    let mut report = reporter.conclude(outcome.map_err(Failure::midway)).with_remark(&remark);
+    let outcome = work(&cx.within(limit).on_occasion(occasion), conditions).await;
+    let mut report = reporter.conclude(outcome).with_remark(&remark);
     if report.summary.outcome != Exit::Done {
         report.summary.next.push(finish_by_hand(cx, "finish the job"));
     }
@@ -75,9 +79,25 @@ fn grace_left(cx: &Context, pod: Option<&Object>) -> Duration {
     left.saturating_sub(RESERVE).max(RETRY_BUDGET)
 }
 
+/// The selectors that decide what a shutdown with these stages writes.
+pub fn uses<'a>(plan: &'a Plan, stages: impl Iterator<Item = &'a Stage>) -> impl Iterator<Item = Use> {
+    stages.flat_map(fields::of_stage).chain(plan.sidecar.parents.iter().flat_map(fields::of_parent))
+}
+
+/// The guards come first, as in a teardown. The skip annotation counts here too.
+async fn work(cx: &Context, conditions: &Conditions) -> Outcome {
+    let mut skipped = Skipped::default();
+    skipped.add_annotated(cx.plan_config_map().await?.as_ref(), &cx.plan.stages())?;
+    let stages: Vec<_> = cx.plan.shutdown_stages().filter(|stage| !skip::announce(cx, &skipped, &stage.name)).collect();
+    let guard_uses = fields::of_guards(&cx.plan).filter(|_| !skipped.contains(GUARDS));
+    let uses: Vec<_> = guard_uses.chain(uses(&cx.plan, stages.iter().copied())).collect();
+    conditions.check(cx, &uses, Duration::MAX).await?;
+    guards::check(cx, &skipped, &Default::default()).await?;
+    run_stages(cx, stages).await.map_err(Failure::midway)
+}
+
 /// Unlike a teardown it goes on past a failure, as there will be no second run.
-async fn work(cx: &Context) -> Outcome {
-    let stages: Vec<_> = cx.plan.shutdown_stages().collect();
+async fn run_stages(cx: &Context, stages: Vec<&Stage>) -> Outcome {
     let has_defaults = stages.iter().flat_map(|stage| stage.selectors()).any(|selector| selector.defaults);
     let record =
         if has_defaults { cx.record().read_or_do_without().await.unwrap_or_default() } else { Default::default() };
@@ -130,7 +150,10 @@ fn finish_by_hand(cx: &Context, to: &str) -> NextStep {
     let parents: Value = items("/sidecar/parents")
         .map(|parent| json!({"select": parent["select"], "finalizer": parent["finalizer"]}))
         .collect();
-    let rest = json!({"name": plan.name, "teardown": {"stages": stages}, "sidecar": {"parents": parents}});
+    let mut rest = json!({"name": plan.name, "teardown": {"stages": stages}, "sidecar": {"parents": parents}});
+    for guards in ["refuseIf", "refuseUnless"] {
+        json_patch::merge(&mut rest, &json!({"teardown": {guards: plan.source["teardown"][guards]}}));
+    }
     let release = cx.launch.release.iter().map(|release| format!("BOOKEND_RELEASE={} ", shell([release])));
     // That implied stage would delete the defaults on the record.
     let step = cx.step(to, "bookend", &["teardown", "--skip", "defaults"]);

@@ -1,43 +1,101 @@
 //! What only a teardown that runs as the chart's Job has to think of.
 
+use std::time::Duration;
+
 use crate::{
-    cluster::{ErrorKind, Kind},
-    lifecycle::Context,
+    cluster::{ErrorKind, Kind, Object, Query},
+    lifecycle::{Context, keep, record::Record},
     plan::known,
     report::Outcome,
+    safety::proof::{self, Evidence, Proof, UNINSTALLERS_ANNOTATION},
 };
 
-/// The field managers of tools that apply a rendered chart as it is, hooks and all.
-const BLIND_TO_HOOKS: [&str; 3] = ["kubectl", "kustomize-controller", "kapp"];
+const ENDING: Duration = Duration::from_secs(5);
 
-/// Whether the hook's Job was created as an ordinary object, which happens at install.
-pub async fn is_stray(cx: &Context, job: Option<&str>) -> Outcome<bool> {
-    let Some(name) = job else { return Ok(false) };
-    let job =
-        cx.retry(async || cx.cluster.get(&Kind::known(known::JOBS), Some(&cx.plan.namespace), name).await).await?;
-    let creators = job.as_ref().map(|job| job.managers_of("/f:spec/f:template")).unwrap_or_default();
-    let blind = creators.iter().find(|creator| BLIND_TO_HOOKS.iter().any(|tool| creator.starts_with(tool)));
-    if let Some(creator) = blind {
-        cx.reporter().warn(format!(
-            "no uninstall is under way: this Job was created by {creator}, which does not know Helm hooks. \
-             To tear down, run: {}",
-            cx.step_with_plan("", &["teardown"]).command
-        ));
-    }
-    Ok(blind.is_some())
+/// What the teardown's Job may do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mandate {
+    Teardown,
+    /// It may be an uninstall that was not recognised, which must not get past the guards.
+    GuardsOnly,
+    Nothing,
+}
+
+/// Finds out who started the Job `name`, and says so unless that was an uninstall.
+pub async fn mandate(cx: &Context, name: &str, install_jobs: &[String]) -> Outcome<Mandate> {
+    let (evidence, unreadable) = gather(cx, name, install_jobs.first()).await?;
+    let by_hand = format!("To tear down, run: {}", cx.step_with_plan("", &["teardown"]).command);
+    let why = match evidence.weigh() {
+        Proof::Uninstall => return Ok(Mandate::Teardown),
+        Proof::ArgoCd if cascades(cx, evidence.job.as_ref()).await? => return Ok(Mandate::Teardown),
+        Proof::ArgoCd => "the Argo CD Application is being deleted without its objects".to_owned(),
+        Proof::NoUninstall(why) => why,
+        Proof::Unknown(why) => {
+            unreadable.into_iter().for_each(|error| _ = cx.reporter().warn(error));
+            cx.reporter().warn(format!("no uninstall is proven, so nothing is changed: {why}. {by_hand}"));
+            if let Some(creator) = evidence.job.as_ref().and_then(proof::creator) {
+                let (config_map, word) = (cx.plan.config_map_name(), format!("{UNINSTALLERS_ANNOTATION}={creator}"));
+                let vouch = cx.step("", "kubectl", &["annotate", "--overwrite", "configmap", &config_map, &word]);
+                cx.reporter().note(format!("if {creator} creates this Job only to uninstall, run: {}", vouch.command));
+            }
+            return Ok(Mandate::GuardsOnly);
+        }
+    };
+    cx.reporter().warn(format!("no uninstall is under way: {why}. {by_hand}"));
+    Ok(Mandate::Nothing)
+}
+
+/// The evidence, and the reads of it that were forbidden.
+async fn gather(cx: &Context, job: &str, install_job: Option<&String>) -> Outcome<(Evidence, Vec<String>)> {
+    let mut unreadable = Vec::new();
+    let mut get = async |resource, name: &str| {
+        match cx.retry(async || cx.cluster.get(&Kind::known(resource), Some(&cx.plan.namespace), name).await).await {
+            Err(error) if error.kind == ErrorKind::Forbidden => unreadable.push(error.to_string()),
+            found => return found,
+        }
+        Ok(None)
+    };
+    let record = get(known::CONFIG_MAPS, &cx.plan.record_name()).await?;
+    let evidence = Evidence {
+        job: get(known::JOBS, job).await?,
+        install_job: match install_job {
+            Some(name) => get(known::JOBS, name).await?,
+            None => None,
+        },
+        plan: get(known::CONFIG_MAPS, &cx.plan.config_map_name()).await?,
+        witness: get(known::CONFIG_MAPS, &cx.plan.witness_name()).await?,
+        witness_uid: record.as_ref().and_then(|record| Record::of(record).ok()?.witness),
+        record,
+    };
+    Ok((evidence, unreadable))
+}
+
+/// Argo CD runs PreDelete for a deletion that keeps every object too. Only the Application shows that.
+async fn cascades(cx: &Context, job: Option<&Object>) -> Outcome<bool> {
+    let Some((namespace, name)) = job.and_then(proof::application) else { return Ok(true) };
+    let query = Query::one(Kind::known(known::ARGO_APPLICATIONS), namespace, name);
+    let why = match cx.retry(async || cx.cluster.collect(&query).await).await {
+        Ok(applications) => match proof::cascades(&applications) {
+            Some(cascades) => return Ok(cascades),
+            None => "it is not in this cluster".to_owned(),
+        },
+        Err(error) if error.kind == ErrorKind::Forbidden => format!("there is no permission to list {query}"),
+        Err(error) => return Err(error.into()),
+    };
+    cx.reporter().warn(format!("taking the deletion of the Application {name} to cascade, since {why}"));
+    Ok(true)
 }
 
 /// Helm leaves an install Job that failed or still runs. It would outlive the release, and could
 /// create defaults behind the teardown's back.
 pub async fn end_installs(cx: &Context, jobs: &[String]) {
     for name in jobs {
-        let end = async {
-            match cx.cluster.get(&Kind::known(known::JOBS), Some(&cx.plan.namespace), name).await? {
-                Some(job) => cx.cluster.delete(&job, false).await,
-                None => Ok(()),
-            }
+        let end = async || match cx.cluster.get(&Kind::known(known::JOBS), Some(&cx.plan.namespace), name).await? {
+            Some(job) if cx.plan.has_labelled(&job.value) && !keep::is_kept(&job) => cx.cluster.delete(&job).await,
+            _ => Ok(()),
         };
-        if let Some(error) = end.await.err().filter(|error| error.kind != ErrorKind::NotFound) {
+        if let Some(error) = cx.within(ENDING).retry(end).await.err().filter(|error| error.kind != ErrorKind::NotFound)
+        {
             cx.reporter().warn(error.to_string());
         }
     }

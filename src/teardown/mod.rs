@@ -3,14 +3,16 @@
 mod hook;
 mod next;
 
-use std::{cell::Cell, time::Duration};
+use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
 use tokio::time::Instant;
 
+use self::hook::Mandate;
 use crate::{
     lifecycle::{
         Context, closing,
         defaults::Owned,
+        lock::Lock,
         preflight,
         record::Record,
         skip::{self, Skipped},
@@ -18,7 +20,11 @@ use crate::{
     },
     plan::{GUARDS, OnFailure, Stage, Target, Verb, known, permissions::Needs},
     report::{Exit, Failure, Outcome, Report},
-    safety::{contents::Contents, guards, volumes},
+    safety::{
+        contents::Contents,
+        fields::{self, Checker, Use},
+        guards, volumes,
+    },
 };
 
 /// How long a teardown that is allowed to fail spends on finding out what it leaves.
@@ -42,11 +48,24 @@ struct Course {
     /// Whether no guard can object any more.
     cleared: Cell<bool>,
     contents: Contents,
+    fields: Checker,
     /// Whether anything may have been changed.
     begun: bool,
 }
 
+/// The selectors that decide what `work` writes. Any stage may come to finalize a parent.
+fn uses(cx: &Context, work: &Work<'_>) -> Vec<Use> {
+    let finalizes = matches!(work.stage.verb(), Verb::Delete | Verb::Wait | Verb::Release);
+    let parents = cx.plan.sidecar.parents.iter().filter(|_| finalizes).flat_map(fields::of_parent);
+    fields::of_stage(work.stage).chain(parents).collect()
+}
+
 impl Course {
+    async fn check_fields(&self, cx: &Context, record: &Record, uses: &[Use], stage: &str) -> Outcome {
+        let checked = self.fields.require(&cx.cluster, &cx.plan.namespace, uses, &record.conditions).await;
+        checked.map(drop).map_err(|failure| failure.in_stage(stage))
+    }
+
     /// The guards against losing data, which no plan has to ask for and `--skip guards` leaves on.
     async fn check_losses(&self, cx: &Context, stages: &[&Work<'_>]) -> Outcome {
         let outcome = Failure::gather([self.contents.check(cx, stages).await, volumes::check(cx, stages).await]);
@@ -58,8 +77,14 @@ impl Course {
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     cx.report_start(options.dry_run);
     let mut course = Course { cleared: cx.plan.teardown.guards().next().is_none().into(), ..Course::default() };
-    let outcome = closing::unless_interrupted(teardown(cx, options, &mut course), signal).await;
-    let forgiven = outcome.is_some() && course.cleared.get() && cx.plan.teardown.on_failure == OnFailure::Continue;
+    let lock = Lock::new(cx);
+    let work = lock.guard(cx, options.job.as_deref(), teardown(cx, options, &lock, &mut course));
+    let outcome = closing::unless_interrupted(work, signal).await;
+    lock.release(cx).await;
+    let forgiven = outcome.is_some()
+        && !lock.is_lost()
+        && course.cleared.get()
+        && cx.plan.teardown.on_failure == OnFailure::Continue;
 
     let mut report = closing::conclude(cx, outcome, options.timeout, options.dry_run);
     if !options.dry_run {
@@ -67,13 +92,15 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
             cx.reporter().warn("the teardown is not done, and the plan says to continue regardless");
             report.summary.exit_code = 0;
         }
-        report.summary.next = next::steps(cx, &report, &course);
-        closing::preserve(cx, "Teardown", None, &report).await;
+        if !lock.is_lost() {
+            report.summary.next = next::steps(cx, &report, &course);
+            closing::preserve(cx, "Teardown", None, &report).await;
+        }
     }
     report
 }
 
-async fn teardown(unhurried: &Context, options: &Options, course: &mut Course) -> Outcome {
+async fn teardown(unhurried: &Context, options: &Options, lock: &Lock, course: &mut Course) -> Outcome {
     let cx = &unhurried.within(options.timeout);
     let (plan, stages) = (&cx.plan, cx.plan.stages());
     course.skipped = Skipped::new(&options.skip, &stages)?;
@@ -90,7 +117,11 @@ async fn teardown(unhurried: &Context, options: &Options, course: &mut Course) -
         add_stages(&mut needs, &stages, &Owned::all(plan, &Record::default()), &course.skipped);
         return Err(preflight::permissions(cx, &needs, rbac_due).await.err().unwrap_or(failure));
     }
-    if hook::is_stray(cx, options.job.as_deref()).await? {
+    let mandate = match &options.job {
+        Some(job) => hook::mandate(cx, job, &options.install_jobs).await?,
+        None => Mandate::Teardown,
+    };
+    if mandate == Mandate::Nothing {
         return Ok(());
     }
     let config_map = cx.retry(async || cx.plan_config_map().await).await?;
@@ -100,27 +131,42 @@ async fn teardown(unhurried: &Context, options: &Options, course: &mut Course) -
     let skipped = &course.skipped;
     let work: Vec<_> =
         stages.iter().map(|stage| Work::new(cx, stage, &defaults)).filter(|work| !work.is_void()).collect();
-    let to_run: Vec<_> = work.iter().filter(|work| !skipped.contains(&work.stage.name)).collect();
+    let to_run: Vec<_> =
+        work.iter().filter(|work| mandate == Mandate::Teardown && !skipped.contains(&work.stage.name)).collect();
 
     let guards = plan.teardown.guards().filter(|_| !skipped.contains(GUARDS));
     let selectors =
         to_run.iter().flat_map(|work| work.stage.selectors()).filter(|selector| selector.target() == Target::Objects);
     preflight::selectors_or_warn(cx, guards.chain(selectors)).await?;
 
+    let guard_uses: Vec<_> = fields::of_guards(plan).filter(|_| !skipped.contains(GUARDS)).collect();
+    course.check_fields(cx, &record, &guard_uses, GUARDS).await?;
+    for work in &to_run {
+        course.check_fields(cx, &record, &uses(cx, work), &work.stage.name).await?;
+    }
+
     let mut needs = Needs::new(plan);
     add_guards(&mut needs, cx, skipped);
-    add_stages(&mut needs, &stages, &defaults, skipped);
+    if mandate == Mandate::Teardown {
+        add_stages(&mut needs, &stages, &defaults, skipped);
+    }
     let permitted = preflight::permissions(cx, &needs, if options.dry_run { Instant::now() } else { rbac_due }).await;
     // Even without the rights for the stages, the guards get their say: `onFailure: continue`
     // would otherwise let the uninstall go on past them.
-    let guarded = guards::check(cx, skipped, record.teardown.is_some()).await;
+    let guarded = guards::check(cx, skipped, &record.passed_guards()).await;
     course.cleared.set(guarded.is_ok());
-    match (permitted, guarded) {
+    let passed = match (permitted, guarded) {
         (_, Err(refusal)) if refusal.exit == Exit::Refused => return Err(refusal),
-        (Err(missing), Ok(())) if options.dry_run => {
-            missing.problems.iter().for_each(|problem| _ = cx.reporter().warn(problem.to_string()))
+        (Err(missing), Ok(passed)) if options.dry_run => {
+            missing.problems.iter().for_each(|problem| _ = cx.reporter().warn(problem.to_string()));
+            passed
         }
         (permitted, guarded) => permitted.and(guarded)?,
+    };
+    // A guard's kind may have come to be served only while the guard waited for it.
+    course.check_fields(cx, &record, &guard_uses, GUARDS).await?;
+    if mandate == Mandate::GuardsOnly {
+        return Ok(());
     }
     course.check_losses(cx, &to_run).await?;
 
@@ -128,9 +174,9 @@ async fn teardown(unhurried: &Context, options: &Options, course: &mut Course) -
         return preview(cx, &work, skipped).await;
     }
     course.begun = true;
-    let outcome = run_stages(cx, options, &work, course).await;
+    let outcome = run_stages(cx, options, &work, course, lock, &record, &passed).await;
     match outcome {
-        Err(failure) if plan.teardown.on_failure == OnFailure::Continue => {
+        Err(failure) if plan.teardown.on_failure == OnFailure::Continue && !lock.is_lost() => {
             Err(take_stock(unhurried, &to_run, failure).await)
         }
         outcome => outcome,
@@ -158,19 +204,37 @@ async fn preview(cx: &Context, work: &[Work<'_>], skipped: &Skipped) -> Outcome 
     Ok(())
 }
 
-async fn run_stages(cx: &Context, options: &Options, work: &[Work<'_>], course: &Course) -> Outcome {
+async fn run_stages(
+    cx: &Context,
+    options: &Options,
+    work: &[Work<'_>],
+    course: &Course,
+    lock: &Lock,
+    record: &Record,
+    passed: &BTreeSet<String>,
+) -> Outcome {
     let now = cx.cluster.now();
-    let mark =
-        async || cx.retry(async || cx.record().try_update(|record| _ = record.teardown.get_or_insert(now)).await).await;
+    let mark = async || {
+        let marked =
+            cx.retry(async || cx.record().try_update(|record| record.mark_teardown(now, passed)).await).await?;
+        if marked {
+            lock.expect_mark();
+        }
+        Outcome::Ok(marked)
+    };
+    if record.is_locked() {
+        cx.cluster.await_fence().await?;
+    }
     let mut marked = mark().await?;
     hook::end_installs(cx, &options.install_jobs).await;
 
     let mut done: Vec<&Work<'_>> = Vec::new();
     for work in work.iter().filter(|work| !skip::announce(cx, &course.skipped, &work.stage.name)) {
-        if !done.is_empty() {
+        if !done.is_empty() || record.is_locked() {
             // The last stage may have cleared a webhook that kept the mark out, and has given
             // users time to put new objects into what is about to be deleted.
             marked = marked || mark().await?;
+            course.check_fields(cx, record, &uses(cx, work), &work.stage.name).await?;
             course.check_losses(cx, &[work]).await?;
         }
         work.run(cx).await?;

@@ -11,6 +11,10 @@ use crate::{
     },
     plan::Target,
     report::{Exit, Failure, Outcome, Report},
+    safety::{
+        fields::{self, Checker, Use},
+        slips::Purpose,
+    },
 };
 
 pub async fn run(cx: &Context) -> Report {
@@ -32,6 +36,9 @@ async fn leftovers(cx: &Context) -> Outcome {
     let selectors =
         stages.iter().flat_map(|stage| stage.selectors()).filter(|selector| selector.target() == Target::Objects);
     preflight::selectors_or_warn(cx, selectors).await?;
+    let uses: Vec<_> =
+        stages.iter().flat_map(fields::of_stage).map(|Use(selector, _)| Use(selector, Purpose::Read)).collect();
+    Checker::default().require(&cx.cluster, &cx.plan.namespace, &uses, &Default::default()).await?;
     let defaults = Owned::all(&cx.plan, &cx.record().read_or_do_without().await?);
     let surveys = stages.iter().map(async |stage| Work::new(cx, stage, &defaults).survey(cx, Survey::First).await);
     Failure::gather(join_all(surveys).await).map_err(|failure| Failure { stage: None, ..failure })

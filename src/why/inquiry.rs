@@ -10,9 +10,7 @@ use futures::{
 use super::{
     causes::{
         Node, Reason,
-        admission::{
-            Webhook, {self},
-        },
+        admission::{self, Webhook},
         api_service, contents, conversion, dependents, finalizer,
         objects::{Objects, Unreadable},
         pods, volumes,

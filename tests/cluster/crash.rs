@@ -82,7 +82,8 @@ fn strike(lab: &Sandbox, arguments: &str, point: usize, rng: &mut Rng, is_over: 
     let fate = if rng.bool() { Reply::PassThenStall } else { Reply::Stall };
     let mut writes = 0..;
     let proxy = Proxy::new(move |seen| if is_work(seen) && writes.next() == Some(point) { fate } else { Reply::Pass });
-    let mut process = lab.bookend(arguments, PLAN).through(&proxy).spawn();
+    // The next run waits half of this for the lock of one that was killed.
+    let mut process = lab.bookend(&format!("{arguments} --request-timeout 2s"), PLAN).through(&proxy).spawn();
     eventually(|| proxy.is_stalling() || !process.is_running() || is_over());
     proxy.is_stalling().then(|| {
         process.signal(if arguments == SIDECAR || rng.bool() { Signal::KILL } else { Signal::TERM });
@@ -109,9 +110,14 @@ fn strike_everywhere(command: &str, seed: u64, prepare: impl Fn(&Sandbox)) {
     }
 }
 
+/// The UID is the last thing that is written on a dependent.
+fn has_dependents(lab: &Sandbox) -> bool {
+    lab.get("widgets.other.test/a-2")["metadata"]["annotations"]["bookend.dev/uid"].is_string()
+}
+
 fn provide_dependents(lab: &Sandbox) {
     let _sidecar = lab.bookend(SIDECAR, PLAN).spawn();
-    eventually(|| lab.exists("widgets.other.test/a-2"));
+    eventually(|| has_dependents(lab));
 }
 
 #[test]
@@ -152,7 +158,7 @@ fn strike_sidecar_everywhere(seed: u64, prepare: impl Fn(&Sandbox), is_over: imp
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn the_sidecar_can_be_killed_at_any_write_while_it_creates_dependents() {
-    strike_sidecar_everywhere(3, |_| {}, |lab| lab.exists("widgets.other.test/a-2"));
+    strike_sidecar_everywhere(3, |_| {}, has_dependents);
 }
 
 #[test]

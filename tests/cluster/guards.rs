@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::{
-    harness::{NONE, Proxy, Reply, Sandbox, eventually},
-    stages::{DELETE, RELEASE, stages},
+    harness::{NONE, Proxy, Reply, Sandbox, Webhook, eventually},
+    stages::{DELETE, DISARM, RELEASE, STOP, stages},
 };
 
 const ATTACHED: &str =
@@ -198,4 +198,69 @@ fn a_stateful_set_that_would_delete_its_volumes_is_not_stopped() {
         policy("Retain")
     );
     assert_eq!(lab.run("teardown", &stages(&format!("{retain}, {stop}"))).exits(0).did("stopped"), ["db"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_confirmation_counts_only_for_the_plan_and_the_guard_that_it_was_given_for() {
+    let lab = Sandbox::new();
+    lab.widget("precious", &[]);
+    let unnamed = |plan: &str| lab.bookend("teardown -n $NS", "").env("BOOKEND_PLAN", plan).run();
+    let confirmed = |stage: &str| {
+        format!("teardown: {{refuseUnless: [{{resource: widgets.acme.test, names: [confirm]}}], stages: [{stage}]}}")
+    };
+    lab.widget("confirm", &[]);
+    unnamed(&confirmed("{name: other, delete: [{resource: widgets.acme.test, names: [confirm]}]}")).exits(0);
+    unnamed(&confirmed(DELETE)).exits(3);
+
+    lab.run("teardown --skip guards,widgets", &confirmed(DELETE)).exits(0);
+    lab.run("teardown", &confirmed(DELETE)).exits(3);
+    assert!(lab.exists("widgets/precious"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_shutdown_releases_nothing_past_a_guard_that_refuses_or_cannot_be_read() {
+    let lab = Sandbox::new();
+    lab.widget("a", &["acme.test/ours"]);
+    lab.apply("{apiVersion: acme.test/v1, kind: Gadget, metadata: {name: busy}, status: {state: attached}}");
+    let plan = format!("teardown: {{{ATTACHED}, stages: [{RELEASE}]}}\nsidecar: {{onShutdown: {{timeout: 3s}}}}");
+    let shut_down = |reply, plan: &str| {
+        let proxy = Proxy::new(move |seen| if seen.is("GET", "/gadgets") { reply } else { Reply::Pass });
+        let sidecar = lab.bookend("sidecar", plan).through(&proxy).spawn();
+        sidecar.wait_for("started");
+        sidecar.terminate()
+    };
+    assert!(shut_down(Reply::Pass, &plan).exits(3).says("Detach it first.").next()[0].contains("refuseIf"));
+    shut_down(Reply::Stall, &plan).exits(1).says("could not list gadgets");
+    assert_eq!(lab.finalizers("widgets/a"), ["acme.test/ours"]);
+
+    lab.release(&plan);
+    lab.patch("configmaps/test-bookend-plan", "metadata: {annotations: {bookend.dev/skip: guards}}");
+    assert_eq!(shut_down(Reply::Pass, &plan.replace("3s", "1m")).exits(0).did("released"), ["a"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_workload_or_a_webhook_that_leaves_the_selector_at_the_last_moment_is_not_stopped_or_disarmed() {
+    let lab = Sandbox::new();
+    lab.workload("Deployment", "operator");
+    let _webhook = Webhook::dead(&lab);
+    let (deployment, configuration) = ("deployments/operator", "validatingwebhookconfigurations/$NS");
+    [deployment, configuration].iter().for_each(|address| _ = lab.patch(address, "metadata: {labels: {of: $NS}}"));
+    let space = lab.space();
+    let proxy = Proxy::new(move |seen| {
+        for (path, address) in [("/deployments/", deployment), ("/validatingwebhook", configuration)] {
+            if seen.is("PATCH", path) {
+                space.patch(address, "metadata: {labels: null}");
+            }
+        }
+        Reply::Pass
+    });
+    let plan = stages(
+        &format!("{STOP}, {DISARM}")
+            .replace("names: [operator]", "names: [$NS]")
+            .replace("names: [$NS]", "labels: {of: $NS}"),
+    );
+    assert_eq!(lab.bookend("teardown", &plan).through(&proxy).run().exits(0).summary()["changed"], json!({}));
 }

@@ -109,12 +109,13 @@ fn dependents_come_back_and_follow_the_parent_also_after_downtime() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn server_defaults_and_rewritten_values_cause_no_write_loop() {
     let lab = driver_scene();
-    // Someone else writes just before the first apply after the creation, which changes nothing.
+    // A dependent takes two writes: one to create it, and one to note its UID on it. Someone else
+    // writes just before the first apply after those, which changes nothing.
     let (space, mut applies) = (lab.space(), 0);
     let proxy = Proxy::new(move |seen| {
         if seen.is("PATCH", "/daemonsets/") {
             applies += 1;
-            if applies == 2 {
+            if applies == 3 {
                 space.patch("daemonsets/agent", "metadata: {annotations: {other.test/note: x}}");
             }
         }
@@ -129,8 +130,8 @@ fn server_defaults_and_rewritten_values_cause_no_write_loop() {
         eventually(|| count("PATCH", "/leases/") >= renewals + 2);
         count("PATCH", "/daemonsets/") == writes
     });
-    assert_eq!((lab.metadata("daemonsets/agent", "generation"), count("PATCH", "/csidrivers/")), (json!(1), 1));
-    assert!(count("PATCH", "/daemonsets/") >= 2 && !sidecar.output().contains("updated"));
+    assert_eq!((lab.metadata("daemonsets/agent", "generation"), count("PATCH", "/csidrivers/")), (json!(1), 2));
+    assert!(count("PATCH", "/daemonsets/") >= 3 && !sidecar.output().contains("updated"));
 }
 
 #[test]

@@ -33,6 +33,7 @@ bookend:
           delete:
             - {resource: widgets.a.test, namespaces: [east, north], names: [one, two]}
             - {resource: secrets, names: [token]}
+            - {resource: statefulsets.apps, namespaces: [north], names: [db]}
             - {defaults: true}
         - name: operator
           stop:

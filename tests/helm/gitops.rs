@@ -20,7 +20,7 @@ fn with_settings(lab: &Sandbox, options: &str) -> String {
     lab.values(&format!("bookend: {{plan: {{defaults: [{{object: {SETTINGS}, {options}}}]}}}}"))
 }
 
-fn await_success(lab: &Sandbox, job: &str) {
+pub fn await_success(lab: &Sandbox, job: &str) {
     let ended = |state| {
         let job = lab.get("jobs.batch", job);
         items(&job["status"]["conditions"]).iter().any(|it| it["type"] == state && it["status"] == "True")

@@ -62,7 +62,7 @@ fn granted(objects: &[Value]) -> BTreeSet<Right> {
     rights
 }
 
-/// What the binary says the plan among `objects` needs, and the teardown's rights on the chart's Jobs.
+/// What the binary says the plan among `objects` needs, and the hooks' rights on the chart's Jobs.
 fn needed(objects: &[Value]) -> BTreeSet<Right> {
     let plan = objects.iter().find_map(|object| object["data"]["plan.yaml"].as_str()).unwrap();
     let output = bookend("check --plan - --permissions --output json", plan).output();
@@ -75,11 +75,12 @@ fn needed(objects: &[Value]) -> BTreeSet<Right> {
         name: text(&event["name"]),
     });
     let on_jobs = objects.iter().filter(|object| object["kind"] == "Job").flat_map(|job| {
-        let verbs = if name(job).ends_with("-teardown") { &["get"][..] } else { &["get", "delete"] };
-        verbs.iter().map(|verb| Right {
-            mode: "teardown".into(),
+        let rights = [("teardown", "get"), ("teardown", "delete"), ("install", "get")];
+        let count = if name(job).ends_with("-teardown") { 1 } else { rights.len() };
+        rights.into_iter().take(count).map(|(mode, verb)| Right {
+            mode: mode.into(),
             resource: "jobs.batch".into(),
-            verb: (*verb).into(),
+            verb: verb.into(),
             namespace: text(&job["metadata"]["namespace"]),
             name: Some(name(job).into()),
         })
@@ -176,7 +177,7 @@ fn with_rbac_create_off_the_hooks_run_as_an_account_that_the_user_made(helm: Hel
            plan: {defaults: [{object: {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}}]}",
     );
     let kinds: Vec<_> = lab.render(&format!("op {host} {values}")).iter().map(|it| it["kind"].clone()).collect();
-    assert_eq!(kinds, ["ConfigMap", "Job", "Job"]);
+    assert_eq!(kinds, ["ConfigMap", "ConfigMap", "Job", "Job"]);
     let before = lab.inventory();
 
     lab.helm(&format!("install op {host} {values}")).ok();

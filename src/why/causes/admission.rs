@@ -9,9 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     Cause, Cure, Measure, Step,
-    backend::{
-        Dead, {self},
-    },
+    backend::{self, Dead},
 };
 use crate::{
     cluster::{Kind, Object, Query},

@@ -6,9 +6,7 @@ use serde::Serialize;
 
 use super::{
     Cause, Cure, Measure, Node, Reason, Step,
-    backend::{
-        Dead, {self},
-    },
+    backend::{self, Dead},
 };
 use crate::{
     cluster::{Error, ErrorKind},
@@ -69,7 +67,7 @@ impl Cause for Unavailable {
 
     fn cures(&self) -> Vec<Cure> {
         let pick = Pick::named(&self.api_service.resource, None, vec![self.api_service.name.clone()]);
-        let note = format!("{self}. It is left alone if it has recovered.");
+        let note = format!("self. It is left alone if it has recovered.");
         vec![Cure::Take(
             Measure::DropApiService,
             Entry::sure(note, pick.with("status.conditions[*].status", "\"False\"")),

@@ -1,0 +1,64 @@
+//! The UIDs that a parent has had.
+//!
+//! A backup tool gives an object a new UID and keeps its annotations. A user who makes a parent
+//! again starts with none. So a list of UIDs in an annotation tells the two apart.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::{FIELD_MANAGER, Object, annotation_pointer};
+
+const PREFIX: &str = "bookend.dev/lineage-";
+/// Stands for the UIDs of a parent that was claimed before lineages were written.
+const UNKNOWN: &str = "*";
+const LONGEST: usize = 10;
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Lineage {
+    /// A copy under another name is a new parent.
+    name: String,
+    /// Oldest first.
+    uids: Vec<String>,
+    #[serde(skip)]
+    is_unwritten_original: bool,
+}
+
+impl Lineage {
+    pub fn key(rule: &str) -> String {
+        format!("{PREFIX}{rule}")
+    }
+
+    /// For a `parent` that has the annotation `claim` of `rule`.
+    pub fn of(parent: &Object, rule: &str, claim: &str) -> Self {
+        match parent.annotation(&Self::key(rule)).and_then(|text| serde_json::from_str::<Self>(text).ok()) {
+            Some(lineage) if lineage.name == parent.name() => lineage,
+            Some(_) => Self::default(),
+            None => Self {
+                name: parent.name().into(),
+                uids: vec![UNKNOWN.into()],
+                is_unwritten_original: parent.was_written_in_place(FIELD_MANAGER, &annotation_pointer(claim)),
+            },
+        }
+    }
+
+    pub fn includes(&self, uid: &str) -> bool {
+        self.uids.iter().any(|known| known == uid || known == UNKNOWN)
+    }
+
+    /// Whether it was written for another object than `parent`.
+    pub fn is_behind(&self, parent: &Object) -> bool {
+        !self.is_unwritten_original && self.uids.last().is_none_or(|last| last != parent.uid())
+    }
+
+    /// Whether `parent` has had another UID.
+    pub fn shows_restore(&self, parent: &Object) -> bool {
+        !self.is_unwritten_original && self.uids.iter().any(|uid| uid != parent.uid())
+    }
+
+    /// The annotation's value, with `parent` as the latest.
+    pub fn continued_by(mut self, parent: &Object) -> String {
+        self.uids.retain(|uid| uid != parent.uid() && !self.is_unwritten_original);
+        self.uids.push(parent.uid().into());
+        self.uids.drain(..self.uids.len().saturating_sub(LONGEST));
+        serde_json::json!({"name": parent.name(), "uids": self.uids}).to_string()
+    }
+}

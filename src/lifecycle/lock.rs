@@ -1,0 +1,266 @@
+//! Lets one install or teardown at a time act for a plan.
+//!
+//! The lock is a field of the record, so it needs no further right. A run takes it just before its
+//! first write. It then reads the record every second, and each read lets it write for one term.
+//!
+//! A run that wants a held lock says so in the record. If it has the same command, the holder
+//! answers and goes on. If it has the other, the holder stops. A holder that does neither for
+//! longer than a term can no longer be writing, so the lock passes on.
+
+use std::{cell::Cell, time::Duration};
+
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Context,
+    record::{Record, Run},
+};
+use crate::{
+    cluster::{self, ErrorKind, Kind, Term, Writes},
+    plan::known,
+    report::{Exit, Failure, Outcome, Problem},
+};
+
+const POLL_WHILE_WAITING: Duration = Duration::from_millis(200);
+const LOOKS_PER_TERM: u32 = 6;
+/// Allows for a write that was sent at the very end of a term.
+const MARGIN: Duration = Duration::from_secs(1);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, PartialEq)]
+enum Move {
+    Take,
+    Ask,
+    Wait,
+    GiveWay,
+}
+
+/// What a run that wants the lock does, when `latest` has not changed for `unchanged`.
+fn next_move(me: &Run, latest: Option<&Run>, unchanged: Duration, now: Timestamp) -> Move {
+    let Some(latest) = latest.filter(|latest| latest.id != me.id) else { return Move::Take };
+    let is_rival = latest.command != me.command;
+    // A time in the future comes from another cluster's clock, and says nothing of the order.
+    if is_rival && latest.asked > me.asked && latest.asked <= now {
+        return Move::GiveWay;
+    }
+    match (latest.lock_seconds, &latest.waiting) {
+        (None, _) => Move::Take,
+        (_, None) => Move::Ask,
+        (_, Some(waiting)) if is_rival && *waiting != me.command => Move::Ask,
+        (Some(term), _) if unchanged.saturating_sub(MARGIN) > Duration::from_secs(term) => Move::Take,
+        _ => Move::Wait,
+    }
+}
+
+fn overtaken(by: &str) -> Failure {
+    let other = if by == "install" { "an install" } else { &format!("a {by}") };
+    let message = format!("{other} has begun for this plan and has taken over, so this run has stopped");
+    Failure::new(Exit::NotDone, Problem::new(message))
+}
+
+pub struct Lock {
+    /// Its own writes are not held back, and do not queue behind those that are.
+    cx: Context,
+    id: String,
+    term: Duration,
+    held: Cell<bool>,
+    lost: Cell<bool>,
+    marked: Cell<bool>,
+}
+
+impl Lock {
+    pub fn new(cx: &Context) -> Self {
+        let id = format!("{}-{}", std::process::id(), Timestamp::now().as_nanosecond());
+        let term = Duration::from_secs((cx.cluster.request_timeout().as_secs() / 2).max(1));
+        let (held, lost, marked) = Default::default();
+        Self { cx: cx.unfenced(), id, term, held, lost, marked }
+    }
+
+    /// Whether another run has taken over.
+    pub fn is_lost(&self) -> bool {
+        self.lost.get()
+    }
+
+    /// From now on, a record without the teardown mark means that an install has taken over. That
+    /// is all that the install of an older bookend leaves to go by.
+    pub fn expect_mark(&self) {
+        self.marked.set(true);
+    }
+
+    /// Runs `work`, whose writes through `cx` wait for the lock. `job` is the Job that this runs in.
+    pub async fn guard(&self, cx: &Context, job: Option<&str>, work: impl Future<Output = Outcome>) -> Outcome {
+        let (fence, started) = (cx.cluster.fence(), cx.cluster.now());
+        fence.set(Writes::Waiting);
+        let mut verdict = None;
+        let keep = async {
+            fence.wanted().await;
+            let me = self.run(cx.reporter().command(), self.asked(job).await.unwrap_or(started));
+            let Err(failure) = self.keep(&me, cx).await;
+            self.lost.set(true);
+            verdict = Some(failure);
+            fence.set(Writes::Refused);
+            cx.cluster.settling(async {}).await;
+        };
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            () = keep => Ok(()),
+        };
+        verdict.map_or(outcome, Err)
+    }
+
+    /// Spares the next run the wait. If this fails, the lock runs out by itself.
+    pub async fn release(&self, cx: &Context) {
+        cx.cluster.fence().set(Writes::Allowed);
+        if self.held.get() {
+            let release = |record: &mut Record| {
+                if let Some(run) = record.run.as_mut().filter(|run| run.id == self.id) {
+                    (run.lock_seconds, run.waiting) = (None, None);
+                }
+            };
+            let cx = self.cx.within(RELEASE_TIMEOUT);
+            // The teardown may have deleted the record, which must not come back for this.
+            if let Ok(Some(_)) = cx.record().read().await {
+                let _ = cx.record().update(release).await;
+            }
+        }
+    }
+
+    /// A Job's pod can start, or start again, long after something else was asked for.
+    async fn asked(&self, job: Option<&str>) -> Option<Timestamp> {
+        let job = self.cx.cluster.get(&Kind::known(known::JOBS), Some(&self.cx.plan.namespace), job?).await;
+        job.inspect_err(|error| _ = self.cx.reporter().warn(error.to_string())).ok()??.created()
+    }
+
+    fn run(&self, command: &str, asked: Timestamp) -> Run {
+        // Cut to the second, as a Job's time is, so that the two can be compared.
+        let asked = Timestamp::from_second(asked.as_second()).unwrap_or(asked);
+        let lock_seconds = Some(self.term.as_secs());
+        Run { id: self.id.clone(), command: command.into(), asked, lock_seconds, waiting: None, answers: 0 }
+    }
+
+    /// Takes the lock and keeps the fence of `fenced` open, until another run takes over.
+    async fn keep(&self, me: &Run, fenced: &Context) -> Outcome<std::convert::Infallible> {
+        let (mut term, holder) = self.take(me).await?;
+        loop {
+            fenced.cluster.fence().set(Writes::AllowedFor(term));
+            sleep(self.term / LOOKS_PER_TERM).await;
+            let next = Term::from_now(self.term);
+            if self.look(me, holder.as_deref()).await? {
+                term = next;
+            }
+        }
+    }
+
+    /// Returns the first term, and the run that the record names from now on. That is another's
+    /// where the record cannot be written, which must not keep a teardown from its work.
+    async fn take(&self, me: &Run) -> Outcome<(Term, Option<String>)> {
+        let progress = self.cx.reporter().progress();
+        let (mut seen, mut since) = (None::<Run>, Instant::now());
+        loop {
+            let term = Term::from_now(self.term);
+            match self.contend(me, &mut seen, &mut since).await {
+                Ok(Move::Take) => return Ok((term, Some(me.id.clone()))),
+                Ok(Move::GiveWay) => return Err(overtaken(seen.as_ref().map_or("run", |run| &run.command))),
+                Ok(Move::Ask | Move::Wait) => {
+                    progress.waiting_for(seen.as_ref().map(|run| format!("an earlier {} of this plan", run.command)));
+                }
+                Err(error) if error.kind.is_outage() => progress.waiting_for(Some(format!("this to pass: {error}"))),
+                Err(_) => return Ok((Term::from_now(self.term), seen.map(|run| run.id))),
+            }
+            sleep(POLL_WHILE_WAITING).await;
+        }
+    }
+
+    /// Makes one move. `seen` is the run that the record had last time, and has had `since`.
+    async fn contend(&self, me: &Run, seen: &mut Option<Run>, since: &mut Instant) -> cluster::Result<Move> {
+        let record = self.cx.record().read().await?.unwrap_or_default();
+        if record.run != *seen {
+            (*seen, *since) = (record.run.clone(), Instant::now());
+        }
+        let now = self.cx.cluster.now();
+        let next = match next_move(me, seen.as_ref(), since.elapsed(), now) {
+            _ if self.is_called_off(&record) => return Ok(Move::GiveWay),
+            next @ (Move::Wait | Move::GiveWay) => return Ok(next),
+            next => next,
+        };
+        let wanted = match seen.clone() {
+            Some(holder) if next == Move::Ask => Run { waiting: Some(me.command.clone()), ..holder },
+            // The later time stays, so that a run of the other command from in between still gives way.
+            Some(last) if last.asked <= now => Run { asked: me.asked.max(last.asked), ..me.clone() },
+            _ => me.clone(),
+        };
+        self.held.set(self.held.get() || next == Move::Take);
+        Ok(if self.replace(seen.as_ref(), &wanted).await? { next } else { Move::Wait })
+    }
+
+    /// Says whether the record still had `old`.
+    async fn replace(&self, old: Option<&Run>, new: &Run) -> cluster::Result<bool> {
+        let swap = |record: &mut Record| {
+            if record.run.as_ref() == old {
+                record.run = Some(new.clone());
+            }
+        };
+        Ok(self.cx.record().update(swap).await?.run.as_ref() == Some(new))
+    }
+
+    /// A record that was deleted and made again has no mark either, but then it has no run.
+    fn is_called_off(&self, record: &Record) -> bool {
+        self.marked.get() && record.teardown.is_none() && record.run.is_some()
+    }
+
+    /// Says whether this run may go on for another term.
+    async fn look(&self, me: &Run, holder: Option<&str>) -> Outcome<bool> {
+        let record = match self.cx.record().read().await {
+            Ok(record) => record.unwrap_or_default(),
+            // A record that cannot be read any more cannot be another run's lock either.
+            Err(error) => return Ok(!error.kind.is_outage() && error.kind != ErrorKind::Unauthorized),
+        };
+        match &record.run {
+            _ if self.is_called_off(&record) => Err(overtaken("install")),
+            None => Ok(true),
+            Some(run) if Some(&*run.id) != holder => Err(overtaken(&run.command)),
+            Some(Run { waiting: Some(waiting), .. }) if *waiting != me.command => Err(overtaken(waiting)),
+            Some(run) if run.waiting.is_some() && run.id == me.id => {
+                let answer = Run { waiting: None, answers: run.answers.wrapping_add(1), ..run.clone() };
+                Ok(self.replace(Some(run), &answer).await.unwrap_or(false))
+            }
+            Some(_) => Ok(true),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(command: &str, asked: i64, held: bool, waiting: Option<&str>) -> Run {
+        Run {
+            id: format!("{command}{asked}"),
+            command: command.into(),
+            asked: Timestamp::from_second(asked).unwrap(),
+            lock_seconds: held.then_some(6),
+            waiting: waiting.map(Into::into),
+            answers: 0,
+        }
+    }
+
+    #[test]
+    fn the_lock_passes_when_free_or_unanswered_and_never_to_an_earlier_rival() {
+        let (me, now) = (run("install", 50, true, None), Timestamp::from_second(100).unwrap());
+        for (latest, unchanged, expected) in [
+            (run("teardown", 40, false, None), 0, Move::Take),
+            (run("teardown", 50, false, None), 0, Move::Take),
+            (run("teardown", 60, false, None), 0, Move::GiveWay),
+            (run("teardown", 900, false, None), 0, Move::Take),
+            (run("install", 60, false, None), 0, Move::Take),
+            (run("teardown", 40, true, None), 99, Move::Ask),
+            (run("teardown", 40, true, Some("teardown")), 99, Move::Ask),
+            (run("teardown", 40, true, Some("install")), 7, Move::Wait),
+            (run("teardown", 40, true, Some("install")), 8, Move::Take),
+            (run("install", 40, true, Some("teardown")), 0, Move::Wait),
+        ] {
+            assert_eq!(next_move(&me, Some(&latest), Duration::from_secs(unchanged), now), expected, "{latest:?}");
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Holds each `where` of a plan against the schemas that the cluster publishes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
+
+use tokio::{sync::Mutex, time::Instant};
+
+use super::slips::{self, Purpose, Slip};
+use crate::{
+    cluster::{self, Backoff, Cluster, ErrorKind, Kind},
+    plan::{Condition, Filter, Parent, Plan, Resource, Selector, Stage, Verb, names},
+    report::{Exit, Failure, Outcome, Problem, Reporter},
+};
+
+/// The API server publishes a CRD's schema a moment after the CRD has changed.
+const PUBLISHING_DELAY: Duration = Duration::from_secs(2);
+
+/// A selector, and what it is for.
+#[derive(Clone)]
+pub struct Use(pub Selector, pub Purpose);
+
+pub fn of_guards(plan: &Plan) -> impl Iterator<Item = Use> {
+    let refuse_if = plan.teardown.refuse_if.iter().map(|guard| Use(guard.clone(), Purpose::RefuseIf));
+    refuse_if.chain(plan.teardown.refuse_unless.iter().map(|guard| Use(guard.clone(), Purpose::RefuseUnless)))
+}
+
+pub fn of_stage(stage: &Stage) -> impl Iterator<Item = Use> {
+    let purpose = if stage.verb() == Verb::Wait { Purpose::Read } else { Purpose::Write };
+    stage.selectors().iter().map(move |selector| Use(selector.clone(), purpose))
+}
+
+pub fn of_parent(parent: &Parent) -> impl Iterator<Item = Use> {
+    parent.selectors().map(|selector| Use(selector.clone(), Purpose::Write))
+}
+
+pub fn of_references(plan: &Plan) -> impl Iterator<Item = Use> {
+    plan.sidecar.references.iter().flat_map(|rule| {
+        let field = Selector { filter: Filter::present(rule.config_map.clone()), ..rule.select.clone() };
+        let woken = std::iter::once(&rule.select).chain(&rule.touch);
+        woken.map(|selector| Use(selector.clone(), Purpose::Write)).chain([Use(field, Purpose::Read)])
+    })
+}
+
+pub fn of_plan(plan: &Plan) -> Vec<Use> {
+    let awaited = plan.defaults.iter().filter_map(|default| {
+        Some(Use(Selector { filter: default.wait_for.as_ref()?.filter.clone(), ..default.selector() }, Purpose::Read))
+    });
+    let stages = plan.teardown.stages.iter().flat_map(of_stage);
+    let parents = plan.sidecar.parents.iter().flat_map(of_parent);
+    of_guards(plan).chain(stages).chain(parents).chain(of_references(plan)).chain(awaited).collect()
+}
+
+/// What the record knows a condition by.
+pub fn digest(resource: &Resource, Condition { path, any_of, negated }: &Condition) -> String {
+    names::digest(&serde_json::json!([resource, path.to_string(), any_of, negated]).to_string())
+}
+
+/// What a check found.
+#[derive(Default)]
+pub struct Findings {
+    errors: Vec<String>,
+    warnings: Vec<String>,
+    /// The digests of the conditions that fit a schema.
+    pub sound: BTreeSet<String>,
+    /// Whether a kind is served and has no schema, or none yet.
+    is_incomplete: bool,
+}
+
+impl Findings {
+    /// With no cluster. `namespace` is the plan's, if that is known.
+    pub fn offline(uses: &[Use], namespace: Option<&str>) -> Self {
+        let mut findings = Self::default();
+        for Use(selector, purpose) in uses {
+            let slips =
+                selector.filter.conditions().iter().filter_map(|it| slips::in_metadata(it, selector, namespace));
+            slips.for_each(|slip| findings.add(&selector.resource, &slip, slip.harm(*purpose)));
+        }
+        findings
+    }
+
+    fn add(&mut self, resource: &Resource, slip: &Slip, harm: Option<&str>) {
+        let found = format!("in a `where` on {resource}, {}", slip.message);
+        match harm {
+            Some(harm) => self.errors.push(format!("{harm}: {found}")),
+            None => self.warnings.push(found),
+        }
+    }
+
+    pub fn has_slips(&self) -> bool {
+        !(self.errors.is_empty() && self.warnings.is_empty())
+    }
+
+    /// Gives the warnings, and fails with the errors.
+    pub fn report(&self, reporter: &Reporter) -> Outcome {
+        self.warnings.iter().for_each(|warning| _ = reporter.warn(warning));
+        let mut failure = Failure::none(Exit::BadInput);
+        self.errors.iter().for_each(|error| failure.push(Problem::new(error)));
+        failure.into_outcome()
+    }
+}
+
+/// The slip of each condition of one filter, in the version that fits it best.
+struct Reading {
+    slips: Vec<Option<Slip>>,
+    at: Instant,
+}
+
+impl Reading {
+    fn count(&self) -> usize {
+        self.slips.iter().flatten().count()
+    }
+}
+
+fn key(selector: &Selector) -> (Resource, String) {
+    (selector.resource.clone(), selector.filter.to_string())
+}
+
+/// Remembers what it has read, so that asking again before each stage costs nothing.
+#[derive(Default)]
+pub struct Checker(Mutex<HashMap<(Resource, String), Reading>>);
+
+impl Checker {
+    /// Fails on a slip that would do harm. `passed` has the conditions that were sound at install.
+    pub async fn require(
+        &self,
+        cluster: &Cluster,
+        namespace: &str,
+        uses: &[Use],
+        passed: &BTreeSet<String>,
+    ) -> Outcome<Findings> {
+        let (mut backoff, brief) = (Backoff::up_to(PUBLISHING_DELAY / 2), cluster.within(PUBLISHING_DELAY));
+        let mut findings = self.check(cluster, namespace, uses, passed, Duration::MAX).await?;
+        while (findings.is_incomplete || !findings.errors.is_empty()) && backoff.pause(&brief).await {
+            findings = self.check(cluster, namespace, uses, passed, Duration::ZERO).await?;
+        }
+        findings.report(cluster.reporter()).map(|()| findings)
+    }
+
+    /// Goes by schemas that were read at most `max_age` ago. A kind that is not served is passed over.
+    pub async fn check(
+        &self,
+        cluster: &Cluster,
+        namespace: &str,
+        uses: &[Use],
+        passed: &BTreeSet<String>,
+        max_age: Duration,
+    ) -> cluster::Result<Findings> {
+        let mut findings = Findings::offline(uses, Some(namespace));
+        let mut readings = self.0.lock().await;
+        let mut stale = BTreeMap::<&Resource, Vec<&Selector>>::new();
+        for Use(selector, _) in uses.iter().filter(|Use(selector, _)| !selector.filter.is_empty()) {
+            if readings.get(&key(selector)).is_none_or(|reading| reading.at.elapsed() >= max_age) {
+                readings.remove(&key(selector));
+                stale.entry(&selector.resource).or_default().push(selector);
+            }
+        }
+        // One kind at a time, to keep one schema in memory at a time.
+        for (resource, selectors) in stale {
+            match read(cluster, resource, &selectors).await {
+                Ok(Some(found)) => readings.extend(selectors.into_iter().map(key).zip(found)),
+                Ok(None) => {
+                    findings.is_incomplete = true;
+                    cluster.reporter().warn(format!("{resource} publishes no schema to check its `where` against"));
+                }
+                // An earlier stage may be the one that clears it.
+                Err(error) if matches!(error.kind, ErrorKind::GroupDown(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        for Use(selector, purpose) in uses {
+            let slips = readings.get(&key(selector)).into_iter().flat_map(|reading| &reading.slips);
+            for (condition, slip) in selector.filter.conditions().iter().zip(slips) {
+                let digest = digest(&selector.resource, condition);
+                match slip {
+                    Some(slip) => findings.add(
+                        &selector.resource,
+                        slip,
+                        slip.harm(*purpose).filter(|_| !passed.contains(&digest)),
+                    ),
+                    None => _ = findings.sound.insert(digest),
+                }
+            }
+        }
+        Ok(findings)
+    }
+}
+
+/// A reading for each of `selectors`, which from then on are read at the version that it is of.
+/// It is empty where the kind is not served, and `None` where it has no schema.
+async fn read(
+    cluster: &Cluster,
+    resource: &Resource,
+    selectors: &[&Selector],
+) -> cluster::Result<Option<Vec<Reading>>> {
+    let kind = Kind::Resource(resource.clone());
+    let versions = cluster.versions_of(&kind).await?;
+    let mut best: Vec<Option<Reading>> = selectors.iter().map(|_| None).collect();
+    for api in &versions {
+        if best.iter().flatten().filter(|reading| reading.count() == 0).count() == selectors.len() {
+            break;
+        }
+        let Some(schemas) = cluster.schemas(api).await?.filter(|schemas| schemas.root().is_some()) else { continue };
+        for (selector, best) in selectors.iter().zip(&mut best) {
+            let slips = selector.filter.conditions().iter().map(|it| slips::in_schema(it, &schemas)).collect();
+            let reading = Reading { slips, at: Instant::now() };
+            if best.as_ref().is_none_or(|best| reading.count() < best.count()) {
+                cluster.pin(kind.clone(), selector.filter.paths(), api);
+                *best = Some(reading);
+            }
+        }
+    }
+    Ok(if versions.is_empty() { Some(Vec::new()) } else { best.into_iter().collect() })
+}

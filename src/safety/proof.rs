@@ -1,0 +1,227 @@
+//! Whether an uninstall started the teardown's Job. All of it is pure.
+//!
+//! A tool that does not know Helm's hooks creates the Job at install, like any other object. What
+//! tells the cases apart is who wrote which object, as the API server notes in `managedFields`.
+
+use crate::{
+    cluster::{Object, annotation_pointer},
+    plan::names::HELM_RELEASE_ANNOTATION,
+};
+
+/// On the plan's ConfigMap: the field managers that create the Job only to uninstall.
+pub const UNINSTALLERS_ANNOTATION: &str = "bookend.dev/uninstallers";
+/// The key that the witness has when `install` left it, and lacks when it is created as a hook.
+pub const WITNESS_KEY: &str = "about";
+
+const HELM_HOOK: &str = "helm.sh/hook";
+const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+const ARGO_MANAGERS: [&str; 2] = ["argocd-application-controller", "argocd-controller"];
+const ARGO_CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
+const ARGO_PRE_DELETE: &str = "pre-delete-finalizer.argocd.argoproj.io";
+/// These apply a rendered chart as it is, hooks and all.
+const BLIND_TO_HOOKS: [&str; 3] = ["kubectl", "kustomize-controller", "kapp"];
+
+/// What the cluster shows. Each object is `None` where it is not there or cannot be read.
+#[derive(Default)]
+pub struct Evidence {
+    pub job: Option<Object>,
+    pub install_job: Option<Object>,
+    pub plan: Option<Object>,
+    pub record: Option<Object>,
+    pub witness: Option<Object>,
+    /// The UID that the witness had when `install` left it.
+    pub witness_uid: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Proof {
+    Uninstall,
+    /// Its PreDelete phase, which also runs when the objects are meant to stay.
+    ArgoCd,
+    /// With the reason.
+    NoUninstall(String),
+    Unknown(String),
+}
+
+/// The field manager that created `job`.
+pub fn creator(job: &Object) -> Option<&str> {
+    job.managers_of("/f:spec/f:template/f:spec/f:containers").first().copied()
+}
+
+fn wrote(manager: &str, object: Option<&Object>, pointer: &str) -> bool {
+    object.is_some_and(|object| object.managers_of(pointer).contains(&manager))
+}
+
+fn is_named_like_helm(manager: &str) -> bool {
+    let version = manager.strip_prefix("helm").map(|rest| rest.trim_end_matches(".exe"));
+    version.is_some_and(|version| version.chars().all(|c| c.is_ascii_digit()))
+        || manager == "helm-controller"
+        || manager.starts_with("terraform-provider-helm")
+}
+
+impl Evidence {
+    pub fn weigh(&self) -> Proof {
+        let Some(job) = &self.job else { return Proof::Unknown("its own Job is not there".into()) };
+        let Some(creator) = creator(job) else { return Proof::Unknown("its Job does not say who created it".into()) };
+        let named = self.plan.iter().filter_map(|plan| plan.annotation(UNINSTALLERS_ANNOTATION));
+        if named.flat_map(|list| list.split(',')).any(|manager| manager.trim() == creator) {
+            return Proof::Uninstall;
+        }
+        let no = |what: &str| Proof::NoUninstall(format!("this Job was created by {creator}, {what}"));
+        let is_hook = job.annotation(HELM_HOOK) == Some("pre-delete");
+        if ARGO_MANAGERS.contains(&creator) {
+            // Argo CD's own annotation overrides Helm's.
+            let is_pre_delete = job.annotation(ARGO_HOOK).map_or(is_hook, |hook| hook == "PreDelete");
+            return if is_pre_delete { Proof::ArgoCd } else { no("as part of a sync") };
+        }
+        if !is_hook || job.annotation(HELM_RELEASE_ANNOTATION).is_some() {
+            return no("as an ordinary object");
+        }
+        if BLIND_TO_HOOKS.iter().any(|tool| creator.starts_with(tool)) {
+            return no("which does not know Helm hooks");
+        }
+        if self.is_restored(job, creator) {
+            return no("and is a copy from a backup");
+        }
+        let (witnessed, with_install) = (self.has_replaced_the_witness(creator), self.has_run_the_install(creator));
+        if self.may_be_helm(creator) {
+            let has_installed = wrote(creator, self.plan.as_ref(), &annotation_pointer(HELM_RELEASE_ANNOTATION));
+            if has_installed || is_named_like_helm(creator) || (witnessed && !with_install) {
+                return Proof::Uninstall;
+            }
+        }
+        if !witnessed && (with_install || self.has_kept_the_witness(creator)) {
+            return no("along with the objects of an install");
+        }
+        Proof::Unknown(format!("this Job was created by {creator}, which is not known to be Helm or Argo CD"))
+    }
+
+    /// Helm annotates what it installs, and its every server-side apply has the annotation. A first
+    /// install that failed may not have got as far as the ConfigMap.
+    fn may_be_helm(&self, creator: &str) -> bool {
+        let Some(plan) = &self.plan else { return true };
+        let applied = |pointer: &str| {
+            plan.writes_of(pointer).iter().any(|entry| entry["manager"] == creator && entry["operation"] == "Apply")
+        };
+        plan.annotation(HELM_RELEASE_ANNOTATION).is_some()
+            && (!applied("/f:data") || applied(&annotation_pointer(HELM_RELEASE_ANNOTATION)))
+    }
+
+    /// A backup tool writes the record too, or puts back `managedFields` from before the Job's time.
+    fn is_restored(&self, job: &Object, creator: &str) -> bool {
+        // Admission comes between the two times of an original, and takes at most a minute.
+        let written = job.writes_of("/f:spec/f:template").first().and_then(|it| it["time"].as_str()?.parse().ok());
+        written.zip(job.created()).is_some_and(|(written, created)| created.duration_since(written).as_secs() > 60)
+            || job.label("velero.io/restore-name").is_some()
+            || wrote(creator, self.record.as_ref(), "/f:data")
+    }
+
+    /// A tool that runs hooks deletes an object that has a hook's name before it creates the hook.
+    /// Any other leaves that object, or writes into it.
+    fn has_replaced_the_witness(&self, creator: &str) -> bool {
+        let Some((witness, uid)) = self.witness.as_ref().zip(self.witness_uid.as_ref()) else { return false };
+        witness.uid() != uid
+            && witness.value["data"][WITNESS_KEY].is_null()
+            && wrote(creator, Some(witness), &annotation_pointer(HELM_HOOK))
+    }
+
+    fn has_kept_the_witness(&self, creator: &str) -> bool {
+        let kept = self.witness.as_ref().filter(|witness| Some(witness.uid()) == self.witness_uid.as_deref());
+        wrote(creator, kept, &annotation_pointer(HELM_HOOK))
+    }
+
+    /// A tool that runs hooks has finished with the install's Job, and left it only if it failed.
+    fn has_run_the_install(&self, manager: &str) -> bool {
+        self.install_job.as_ref().is_some_and(|job| creator(job) == Some(manager) && !job.has_condition("Failed"))
+    }
+}
+
+/// The namespace, if it is given, and the name of the Argo CD Application that `job` belongs to.
+pub fn application(job: &Object) -> Option<(Option<&str>, &str)> {
+    let tracked = job.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
+    let name = tracked.or(job.label("argocd.argoproj.io/instance")).or(job.label("app.kubernetes.io/instance"))?;
+    Some(name.split_once('_').map_or((None, name), |(namespace, name)| (Some(namespace), name)))
+}
+
+/// Whether the deletion of the Application takes its objects along. `None` if none of
+/// `applications` is in its PreDelete phase, as when Argo CD runs in another cluster.
+pub fn cascades(applications: &[Object]) -> Option<bool> {
+    let has = |application: &Object, prefix| application.finalizers().iter().any(|name| name.starts_with(prefix));
+    let deleting = applications.iter().filter(|it| it.is_deleting() && has(it, ARGO_PRE_DELETE));
+    deleting.map(|application| has(application, ARGO_CASCADE)).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// `writers` are a manager, an operation, and whether it wrote the object's annotations.
+    fn object(uid: &str, annotations: Value, writers: &[(&str, &str, bool)]) -> Option<Object> {
+        let keys: Value = annotations.as_object().unwrap().keys().map(|key| (format!("f:{key}"), json!({}))).collect();
+        let entry = |(manager, operation, annotated): &(&str, &str, bool)| {
+            let fields = json!({
+                "f:data": {}, "f:spec": {"f:template": {"f:spec": {"f:containers": {}}}},
+                "f:metadata": {"f:annotations": annotated.then_some(&keys)},
+            });
+            json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+        };
+        let managed: Value = writers.iter().map(entry).collect();
+        let metadata = json!({"uid": uid, "annotations": annotations, "managedFields": managed});
+        Some(Object::example("any", &json!({"metadata": metadata}).to_string()))
+    }
+
+    fn hook(uid: &str, manager: &str) -> Option<Object> {
+        object(uid, json!({HELM_HOOK: "pre-delete"}), &[(manager, "Update", true)])
+    }
+
+    fn release(writers: &[(&str, &str, bool)]) -> Option<Object> {
+        object("", json!({HELM_RELEASE_ANNOTATION: "r"}), writers)
+    }
+
+    #[test]
+    fn only_positive_evidence_proves_an_uninstall() {
+        let helm = ("helm", "Update", true);
+        let by = |manager| Evidence { job: hook("", manager), plan: release(&[helm]), ..Evidence::default() };
+        let witnessed = |uid| Evidence { witness: hook(uid, "x"), witness_uid: Some("left".into()), ..by("x") };
+        let rendered = || object("", json!({}), &[("x", "Apply", true)]);
+        let argo =
+            |hook| object("", json!({HELM_HOOK: "pre-delete", ARGO_HOOK: hook}), &[(ARGO_MANAGERS[0], "", true)]);
+        for (scene, evidence, expected) in [
+            ("another Helm", by("helm4"), "Uninstall"),
+            ("a library", by("terraform-provider-helm_v9"), "Uninstall"),
+            ("the installer", Evidence { plan: release(&[("x", "Apply", true)]), ..by("x") }, "Uninstall"),
+            ("a half install", Evidence { plan: None, ..by("helm") }, "Uninstall"),
+            ("a replaced witness", witnessed("new"), "Uninstall"),
+            (
+                "vouched for",
+                Evidence { plan: object("", json!({UNINSTALLERS_ANNOTATION: "w, x"}), &[]), ..by("x") },
+                "Uninstall",
+            ),
+            ("PreDelete", by(ARGO_MANAGERS[0]), "ArgoCd"),
+            ("a sync", Evidence { job: argo("PostSync"), ..by("x") }, "NoUninstall"),
+            ("kubectl", by("kubectl-create"), "NoUninstall"),
+            ("a patched witness", witnessed("left"), "NoUninstall"),
+            ("all at once", Evidence { plan: rendered(), install_job: hook("", "x"), ..by("x") }, "NoUninstall"),
+            ("no hook", Evidence { job: release(&[helm]), ..by("helm") }, "NoUninstall"),
+            (
+                "a backup",
+                Evidence { plan: release(&[("x", "Update", true)]), record: rendered(), ..by("x") },
+                "NoUninstall",
+            ),
+            ("a stranger", by("helmet"), "Unknown"),
+            ("no Job", Evidence { job: None, ..by("helm") }, "Unknown"),
+            ("not Helm's release", Evidence { plan: rendered(), ..by("helm") }, "Unknown"),
+            (
+                "applied over Helm's",
+                Evidence { plan: release(&[helm, ("x", "Apply", false)]), ..witnessed("new") },
+                "Unknown",
+            ),
+            ("a contradiction", Evidence { install_job: hook("", "x"), ..witnessed("new") }, "Unknown"),
+        ] {
+            let proof = format!("{:?}", evidence.weigh());
+            assert!(proof.starts_with(expected), "{scene}: {proof}");
+        }
+    }
+}

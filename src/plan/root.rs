@@ -9,6 +9,7 @@ mod manifest;
 pub mod names;
 mod parse;
 mod path;
+#[path = "../rules/needs.rs"]
 pub mod permissions;
 mod resource;
 mod schema;
@@ -16,6 +17,7 @@ mod selector;
 mod sidecar;
 mod teardown;
 pub mod template;
+#[path = "../rules/validate.rs"]
 mod validate;
 
 use schemars::JsonSchema;

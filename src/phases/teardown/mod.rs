@@ -1,5 +1,6 @@
 //! `bookend teardown`: checks, guards, and then the stages in order.
 
+#[path = "job.rs"]
 mod hook;
 mod next;
 

@@ -1,25 +1,43 @@
 //! What the modes share: the stage verbs, defaults, parents and the record.
 
+#[path = "../engine/act.rs"]
 mod act;
 pub mod closing;
+#[path = "../engine/converge.rs"]
 mod converge;
+#[path = "../managed/defaults.rs"]
 pub mod defaults;
+#[path = "../managed/parents/dependents.rs"]
 pub mod dependents;
+#[path = "../engine/finalizers.rs"]
 mod finalizers;
+#[path = "../engine/goal.rs"]
 mod goal;
+#[path = "../engine/keep.rs"]
 pub mod keep;
+#[path = "../managed/parents/lineage.rs"]
 mod lineage;
+#[path = "../record/lock.rs"]
 pub mod lock;
+#[path = "../managed/wanted.rs"]
 mod managed;
+#[path = "../managed/parents/rule.rs"]
 pub mod parents;
+#[path = "../safety/preflight.rs"]
 pub mod preflight;
+#[path = "../record/format.rs"]
 pub mod record;
+#[path = "../engine/undo.rs"]
 pub mod replaced;
 pub mod skip;
 pub mod stage;
+#[path = "../record/store.rs"]
 mod store;
+#[path = "../engine/task.rs"]
 mod task;
+#[path = "../engine/waiting.rs"]
 mod waiting;
+#[path = "../engine/verbs/stop.rs"]
 mod workload;
 
 use std::{rc::Rc, time::Duration};

@@ -7,7 +7,9 @@ use futures::{StreamExt, stream};
 use super::{
     finalizers::Usage,
     kinds::Crd,
-    leftovers::{self, Batch, Likeness},
+    leftovers::{
+        Batch, Likeness, {self},
+    },
     operator::Operator,
     release::{Release, Source},
     rights::{CHANGE, CREATE},

@@ -10,7 +10,9 @@ use futures::{
 use super::{
     causes::{
         Node, Reason,
-        admission::{self, Webhook},
+        admission::{
+            Webhook, {self},
+        },
         api_service, contents, conversion, dependents, finalizer,
         objects::{Objects, Unreadable},
         pods, volumes,

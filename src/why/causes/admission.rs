@@ -9,7 +9,9 @@ use tokio::sync::OnceCell;
 
 use super::{
     Cause, Cure, Measure, Step,
-    backend::{self, Dead},
+    backend::{
+        Dead, {self},
+    },
 };
 use crate::{
     cluster::{Kind, Object, Query},

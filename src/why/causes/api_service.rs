@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::{
     Cause, Cure, Measure, Node, Reason, Step,
-    backend::{self, Dead},
+    backend::{
+        Dead, {self},
+    },
 };
 use crate::{
     cluster::{Error, ErrorKind},
@@ -67,7 +69,7 @@ impl Cause for Unavailable {
 
     fn cures(&self) -> Vec<Cure> {
         let pick = Pick::named(&self.api_service.resource, None, vec![self.api_service.name.clone()]);
-        let note = format!("self. It is left alone if it has recovered.");
+        let note = format!("{self}. It is left alone if it has recovered.");
         vec![Cure::Take(
             Measure::DropApiService,
             Entry::sure(note, pick.with("status.conditions[*].status", "\"False\"")),

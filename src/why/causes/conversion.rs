@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::{
     Cause, Cure, Measure, Step,
-    backend::{self, Dead},
+    backend::{
+        Dead, {self},
+    },
 };
 use crate::{
     cluster::{Error, ErrorKind, Kind},
@@ -76,7 +78,7 @@ impl Cause for Broken {
     fn cures(&self) -> Vec<Cure> {
         let pick = Pick::named(&self.crd.resource, None, vec![self.crd.name.clone()]);
         let hidden = format!("whatever holds the {}, which cannot be seen until the plan has run", self.crd.name);
-        let take = Cure::Take(Measure::DropConversion, Entry::sure(format!("Because self."), pick));
+        let take = Cure::Take(Measure::DropConversion, Entry::sure(format!("Because {self}."), pick));
         [take].into_iter().chain(self.hides_objects.then_some(Cure::Beyond(hidden))).collect()
     }
 }

@@ -93,11 +93,11 @@ impl Cause for Finalizer {
     fn cures(&self) -> Vec<Cure> {
         let Holds { fate, count, picks, .. } = &self.holds;
         if picks.is_empty() && *fate != Fate::Live {
-            return vec![Cure::Beyond(format!("the self, on more objects than can be named"))];
+            return vec![Cure::Beyond(format!("the {self}, on more objects than can be named"))];
         }
         let cure = |(at, pick): (usize, &Pick)| {
             let note =
-                if at == 0 { format!("{} with the self.", words::counted(*count, "object")) } else { String::new() };
+                if at == 0 { format!("{} with the {self}.", words::counted(*count, "object")) } else { String::new() };
             match fate {
                 Fate::Deleting => {
                     let pick = pick.clone().with("metadata.deletionTimestamp", "{not: null}");

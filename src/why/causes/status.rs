@@ -96,6 +96,6 @@ impl Cause for SpecFinalizer {
     }
 
     fn cures(&self) -> Vec<Cure> {
-        vec![Cure::Beyond(format!("the self, which only the namespace's /finalize removes"))]
+        vec![Cure::Beyond(format!("the {self}, which only the namespace's /finalize removes"))]
     }
 }

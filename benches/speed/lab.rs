@@ -6,12 +6,13 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use http::Request;
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::Client;
 use serde_json::{Value, json};
+
+use crate::{
+    common::{self, client},
+    crd::crd,
+};
 
 pub const WIDTH: usize = 16;
 pub const FINALIZER: &str = "acme.test/ours";
@@ -62,23 +63,15 @@ pub async fn timed<T>(count: usize, each: impl AsyncFn(usize) -> T) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
-async fn client(kubeconfig: &PathBuf) -> Client {
-    let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
-    Client::try_from(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap()).unwrap()
-}
-
 impl Lab {
     pub async fn connect(binary: &str) -> Self {
-        let dir = PathBuf::from(std::env::var_os("BOOKEND_LAB").expect("run the benchmark with scripts/bench"));
+        let dir = common::lab_dir();
         let kubeconfig = dir.join("kubeconfig");
         let lab = Self { client: client(&kubeconfig).await, dir, kubeconfig, binary: binary.into() };
         for kind in ["Widget", "Gadget"] {
             let plural = format!("{}s", kind.to_lowercase());
-            let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-            let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
-            let spec = json!({"group": "acme.test", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-            let crd = json!({"metadata": {"name": format!("{plural}.acme.test")}, "spec": spec});
-            lab.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd).await;
+            lab.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd(kind, "acme.test", "Namespaced"))
+                .await;
             until(async || lab.status(&format!("/apis/acme.test/v1/{plural}")).await == 200).await;
         }
         lab.post("/api/v1/namespaces", json!({"metadata": {"name": "n0"}})).await;
@@ -98,13 +91,9 @@ impl Lab {
         let content_type = match method {
             "PATCH" if body.is_array() => "application/json-patch+json",
             "PATCH" => "application/merge-patch+json",
-            _ => "application/json",
+            _ => common::JSON,
         };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request =
-            Request::builder().method(method).uri(path).header("Content-Type", content_type).body(body.into());
-        let (head, body) = self.client.send(request.unwrap()).await.unwrap().into_parts();
-        (head.status.as_u16(), body.collect_bytes().await.unwrap())
+        common::exchange(&self.client, method, path, content_type, body).await.unwrap()
     }
 
     /// The answer is left unparsed, which keeps the floor bare.

@@ -4,6 +4,10 @@
 
 mod audit;
 mod citizen;
+#[path = "../../tests/common/lab.rs"]
+mod common;
+#[path = "../../tests/common/crd.rs"]
+mod crd;
 mod lab;
 mod program;
 mod sidecar;

@@ -12,7 +12,11 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{api, eventually, items, strings};
+use super::{
+    api::{self, JSON, builtins},
+    crd::crd,
+    eventually, items, strings,
+};
 
 static CLUSTER: RwLock<()> = RwLock::new(());
 static SHARED_CRDS: Once = Once::new();
@@ -20,8 +24,6 @@ static SHARED_CRDS: Once = Once::new();
 thread_local! {
     static HAS_CLUSTER: Cell<bool> = const { Cell::new(false) };
 }
-
-const JSON: &str = "application/json";
 
 /// Can be cloned into a proxy's or a webhook's callback.
 #[derive(Clone)]
@@ -109,11 +111,6 @@ impl Drop for Sandbox {
     }
 }
 
-/// The resource, kind and scope of each built-in kind.
-fn builtins() -> impl Iterator<Item = Vec<&'static str>> {
-    include_str!("../../../src/plan/kinds.txt").lines().skip(1).map(|line| line.split(' ').collect())
-}
-
 #[track_caller]
 fn succeeded((code, body): (u16, Value)) -> Value {
     assert!((200..300).contains(&code), "{code}: {body}");
@@ -136,27 +133,16 @@ impl Space {
         let (resource, name) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let builtin = builtins().find(|row| row[0] == resource || row[0].split('.').next() == Some(resource));
         let resource = builtin.as_ref().map_or(resource, |row| row[0]);
-        let (plural, prefix) = match resource.split_once('.') {
-            Some((plural, group)) => (plural, format!("/apis/{group}/v1")),
-            None if builtin.is_some() => (resource, "/api/v1".into()),
-            None => (resource, "/apis/acme.test/v1".into()),
-        };
-        if builtin.map_or(["globes", "constraints"].contains(&plural), |row| row[2] == "cluster") {
-            format!("{prefix}/{plural}{name}")
-        } else {
-            format!("{prefix}/namespaces/{namespace}/{plural}{name}")
-        }
+        let resource =
+            if builtin.is_some() || resource.contains('.') { resource } else { &format!("{resource}.acme.test") };
+        let is_custom_wide = ["globes.", "constraints."].iter().any(|plural| resource.starts_with(plural));
+        let is_cluster_wide = builtin.map_or(is_custom_wide, |row| row[2] == "cluster");
+        api::path(resource, if is_cluster_wide { "" } else { namespace }) + name
     }
 
     fn define(&self, kind: &str, group: &str, scope: &str) {
         let plural = format!("{}s", kind.to_lowercase());
-        let open = "type: object, x-kubernetes-preserve-unknown-fields: true";
-        self.apply(&format!(
-            "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {plural}.{group}}},
-              spec: {{group: {group}, scope: {scope}, names: {{kind: {kind}, plural: {plural}}}, versions: [{{
-                name: v1, served: true, storage: true,
-                schema: {{openAPIV3Schema: {{{open}, properties: {{spec: {{{open}, properties: {{size: {{type: integer}}}}}}}}}}}}}}]}}}}"
-        ));
+        self.apply(&crd(kind, group, scope).to_string());
         eventually(|| {
             let (_, served) = api::request("GET", &format!("/apis/{group}/v1"), JSON, &Value::Null);
             items(&served["resources"]).iter().any(|resource| resource["name"] == plural)

@@ -12,8 +12,7 @@ impl Sandbox {
     /// namespaces and group, and so in what Helm and bookend write on cluster-scoped objects.
     /// Left out are Events, which expire, and APIServices, which come and go with CRDs.
     pub fn inventory(&self) -> BTreeSet<String> {
-        let built_in = include_str!("../../../src/plan/kinds.txt").lines().filter(|line| !line.starts_with('#'));
-        let mut resources: Vec<_> = built_in.map(|line| line.split(' ').next().unwrap().to_owned()).collect();
+        let mut resources: Vec<_> = super::common::builtins().map(|row| row[0].to_owned()).collect();
         resources.retain(|resource| {
             !["events", "apiservices", "componentstatuses"].iter().any(|it| resource.starts_with(it))
         });

@@ -4,15 +4,12 @@
 mod api;
 mod charts;
 mod command;
+#[path = "../../common/mod.rs"]
+mod common;
 mod inventory;
 mod sandbox;
 
-use std::{
-    fmt::Debug,
-    path::PathBuf,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fmt::Debug, path::PathBuf, time::Duration};
 
 use serde_json::Value;
 
@@ -20,6 +17,7 @@ pub use self::{
     api::{get, list},
     charts::{Chart, Workspace},
     command::{Helm, Outcome, bookend, shell},
+    common::{items, strings},
     sandbox::Sandbox,
 };
 
@@ -42,41 +40,18 @@ macro_rules! on_both_helms {
     )+};
 }
 
-/// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-/// The one kubeconfig that these tests may use.
 fn kubeconfig() -> PathBuf {
-    let lab = std::env::var_os("BOOKEND_LAB").expect("BOOKEND_LAB is not set: run this test with scripts/test");
-    PathBuf::from(lab).join("kubeconfig")
+    common::lab_dir().join("kubeconfig")
 }
 
-/// Waits until `observe` returns `expected`, and fails with the last thing it returned.
 #[track_caller]
-pub fn eventually_eq<T: Debug + PartialEq<E>, E: Debug>(what: &str, expected: E, mut observe: impl FnMut() -> T) {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let seen = observe();
-        if seen == expected {
-            return;
-        }
-        assert!(Instant::now() < deadline, "gave up on {what}: expected {expected:#?}, saw {seen:#?}");
-        thread::sleep(Duration::from_millis(250));
-    }
+pub fn eventually_eq<T: Debug + PartialEq<E>, E: Debug>(what: &str, expected: E, observe: impl FnMut() -> T) {
+    common::poll(what, Duration::from_millis(250), expected, observe);
 }
 
 #[track_caller]
 pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
     eventually_eq(what, true, holds);
-}
-
-/// The items of a JSON list, or none for `null`.
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn strings(list: &Value) -> Vec<String> {
-    items(list).iter().map(|item| item.as_str().unwrap().to_owned()).collect()
 }
 
 pub fn name(object: &Value) -> &str {

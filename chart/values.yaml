@@ -59,6 +59,9 @@ rbac:
   # With false, the chart makes no roles or bindings. `bookend check --permissions` lists what
   # each mode needs.
   create: true
+  # With false, the chart leaves out the reads that only a safety check needs: of CRDs, of volume
+  # claims and of an Argo CD Application. For whoever installs it and does not hold those rights.
+  safetyChecks: true
   # RBAC rules to add to those derived from the plan. A rule is cluster-wide unless it has
   # `namespaces: [...]`.
   extraRules:

@@ -3,22 +3,18 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout))]
 
 mod cli;
-#[path = "cluster/handle.rs"]
 mod cluster;
 mod draft;
+mod engine;
 mod inspect;
-#[path = "phases/install/mod.rs"]
-mod install;
-#[path = "phases/context.rs"]
-mod lifecycle;
-#[path = "plan/root.rs"]
+mod managed;
+mod phases;
 mod plan;
-#[path = "report/reporter.rs"]
+mod record;
 mod report;
+mod rules;
 mod safety;
 mod sidecar;
-#[path = "phases/teardown/mod.rs"]
-mod teardown;
 mod verify;
 mod why;
 

@@ -3,6 +3,9 @@ A template can return only text, so these fill in a dict that the caller passes.
 
   root        the host's context, read only
   values      this chart's values
+  data        the rights, the verbs and the rules, from the binary
+  kinds       the built-in kinds
+  grantsChecks  whether to grant the reads that only a safety check needs
   prefix      what comes before a key of ours in the user's values, for messages
   plan        the plan, parsed, with version, name and namespace
   text        the plan as the binary gets it
@@ -20,6 +23,9 @@ A template can return only text, so these fill in a dict that the caller passes.
     {{- fail "bookend: there are no values under this key; list the chart as a dependency with no alias, and pass its templates the root context" -}}
   {{- end -}}
   {{- if .values.enabled -}}
+    {{- $_ := set . "data" (include "bookend.internal.data" . | fromJson) -}}
+    {{- $_ := set . "kinds" (include "bookend.internal.kinds" . | fromJson) -}}
+    {{- $_ := set . "grantsChecks" (ne (toString .values.rbac.safetyChecks) "false") -}}
     {{- include "bookend.internal.loadPlan" . -}}
   {{- end -}}
 {{- end -}}

@@ -1,6 +1,6 @@
 {{/*
-What each mode needs for a plan. This mirrors src/plan/permissions.rs, and a test compares the
-two in both directions.
+What each mode needs for a plan. The rights themselves are in the table of _data.tpl, which comes
+from the binary. This only walks the plan, as src/rules/needs.rs does, and a test compares the two.
 */}}
 
 {{/* ($b, mode, grants) */}}
@@ -8,119 +8,69 @@ two in both directions.
   {{- $b := index . 0 -}}
   {{- $mode := index . 1 -}}
   {{- /* $n is what the templates below share. */ -}}
-  {{- $n := dict "b" $b "grants" (index . 2) "mode" $mode
-        "teardown" ($b.plan.teardown | default dict) "sidecar" ($b.plan.sidecar | default dict)
-        "record" (printf "%s-bookend-record" $b.name) -}}
-  {{- include "bookend.internal.needOwn" (list $n "configmaps" (printf "%s-bookend-plan" $b.name) "get") -}}
-  {{- include "bookend.internal.needOwn" (list $n "configmaps" $n.record "get create patch") -}}
-  {{- include "bookend.internal.needOwn" (list $n "events" "" "create") -}}
+  {{- $n := dict "b" $b "grants" (index . 2) "mode" $mode "rights" $b.data.rights
+        "teardown" ($b.plan.teardown | default dict) "sidecar" ($b.plan.sidecar | default dict) -}}
+  {{- include "bookend.internal.needOwn" (list $n (concat $n.rights.state $n.rights.record (get $n.rights $mode))) -}}
   {{- include (printf "bookend.internal.needs.%s" $mode) $n -}}
-  {{- if ne $mode "install" -}}
-    {{- include "bookend.internal.needDefinitions" $n -}}
-  {{- end -}}
-{{- end -}}
-
-{{/* These are asked for only beside other cluster-wide rights, since whoever installs the chart may have none. */}}
-{{- define "bookend.internal.needDefinitions" -}}
-  {{- $n := . -}}
-  {{- $wide := false -}}
-  {{- range $n.grants -}}
-    {{- $wide = or $wide (eq .namespace "*") -}}
-  {{- end -}}
-  {{- if $wide -}}
-    {{- $kinds := include "bookend.internal.kinds" . | fromJson -}}
-    {{- range values $n.grants -}}
-      {{- if and (has "list" .verbs) (regexMatch "[.].*[.]" .resource) (not (hasKey $kinds .resource)) -}}
-        {{- include "bookend.internal.needOwn" (list $n "customresourcedefinitions.apiextensions.k8s.io" .resource "get") -}}
-      {{- end -}}
-    {{- end -}}
-    {{- /* To see whether Argo CD deletes the Application with its objects. It names the release after it. */ -}}
-    {{- if and (eq $n.mode "teardown") ($n.b.root.Capabilities.APIVersions.Has "argoproj.io/v1alpha1/Application") -}}
-      {{- include "bookend.internal.need" (list $n (dict "resource" "applications.argoproj.io" "namespaces" (list "*") "names" (list $n.b.root.Release.Name)) "list") -}}
-    {{- end -}}
-  {{- end -}}
-{{- end -}}
-
-{{- define "bookend.internal.needGuards" -}}
-  {{- range concat (.teardown.refuseIf | default list) (.teardown.refuseUnless | default list) -}}
-    {{- include "bookend.internal.need" (list $ . "list") -}}
-  {{- end -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.install" -}}
   {{- $n := . -}}
-  {{- include "bookend.internal.needOwn" (list $n "configmaps" $n.record "delete") -}}
-  {{- include "bookend.internal.needOwn" (list $n "configmaps" (printf "%s-bookend-witness" $n.b.name) "get create patch") -}}
-  {{- range include "bookend.internal.installJobNames" $n.b | splitList "," -}}
-    {{- include "bookend.internal.needOwn" (list $n "jobs.batch" . "get") -}}
-  {{- end -}}
+  {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.installJobNames" $n.b) "get") -}}
   {{- range $i, $default := $n.b.plan.defaults -}}
     {{- if not .retired -}}
       {{- $target := dict -}}
       {{- include "bookend.internal.objectTarget" (list $n.b $target $default) -}}
-      {{- include "bookend.internal.grant" (list $n.grants $target "get list watch create patch") -}}
+      {{- include "bookend.internal.needOn" (list $n $n.rights.create $target dict) -}}
       {{- if hasSuffix ".rbac.authorization.k8s.io" $target.resource -}}
         {{- include "bookend.internal.needExtraRules" (list $n (printf "defaults[%d]" $i) "creating a role or a binding takes the rights that it grants, and the chart never derives bind or escalate; make it a template") -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
-  {{- /* To put back what a failed teardown changed. */ -}}
   {{- range $n.teardown.stages -}}
-    {{- range .stop -}}
-      {{- include "bookend.internal.needScale" (list $n . "get patch") -}}
-    {{- end -}}
-    {{- range .disarm -}}
-      {{- include "bookend.internal.need" (list $n . "get patch") -}}
-    {{- end -}}
+    {{- include "bookend.internal.needStage" (list $n . "" "undoRights") -}}
   {{- end -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.teardown" -}}
   {{- $n := . -}}
-  {{- include "bookend.internal.needOwn" (list $n "jobs.batch" (include "bookend.internal.name" (list $n.b "teardown")) "get") -}}
-  {{- range include "bookend.internal.installJobNames" $n.b | splitList "," -}}
-    {{- include "bookend.internal.needOwn" (list $n "jobs.batch" . "get delete") -}}
-  {{- end -}}
-  {{- include "bookend.internal.needOwn" (list $n "configmaps" (printf "%s-bookend-witness" $n.b.name) "get") -}}
-  {{- include "bookend.internal.needGuards" $n -}}
+  {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "teardown")) "get") -}}
+  {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.installJobNames" $n.b) "get delete") -}}
+  {{- include "bookend.internal.needGuards" (list $n $n.teardown) -}}
   {{- /* The implied stage. One that places the defaults needs the same and perhaps more. */ -}}
-  {{- include "bookend.internal.needStage" (list $n (dict "delete" (list (dict "defaults" true))) "") -}}
+  {{- include "bookend.internal.needStage" (list $n (dict "delete" (list (dict "defaults" true))) "" "rights") -}}
   {{- range $i, $stage := $n.teardown.stages -}}
-    {{- include "bookend.internal.needStage" (list $n $stage (printf "teardown.stages[%d]" $i)) -}}
+    {{- include "bookend.internal.needStage" (list $n $stage (printf "teardown.stages[%d]" $i) "rights") -}}
   {{- end -}}
   {{- include "bookend.internal.needParents" $n -}}
   {{- /* A namespace that is gone took its Role along, so a 403 there has to be told from absence. */ -}}
   {{- range values $n.grants -}}
     {{- if not (has .namespace (list "*" $n.b.namespace)) -}}
-      {{- include "bookend.internal.needOwn" (list $n "namespaces" .namespace "get") -}}
+      {{- include "bookend.internal.need" (list $n $n.rights.proofOfAbsence (dict "resource" "namespaces" "names" (list .namespace))) -}}
     {{- end -}}
   {{- end -}}
+  {{- include "bookend.internal.needDefinitions" $n -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.sidecar" -}}
   {{- $n := . -}}
-  {{- include "bookend.internal.needOwn" (list $n "configmaps" $n.record "list watch") -}}
   {{- $shutdown := $n.sidecar.onShutdown | default dict -}}
   {{- if ne ($shutdown.when | default "auto") "never" -}}
-    {{- include "bookend.internal.needGuards" $n -}}
-    {{- range $n.teardown.stages -}}
-      {{- if and (or .release .disarm) (or (not (kindIs "slice" $shutdown.stages)) (has .name $shutdown.stages)) -}}
-        {{- include "bookend.internal.needStage" (list $n . "") -}}
+    {{- include "bookend.internal.needOwn" (list $n $n.rights.shutdown) -}}
+    {{- include "bookend.internal.needGuards" (list $n $n.teardown) -}}
+    {{- range $stage := $n.teardown.stages -}}
+      {{- range $verb, $definition := $n.b.data.verbs -}}
+        {{- if and .runsAtShutdown (hasKey $stage $verb) (or (not (kindIs "slice" $shutdown.stages)) (has $stage.name $shutdown.stages)) -}}
+          {{- include "bookend.internal.needStage" (list $n $stage "" "rights") -}}
+        {{- end -}}
       {{- end -}}
     {{- end -}}
-    {{- /* To tell a restart from a final shutdown. */ -}}
-    {{- range list "pods" "replicasets.apps" "deployments.apps" "statefulsets.apps" "daemonsets.apps" -}}
-      {{- include "bookend.internal.needOwn" (list $n . "" "get") -}}
-    {{- end -}}
-    {{- include "bookend.internal.needOwn" (list $n "namespaces" $n.b.namespace "get") -}}
   {{- end -}}
   {{- include "bookend.internal.needParents" $n -}}
   {{- range $n.sidecar.references -}}
-    {{- include "bookend.internal.need" (list $n .select "list watch") -}}
-    {{- include "bookend.internal.needBeside" (list $n .select "configmaps" "get list watch") -}}
-    {{- include "bookend.internal.needBeside" (list $n .select "events" "create") -}}
+    {{- include "bookend.internal.need" (list $n $n.rights.referrer .select) -}}
     {{- range .touch | default (list .select) -}}
-      {{- include "bookend.internal.need" (list $n . "list watch patch") -}}
+      {{- include "bookend.internal.need" (list $n $n.rights.woken .) -}}
     {{- end -}}
   {{- end -}}
   {{- $leads := or $n.sidecar.parents $n.sidecar.references -}}
@@ -129,25 +79,31 @@ two in both directions.
       {{- $leads = true -}}
       {{- $target := dict -}}
       {{- include "bookend.internal.objectTarget" (list $n.b $target .) -}}
-      {{- include "bookend.internal.grant" (list $n.grants $target "get list watch create patch") -}}
+      {{- include "bookend.internal.needOn" (list $n $n.rights.create $target dict) -}}
     {{- end -}}
   {{- end -}}
   {{- if $leads -}}
-    {{- include "bookend.internal.needOwn" (list $n "leases.coordination.k8s.io" (printf "%s-bookend-sidecar" $n.b.name) "get list watch create patch") -}}
+    {{- include "bookend.internal.needOwn" (list $n $n.rights.lease) -}}
+  {{- end -}}
+  {{- include "bookend.internal.needDefinitions" $n -}}
+{{- end -}}
+
+{{/* ($n, a section of the plan) */}}
+{{- define "bookend.internal.needGuards" -}}
+  {{- $n := index . 0 -}}
+  {{- range concat ((index . 1).refuseIf | default list) ((index . 1).refuseUnless | default list) -}}
+    {{- include "bookend.internal.need" (list $n $n.rights.guard .) -}}
   {{- end -}}
 {{- end -}}
 
-{{/* ($n, stage, its key) */}}
+{{/* ($n, stage, its key, "rights" or "undoRights") */}}
 {{- define "bookend.internal.needStage" -}}
   {{- $n := index . 0 -}}
   {{- $stage := index . 1 -}}
   {{- $key := index . 2 -}}
-  {{- $verbsOf := dict
-        "delete" (ternary "get list watch delete" "get list watch delete patch" (empty $stage.force))
-        "release" "get list watch patch" "disarm" "get list watch patch" "patch" "get list watch patch"
-        "stop" "get list watch" "wait" "list watch" -}}
-  {{- range $verb, $verbs := $verbsOf -}}
-    {{- range $i, $selector := get $stage $verb | default list -}}
+  {{- range $verb, $definition := $n.b.data.verbs -}}
+    {{- $rights := get $definition (index $ 3) -}}
+    {{- range $i, $selector := and $rights (get $stage $verb) | default list -}}
       {{- $targets := list -}}
       {{- if .defaults -}}
         {{- range $j, $default := $n.b.plan.defaults -}}
@@ -161,35 +117,22 @@ two in both directions.
         {{- include "bookend.internal.selectorTarget" (list $n.b (last $targets) $selector) -}}
       {{- end -}}
       {{- range $targets -}}
-        {{- include "bookend.internal.grant" (list $n.grants . $verbs) -}}
-        {{- if eq $verb "delete" -}}
-          {{- include "bookend.internal.needContents" (list $n .) -}}
+        {{- include "bookend.internal.needOn" (list $n $rights . $stage) -}}
+        {{- if and (eq $verb "delete") (not .withContents) -}}
+          {{- include "bookend.internal.refuseUnknownContents" (list $n .) -}}
         {{- end -}}
-      {{- end -}}
-      {{- if eq $verb "stop" -}}
-        {{- include "bookend.internal.needScale" (list $n $selector "patch") -}}
-        {{- include "bookend.internal.needBeside" (list $n $selector "pods" "list watch") -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
 
-{{/* ($n, target): to see what a deletion would take along. */}}
-{{- define "bookend.internal.needContents" -}}
-  {{- $n := index . 0 -}}
+{{/* ($n, target): the chart cannot know what a namespace holds, nor a CRD that is not named. */}}
+{{- define "bookend.internal.refuseUnknownContents" -}}
   {{- $target := index . 1 -}}
-  {{- if eq $target.resource "statefulsets.apps" -}}
-    {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "persistentvolumeclaims" "namespaces" $target.namespaces) "list") -}}
-  {{- else if and (eq $target.resource "namespaces") (not $target.withContents) -}}
-    {{- include "bookend.internal.needExtraRules" (list $n $target.key "before it deletes a namespace, teardown lists every kind in it, which the chart cannot derive; set withContents: true to delete it unseen") -}}
-  {{- else if eq $target.resource "customresourcedefinitions.apiextensions.k8s.io" -}}
-    {{- range $target.names -}}
-      {{- if . -}}
-        {{- include "bookend.internal.grant" (list $n.grants (dict "resource" . "namespaces" (list "*")) "list") -}}
-      {{- else if not $target.withContents -}}
-        {{- include "bookend.internal.needExtraRules" (list $n $target.key "before it deletes a CRD, teardown lists its objects, and the chart cannot tell which CRDs these are; give their names, set withContents: true to delete them unseen") -}}
-      {{- end -}}
-    {{- end -}}
+  {{- if eq $target.resource "namespaces" -}}
+    {{- include "bookend.internal.needExtraRules" (list (index . 0) $target.key "before it deletes a namespace, teardown lists every kind in it, which the chart cannot derive; set withContents: true to delete it unseen") -}}
+  {{- else if and (eq $target.resource "customresourcedefinitions.apiextensions.k8s.io") (has "" $target.names) -}}
+    {{- include "bookend.internal.needExtraRules" (list (index . 0) $target.key "before it deletes a CRD, teardown lists its objects, and the chart cannot tell which CRDs these are; give their names, set withContents: true to delete them unseen") -}}
   {{- end -}}
 {{- end -}}
 
@@ -199,51 +142,85 @@ two in both directions.
   {{- range $entry := $n.sidecar.parents -}}
     {{- $parent := dict -}}
     {{- include "bookend.internal.selectorTarget" (list $n.b $parent .select) -}}
-    {{- include "bookend.internal.grant" (list $n.grants $parent "get list watch patch") -}}
-    {{- include "bookend.internal.needBeside" (list $n .select "events" "create") -}}
+    {{- include "bookend.internal.needOn" (list $n $n.rights.parent $parent dict) -}}
     {{- range .dependents -}}
-      {{- $target := dict -}}
+      {{- $target := dict "withContents" true -}}
       {{- include "bookend.internal.dependentTarget" (list $n.b $target . $parent) -}}
-      {{- include "bookend.internal.grant" (list $n.grants $target "get list watch delete") -}}
-      {{- include "bookend.internal.needContents" (list $n (set $target "withContents" true)) -}}
-      {{- if .force -}}
-        {{- include "bookend.internal.grant" (list $n.grants $target "patch") -}}
-      {{- end -}}
+      {{- include "bookend.internal.needOn" (list $n $n.rights.dependent $target .) -}}
       {{- if and (eq $n.mode "sidecar") .object (not .retired) (not $entry.retired) -}}
-        {{- include "bookend.internal.grant" (list $n.grants $target "create patch") -}}
+        {{- include "bookend.internal.needOn" (list $n $n.rights.create $target dict) -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
 
-{{/* ($n, selector, verbs) */}}
+{{/* These are asked for only beside other cluster-wide rights, since whoever installs the chart may have none. */}}
+{{- define "bookend.internal.needDefinitions" -}}
+  {{- $n := . -}}
+  {{- $wide := false -}}
+  {{- range $n.grants -}}
+    {{- $wide = or $wide (eq .namespace "*") -}}
+  {{- end -}}
+  {{- if and $wide $n.b.grantsChecks -}}
+    {{- range values $n.grants -}}
+      {{- if and (has "list" .verbs) (regexMatch "[.].*[.]" .resource) (not (hasKey $n.b.kinds .resource)) -}}
+        {{- include "bookend.internal.need" (list $n $n.rights.proofOfAbsence (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" (list .resource))) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- /* To see whether Argo CD deletes the Application with its objects. It names the release after it. */ -}}
+    {{- if and (eq $n.mode "teardown") ($n.b.root.Capabilities.APIVersions.Has "argoproj.io/v1alpha1/Application") -}}
+      {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "applications.argoproj.io" "namespaces" (list "*") "names" (list $n.b.root.Release.Name)) "list") -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* ($n, names with commas between, verbs): on the chart's own Jobs, which the plan does not know. */}}
+{{- define "bookend.internal.needJobs" -}}
+  {{- $n := index . 0 -}}
+  {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "jobs.batch" "namespaces" (list $n.b.namespace) "names" (splitList "," (index . 1))) (index . 2)) -}}
+{{- end -}}
+
+{{/* ($n, rights): those that take no selector. */}}
+{{- define "bookend.internal.needOwn" -}}
+  {{- include "bookend.internal.needOn" (list (index . 0) (index . 1) dict dict) -}}
+{{- end -}}
+
+{{/* ($n, rights, selector) */}}
 {{- define "bookend.internal.need" -}}
   {{- $target := dict -}}
-  {{- include "bookend.internal.selectorTarget" (list (index . 0).b $target (index . 1)) -}}
-  {{- include "bookend.internal.grant" (list (index . 0).grants $target (index . 2)) -}}
+  {{- include "bookend.internal.selectorTarget" (list (index . 0).b $target (index . 2)) -}}
+  {{- include "bookend.internal.needOn" (list (index . 0) (index . 1) $target dict) -}}
 {{- end -}}
 
-{{/* ($n, resource, name or "", verbs): on a built-in resource in the plan's namespace. */}}
-{{- define "bookend.internal.needOwn" -}}
-  {{- include "bookend.internal.need" (list (index . 0) (dict "resource" (index . 1) "names" (list (index . 2))) (index . 3)) -}}
-{{- end -}}
-
-{{/* ($n, selector, resource, verbs): on a built-in resource, wherever the selector looks. */}}
-{{- define "bookend.internal.needBeside" -}}
-  {{- $target := dict -}}
-  {{- include "bookend.internal.selectorTarget" (list (index . 0).b $target (index . 1)) -}}
-  {{- /* The Events of cluster-scoped objects live in `default`. */ -}}
-  {{- $namespaces := ternary (list "default") $target.namespaces $target.cluster -}}
-  {{- include "bookend.internal.need" (list (index . 0) (dict "resource" (index . 2) "namespaces" $namespaces) (index . 3)) -}}
-{{- end -}}
-
-{{/* ($n, selector, verbs): on a workload's /scale. A DaemonSet has none. */}}
-{{- define "bookend.internal.needScale" -}}
-  {{- $selector := pick (index . 1) "resource" "namespaces" "names" -}}
-  {{- if ne $selector.resource "daemonsets.apps" -}}
-    {{- $_ := set $selector "resource" (printf "%s/scale" $selector.resource) -}}
+{{/* ($n, rights, target, the stage or entry): applies rows of the table. `On` in src/plan/permission.rs explains `on`. */}}
+{{- define "bookend.internal.needOn" -}}
+  {{- $n := index . 0 -}}
+  {{- $target := index . 2 -}}
+  {{- $entry := index . 3 -}}
+  {{- range $right := index . 1 -}}
+    {{- $isCheck := or .isCheck (and (eq .on "contents") $target.withContents) -}}
+    {{- if and (or (not .only) (eq .only $target.resource)) (or (not .with) (get $entry .with)) (or (not $isCheck) $n.b.grantsChecks) -}}
+      {{- $targets := list $target -}}
+      {{- if and (eq .on "scale") (ne $target.resource "daemonsets.apps") -}}
+        {{- $targets = list (set (pick $target "namespaces" "names") "resource" (printf "%s/scale" $target.resource)) -}}
+      {{- else if eq .on "beside" -}}
+        {{- $targets = list (dict "resource" .resource "namespaces" (ternary (list "default") $target.namespaces $target.cluster)) -}}
+      {{- else if eq .on "contents" -}}
+        {{- $targets = list -}}
+        {{- range compact $target.names -}}
+          {{- $targets = append $targets (dict "resource" . "namespaces" (list "*")) -}}
+        {{- end -}}
+      {{- else if eq .on "own" -}}
+        {{- $name := ternary "" (printf "%s-bookend-%v" $n.b.name .suffix) (empty .suffix) -}}
+        {{- $targets = list (dict "resource" .resource "namespaces" (list $n.b.namespace) "names" (list $name)) -}}
+      {{- else if eq .on "ownNamespace" -}}
+        {{- $targets = list (dict "resource" "namespaces" "namespaces" (list "*") "names" (list $n.b.namespace)) -}}
+      {{- end -}}
+      {{- range $targets -}}
+        {{- include "bookend.internal.grant" (list $n.grants . $right.verbs) -}}
+      {{- end -}}
+    {{- end -}}
   {{- end -}}
-  {{- include "bookend.internal.need" (list (index . 0) $selector (index . 2)) -}}
 {{- end -}}
 
 {{/* ($n, key, why): fails now, and not at uninstall, unless the user has taken the matter in hand. */}}

@@ -11,7 +11,7 @@
     {{- end -}}
     {{- include "bookend.internal.validate" (list $plan $key) -}}
   {{- end -}}
-  {{- include "bookend.internal.checkStages" (list $plan $key) -}}
+  {{- include "bookend.internal.refuseViolation" (list .data.rules $plan $key) -}}
 
   {{- /* The host's name is part of it, since hosts under one umbrella share a release. */ -}}
   {{- $name := .root.Release.Name -}}

@@ -8,7 +8,7 @@ the whole cluster, and the name "" is any name. Each template here fills in the 
   {{- $b := index . 0 -}}
   {{- $target := index . 1 -}}
   {{- $selector := index . 2 -}}
-  {{- $builtIn := get (include "bookend.internal.kinds" . | fromJson) $selector.resource | default dict -}}
+  {{- $builtIn := get $b.kinds $selector.resource | default dict -}}
   {{- $cluster := eq ($builtIn.scope | default $selector.scope | default "") "cluster" -}}
   {{- $_ := set $target "resource" $selector.resource -}}
   {{- $_ := set $target "cluster" $cluster -}}

@@ -5,17 +5,32 @@ worth catching at render.
 
 {{/* (plan, key). Helm holds a map against values.schema.json. This does the same for a string. */}}
 {{- define "bookend.internal.validate" -}}
-  {{- $schema := include "bookend.internal.schema" . | fromJson -}}
-  {{- with include "bookend.internal.violation" (list $schema.definitions $schema (index . 0) (index . 1)) -}}
+  {{- include "bookend.internal.refuseViolation" (prepend . (include "bookend.internal.schema" . | fromJson)) -}}
+{{- end -}}
+
+{{/* (schema, value, key): fails with the first way in which the value breaks the schema. */}}
+{{- define "bookend.internal.refuseViolation" -}}
+  {{- with include "bookend.internal.violation" (prepend . (index . 0).definitions) -}}
     {{- fail (splitList "\n" . | first) -}}
   {{- end -}}
 {{- end -}}
 
 {{/*
 (definitions, schema, value, key): a line for each way in which the value breaks the schema.
-It knows the keywords that `bookend schema` uses, and a test keeps it so.
+A schema with an `errorMessage` gives that one line in their place.
 */}}
 {{- define "bookend.internal.violation" -}}
+  {{- $schema := index . 1 -}}
+  {{- $found := include "bookend.internal.keywords" . -}}
+  {{- if and $found $schema.errorMessage -}}
+    {{- printf "%s%s: %s\n" (index . 3) ($schema.errorPath | default "") $schema.errorMessage -}}
+  {{- else -}}
+    {{- $found -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* The same, keyword by keyword. It knows those that the binary's schemas use, and a test keeps it so. */}}
+{{- define "bookend.internal.keywords" -}}
   {{- $definitions := index . 0 -}}
   {{- $schema := index . 1 -}}
   {{- $value := index . 2 -}}
@@ -40,6 +55,8 @@ It knows the keywords that `bookend schema` uses, and a test keeps it so.
   {{- else if has $type (list "object" "array" "string") -}}
     {{- if lt (len $value) (int (coalesce $schema.minItems $schema.minProperties $schema.minLength)) -}}
       {{- $problems = append $problems "is empty" -}}
+    {{- else if and (eq $type "array") (hasKey $schema "maxItems") (gt (len $value) (int $schema.maxItems)) -}}
+      {{- $problems = append $problems "has too many items" -}}
     {{- else if and $schema.maxProperties (gt (len $value) (int $schema.maxProperties)) -}}
       {{- $problems = append $problems "has too many keys" -}}
     {{- else if and $schema.pattern (not (regexMatch $schema.pattern $value)) -}}
@@ -71,15 +88,29 @@ It knows the keywords that `bookend schema` uses, and a test keeps it so.
     {{- end -}}
   {{- end -}}
 
+  {{- if and (eq $type "array") $schema.contains -}}
+    {{- $found := false -}}
+    {{- range $value -}}
+      {{- $found = or $found (not (include "bookend.internal.violation" (list $definitions $schema.contains . $key))) -}}
+    {{- end -}}
+    {{- if not $found -}}
+      {{- printf "%s: lacks an item\n" $key -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if and $schema.not (not (include "bookend.internal.violation" (list $definitions $schema.not $value $key))) -}}
+    {{- printf "%s: is not allowed\n" $key -}}
+  {{- end -}}
   {{- range $schema.allOf -}}
     {{- include "bookend.internal.violation" (list $definitions . $value $key) -}}
   {{- end -}}
-  {{- /* No two alternatives of a oneOf overlap. If none fits, the one that got furthest explains. */ -}}
+  {{- /* If no alternative fits, the one that got furthest explains. */ -}}
   {{- $failures := list -}}
   {{- range $schema.anyOf | default $schema.oneOf -}}
     {{- $failures = append $failures (include "bookend.internal.violation" (list $definitions . $value $key)) -}}
   {{- end -}}
-  {{- if and $failures (not (has "" $failures)) -}}
+  {{- if and $schema.oneOf (gt (sub (len $failures) (len (compact $failures))) 1) -}}
+    {{- printf "%s: fits more than one form\n" $key -}}
+  {{- else if and $failures (not (has "" $failures)) -}}
     {{- $expected := list -}}
     {{- $deeper := list -}}
     {{- range $failures -}}
@@ -90,40 +121,5 @@ It knows the keywords that `bookend schema` uses, and a test keeps it so.
       {{- end -}}
     {{- end -}}
     {{- first $deeper | default (printf "%s: expected %s\n" $key (uniq $expected | join " or ")) -}}
-  {{- end -}}
-{{- end -}}
-
-{{/* (plan, key): the commonest mistakes that a schema cannot express. `bookend check` finds all. */}}
-{{- define "bookend.internal.checkStages" -}}
-  {{- $plan := index . 0 -}}
-  {{- $stagesKey := printf "%s.teardown.stages" (index . 1) -}}
-  {{- $stages := ($plan.teardown | default dict).stages -}}
-  {{- $placed := false -}}
-  {{- range $i, $stage := $stages -}}
-    {{- $key := printf "%s[%d]" $stagesKey $i -}}
-    {{- $verbs := pick $stage "delete" "release" "stop" "disarm" "patch" "wait" | keys -}}
-    {{- if ne (len $verbs) 1 -}}
-      {{- fail (printf "%s: a stage has exactly one of delete, release, stop, disarm, patch and wait" $key) -}}
-    {{- end -}}
-    {{- $verb := first $verbs -}}
-    {{- with get (dict "release" "finalizers" "patch" "with") $verb -}}
-      {{- if not (get $stage .) -}}
-        {{- fail (printf "%s: a %s stage needs `%s`" $key $verb .) -}}
-      {{- end -}}
-    {{- end -}}
-    {{- range $j, $selector := get $stage $verb -}}
-      {{- if or .defaults .dependents -}}
-        {{- $placed = or $placed (and .defaults (eq $verb "delete")) -}}
-      {{- else if not .resource -}}
-        {{- fail (printf "%s.%s[%d]: needs the key `resource`" $key $verb $j) -}}
-      {{- else if not (or .names .labels .where .all (has $verb (list "release" "wait"))) -}}
-        {{- fail (printf "%s.%s[%d]: this takes all %s: add `names`, `labels` or `where`, or confirm with `all: true`" $key $verb $j .resource) -}}
-      {{- end -}}
-    {{- end -}}
-  {{- end -}}
-  {{- range $plan.defaults -}}
-    {{- if and $stages (not $placed) (not .keep) -}}
-      {{- fail (printf "%s: the plan has defaults, so a stage has to place them: `delete: [{defaults: true}]`" $stagesKey) -}}
-    {{- end -}}
   {{- end -}}
 {{- end -}}

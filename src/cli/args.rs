@@ -4,8 +4,8 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{ArgAction, Args, Parser, Subcommand};
 
-use super::{explore, source::Source};
-use crate::{cluster::Connection, plan::Duration, report::Format, sidecar::metrics};
+use super::{explore, source::Subject};
+use crate::{phases::Options, plan::Duration, report::Format, sidecar::metrics};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -89,6 +89,9 @@ Examples:
 Examples:
   bookend schema > plan.schema.json")]
     Schema,
+    /// For `scripts/generate`
+    #[command(hide = true)]
+    ChartData,
     /// Print shell completions
     #[command(after_help = "\
 Examples:
@@ -107,19 +110,11 @@ impl Command {
             Self::Verify(_) => "verify",
             Self::Why(_) => "why",
             Self::Draft(_) => "draft",
+            Self::ChartData => "chart-data",
             Self::Schema => "schema",
             Self::Completions { .. } => "completions",
         }
     }
-}
-
-/// A plan, and the cluster that it is for.
-#[derive(Args)]
-pub struct Subject {
-    #[command(flatten)]
-    pub source: Source,
-    #[command(flatten)]
-    pub connection: Connection,
 }
 
 #[derive(Args)]
@@ -135,6 +130,15 @@ pub struct Hook {
     pub rbac_wait: Duration,
     #[arg(long, env = "BOOKEND_JOB", hide = true)]
     pub job: Option<String>,
+}
+
+impl Hook {
+    /// `timeout` is the plan's.
+    pub fn options(self, timeout: Duration) -> Options {
+        let Self { dry_run, job, .. } = self;
+        let (timeout, rbac_wait) = (self.timeout.unwrap_or(timeout).0, self.rbac_wait.0);
+        Options { dry_run, timeout, rbac_wait, job, skip: Vec::new(), install_jobs: Vec::new() }
+    }
 }
 
 #[derive(Args)]

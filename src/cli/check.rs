@@ -1,11 +1,9 @@
 //! `bookend check`: what there is to say of a plan that has proved valid.
 
 use crate::{
-    plan::{
-        Plan,
-        permissions::{Mode, Needs},
-    },
+    plan::{Mode, Plan},
     report::{Event, Outcome, Reporter},
+    rules::Needs,
     safety::fields::{self, Findings},
 };
 
@@ -17,7 +15,7 @@ pub fn conditions(plan: &Plan, reporter: &Reporter) -> Outcome {
 pub fn describe(plan: &Plan, reporter: &Reporter) {
     let counts = [
         (plan.defaults.len(), "default"),
-        (plan.teardown.guards().count(), "guard"),
+        (plan.teardown.guards().iter().count(), "guard"),
         (plan.teardown.stages.len(), "stage"),
         (plan.sidecar.parents.len(), "parent"),
         (plan.sidecar.references.len(), "reference"),

@@ -2,9 +2,9 @@
 
 use std::io::{BufRead, BufReader, IsTerminal, Write, stderr, stdin};
 
-use super::off_thread;
+use super::process::off_thread;
 use crate::{
-    lifecycle::Context,
+    phases::Context,
     report::{Action, Exit, Failure, Outcome, Problem, Report, escape},
 };
 

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{is_plugin, source::label_value};
+use super::{process::is_plugin, source::label_value};
 use crate::{
     cluster::{Cluster, Connection},
     draft,

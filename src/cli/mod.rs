@@ -4,12 +4,12 @@ mod args;
 mod check;
 mod confirm;
 mod explore;
+mod process;
 mod signals;
 mod source;
 
 use std::{
     io::{self, Write},
-    path::Path,
     time::Duration,
 };
 
@@ -18,24 +18,20 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use self::{
-    args::{Cli, Command, Subject},
+    args::{Cli, Command},
+    process::is_plugin,
     signals::Signals,
+    source::Subject,
 };
 use crate::{
     cluster::Backoff,
-    install,
-    lifecycle::{Context, closing},
+    phases::{self, Context, install, teardown},
     plan,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
+    rules,
     sidecar::{self, metrics},
-    teardown, verify,
+    verify,
 };
-
-fn is_plugin() -> bool {
-    std::env::args_os()
-        .next()
-        .is_some_and(|path| Path::new(&path).file_stem().is_some_and(|name| name == "kubectl-bookend"))
-}
 
 pub fn main() -> u8 {
     let command = if is_plugin() { Cli::command().bin_name("kubectl bookend") } else { Cli::command() };
@@ -69,11 +65,6 @@ fn cannot_start(error: &io::Error) -> Failure {
     Failure::new(Exit::NotDone, Problem::new(format!("cannot start: {error}")))
 }
 
-/// Runs something that blocks on a person or a pipe, so that a signal is still heard.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}
-
 /// `None` is from a command whose output is a document, with no summary after it.
 async fn supervise(command: Command, reporter: &Reporter) -> Outcome<Option<Report>> {
     let signals = Signals::default();
@@ -89,7 +80,7 @@ async fn supervise(command: Command, reporter: &Reporter) -> Outcome<Option<Repo
 async fn until_signal<T>(signals: &Signals, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     tokio::select! {
         outcome = work => outcome,
-        () = signals.first() => Err(closing::interrupted()),
+        () = signals.first() => Err(phases::interrupted()),
     }
 }
 
@@ -117,9 +108,7 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
     Ok(Some(match command {
         Command::Install(args::Install { hook, subject }) => {
             let cx = connect(&subject, reporter, signals).await?;
-            let timeout = hook.timeout.unwrap_or(cx.plan.install.timeout).0;
-            let options =
-                install::Options { dry_run: hook.dry_run, timeout, rbac_wait: hook.rbac_wait.0, job: hook.job };
+            let options = hook.options(cx.plan.install.timeout);
             with_heartbeat(reporter, install::run(&cx, &options, signals.first())).await
         }
         Command::Teardown(args) => run_teardown(args, reporter, signals).await?,
@@ -143,6 +132,10 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
             print(format!("{:#}\n", plan::schema().as_value()).as_bytes());
             return Ok(None);
         }
+        Command::ChartData => {
+            print(format!("{:#}\n", rules::chart_data()).as_bytes());
+            return Ok(None);
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "bookend", &mut script);
@@ -155,17 +148,9 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
 async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
     let args::Teardown { yes, skip, install_jobs, hook, subject } = args;
     let cx = connect(&subject, reporter, signals).await?;
-    let timeout = hook.timeout.unwrap_or(cx.plan.teardown.timeout).0;
-    let options = teardown::Options {
-        dry_run: hook.dry_run,
-        timeout,
-        rbac_wait: hook.rbac_wait.0,
-        skip,
-        job: hook.job,
-        install_jobs,
-    };
+    let options = phases::Options { skip, install_jobs, ..hook.options(cx.plan.teardown.timeout) };
     let run = async |options| with_heartbeat(reporter, teardown::run(&cx, options, signals.first())).await;
-    let preview = teardown::Options { dry_run: true, ..options.clone() };
+    let preview = phases::Options { dry_run: true, ..options.clone() };
     if !yes && !options.dry_run && confirm::has_terminal(subject.source.is_stdin()) {
         let preview = run(&preview).await;
         if preview.summary.outcome != Exit::Done {

@@ -5,12 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{args::Subject, is_plugin, off_thread};
+use super::process::{is_plugin, off_thread};
 use crate::{
-    cluster::{Cluster, Kind, Query},
-    lifecycle::{Context, Launch},
+    cluster::{Cluster, Connection, Kind, Query},
+    phases::{Context, Launch},
     plan::{self, Labels, Origin, Plan, PlanError, known, names},
     report::{Exit, Failure, Outcome, Problem, Reporter},
+    rules,
 };
 
 const PLAN_VARIABLE: &str = "BOOKEND_PLAN";
@@ -65,7 +66,7 @@ impl Source {
     }
 
     fn parse(&self, bytes: &[u8], label: &str) -> Outcome<Plan> {
-        plan::parse(bytes, Origin { label, name: self.plan_name.as_deref() }).map_err(bad_plan)
+        rules::parse(bytes, Origin { label, name: self.plan_name.as_deref() }).map_err(bad_plan)
     }
 
     fn release(&self) -> Option<String> {
@@ -128,6 +129,15 @@ impl Source {
     }
 }
 
+/// A plan, and the cluster that it is for.
+#[derive(clap::Args)]
+pub struct Subject {
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
 impl Subject {
     /// Makes no request unless the plan is in the cluster, where it also returns the connection.
     async fn find(&self, reporter: &Reporter) -> Outcome<(Plan, Option<Cluster>)> {
@@ -169,6 +179,7 @@ impl Subject {
         let plan = completed(plan, cluster.default_namespace());
         let launch = Launch {
             release: self.source.release(),
+            namespace: plan.namespace.clone(),
             revision: variable("BOOKEND_REVISION"),
             plan_flags: self.source.flags(&plan),
             connection: self.connection.clone(),

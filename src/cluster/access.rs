@@ -5,7 +5,7 @@ use http::Method;
 use serde_json::json;
 
 use super::{Cluster, Kind, Result, request::Call};
-use crate::plan::permissions::Permission;
+use crate::plan::Permission;
 
 impl Cluster {
     /// Those of `permissions` that are refused and matter. None is needed on a kind that is not

@@ -6,7 +6,13 @@ use http::{HeaderValue, header::USER_AGENT};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use tokio::time::Instant;
 
-use super::{Cluster, RETRY_BUDGET, Shared, error::chain, request::Call, throttle::Throttle};
+use super::{
+    Cluster,
+    error::chain,
+    handle::{RETRY_BUDGET, Shared},
+    request::Call,
+    throttle::Throttle,
+};
 use crate::{
     plan,
     report::{Exit, Failure, Outcome, Problem, Reporter},
@@ -36,6 +42,14 @@ pub struct Connection {
     pub request_timeout: plan::Duration,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum ConfigError {
+    #[error("no kubeconfig, and not in a pod")]
+    InCluster(#[from] kube::config::InClusterError),
+    #[error(transparent)]
+    Kubeconfig(#[from] kube::config::KubeconfigError),
+}
+
 fn namespace(text: &str) -> Result<String, &'static str> {
     plan::names::is_dns_label(text).then(|| text.to_owned()).ok_or("not the name of a namespace")
 }
@@ -50,7 +64,7 @@ impl Connection {
 
     /// A kubeconfig that is there and broken is an error. Falling back to the pod's own cluster
     /// would aim a teardown at the wrong one.
-    async fn config(&self) -> Result<(Config, String), String> {
+    async fn config(&self) -> Result<(Config, String), ConfigError> {
         let home = std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
         let kubeconfig = match (&self.kubeconfig, std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
             (Some(path), _) => Kubeconfig::read_from(path),
@@ -59,15 +73,14 @@ impl Connection {
                 .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?)),
             (None, None) if home.is_some() || self.context.is_some() => Kubeconfig::read(),
             (None, None) => {
-                let config =
-                    Config::incluster().map_err(|error| format!("no kubeconfig, and not in a pod: {error}"))?;
+                let config = Config::incluster()?;
                 return Ok((config, "the pod's cluster".into()));
             }
         };
-        let kubeconfig = kubeconfig.map_err(|error| chain(&error))?;
+        let kubeconfig = kubeconfig?;
         let context = self.context.clone().or(kubeconfig.current_context.clone()).unwrap_or_default();
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| chain(&error))?;
+        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
         Ok((config, format!("context {context}")))
     }
 
@@ -78,7 +91,7 @@ impl Connection {
             let message = format!("cannot set up the connection: {}", message.lines().next().unwrap_or_default());
             Failure::new(Exit::NoAccess, Problem::new(message).advise("Check --kubeconfig and --context."))
         };
-        let (mut config, context) = self.config().await.map_err(failure)?;
+        let (mut config, context) = self.config().await.map_err(|error| failure(chain(&error)))?;
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("bookend/", env!("CARGO_PKG_VERSION")))));
         if let Some(namespace) = &self.namespace {
@@ -98,6 +111,7 @@ impl Connection {
             shared: Rc::new(shared),
             deadline: Instant::now() + DECADE,
             retry_budget: RETRY_BUDGET,
+            is_hurried: false,
             fence,
             writes,
         })

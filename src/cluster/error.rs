@@ -1,5 +1,7 @@
 //! What an answer of the API server means. Its status code alone does not say.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::report::{Exit, Failure, Problem};
@@ -11,7 +13,25 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     pub operation: String,
     pub kind: ErrorKind,
+    /// Safe to print: it quotes no Secret, which the source may.
     pub message: String,
+    #[source]
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// `operation` completes "could not ...".
+    pub fn new(kind: ErrorKind, operation: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { operation: operation.into(), kind, message: message.into(), source: None }
+    }
+
+    pub fn caused_by(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
+    }
+
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -150,6 +170,29 @@ mod tests {
         let message = "admission webhook \"a.b.c\" denied the request: not found";
         let status = json!({"message": message, "details": {"name": "x"}});
         assert_eq!(ErrorKind::of(404, &status), ErrorKind::Denied(Some("a.b.c".into())));
+    }
+
+    #[test]
+    fn an_answer_is_classed_by_its_message_as_well_as_its_code() {
+        use ErrorKind::*;
+        for (code, message, expected) in [
+            (500, "failed calling webhook \"a.b\": connection refused", WebhookDown("a.b".into())),
+            (500, "conversion webhook for a.io/v1, Kind=A failed", ConversionDown),
+            (500, "failed to create typed patch object", Invalid),
+            (500, "etcdserver: leader changed", Server),
+            (403, "User \"a\" cannot list resource", Forbidden),
+            (403, "violates PodSecurity", Denied(None)),
+            (403, "namespace a because it is being terminated", Terminating),
+            (405, "custom resource definition is terminating", Terminating),
+            (422, "ValidatingAdmissionPolicy 'a' with binding 'a' denied request", Denied(None)),
+            (422, "spec.size: Invalid value", Invalid),
+            (401, "", Unauthorized),
+            (409, "", Conflict),
+            (410, "", Expired),
+            (429, "", Busy),
+        ] {
+            assert_eq!(ErrorKind::of(code, &json!({"message": message})), expected, "{message}");
+        }
     }
 
     #[test]

@@ -4,10 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use tokio::{
     sync::{Notify, watch},
-    time::{Instant, timeout_at},
+    time::Instant,
 };
-
-use super::{Cluster, Error, ErrorKind, Result};
 
 /// A moment by two clocks. The monotonic one stands still while a laptop sleeps, and the wall
 /// clock can be set back, so a term has ended as soon as either says so.
@@ -69,17 +67,5 @@ impl Fence {
             self.wanted.notify_one();
             let _ = changes.changed().await;
         }
-    }
-}
-
-impl Cluster {
-    /// Returns once this run may write, for a caller that has to read afresh from then on.
-    pub async fn await_fence(&self) -> Result<()> {
-        let (kind, message) = match timeout_at(self.deadline, self.fence.pass()).await {
-            Ok(true) => return Ok(()),
-            Ok(false) => (ErrorKind::Overtaken, "another run has taken over"),
-            Err(_) => (ErrorKind::OutOfTime, "time ran out while another run had it"),
-        };
-        Err(Error { operation: "take the plan's lock".into(), kind, message: message.into() })
     }
 }

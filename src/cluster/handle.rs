@@ -1,69 +1,39 @@
-//! The only code that talks to the API server.
-//!
-//! kube supplies the configuration, credentials and transport. The requests are made here, since
-//! kube's own retries outlast a grace period, its client drops admission warnings, and its
-//! discovery takes a group that is down for one that is absent.
-
-mod absence;
-mod access;
-mod clock;
-mod connect;
-mod discovery;
-mod error;
-mod fence;
-mod list;
-mod mirror;
-mod object;
-pub mod openapi;
-mod query;
-mod redact;
-mod request;
-mod throttle;
-mod watch;
-mod write;
+//! The handle that every request goes through, with its deadline and its way of retrying.
 
 use std::{rc::Rc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use tokio::{sync::RwLock, time::Instant};
-
-pub use self::{
-    absence::Absence,
-    connect::Connection,
-    discovery::{Api, Kind, Lookup},
-    error::{Error, ErrorKind, Result},
-    fence::{Fence, Term, Writes},
-    list::Listing,
-    mirror::Update,
-    object::{Key, Object, annotation_pointer},
-    query::Query,
-    watch::Change,
-    write::{FIELD_MANAGER, Notice, Patch},
+use tokio::{
+    sync::RwLock,
+    time::{Instant, timeout_at},
 };
+
+use super::{Error, ErrorKind, Result, clock, fence::Fence, kind, throttle};
 use crate::report::Reporter;
 
 /// How long one request is retried: enough for an API server to restart.
-const RETRY_BUDGET: Duration = Duration::from_secs(30);
+pub const RETRY_BUDGET: Duration = Duration::from_secs(30);
 
-struct Shared {
-    client: kube::Client,
-    context: String,
-    request_timeout: Duration,
-    discovery: discovery::Cache,
-    clock: clock::Clock,
-    throttle: throttle::Throttle,
-    reporter: Reporter,
+pub struct Shared {
+    pub(super) client: kube::Client,
+    pub(super) context: String,
+    pub(super) request_timeout: Duration,
+    pub(super) discovery: kind::Cache,
+    pub(super) clock: clock::Clock,
+    pub(super) throttle: throttle::Throttle,
+    pub(super) reporter: Reporter,
 }
 
 /// A cheap handle. Every call through it ends by its deadline, with the last error seen.
 #[derive(Clone)]
 pub struct Cluster {
-    shared: Rc<Shared>,
-    deadline: Instant,
-    retry_budget: Duration,
-    fence: Rc<Fence>,
+    pub(super) shared: Rc<Shared>,
+    pub(super) deadline: Instant,
+    pub(super) retry_budget: Duration,
+    pub(super) is_hurried: bool,
+    pub(super) fence: Rc<Fence>,
     /// Each write shares this until it has its answer.
-    writes: Rc<RwLock<()>>,
+    pub(super) writes: Rc<RwLock<()>>,
 }
 
 impl Cluster {
@@ -87,7 +57,11 @@ impl Cluster {
 
     /// A handle whose deadline is `limit` from now, or the present one if that is sooner.
     pub fn within(&self, limit: Duration) -> Self {
-        Self { deadline: self.deadline.min(Instant::now() + limit), ..self.clone() }
+        self.until(Instant::now() + limit)
+    }
+
+    pub fn until(&self, deadline: Instant) -> Self {
+        Self { deadline: self.deadline.min(deadline), ..self.clone() }
     }
 
     /// A handle that retries one request for this long.
@@ -107,6 +81,44 @@ impl Cluster {
 
     pub fn request_timeout(&self) -> Duration {
         self.shared.request_timeout
+    }
+
+    /// Returns once this run may write, for a caller that has to read afresh from then on.
+    pub async fn await_fence(&self) -> Result<()> {
+        let (kind, message) = match timeout_at(self.deadline, self.fence.pass()).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => (ErrorKind::Overtaken, "another run has taken over"),
+            Err(_) => (ErrorKind::OutOfTime, "time ran out while another run had it"),
+        };
+        Err(Error::new(kind, "take the plan's lock", message))
+    }
+
+    /// A handle for a shutdown, which has no time to wait for trouble to pass.
+    pub fn hurried(&self) -> Self {
+        Self { is_hurried: true, ..self.clone() }
+    }
+
+    pub fn is_hurried(&self) -> bool {
+        self.is_hurried
+    }
+
+    /// Repeats `attempt` until the deadline, for as long as what stops it may pass by itself.
+    pub async fn retry<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+        let mut backoff = Backoff::up_to(Duration::from_secs(1));
+        let progress = self.reporter().progress();
+        let mut cause = None;
+        loop {
+            let error = match attempt().await {
+                Err(error) if error.kind == ErrorKind::OutOfTime => cause.unwrap_or(error),
+                Err(error) if !error.kind.is_lasting() => error,
+                outcome => return outcome,
+            };
+            progress.waiting_for(Some(format!("this to pass: {error}")));
+            if !backoff.pause(self).await {
+                return Err(error);
+            }
+            cause = Some(error);
+        }
     }
 
     pub fn deadline(&self) -> Instant {

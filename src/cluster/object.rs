@@ -6,7 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Api, redact};
-use crate::{plan::known, report::ObjectRef};
+use crate::{
+    plan::{known, names::KEEP_ANNOTATION},
+    report::ObjectRef,
+};
+
+pub const FIELD_MANAGER: &str = "bookend";
 
 /// Tells apart the objects of one resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,6 +93,11 @@ impl Object {
         conditions.any(|entry| entry["type"] == condition && entry["status"] == "True")
     }
 
+    /// Any value but `false` counts, since a user who wrote `yes` did not ask for a deletion.
+    pub fn is_kept(&self) -> bool {
+        self.annotation(KEEP_ANNOTATION).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+    }
+
     /// Whether a user has asked that what it owns outlive it.
     pub fn orphans(&self) -> bool {
         self.finalizers().contains(&"orphan")
@@ -151,6 +161,12 @@ impl Object {
     pub(super) fn path(&self) -> String {
         self.api.path(self.namespace(), Some(self.name()))
     }
+}
+
+/// Names whoever else wrote a field, for a sentence.
+pub fn by_managers(managers: &[&str]) -> String {
+    let others: Vec<_> = managers.iter().copied().filter(|manager| *manager != FIELD_MANAGER).collect();
+    if others.is_empty() { String::new() } else { format!(" by field manager {}", others.join(", ")) }
 }
 
 fn escaped(key: &str) -> String {

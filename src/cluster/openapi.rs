@@ -140,7 +140,7 @@ impl Cluster {
                 parsed => Ok(parsed.ok().and_then(|parsed| parsed.ok())),
             }
         };
-        match self.retry(&call, read, || None).await {
+        match self.exchange(&call, read, || None).await {
             Err(error) if error.kind == ErrorKind::NotServed => Ok(None),
             outcome => outcome,
         }

@@ -2,8 +2,17 @@
 
 use std::fmt;
 
-use super::{Absence, Api, Error, ErrorKind, Kind, Object, Result};
+use super::{Api, Error, ErrorKind, Kind, Object, Result};
 use crate::plan::{FieldPath, Filter, Labels, Scope, Selector};
+
+/// What to make of a kind that is not served, where bookend may not read its CRD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    /// It has no objects. For a caller that then only has less to do.
+    Assumed,
+    /// That is an error. For a caller that would destroy something because there is no object.
+    Proven,
+}
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -80,7 +89,7 @@ impl Query {
             Scope::Cluster => "it is cluster-scoped, so its selector needs `scope: cluster` and no `namespaces`",
             Scope::Namespaced => "it is namespaced, so its selector must not have `scope: cluster`",
         };
-        Err(Error { operation: format!("select {}", self.kind), kind: ErrorKind::Mismatch, message: message.into() })
+        Err(Error::new(ErrorKind::Mismatch, format!("select {}", self.kind), message))
     }
 
     pub(super) fn path(&self, api: &Api, parameters: &[(&str, &str)]) -> String {

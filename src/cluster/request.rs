@@ -43,7 +43,7 @@ impl Call {
 
     pub fn error(&self, kind: ErrorKind, message: impl AsRef<str>) -> Error {
         let message = redact::hide(message.as_ref(), &self.secrets);
-        Error { operation: self.operation.clone(), kind, message: truncate(message.trim(), 2000).to_owned() }
+        Error::new(kind, &self.operation, truncate(message.trim(), 2000))
     }
 
     pub fn refusal(&self, code: u16, body: &[u8]) -> Error {
@@ -67,7 +67,7 @@ impl Call {
 }
 
 /// A failed attempt, and how long the server asked to be left alone.
-type Setback = (Error, Option<Duration>);
+type AttemptError = (Error, Option<Duration>);
 
 impl Cluster {
     pub(super) async fn call(&self, call: Call) -> Result<Value> {
@@ -78,7 +78,7 @@ impl Cluster {
     pub(super) async fn fetch(&self, call: &Call) -> Result<Bytes> {
         let _in_flight = if call.method == Method::GET { None } else { Some(self.writes.read().await) };
         let read = async |body: Body| body.collect_bytes().await;
-        self.retry(call, read, || call.removes.then(Bytes::new)).await
+        self.exchange(call, read, || call.removes.then(Bytes::new)).await
     }
 
     /// Runs `work`, and then waits for the answers to whatever is being written beside it. A watch
@@ -91,10 +91,10 @@ impl Cluster {
 
     /// Returns as soon as the headers are in, for a watch.
     pub(super) async fn stream(&self, call: &Call) -> Result<Body> {
-        self.retry(call, async |body| Ok(body), || None).await
+        self.exchange(call, async |body| Ok(body), || None).await
     }
 
-    pub(super) async fn retry<T>(
+    pub(super) async fn exchange<T>(
         &self,
         call: &Call,
         read: impl AsyncFn(Body) -> kube::Result<T>,
@@ -110,7 +110,7 @@ impl Cluster {
             let Ok(attempt) = timeout_at(self.deadline, self.attempt(call, limit, &read)).await else { break };
             let (error, retry_after) = match attempt {
                 Ok(answer) => return Ok(answer),
-                Err(setback) => setback,
+                Err(failed) => failed,
             };
             tracing::debug!(method = %call.method, path = call.path, kind = ?error.kind, "request failed");
             if error.kind == ErrorKind::NotFound && matches!(last.kind, ErrorKind::Unreachable | ErrorKind::Server) {
@@ -135,11 +135,11 @@ impl Cluster {
         call: &Call,
         limit: Duration,
         read: &impl AsyncFn(Body) -> kube::Result<T>,
-    ) -> std::result::Result<T, Setback> {
+    ) -> std::result::Result<T, AttemptError> {
         let lost = |error: kube::Error| {
             let kind =
                 if matches!(error, kube::Error::Auth(_)) { ErrorKind::Unauthorized } else { ErrorKind::Unreachable };
-            (call.error(kind, chain(&error).replace("ServiceError: ", "")), None)
+            (call.error(kind, chain(&error).replace("ServiceError: ", "")).caused_by(error), None)
         };
         let request = Request::builder()
             .method(&call.method)
@@ -147,9 +147,9 @@ impl Cluster {
             .header(header::ACCEPT, call.accept)
             .header(header::CONTENT_TYPE, call.content_type)
             .body(Body::from(call.body.clone()))
-            .map_err(|error| (call.error(ErrorKind::Invalid, error.to_string()), None))?;
+            .map_err(|error| (call.error(ErrorKind::Invalid, error.to_string()).caused_by(error), None))?;
         let slot = self.admit(call).await.map_err(|error| (error, None))?;
-        let exchange = async {
+        let round_trip = async {
             let (head, body) = Response::into_parts(self.shared.client.send(request).await.map_err(lost)?);
             tracing::trace!(method = %call.method, path = call.path, status = head.status.as_u16());
             self.learn_from(&head.headers, call);
@@ -165,7 +165,7 @@ impl Cluster {
             Err((error, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60)))))
         };
         let silence = |_| (call.error(ErrorKind::Unreachable, format!("no answer in {limit:.0?}")), None);
-        tokio::time::timeout(limit, exchange).await.map_err(silence)?
+        tokio::time::timeout(limit, round_trip).await.map_err(silence)?
     }
 
     /// Waits for the call's turn. The fence has the last word, since a turn can be long in coming.

@@ -1,13 +1,17 @@
 //! Follows a query on from a list, across ended, cut and silent connections.
 
-use std::{rc::Rc, time::Duration};
+use std::{io, pin::Pin, rc::Rc, time::Duration};
 
-use futures::{Stream, stream};
+use futures::{Stream, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt},
+    time::{Instant, sleep_until, timeout_at},
+};
+use tokio_util::io::StreamReader;
 
 use super::{
     Api, Cluster, ErrorKind, Object, Query, Result,
@@ -31,27 +35,21 @@ struct Line {
 }
 
 struct Connection {
-    body: Body,
+    body: Pin<Box<dyn AsyncBufRead>>,
     opened: Instant,
-    buffer: Vec<u8>,
-    /// How much of the buffer has been handed out, and how much is known to hold no line break.
-    taken: usize,
-    searched: usize,
 }
 
 impl Connection {
+    fn new(body: Body) -> Self {
+        let bytes = body.into_data_stream().map_err(io::Error::other);
+        Self { body: Box::pin(StreamReader::new(bytes)), opened: Instant::now() }
+    }
+
     /// `None` once the connection has ended, however it did.
-    async fn line(&mut self, silent_after: Duration) -> Option<&[u8]> {
-        loop {
-            if let Some(length) = self.buffer.iter().skip(self.searched).position(|byte| *byte == b'\n') {
-                self.searched += length + 1;
-                return self.buffer.get(std::mem::replace(&mut self.taken, self.searched)..self.searched);
-            }
-            self.buffer.drain(..std::mem::take(&mut self.taken));
-            self.searched = self.buffer.len();
-            let frame = timeout_at(self.opened + silent_after, self.body.frame()).await.ok()??.ok()?;
-            self.buffer.extend_from_slice(&frame.into_data().unwrap_or_default());
-        }
+    async fn line(&mut self, silent_after: Duration) -> Option<Vec<u8>> {
+        let mut line = Vec::new();
+        timeout_at(self.opened + silent_after, self.body.read_until(b'\n', &mut line)).await.ok()?.ok()?;
+        line.ends_with(b"\n").then_some(line)
     }
 }
 
@@ -83,8 +81,7 @@ impl Watch<'_> {
         loop {
             let Some(connection) = &mut self.connection else {
                 let body = self.cluster.stream(&self.call()).await?;
-                self.connection =
-                    Some(Connection { body, opened: Instant::now(), buffer: vec![], taken: 0, searched: 0 });
+                self.connection = Some(Connection::new(body));
                 continue;
             };
             let Some(line) = connection.line(self.window + self.window / 4 + Duration::from_secs(1)).await else {
@@ -92,7 +89,7 @@ impl Watch<'_> {
                 self.connection = None;
                 continue;
             };
-            let Ok(Line { r#type, object: value }) = serde_json::from_slice(line) else {
+            let Ok(Line { r#type, object: value }) = serde_json::from_slice(&line) else {
                 return Err(self.call().error(ErrorKind::Server, "the answer is not what the API server sends"));
             };
             if r#type == "ERROR" {

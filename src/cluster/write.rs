@@ -1,23 +1,17 @@
 //! Writes. Each is guarded, so that it cannot land on an object other than the one that was read.
 
-use std::{rc::Rc, time::Duration};
+use std::rc::Rc;
 
 use http::Method;
 use serde_json::{Value, json};
 
 use super::{
-    Api, Cluster, ErrorKind, Object, Result,
+    Api, Cluster, FIELD_MANAGER, Object, Result,
     request::{Call, JSON, METADATA},
 };
-use crate::{
-    plan::known,
-    report::{escape, truncate},
-};
+use crate::plan::known;
 
-pub const FIELD_MANAGER: &str = "bookend";
-const EVENT_TIMEOUT: Duration = Duration::from_secs(3);
-const EVENT_BYTES: usize = 4096;
-
+#[derive(Clone, Debug, PartialEq)]
 pub enum Patch {
     /// Operations that carry their own `test`s. The UID is tested first.
     Json(Vec<Value>),
@@ -30,12 +24,6 @@ pub enum Patch {
     Scale(i64),
 }
 
-#[derive(Clone, Copy)]
-pub enum Notice {
-    Normal,
-    Warning,
-}
-
 fn with_metadata(mut body: Value, field: &str, value: &str) -> Value {
     if let Some(fields) = body.as_object_mut()
         && let Some(metadata) = fields.entry("metadata").or_insert(json!({})).as_object_mut()
@@ -46,6 +34,16 @@ fn with_metadata(mut body: Value, field: &str, value: &str) -> Value {
 }
 
 impl Patch {
+    /// The same patch, to hold only if `object` has not changed.
+    pub fn exact(self, object: &Object) -> Self {
+        let unchanged = json!({"op": "test", "path": "/metadata/resourceVersion", "value": object.resource_version()});
+        match self {
+            Self::Json(operations) => Self::Json(std::iter::once(unchanged).chain(operations).collect()),
+            Self::Merge(body) => Self::Exact(body),
+            exact @ (Self::Exact(_) | Self::Scale(_)) => exact,
+        }
+    }
+
     /// The content type and the body.
     pub fn encode(self, object: &Object) -> (&'static str, Value) {
         let guarded = |body| with_metadata(body, "uid", object.uid());
@@ -133,35 +131,5 @@ impl Cluster {
         let call = Call::send(Method::PATCH, format!("{verb} {}", api.reference(namespace, name)), path, &object);
         let call = Call { content_type: "application/apply-patch+yaml", secrets: api.secrets_in(&object), ..call };
         Ok(Object { api: api.clone(), value: self.call(call).await? })
-    }
-
-    /// Leaves a Kubernetes Event on `object`. Nothing depends on one, so a failure is a warning.
-    pub async fn announce(&self, object: &Object, notice: Notice, reason: &str, message: &str) {
-        let cluster = self.within(EVENT_TIMEOUT);
-        let namespace = object.namespace().unwrap_or("default");
-        let message = message.lines().map(escape).collect::<Vec<_>>().join("\n");
-        let now = self.now().strftime("%FT%TZ").to_string();
-        let event = json!({
-            "metadata": {"generateName": "bookend."},
-            "involvedObject": {
-                "apiVersion": object.api.api_version, "kind": object.api.kind,
-                "namespace": object.namespace(), "name": object.name(), "uid": object.metadata()["uid"],
-            },
-            "type": match notice { Notice::Normal => "Normal", Notice::Warning => "Warning" },
-            "reason": reason,
-            "message": truncate(&message, EVENT_BYTES),
-            "source": {"component": "bookend"},
-            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
-        });
-        let post = async {
-            let path = cluster.builtin(known::EVENTS).await?.path(Some(namespace), None);
-            cluster.fetch(&Call::send(Method::POST, format!("record an Event in {namespace}"), path, &event)).await
-        };
-        // A namespace that is going takes no Events, and would not keep them.
-        if let Some(error) =
-            post.await.err().filter(|error| !matches!(error.kind, ErrorKind::Terminating | ErrorKind::NoNamespace))
-        {
-            self.reporter().warn(error.to_string());
-        }
     }
 }

@@ -19,21 +19,20 @@ use tokio::{
 };
 
 use super::{
-    Context, Goal, Occasion, Task, Verdict,
-    act::{self, Setback},
-    goal::Act,
+    Change, Task, Verdict,
+    act::{self, PassError},
     task::contested,
     waiting::Waiting,
 };
 use crate::{
-    cluster::{self, Backoff, Change, ErrorKind, Key, Listing, Object},
+    cluster::{self, Backoff, Cluster, ErrorKind, Key, Listing, Object},
     report::{Exit, Failure, Outcome, Problem, Progress},
 };
 
 /// How often one object may be undone, and in how many passes any may, before that is a fight.
 const UNDOINGS: u32 = 3;
 const PASSES_WITH_UNDOINGS: u32 = 20;
-/// A shutdown has no time to wait for a fault to pass: later stages have to get their turn.
+/// A shutdown has no time to wait for trouble to pass, since later stages have to get their turn.
 const FAILED_PASSES_AT_SHUTDOWN: u32 = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How soon a task may list again merely to have objects to name.
@@ -42,12 +41,12 @@ const DETAIL_INTERVAL: Duration = Duration::from_secs(5);
 /// Runs `tasks` together until all are seen done. Says whether each had any object at all.
 ///
 /// When one fails, the others finish their writes but wait for nothing more.
-pub async fn converge(cx: &Context, tasks: &[Task<'_>]) -> Outcome<Vec<bool>> {
+pub async fn converge(cluster: &Cluster, tasks: &[Task<'_>]) -> Outcome<Vec<bool>> {
     let halt = watch::Sender::new(false);
     let run = async |task| {
-        let mut driver = Driver::new(cx, task, halt.subscribe());
+        let mut driver = Driver::new(cluster, task, halt.subscribe());
         let outcome = driver.drive(false).await;
-        if outcome.is_err() && !cx.cluster.is_out_of_time() {
+        if outcome.is_err() && !cluster.is_out_of_time() {
             halt.send_replace(true);
         }
         (outcome, driver.memory.into_inner().found_any)
@@ -57,9 +56,9 @@ pub async fn converge(cx: &Context, tasks: &[Task<'_>]) -> Outcome<Vec<bool>> {
 }
 
 /// Keeps `tasks` at their goals for as long as it is polled. Returns only if that fails.
-pub async fn hold(cx: &Context, tasks: &[Task<'_>]) -> Failure {
+pub async fn hold(cluster: &Cluster, tasks: &[Task<'_>]) -> Failure {
     let halt = watch::Sender::new(false);
-    let run = async |task| Driver::new(cx, task, halt.subscribe()).drive(true).await;
+    let run = async |task| Driver::new(cluster, task, halt.subscribe()).drive(true).await;
     match futures::future::try_join_all(tasks.iter().map(run)).await {
         Ok(_) => std::future::pending().await,
         Err(failure) => failure,
@@ -70,9 +69,9 @@ pub async fn hold(cx: &Context, tasks: &[Task<'_>]) -> Failure {
 #[derive(Default)]
 struct Memory {
     found_any: bool,
-    /// Whether a pass has seen every object, so that one which needs an act now is news.
+    /// Whether a pass has seen every object. One that needs a change after that has been undone.
     swept: bool,
-    /// The UIDs for which it is no news: their act failed, or was the first of two.
+    /// The UIDs of the exceptions to that: their change failed, or was the first of two.
     unfinished: HashSet<String>,
     undoings: HashMap<Key, u32>,
     passes_with_undoings: u32,
@@ -94,15 +93,15 @@ impl Pass {
         Self { acted: false, saw_undoing: false, waiting, failure, lasting: false, out_of_time: false }
     }
 
-    fn fail(&mut self, setback: Setback) {
-        self.lasting |= setback.is_lasting();
-        self.out_of_time |= setback.kind == Some(ErrorKind::OutOfTime);
-        self.failure.merge(setback.failure);
+    fn fail(&mut self, error: PassError) {
+        self.lasting |= error.is_lasting();
+        self.out_of_time |= error.kind == Some(ErrorKind::OutOfTime);
+        self.failure.merge(error.failure);
     }
 }
 
 struct Driver<'a> {
-    cx: &'a Context,
+    cluster: &'a Cluster,
     task: &'a Task<'a>,
     halt: watch::Receiver<bool>,
     memory: RefCell<Memory>,
@@ -110,12 +109,12 @@ struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    fn new(cx: &'a Context, task: &'a Task<'a>, halt: watch::Receiver<bool>) -> Self {
-        Self { cx, task, halt, memory: RefCell::default(), progress: cx.reporter().progress() }
+    fn new(cluster: &'a Cluster, task: &'a Task<'a>, halt: watch::Receiver<bool>) -> Self {
+        Self { cluster, task, halt, memory: RefCell::default(), progress: cluster.reporter().progress() }
     }
 
     async fn drive(&mut self, holding: bool) -> Outcome {
-        let cluster = &self.cx.cluster;
+        let cluster = self.cluster;
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         let mut failed_passes = 0;
         // The best explanation so far, in case time runs out.
@@ -137,12 +136,10 @@ impl<'a> Driver<'a> {
                 }
             } else if pause && !pass.out_of_time {
                 failed_passes += 1;
-                if matches!(self.cx.occasion, Occasion::FinalShutdown | Occasion::Restart)
-                    && failed_passes >= FAILED_PASSES_AT_SHUTDOWN
-                {
+                if cluster.is_hurried() && failed_passes >= FAILED_PASSES_AT_SHUTDOWN {
                     return Err(pass.failure);
                 }
-                self.cx.reporter().warn_of(&pass.failure);
+                self.cluster.reporter().warn_of(&pass.failure);
                 self.progress.waiting_for(Some(format!("this to pass: {}", pass.failure)));
             }
             if !pass.out_of_time || obstacle.count() == 0 {
@@ -166,14 +163,12 @@ impl<'a> Driver<'a> {
 
     /// One pass. The listing comes back if it was read to its end.
     async fn sweep(&self) -> (Pass, Option<Listing<'a>>) {
-        let cluster = &self.cx.cluster;
+        let cluster = self.cluster;
         let pass = RefCell::new(Pass::new());
-        // A parent spends most of its time waiting for its dependents, with no request in flight.
-        let width = if matches!(self.task.goal, Goal::Parents(_) | Goal::DeletedParents(_)) { 4 } else { 1 };
         let listed = async {
             let mut listing = cluster.list(&self.task.query).await?;
             let visit = async |object, remaining| self.visit(object, remaining, &pass).await;
-            listing.for_each(width * cluster.concurrency(), visit).await?;
+            listing.for_each(self.task.goal.width() * cluster.concurrency(), visit).await?;
             cluster::Result::Ok(listing)
         };
         let listed = listed.await;
@@ -194,36 +189,35 @@ impl<'a> Driver<'a> {
     async fn visit(&self, object: Object, remaining: u64, pass: &RefCell<Pass>) {
         let swept = self.memory.borrow().swept;
         self.memory.borrow_mut().found_any = true;
-        let act = match self.task.assess(self.cx, &object) {
-            Verdict::Act(act) => act,
-            Verdict::Confirm(act) if !swept => act,
-            Verdict::Wait { due } => return pass.borrow_mut().waiting.put(&object, self.task.goal, due),
+        let change = match self.task.assess(self.cluster, &object) {
+            Verdict::Change(change) => change,
+            Verdict::Confirm(change) if !swept => change,
+            Verdict::Wait { due } => return pass.borrow_mut().waiting.put(&object, &*self.task.goal, due),
             Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => return,
         };
-        let noted = self.note_undoing(&object, &act, &mut pass.borrow_mut());
-        if let Err(fight) = noted {
-            return pass.borrow_mut().fail(fight.into());
+        let noted = self.note_undoing(&object, &change, &mut pass.borrow_mut());
+        if let Err(failure) = noted {
+            return pass.borrow_mut().fail(PassError { failure, kind: None });
         }
         self.progress.left(remaining + 1);
-        let uid = object.uid().to_owned();
-        let is_first_of_two = matches!((self.task.goal, &act), (Goal::Release(_), Act::Finalize(_) | Act::Disown(_)));
-        let outcome = act::perform(self.cx, self.task, object, act).await;
-        if outcome.is_err() || is_first_of_two {
+        let (uid, is_partial) = (object.uid().to_owned(), change.is_partial);
+        let outcome = act::perform(self.cluster, self.task, object, change).await;
+        if outcome.is_err() || is_partial {
             self.memory.borrow_mut().unfinished.insert(uid);
         }
         match outcome {
             Ok(()) => pass.borrow_mut().acted = true,
-            Err(setback) => pass.borrow_mut().fail(setback),
+            Err(error) => pass.borrow_mut().fail(error),
         }
     }
 
     /// Fails if something keeps undoing the work, since waiting would not end that.
-    fn note_undoing(&self, object: &Object, act: &Act<'_>, pass: &mut Pass) -> Outcome {
+    fn note_undoing(&self, object: &Object, change: &Change, pass: &mut Pass) -> Outcome {
         let mut memory = self.memory.borrow_mut();
         if memory.unfinished.remove(object.uid()) || !memory.swept {
             return Ok(());
         }
-        let Some(undoing) = act.undoing(object) else { return Ok(()) };
+        let Some(undoing) = change.undone.clone() else { return Ok(()) };
         pass.saw_undoing = true;
         let exhausted = memory.passes_with_undoings >= PASSES_WITH_UNDOINGS;
         let times = memory.undoings.entry(object.key()).or_default();
@@ -232,37 +226,37 @@ impl<'a> Driver<'a> {
             return Err(Failure::new(Exit::NotDone, contested(object, undoing)));
         }
         if memory.undoings.len() == 1 {
-            self.cx.reporter().warn(format!("{} {undoing}", object.reference()));
+            self.cluster.reporter().warn(format!("{} {undoing}", object.reference()));
         }
         Ok(())
     }
 
     /// Returns `true` when the task is over, and `false` when it takes another pass.
     async fn watch(&mut self, listing: Listing<'a>, waiting: &mut Waiting, holding: bool) -> cluster::Result<bool> {
-        let Self { cx, task, progress, .. } = &*self;
+        let Self { cluster, task, progress, .. } = &*self;
         let started = Instant::now();
-        let Some(changes) = cx.cluster.watch(&task.query, listing, 1) else { return Ok(true) };
+        let Some(changes) = cluster.watch(&task.query, listing, 1) else { return Ok(true) };
         let (mut changes, mut halt) = (pin!(changes), self.halt.clone());
         while holding || waiting.count() > 0 {
             if !holding {
                 progress.left(waiting.count() as u64);
                 progress.waiting_for(waiting.describe());
             }
-            let until_due = waiting.due.map(|due| due.duration_since(cx.cluster.now()).try_into().unwrap_or_default());
+            let until_due = waiting.due.map(|due| due.duration_since(cluster.now()).try_into().unwrap_or_default());
             let change = tokio::select! {
                 change = changes.try_next() => change?,
                 _ = halt.wait_for(|halt| *halt) => return Ok(true),
-                () = sleep_until(cx.cluster.deadline()) => None,
+                () = sleep_until(cluster.deadline()) => None,
                 () = sleep(until_due.unwrap_or_default()), if until_due.is_some() => None,
                 () = sleep_until(started + DETAIL_INTERVAL), if waiting.lacks_detail() => None,
             };
             match change {
                 None => return Ok(false),
-                Some(Change::Gone(object)) => waiting.remove(&object),
-                Some(Change::Put(object)) => match task.assess(cx, &object) {
+                Some(cluster::Change::Gone(object)) => waiting.remove(&object),
+                Some(cluster::Change::Put(object)) => match task.assess(cluster, &object) {
                     Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => waiting.remove(&object),
-                    Verdict::Wait { due } => waiting.put(&object, task.goal, due),
-                    Verdict::Act(_) => return Ok(false),
+                    Verdict::Wait { due } => waiting.put(&object, &*task.goal, due),
+                    Verdict::Change(_) => return Ok(false),
                 },
             }
         }

@@ -1,12 +1,70 @@
-//! The patch that removes finalizers.
+//! Which finalizers a plan may remove, and the patch that removes them.
 
 use serde_json::{Value, json};
+
+use super::{Change, Write};
+use crate::{
+    cluster::{Object, Patch, by_managers},
+    plan::{Plan, Resource, names},
+    report::Action,
+};
+
+/// With a rule's id after it, this annotation says that the rule put on the finalizer in its
+/// value. A finalizer's name alone would not tell two releases of one chart apart. An empty value
+/// marks a parent whose finalizer is someone else's.
+pub const CLAIM_PREFIX: &str = "bookend.dev/parent-";
+
+/// Stays the same across revisions of the plan, for as long as the finalizer does.
+pub fn rule_id(plan: &Plan, resource: &Resource, finalizer: &str) -> String {
+    names::digest(&format!("{}/{}/{resource}/{finalizer}", plan.namespace, plan.name)).chars().take(16).collect()
+}
+
+/// Whether a rule other than `id` has put `finalizer` on `object`.
+pub fn has_other_claim(object: &Object, id: &str, finalizer: &str) -> bool {
+    let mut annotations = object.metadata()["annotations"].as_object().into_iter().flatten();
+    annotations
+        .any(|(key, value)| key.strip_prefix(CLAIM_PREFIX).is_some_and(|other| other != id) && value == finalizer)
+}
+
+/// Whether `plan` has to leave `finalizer` on `object` for another plan's sake.
+///
+/// A plan that puts no such finalizer on anything may take it off what is being deleted. That is
+/// how a person clears up after a sidecar that is gone for good.
+fn is_needed_by_another_plan(plan: &Plan, object: &Object, finalizer: &str) -> bool {
+    let is_rescue = object.is_deleting() && !plan.sidecar.parents.iter().any(|parent| parent.finalizer == finalizer);
+    !is_rescue && has_other_claim(object, &rule_id(plan, &object.api.resource, finalizer), finalizer)
+}
+
+/// Whether `finalizer` is one that `plan` takes off `object` only after its dependents.
+pub fn awaits_dependents(plan: &Plan, object: &Object, finalizer: &str) -> bool {
+    let resource = &object.api.resource;
+    plan.sidecar.parents.iter().any(|parent| parent.finalizer == finalizer && parent.select.resource == *resource)
+        && object.annotation(&format!("{CLAIM_PREFIX}{}", rule_id(plan, resource, finalizer))).is_some()
+}
+
+/// Those of `names` that `object` has: first the ones to remove, then those that another plan needs.
+pub fn carried(plan: &Plan, object: &Object, names: &[String]) -> (Vec<String>, Vec<String>) {
+    let present = object.finalizers();
+    let carried = names.iter().filter(|name| present.contains(&name.as_str())).cloned();
+    carried.partition(|name| !is_needed_by_another_plan(plan, object, name))
+}
+
+/// The change that takes `names` off `object`.
+pub fn change(action: Action, object: &Object, names: &[String]) -> Change {
+    let (patch, list) = (Patch::Json(removal(&object.finalizers(), names)), names.join(", "));
+    Change::new(action, Write::Patch(patch), format!("still has the finalizer {list}")).with_detail(list)
+}
+
+/// For [`Change::undone`].
+pub fn added_again(object: &Object, finalizer: &str) -> String {
+    format!("was given the finalizer {finalizer} again{}", by_managers(&object.managers_of_finalizer(finalizer)))
+}
 
 /// Removes every occurrence of `names` from `present`.
 ///
 /// Each removal is tested by position, so that it fails rather than take a finalizer that has
 /// moved there. One that someone appends meanwhile does not get in the way.
-pub fn removal(present: &[&str], names: &[String]) -> Vec<Value> {
+fn removal(present: &[&str], names: &[String]) -> Vec<Value> {
     let named = present.iter().enumerate().filter(|(_, finalizer)| names.iter().any(|name| name == *finalizer));
     // From the back, so that the positions still to come stay as they are.
     let operations = named.rev().flat_map(|(position, finalizer)| {

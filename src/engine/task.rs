@@ -1,31 +1,50 @@
 //! A goal for the objects of one query: the unit of every stage.
 
-use std::{cell::RefCell, collections::HashSet};
+use std::rc::Rc;
 
-use super::{Context, Goal, Verdict, by, goal::Setting, keep, waiting::Hold};
+use super::{Goal, Verdict, waiting::Hold};
 use crate::{
-    cluster::{Object, Query, Result},
-    plan::names::KEEP_ANNOTATION,
-    report::Problem,
+    cluster::{Cluster, Object, Query, Result, by_managers},
+    plan::Stage,
+    report::{Action, Exit, Failure, Problem},
 };
 
 type Predicate<'a> = Box<dyn Fn(&Object) -> bool + 'a>;
 
 pub struct Task<'a> {
     pub query: Query,
-    pub goal: Goal<'a>,
+    pub goal: Rc<dyn Goal + 'a>,
+    /// Whether a write holds only if its object has not changed since it was assessed.
+    pub is_exact: bool,
+    /// Whether the plan accepts losing what a CRD or a namespace holds.
+    pub with_contents: bool,
     /// Narrows the query by what a selector cannot say, such as whose the object is.
     only: Option<Predicate<'a>>,
     /// Whether to say so when an object is passed over.
     mention_others: bool,
-    /// The UIDs of the objects that would take a kept one along.
-    spared: RefCell<HashSet<String>>,
+}
+
+/// The tasks of one stage.
+pub struct StageTasks<'a> {
+    pub stage: &'a Stage,
+    /// These run together.
+    pub together: Vec<Task<'a>>,
+    /// These follow one by one.
+    pub afterwards: Vec<Task<'a>>,
+}
+
+impl<'a> StageTasks<'a> {
+    pub fn iter(&self) -> impl Iterator<Item = &Task<'a>> {
+        self.together.iter().chain(&self.afterwards)
+    }
 }
 
 impl<'a> Task<'a> {
-    pub fn new(query: Query, goal: Goal<'a>) -> Self {
+    pub fn new(query: Query, goal: impl Goal + 'a) -> Self {
         let query = if goal.needs_body() { query.whole() } else { query };
-        Self { query, goal, only: None, mention_others: false, spared: RefCell::default() }
+        // An object that was picked for something that can change must not have changed.
+        let is_exact = query.is_conditional();
+        Self { query, goal: Rc::new(goal), is_exact, with_contents: true, only: None, mention_others: false }
     }
 
     pub fn only(self, predicate: impl Fn(&Object) -> bool + 'a) -> Self {
@@ -41,73 +60,72 @@ impl<'a> Task<'a> {
         self.only.as_ref().is_none_or(|only| only(object))
     }
 
-    /// Whether `object` is, or holds, something that must not be deleted.
-    pub fn has_spared(&self, object: &Object) -> bool {
-        keep::is_kept(object) || self.spared.borrow().contains(object.uid())
+    /// Whether `object`, which the query gave, will be gone once this task is done.
+    pub fn removes(&self, cluster: &Cluster, object: &Object) -> bool {
+        self.goal.removes()
+            && self.takes(object)
+            && !matches!(self.goal.assess(object, cluster.now()), Verdict::Met | Verdict::Spare(_))
     }
 
-    /// To be asked before `object` is deleted. If it would take a kept object along, this task
-    /// leaves it from now on.
-    pub async fn spares(&self, cx: &Context, object: &Object) -> Result<bool> {
-        if self.has_spared(object) {
-            return Ok(true);
-        }
-        let Some(kept) = keep::kept_within(cx, object).await? else { return Ok(false) };
-        let object_name = object.reference();
-        cx.reporter().warn(format!("{object_name} is not deleted: {kept} would go with it, and has {KEEP_ANNOTATION}"));
-        self.spared.borrow_mut().insert(object.uid().to_owned());
-        Ok(true)
+    /// The goal's verdict. An object that is passed over or spared gets its warning here.
+    pub fn assess(&self, cluster: &Cluster, object: &Object) -> Verdict {
+        let reason = match self.takes(object).then(|| self.goal.assess(object, cluster.now())) {
+            Some(Verdict::Spare(reason)) => reason,
+            Some(verdict) => return verdict,
+            None if self.mention_others => {
+                format!("is left alone: it was created{}, not by this plan", by_managers(&object.managers_of("")))
+            }
+            None => return Verdict::Met,
+        };
+        cluster.reporter().warn(format!("{} {reason}", object.reference()));
+        Verdict::Met
     }
 
-    /// Asks [`Self::spares`] of every object, for a caller that deletes none.
-    pub async fn find_spared(&self, cx: &Context) -> Result<()> {
-        if matches!(self.goal, Goal::Delete { .. }) && keep::takes_others_along(&self.query.kind.resource()) {
-            let objects = cx.cluster.collect(&self.query).await?;
-            for object in objects.iter().filter(|object| self.takes(object) && !object.is_deleting()) {
-                self.spares(cx, object).await?;
+    /// Has the goal examine every object, for a caller that acts on none.
+    pub async fn examine(&self, cluster: &Cluster) -> Result<()> {
+        if self.goal.examines(&self.query.kind.resource()) {
+            for object in cluster.collect(&self.query).await?.iter().filter(|object| self.takes(object)) {
+                self.goal.examine(cluster, object).await?;
             }
         }
         Ok(())
     }
 
-    pub fn assess<'v>(&self, cx: &'v Context, object: &Object) -> Verdict<'v>
-    where
-        'a: 'v,
-    {
-        if self.spared.borrow().contains(object.uid()) {
-            return Verdict::Met;
-        }
-        if self.takes(object) {
-            let setting = Setting { now: cx.cluster.now(), occasion: cx.occasion, plan: &cx.plan, rules: cx.rules() };
-            let verdict = self.goal.assess(object, setting);
-            if let Verdict::Spare(reason) = &verdict {
-                cx.reporter().warn(format!("{} {reason}", object.reference()));
-            }
-            return verdict;
-        }
-        if self.mention_others {
-            let created = by(&object.managers_of(""));
-            cx.reporter()
-                .warn(format!("{} is left alone: it was created{created}, not by this plan", object.reference()));
-        }
-        Verdict::Met
+    /// Whatever is short of the goal now. With `was_met`, that means that something undid it.
+    pub async fn remaining(&self, cluster: &Cluster, was_met: bool) -> Result<Option<Failure>> {
+        let note = |left: &mut Option<Failure>, object: Object| {
+            let problem = match self.assess(cluster, &object) {
+                Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => return,
+                Verdict::Wait { .. } => Hold::on(&object, &*self.goal).problem(cluster.now()),
+                Verdict::Change(change) => match change.undone.filter(|_| was_met) {
+                    Some(undone) => contested(&object, undone),
+                    None => Problem::about(object.reference(), change.lack),
+                },
+            };
+            left.get_or_insert(Failure::none(Exit::NotDone)).push(problem);
+        };
+        cluster.fold(&self.query, note).await
     }
 
-    /// What is wrong with `object`, if anything. With `undone`, the goal had been met before.
-    pub fn problem(&self, cx: &Context, object: &Object, undone: bool) -> Option<Problem> {
-        match self.assess(cx, object) {
-            Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => None,
-            Verdict::Wait { .. } => Some(Hold::on(object, self.goal).problem(cx.cluster.now())),
-            Verdict::Act(act) => Some(match act.undoing(object).filter(|_| undone) {
-                Some(undoing) => contested(object, undoing),
-                None => Problem::about(object.reference(), act.lack()),
-            }),
+    /// Reports what converging would do to the cluster as it is now.
+    pub async fn preview(&self, cluster: &Cluster) -> Result<()> {
+        self.examine(cluster).await?;
+        let mut listing = cluster.list(&self.query).await?;
+        while let Some(object) = listing.next().await? {
+            let (action, detail) = match self.assess(cluster, &object) {
+                Verdict::Change(change) => (change.action, change.detail),
+                Verdict::Wait { .. } => (Action::Awaited, None),
+                Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => continue,
+            };
+            let remark = self.goal.preview(cluster, &object).await?;
+            cluster.reporter().would(action, object.reference(), detail.or(remark));
         }
+        Ok(())
     }
 }
 
-pub fn contested(object: &Object, undoing: String) -> Problem {
-    Problem::about(object.reference(), undoing).advise(
+pub fn contested(object: &Object, undone: String) -> Problem {
+    Problem::about(object.reference(), undone).advise(
         "Something undoes this stage. If that is the operator, put a `stop` stage first; \
          if it is a GitOps tool, suspend it or take the object out of its source.",
     )

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Goal, by};
+use super::Goal;
 use crate::{
-    cluster::Object,
+    cluster::{Object, by_managers},
     plan,
     report::{Exit, Failure, LISTED, ObjectRef, Problem},
 };
@@ -19,24 +19,17 @@ pub struct Hold {
 }
 
 impl Hold {
-    pub fn on(object: &Object, goal: Goal<'_>) -> Self {
+    pub fn on(object: &Object, goal: &dyn Goal) -> Self {
         let finalizers = object.finalizers();
-        let (reason, advice) = match goal {
-            Goal::Stop => ("its controller has not seen that it is stopped".to_owned(), None),
-            Goal::Reach(wait_for) => {
-                let said = wait_for
-                    .entry(&object.value)
-                    .and_then(|entry| entry["message"].as_str().or(entry["reason"].as_str()));
-                let said = said.map(|said| format!(" (it says: {said})")).unwrap_or_default();
-                (format!("it is not yet so that {wait_for}{said}"), None)
-            }
+        let (reason, advice) = match goal.obstacle(object) {
+            Some(obstacle) => (obstacle, None),
             _ if !object.is_deleting() => ("is still there, and nothing has deleted it".to_owned(), None),
             _ if finalizers.is_empty() => ("is still terminating".to_owned(), None),
             _ if finalizers == ["foregroundDeletion"] => {
                 ("is waiting for its pods or other dependents to go".to_owned(), None)
             }
             _ => {
-                let named = finalizers.iter().map(|name| match by(&object.managers_of_finalizer(name)) {
+                let named = finalizers.iter().map(|name| match by_managers(&object.managers_of_finalizer(name)) {
                     manager if manager.is_empty() => (*name).to_owned(),
                     manager => format!("{name} (set{manager})"),
                 });
@@ -78,7 +71,7 @@ fn key(object: &Object) -> Box<str> {
 }
 
 impl Waiting {
-    pub fn put(&mut self, object: &Object, goal: Goal<'_>, due: Option<Timestamp>) {
+    pub fn put(&mut self, object: &Object, goal: &dyn Goal, due: Option<Timestamp>) {
         let key = key(object);
         if self.holds.len() < LISTED || self.holds.contains_key(&key) {
             self.holds.insert(key.clone(), Hold::on(object, goal));
@@ -108,7 +101,7 @@ impl Waiting {
 
     pub fn failure(&self, now: Timestamp) -> Failure {
         let mut problems: Vec<_> = self.holds.values().map(|hold| hold.problem(now)).collect();
-        // Better a bare name than none.
+        // If none is known in detail, one is at least named.
         let bare = self.all.iter().filter(|key| !self.holds.contains_key(*key)).take(usize::from(problems.is_empty()));
         problems.extend(bare.map(|key| Problem::new(format!("{} is still there", key.trim_start_matches('/')))));
         Failure { unlisted: self.all.len() - problems.len(), problems, ..Failure::none(Exit::NotDone) }

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::{
-    plan::{self, Origin, Resource, Scope, Verb, names},
+    plan::{Origin, Resource, Scope, Verb, names},
     report::{Exit, Failure, Outcome, Problem, escape, escape_json, wrap},
+    rules,
 };
 
 const WIDTH: usize = 100;
@@ -177,7 +178,7 @@ impl PlanWriter {
     pub fn finish(self) -> Outcome<String> {
         let text = self.0.join("\n") + "\n";
         let origin = Origin { label: "cannot write a valid plan for this", name: None };
-        let problems = plan::parse(text.as_bytes(), origin).err().unwrap_or_default();
+        let problems = rules::parse(text.as_bytes(), origin).err().unwrap_or_default();
         let failures = problems.iter().map(|error| Err(Failure::new(Exit::NotDone, Problem::new(error.to_string()))));
         Failure::gather(failures).map(|()| text)
     }
@@ -195,7 +196,7 @@ mod tests {
     }
 
     fn names_in(text: &str) -> Vec<String> {
-        let plan = plan::parse(text.as_bytes(), Origin::default()).unwrap();
+        let plan = rules::parse(text.as_bytes(), Origin::default()).unwrap();
         plan.teardown_selectors().flat_map(|selector| selector.names.clone()).collect()
     }
 

@@ -2,14 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    Context, Goal, Task, by,
-    managed::{Maker, Wanted, maker},
-    record::{Created, Record},
-};
+use super::wanted::{Maker, Wanted, maker};
 use crate::{
-    cluster::{Error, ErrorKind, Kind, Object, Patch, Query, Result},
-    plan::{DefaultObject, Plan, Scope, Selector, Update},
+    cluster::{Cluster, Error, ErrorKind, Kind, Object, Patch, Query, Result, by_managers},
+    engine::Task,
+    plan::{DefaultObject, Plan, Selector, Update},
+    record::{Created, Record, Store},
     report::Action,
 };
 
@@ -21,38 +19,8 @@ pub struct Owned {
     recorded: Option<Created>,
 }
 
-impl Created {
-    pub fn stands_for(&self, default: &DefaultObject, plan: &Plan) -> bool {
-        let object = &default.object;
-        (self.object.resource().group(), &*self.kind, &*self.object.name)
-            == (object.group(), object.kind(), object.name())
-            && self
-                .object
-                .namespace
-                .as_ref()
-                .is_none_or(|namespace| namespace == object.namespace().unwrap_or(&plan.namespace))
-    }
-
-    /// Whether the plan has dropped it.
-    pub fn is_dropped(&self, plan: &Plan) -> bool {
-        !plan.defaults.iter().any(|default| self.stands_for(default, plan))
-    }
-
-    fn selector(&self) -> Selector {
-        let scope = if self.object.namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
-        Selector {
-            resource: self.object.resource(),
-            scope: Some(scope),
-            namespaces: self.object.namespace.iter().cloned().collect(),
-            names: vec![self.object.name.clone()],
-            with_contents: self.with_contents,
-            ..Selector::default()
-        }
-    }
-}
-
-/// The labels are the proof that survives the record. The UID is the one that survives an edit
-/// that drops the labels. What was adopted is the plan's by name, whoever created it last.
+/// The labels prove it even if the record is lost, and the UID even if an edit has dropped the
+/// labels. An adopted object is the plan's by name, whoever created it last.
 fn is_ours(plan: &Plan, recorded: Option<&Created>, object: &Object) -> bool {
     match maker(plan, object) {
         Maker::ThisPlan => true,
@@ -86,10 +54,9 @@ impl Owned {
         planned.chain(dropped).collect()
     }
 
-    pub(super) fn task<'a>(&'a self, plan: &'a Plan, goal: Goal<'a>) -> Task<'a> {
-        Task::new(self.query.clone(), goal)
-            .only(|object| is_ours(plan, self.recorded.as_ref(), object))
-            .mentioning_others()
+    /// The task that `make` gives, for this default if it is the plan's.
+    pub fn task<'a>(&'a self, plan: &'a Plan, make: impl Fn(Query) -> Task<'a>) -> Task<'a> {
+        make(self.query.clone()).only(|object| is_ours(plan, self.recorded.as_ref(), object)).mentioning_others()
     }
 }
 
@@ -133,30 +100,33 @@ fn decide(plan: &Plan, default: &DefaultObject, recorded: Option<&Created>, live
 }
 
 /// Makes one attempt to put `default` in place. The record has it before the cluster does.
-pub async fn ensure(cx: &Context, default: &DefaultObject, intent: Intent) -> Result<Presence> {
-    let Some(wanted) = Wanted::place(cx, &default.object).await? else { return Ok(Presence::NotServed) };
-    let live = match wanted.live(cx).await? {
+pub async fn ensure(
+    cluster: &Cluster,
+    store: &Store,
+    plan: &Plan,
+    default: &DefaultObject,
+    intent: Intent,
+) -> Result<Presence> {
+    let Some(wanted) = Wanted::place(cluster, plan, &default.object).await? else { return Ok(Presence::NotServed) };
+    let live = match wanted.live(cluster).await? {
         Some(live) if live.is_deleting() => return Ok(Presence::Terminating(live)),
         Some(live) if intent == Intent::Restore => return Ok(Presence::Present(live)),
         live => live,
     };
-    let record = cx.record().read().await?.unwrap_or_default();
-    let recorded = record.defaults.iter().find(|entry| entry.stands_for(default, &cx.plan));
-    let decision = decide(&cx.plan, default, recorded, live.as_ref());
+    let record = store.read().await?.unwrap_or_default();
+    let recorded = record.defaults.iter().find(|entry| entry.stands_for(default, plan));
+    let decision = decide(plan, default, recorded, live.as_ref());
     if let (Decision::NotOurs, Some(live)) = (&decision, &live) {
-        let advice = if maker(&cx.plan, live) == Maker::Unknown {
-            "`adopt: true` takes it over"
-        } else {
-            "it is another plan's"
-        };
-        let created = by(&live.managers_of(""));
-        cx.reporter().warn(format!(
+        let advice =
+            if maker(plan, live) == Maker::Unknown { "`adopt: true` takes it over" } else { "it is another plan's" };
+        let created = by_managers(&live.managers_of(""));
+        cluster.reporter().warn(format!(
             "{} was created{created}, so it is neither changed nor later deleted; {advice}",
             live.reference()
         ));
     }
     if intent == Intent::DryRun {
-        preview(cx, &wanted, &decision, live.as_ref());
+        preview(cluster, &wanted, &decision, live.as_ref());
         return Ok(live.map_or(Presence::Absent, Presence::Present));
     }
 
@@ -170,35 +140,36 @@ pub async fn ensure(cx: &Context, default: &DefaultObject, intent: Intent) -> Re
     };
     let (action, object) = match (decision, live) {
         (Decision::NotOurs, Some(live)) => {
-            cx.record().update(|record| record.defaults.retain(|other| other.object != entry.object)).await?;
+            store.update(|record| record.defaults.retain(|other| other.object != entry.object)).await?;
             return Ok(Presence::Present(live));
         }
         (decision, Some(live)) => {
             // The UID waits for the labels, or a run killed in between would think the adoption done.
             let before =
                 Created { uid: entry.uid.clone().filter(|_| !matches!(decision, Decision::Adopt)), ..entry.clone() };
-            cx.record().update(|record| record.note_created(&before)).await?;
-            change(cx, default, &wanted, &decision, live).await?
+            store.update(|record| record.note_created(&before)).await?;
+            change(cluster, plan, default, &wanted, &decision, live).await?
         }
         (_, None) => {
-            let record = cx.record().update(|record| record.note_created(&entry)).await?;
+            let record = store.update(|record| record.note_created(&entry)).await?;
             // An install has cleared the mark by now, so this is a teardown that began after it.
             if record.teardown.is_some() {
-                let (operation, message) = (format!("create {}", wanted.reference()), "a teardown has begun".into());
-                return Err(Error { operation, kind: ErrorKind::Denied(None), message });
+                let operation = format!("create {}", wanted.reference());
+                return Err(Error::new(ErrorKind::Overtaken, operation, "a teardown has begun"));
             }
-            let created = wanted.create(cx).await.inspect_err(|error| forget_if_stale(cx, default, error))?;
+            let created = wanted.create(cluster).await.inspect_err(|error| forget_if_stale(cluster, default, error))?;
             (Some(if intent == Intent::Restore { Action::Restored } else { Action::Created }), created)
         }
     };
-    action.into_iter().for_each(|action| cx.reporter().did(action, object.reference(), None));
+    action.into_iter().for_each(|action| cluster.reporter().did(action, object.reference(), None));
     entry.uid = Some(object.uid().to_owned());
-    cx.record().update(|record| record.note_created(&entry)).await?;
+    store.update(|record| record.note_created(&entry)).await?;
     Ok(Presence::Present(object))
 }
 
 async fn change(
-    cx: &Context,
+    cluster: &Cluster,
+    plan: &Plan,
     default: &DefaultObject,
     wanted: &Wanted,
     decision: &Decision,
@@ -207,27 +178,27 @@ async fn change(
     let action = if matches!(decision, Decision::Adopt) { Action::Adopted } else { Action::Updated };
     let changed = match (decision, default.update) {
         (Decision::Adopt, Update::Never) => {
-            let labels: Value = cx.plan.labels().into_iter().collect();
-            Some(cx.cluster.update(&live, "adopt", Patch::Exact(json!({"metadata": {"labels": labels}}))).await?)
+            let labels: Value = plan.labels().into_iter().collect();
+            Some(cluster.update(&live, "adopt", Patch::Exact(json!({"metadata": {"labels": labels}}))).await?)
         }
-        (Decision::Adopt | Decision::Update, _) => wanted.apply(cx, &live).await?,
+        (Decision::Adopt | Decision::Update, _) => wanted.apply(cluster, &live).await?,
         _ => None,
     };
     Ok(changed.map_or((None, live), |object| (Some(action), object)))
 }
 
-fn preview(cx: &Context, wanted: &Wanted, decision: &Decision, live: Option<&Object>) {
+fn preview(cluster: &Cluster, wanted: &Wanted, decision: &Decision, live: Option<&Object>) {
     let action = match decision {
         Decision::Create => Action::Created,
         Decision::Adopt => Action::Adopted,
         Decision::Update if !live.is_some_and(|live| wanted.is_met_by(live)) => Action::Updated,
         _ => return,
     };
-    cx.reporter().would(action, wanted.reference(), None);
+    cluster.reporter().would(action, wanted.reference(), None);
 }
 
-fn forget_if_stale(cx: &Context, default: &DefaultObject, error: &Error) {
+fn forget_if_stale(cluster: &Cluster, default: &DefaultObject, error: &Error) {
     if matches!(error.kind, ErrorKind::NotServed | ErrorKind::Terminating) {
-        cx.cluster.forget(&Kind::of(&default.object));
+        cluster.forget(&Kind::of(&default.object));
     }
 }

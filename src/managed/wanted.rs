@@ -4,9 +4,8 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::Context;
 use crate::{
-    cluster::{Api, Kind, Object, Result},
+    cluster::{Api, Cluster, Kind, Object, Result},
     plan::{Manifest, Plan, contains, differs_in, names},
 };
 
@@ -41,16 +40,16 @@ pub struct Wanted {
 
 impl Wanted {
     /// `None` where the kind is not served at the manifest's version.
-    pub async fn place(cx: &Context, manifest: &Manifest) -> Result<Option<Self>> {
+    pub async fn place(cluster: &Cluster, plan: &Plan, manifest: &Manifest) -> Result<Option<Self>> {
         let kind = Kind::of(manifest);
-        let api = cx.cluster.api(&kind).await?;
+        let api = cluster.api(&kind).await?;
         let Some(api) = api.filter(|api| api.api_version == manifest.api_version() && api.offers("create")) else {
-            cx.cluster.forget(&kind);
+            cluster.forget(&kind);
             return Ok(None);
         };
-        let namespace = api.namespace(manifest.namespace().or(Some(&cx.plan.namespace))).map(str::to_owned);
+        let namespace = api.namespace(manifest.namespace().or(Some(&plan.namespace))).map(str::to_owned);
         let mut wanted = Self { api, namespace, name: manifest.name().to_owned(), value: manifest.value().clone() };
-        let labels: Value = cx.plan.labels().into_iter().collect();
+        let labels: Value = plan.labels().into_iter().collect();
         let annotations = json!({APPLIED_ANNOTATION: names::digest(&manifest.value().to_string())});
         wanted.stamp(json!({"namespace": wanted.namespace, "labels": labels, "annotations": annotations}));
         Ok(Some(wanted))
@@ -65,25 +64,25 @@ impl Wanted {
         self.api.reference(self.namespace.as_deref(), &self.name)
     }
 
-    pub async fn live(&self, cx: &Context) -> Result<Option<Object>> {
-        cx.cluster.get(&self.api.exact_kind(), self.namespace.as_deref(), &self.name).await
+    pub async fn live(&self, cluster: &Cluster) -> Result<Option<Object>> {
+        cluster.get(&self.api.exact_kind(), self.namespace.as_deref(), &self.name).await
     }
 
     pub fn is_met_by(&self, live: &Object) -> bool {
         contains(&live.value, &self.value)
     }
 
-    pub async fn create(&self, cx: &Context) -> Result<Object> {
-        cx.cluster.create(&self.api, self.value.clone()).await
+    pub async fn create(&self, cluster: &Cluster) -> Result<Object> {
+        cluster.create(&self.api, self.value.clone()).await
     }
 
     /// The updated object, or `None` if that changed nothing.
-    pub async fn apply(&self, cx: &Context, live: &Object) -> Result<Option<Object>> {
+    pub async fn apply(&self, cluster: &Cluster, live: &Object) -> Result<Option<Object>> {
         if self.is_met_by(live) {
             return Ok(None);
         }
         // The server may have rewritten a value, as 0.5 to 500m. Then this apply is a no-op.
-        let applied = cx.cluster.apply(&self.api, live, self.value.clone()).await?;
+        let applied = cluster.apply(&self.api, live, self.value.clone()).await?;
         Ok(Some(applied).filter(|applied| differs_in(&self.value, &live.value, &applied.value)))
     }
 }

@@ -2,12 +2,11 @@
 
 use crate::{
     cluster::Object,
-    lifecycle::Context,
     plan::{GUARDS, Stage, names::SKIP_ANNOTATION, nearest},
-    report::{Event, Exit, Failure, Outcome, Problem},
+    report::{Event, Exit, Failure, Outcome, Problem, Reporter},
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Skipped(Vec<String>);
 
 impl Skipped {
@@ -48,12 +47,12 @@ impl Skipped {
     pub fn and(&self, name: &str) -> String {
         self.0.iter().map(String::as_str).chain([name]).collect::<Vec<_>>().join(",")
     }
-}
 
-/// Says so if `name` is skipped, and returns whether it is.
-pub fn announce(cx: &Context, skipped: &Skipped, name: &str) -> bool {
-    if skipped.contains(name) {
-        cx.reporter().emit(Event::StageSkipped { stage: name.to_owned() });
+    /// Says so if `name` is skipped, and returns whether it is.
+    pub fn announce(&self, reporter: &Reporter, name: &str) -> bool {
+        if self.contains(name) {
+            reporter.emit(Event::StageSkipped { stage: name.to_owned() });
+        }
+        self.contains(name)
     }
-    skipped.contains(name)
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Duration, Filter, Manifest, Resource, Scope, Selector, non_empty};
+use super::{Duration, Filter, Manifest, Resource, Scope, Selector, de::non_empty};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

@@ -1,6 +1,6 @@
 //! From bytes to values, read as kubectl and Helm would read them, with the line of each value.
 
-use std::{collections::HashMap, fmt};
+use std::{borrow::Cow, collections::HashMap, fmt};
 
 use serde::{
     Deserialize, Deserializer,
@@ -54,25 +54,23 @@ impl Document {
     }
 }
 
-/// Undoes what editors and PowerShell do to text.
-pub fn decode(bytes: &[u8]) -> Result<String, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("it is larger than the limit of {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error("line {0} is not UTF-8, or UTF-16 with a byte-order mark: save the file as UTF-8")]
+    NotText(usize),
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, DecodeError> {
     if bytes.len() > MAX_BYTES {
-        return Err(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20));
+        return Err(DecodeError::TooLarge);
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| rest.is_empty()).ok_or("it is not valid UTF-16".to_owned())
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [_, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, _, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let line = bytes.iter().take(error.utf8_error().valid_up_to()).filter(|byte| **byte == b'\n').count() + 1;
-            format!("line {line} is not UTF-8 or UTF-16: save the file as UTF-8")
-        })?,
-    };
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    match text.lines().position(|line| line.contains('\0') || (is_malformed && line.contains('\u{fffd}'))) {
+        Some(index) => Err(DecodeError::NotText(index + 1)),
+        None => Ok(text),
+    }
 }
 
 /// Reads every document that is not empty. An error comes with its line.

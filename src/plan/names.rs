@@ -2,8 +2,6 @@
 
 use std::fmt::Write;
 
-use super::Plan;
-
 pub const PLAN_LABEL: &str = "bookend.dev/plan";
 pub const PLAN_NAMESPACE_LABEL: &str = "bookend.dev/plan-namespace";
 pub const ROLE_LABEL: &str = "bookend.dev/role";
@@ -15,33 +13,6 @@ pub const HELM_RELEASE_ANNOTATION: &str = "meta.helm.sh/release-name";
 /// The key of the plan in its ConfigMap.
 pub const PLAN_KEY: &str = "plan.yaml";
 
-impl Plan {
-    pub fn config_map_name(&self) -> String {
-        format!("{}-bookend-plan", self.name)
-    }
-
-    pub fn record_name(&self) -> String {
-        format!("{}-bookend-record", self.name)
-    }
-
-    pub fn witness_name(&self) -> String {
-        format!("{}-bookend-witness", self.name)
-    }
-
-    pub fn lease_name(&self) -> String {
-        format!("{}-bookend-sidecar", self.name)
-    }
-
-    pub fn has_labelled(&self, object: &serde_json::Value) -> bool {
-        self.labels().iter().all(|(key, value)| object["metadata"]["labels"][key] == *value)
-    }
-
-    /// The labels on everything that this plan creates.
-    pub fn labels(&self) -> [(&'static str, &str); 2] {
-        [(PLAN_LABEL, &self.name), (PLAN_NAMESPACE_LABEL, &self.namespace)]
-    }
-}
-
 /// The first 128 bits of the SHA-256 of `text`, in hexadecimal.
 ///
 /// These are stored in clusters, so neither the function nor what it is given may change.
@@ -51,6 +22,15 @@ pub fn digest(text: &str) -> String {
         let _ = write!(hex, "{byte:02x}");
         hex
     })
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<(&'a str, usize)> {
+    let word = word.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (candidate, strsim::damerau_levenshtein(&word, &candidate.to_lowercase())))
+        .min_by_key(|(_, distance)| *distance)
 }
 
 fn is_word(text: &str, edge: fn(char) -> bool, inner: &str) -> bool {

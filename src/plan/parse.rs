@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{
     Plan,
     document::{self, Document},
-    names, nearest, validate,
+    names,
+    names::nearest,
 };
 
 /// What is known of a plan from outside its text.
@@ -37,14 +38,19 @@ impl fmt::Display for PlanError {
     }
 }
 
+/// A broken rule: the path of the key at fault, such as `.teardown.stages[0]`, and a message.
+pub type Violation = (String, String);
+
+type Validate = fn(&Plan) -> Vec<Violation>;
+
 /// Reads a plan, a values file that holds one, or a rendered chart that holds its ConfigMap.
-pub fn parse(bytes: &[u8], origin: Origin<'_>) -> Result<Plan, Vec<PlanError>> {
-    parse_nested(bytes, origin, true)
+pub fn parse(bytes: &[u8], origin: Origin<'_>, validate: Validate) -> Result<Plan, Vec<PlanError>> {
+    parse_nested(bytes, origin, validate, true)
 }
 
-fn parse_nested(bytes: &[u8], origin: Origin<'_>, outermost: bool) -> Result<Plan, Vec<PlanError>> {
+fn parse_nested(bytes: &[u8], origin: Origin<'_>, validate: Validate, outermost: bool) -> Result<Plan, Vec<PlanError>> {
     let plain = |message| PlanError { origin: origin.label.to_owned(), line: None, excerpt: None, message };
-    let text = document::decode(bytes).map_err(|message| vec![plain(message)])?;
+    let text = document::decode(bytes).map_err(|error| vec![plain(error.to_string())])?;
     let error = |line: Option<u64>, message| PlanError { line, excerpt: excerpt(&text, line), ..plain(message) };
 
     let documents = document::read(&text).map_err(|(line, message)| vec![error(line, message)])?;
@@ -52,7 +58,7 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, outermost: bool) -> Result<Pla
         locate(&documents, origin.name).map_err(|(line, message)| vec![error(line, message)])?;
     if let (Value::String(inner), true) = (value, outermost && !root.is_empty()) {
         let label = format!("{} ({})", origin.label, root.trim_start_matches('.'));
-        return parse_nested(inner.as_bytes(), Origin { label: &label, ..origin }, false);
+        return parse_nested(inner.as_bytes(), Origin { label: &label, ..origin }, validate, false);
     }
     let at = |path: &str, message: String| {
         let message = if path.is_empty() { message } else { format!("{}: {message}", path.trim_start_matches('.')) };
@@ -78,7 +84,7 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, outermost: bool) -> Result<Pla
     if let (true, Some(name)) = (plan.name.is_empty(), origin.name) {
         name.clone_into(&mut plan.name);
     }
-    let problems = validate::problems(&plan);
+    let problems = validate(&plan);
     if problems.is_empty() { Ok(plan) } else { Err(problems.into_iter().map(|(path, text)| at(&path, text)).collect()) }
 }
 

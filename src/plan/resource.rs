@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{names, nearest};
+use super::{names, names::nearest};
 
 /// The resources that bookend itself has to know about.
 pub mod known {

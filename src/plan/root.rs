@@ -1,43 +1,9 @@
-//! The plan: its types, how it is read, and what follows from it without a cluster.
-
-mod defaults;
-mod document;
-mod duration;
-mod filter;
-mod labels;
-mod manifest;
-pub mod names;
-mod parse;
-mod path;
-#[path = "../rules/needs.rs"]
-pub mod permissions;
-mod resource;
-mod schema;
-mod selector;
-mod sidecar;
-mod teardown;
-pub mod template;
-#[path = "../rules/validate.rs"]
-mod validate;
+//! The plan as a whole, and what follows from it without a cluster.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-pub use self::{
-    defaults::{DefaultObject, Install, Update, WaitFor},
-    document::MAX_BYTES,
-    duration::Duration,
-    filter::{Condition, Filter, same},
-    labels::Labels,
-    manifest::{Manifest, contains, differs_in, reflects},
-    parse::{Origin, PlanError, parse},
-    path::{FieldPath, Segment},
-    resource::{Resource, Scope, known},
-    schema::schema,
-    selector::{Selector, Target},
-    sidecar::{Dependent, Parent, Reference, Sidecar, When},
-    teardown::{Force, GUARDS, OnFailure, Stage, Teardown, Verb},
-};
+use super::{DefaultObject, Install, Parent, Selector, Sidecar, Stage, Target, Teardown, de::nullable, names};
 
 /// What bookend creates at install, removes at uninstall, and looks after in between.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -92,15 +58,6 @@ impl Plan {
         stages
     }
 
-    /// The stages that the sidecar runs on SIGTERM, in the teardown's order.
-    pub fn shutdown_stages(&self) -> impl Iterator<Item = &Stage> {
-        let named = self.sidecar.on_shutdown.stages.as_ref();
-        self.teardown
-            .stages
-            .iter()
-            .filter(move |stage| stage.may_run_at_shutdown() && named.is_none_or(|names| names.contains(&stage.name)))
-    }
-
     /// The defaults that the sidecar creates again.
     pub fn restored_defaults(&self) -> impl Iterator<Item = &DefaultObject> {
         self.defaults.iter().filter(|default| default.restore && !default.retired)
@@ -116,7 +73,7 @@ impl Plan {
     /// Every selector of a guard or a stage that names a resource.
     pub fn teardown_selectors(&self) -> impl Iterator<Item = &Selector> {
         let staged = self.teardown.stages.iter().flat_map(Stage::selectors);
-        self.teardown.guards().chain(staged).filter(|selector| selector.target() == Target::Objects)
+        self.teardown.guards().iter().chain(staged).filter(|selector| selector.target() == Target::Objects)
     }
 
     /// Every selector of the sidecar.
@@ -127,27 +84,34 @@ impl Plan {
     }
 }
 
-/// Reads `null` as an omitted section, which is what a template with a false condition leaves.
-fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
-    Option::deserialize(input).map(Option::unwrap_or_default)
-}
+impl Plan {
+    /// The name of one of bookend's own objects.
+    pub fn own_name(&self, suffix: &str) -> String {
+        format!("{}-bookend-{suffix}", self.name)
+    }
 
-/// Refuses `null` and an empty value, so that a template which renders nothing selects nothing.
-fn non_empty<'de, D, T>(input: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default + PartialEq,
-{
-    Option::deserialize(input)?.filter(|value| *value != T::default()).ok_or_else(|| {
-        serde::de::Error::custom("is empty, which never means \"everything\": fill it in or leave the key out")
-    })
-}
+    pub fn config_map_name(&self) -> String {
+        self.own_name("plan")
+    }
 
-/// The candidate that `word` is most likely a misspelling of.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<(&'a str, usize)> {
-    let word = word.to_lowercase();
-    candidates
-        .into_iter()
-        .map(|candidate| (candidate, strsim::damerau_levenshtein(&word, &candidate.to_lowercase())))
-        .min_by_key(|(_, distance)| *distance)
+    pub fn record_name(&self) -> String {
+        self.own_name("record")
+    }
+
+    pub fn witness_name(&self) -> String {
+        self.own_name("witness")
+    }
+
+    pub fn lease_name(&self) -> String {
+        self.own_name("sidecar")
+    }
+
+    pub fn has_labelled(&self, object: &serde_json::Value) -> bool {
+        self.labels().iter().all(|(key, value)| object["metadata"]["labels"][key] == *value)
+    }
+
+    /// The labels on everything that this plan creates.
+    pub fn labels(&self) -> [(&'static str, &str); 2] {
+        [(names::PLAN_LABEL, &self.name), (names::PLAN_NAMESPACE_LABEL, &self.namespace)]
+    }
 }

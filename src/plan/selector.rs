@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Filter, Labels, Resource, Scope, known, names, non_empty};
+use super::{Filter, Labels, Resource, Scope, de::non_empty, known, names};
 
 /// Picks objects of one resource. All the fields given must match.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq)]

@@ -3,7 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Duration, FieldPath, Force, Manifest, Resource, Scope, Selector, non_empty, nullable, template};
+use super::{
+    Duration, FieldPath, Force, Manifest, Resource, Scope, Selector,
+    de::{non_empty, nullable},
+    template,
+};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

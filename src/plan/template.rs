@@ -9,6 +9,22 @@ pub const UID: &str = "${parent.metadata.uid}";
 pub const NAME: &str = "${parent.metadata.name}";
 pub const NAMESPACE: &str = "${parent.metadata.namespace}";
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("`${{parent.` must be followed by the path of one field and `}}`")]
+    Syntax,
+    #[error("the parent has no {0}")]
+    Missing(FieldPath),
+    #[error("the parent's {0} is a list or a map, not text")]
+    NotText(FieldPath),
+    #[error("a field of the parent that the selector uses is empty or `*`")]
+    Widening,
+    #[error("a field of the parent in `{key}` is not {expected}")]
+    BadSelector { key: &'static str, expected: &'static str },
+    #[error("{0}")]
+    BadObject(String),
+}
+
 enum Piece<'a> {
     Text(&'a str),
     Field(FieldPath),
@@ -18,13 +34,13 @@ pub fn is_templated(text: &str) -> bool {
     text.contains(OPEN)
 }
 
-fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, String> {
+fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, Error> {
     let mut pieces = Vec::new();
     while let Some((before, after)) = text.split_once(OPEN) {
         let (path, rest) = FieldPath::take(after)
             .and_then(|(path, rest)| Some((path, rest.strip_prefix('}')?)))
             .filter(|(path, _)| !path.has_wildcard())
-            .ok_or("`${parent.` must be followed by the path of one field and `}`")?;
+            .ok_or(Error::Syntax)?;
         pieces.extend([Piece::Text(before), Piece::Field(path)]);
         text = rest;
     }
@@ -34,7 +50,7 @@ fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, String> {
 }
 
 /// Checks the syntax of every placeholder in `value`.
-pub fn check(value: &Value) -> Result<(), String> {
+pub fn check(value: &Value) -> Result<(), Error> {
     match value {
         Value::String(text) => pieces(text).map(drop),
         Value::Array(items) => items.iter().try_for_each(check),
@@ -43,23 +59,23 @@ pub fn check(value: &Value) -> Result<(), String> {
     }
 }
 
-fn field<'a>(path: &FieldPath, parent: &'a Value) -> Result<&'a Value, String> {
-    path.find(parent).first().copied().ok_or_else(|| format!("the parent has no {path}"))
+fn field<'a>(path: &FieldPath, parent: &'a Value) -> Result<&'a Value, Error> {
+    path.find(parent).first().copied().ok_or_else(|| Error::Missing(path.clone()))
 }
 
-fn render_text(text: &str, parent: &Value) -> Result<String, String> {
+fn render_text(text: &str, parent: &Value) -> Result<String, Error> {
     let render = |piece: &Piece| match piece {
         Piece::Text(text) => Ok((*text).to_owned()),
         Piece::Field(path) => match field(path, parent)? {
             Value::String(text) => Ok(text.clone()),
-            Value::Array(_) | Value::Object(_) => Err(format!("the parent's {path} is a list or a map, not text")),
+            Value::Array(_) | Value::Object(_) => Err(Error::NotText(path.clone())),
             scalar => Ok(scalar.to_string()),
         },
     };
     pieces(text)?.iter().map(render).collect()
 }
 
-fn render(value: &mut Value, parent: &Value) -> Result<(), String> {
+fn render(value: &mut Value, parent: &Value) -> Result<(), Error> {
     match value {
         Value::String(text) => {
             *value = match pieces(text)?.as_slice() {
@@ -75,11 +91,11 @@ fn render(value: &mut Value, parent: &Value) -> Result<(), String> {
 }
 
 /// The object that `template` stands for under `parent`.
-pub fn object(template: &Manifest, parent: &Value) -> Result<Manifest, String> {
+pub fn object(template: &Manifest, parent: &Value) -> Result<Manifest, Error> {
     let mut value = template.value().clone();
     render(&mut value, parent)?;
-    let object = Manifest::try_from(value)?;
-    object.malformed(|_| false).map_or(Ok(object), |problem| Err(problem.into()))
+    let object = Manifest::try_from(value).map_err(Error::BadObject)?;
+    object.malformed(|_| false).map_or(Ok(object), |problem| Err(Error::BadObject(problem.into())))
 }
 
 /// The namespace and name alone, which can still be told when another field of the parent has gone.
@@ -91,18 +107,18 @@ pub fn address(template: &Manifest, parent: &Value, default_namespace: &str) -> 
 }
 
 /// The selector that `template` stands for under `parent`. A parent can fill it in, not widen it.
-pub fn selector(template: &Selector, parent: &Value) -> Result<Selector, String> {
+pub fn selector(template: &Selector, parent: &Value) -> Result<Selector, Error> {
     let mut selector = template.clone();
     let Selector { names, namespaces, labels, filter, .. } = &mut selector;
     for text in names.iter_mut().chain(namespaces).chain(labels.values_mut()).filter(|text| is_templated(text)) {
         *text = render_text(text, parent)?;
         if text.is_empty() || text == "*" {
-            return Err("a field of the parent that the selector uses is empty or `*`".into());
+            return Err(Error::Widening);
         }
     }
     filter.values_mut().try_for_each(|value| render(value, parent))?;
     match selector.malformed(|_| false) {
-        Some((key, _, expected)) => Err(format!("a field of the parent in `{key}` is not {expected}")),
+        Some((key, _, expected)) => Err(Error::BadSelector { key, expected }),
         None => Ok(selector),
     }
 }
@@ -113,7 +129,7 @@ mod tests {
 
     use super::*;
 
-    fn rendered(mut value: Value, parent: &Value) -> Result<Value, String> {
+    fn rendered(mut value: Value, parent: &Value) -> Result<Value, Error> {
         render(&mut value, parent).map(|()| value)
     }
 
@@ -122,7 +138,7 @@ mod tests {
         let parent = json!({"spec": {"port": 80, "a.b}": [1]}});
         let template = json!(["${parent.spec.port}", ":${parent.spec.port} ${HOME}", "${parent.spec[\"a.b}\"]}", ""]);
         assert_eq!(rendered(template, &parent), Ok(json!([80, ":80 ${HOME}", [1], ""])));
-        assert_eq!(rendered(json!("${parent.spec.x}"), &parent), Err("the parent has no spec.x".into()));
+        assert_eq!(rendered(json!("${parent.spec.x}"), &parent), Err(Error::Missing("spec.x".parse().unwrap())));
     }
 
     #[test]

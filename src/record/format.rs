@@ -1,12 +1,19 @@
 //! The record's format. Every later release has to read what this one stores.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{cluster::Object, plan::Resource, report::ObjectRef};
+use crate::{
+    cluster::Object,
+    plan::{DefaultObject, Parent, Plan, Resource, Scope, Selector},
+    report::ObjectRef,
+};
 
 pub const KEY: &str = "record.json";
 const VERSION: u64 = 1;
@@ -115,18 +122,30 @@ pub struct Created {
 pub struct Replaced {
     pub object: Address,
     pub uid: String,
-    pub was: Was,
+    pub was: PreviousValue,
 }
 
 /// What an object had before `stop` or `disarm`.
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
-pub enum Was {
+pub enum PreviousValue {
     Replicas(i64),
     /// A DaemonSet without the node selector that stops it.
     Scheduled,
     /// By the name of the webhook.
     FailurePolicies(BTreeMap<String, String>),
+}
+
+impl fmt::Display for PreviousValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Replicas(replicas) => write!(f, "replicas: {replicas}"),
+            Self::Scheduled => f.write_str("its node selector"),
+            Self::FailurePolicies(policies) => {
+                write!(f, "failurePolicy of {}", policies.keys().cloned().collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -148,18 +167,71 @@ pub struct LastReport {
     pub text: String,
 }
 
-impl Record {
-    pub fn of(config_map: &Object) -> Result<Self, String> {
-        Self::decode(config_map.value["data"][KEY].as_str().ok_or("it has no record.json")?)
+#[derive(Debug, thiserror::Error)]
+pub enum FormatError {
+    #[error("it has no {KEY}")]
+    Empty,
+    #[error("it is damaged: {0}")]
+    Damaged(#[from] serde_json::Error),
+    #[error("it is damaged: it has no version")]
+    NoVersion,
+    #[error("it has version {0}, which takes a newer bookend")]
+    LaterVersion(u64),
+}
+
+impl Finalizer {
+    /// Those that `plan` puts on parents.
+    pub fn of(plan: &Plan) -> impl Iterator<Item = Self> {
+        plan.sidecar.parents.iter().filter(|parent| !parent.retired).map(|Parent { select, finalizer, .. }| Self {
+            resource: select.resource.to_string(),
+            name: finalizer.clone(),
+            namespaces: select.namespaces(&plan.namespace).into_iter().flatten().map(str::to_owned).collect(),
+            names: select.names.clone(),
+        })
+    }
+}
+
+impl Created {
+    pub fn stands_for(&self, default: &DefaultObject, plan: &Plan) -> bool {
+        let object = &default.object;
+        (self.object.resource().group(), &*self.kind, &*self.object.name)
+            == (object.group(), object.kind(), object.name())
+            && self
+                .object
+                .namespace
+                .as_ref()
+                .is_none_or(|namespace| namespace == object.namespace().unwrap_or(&plan.namespace))
     }
 
-    fn decode(text: &str) -> Result<Self, String> {
-        let mut fields: Map<String, Value> =
-            serde_json::from_str(text).map_err(|error| format!("it is damaged: {error}"))?;
+    /// Whether the plan has dropped it.
+    pub fn is_dropped(&self, plan: &Plan) -> bool {
+        !plan.defaults.iter().any(|default| self.stands_for(default, plan))
+    }
+
+    pub fn selector(&self) -> Selector {
+        let scope = if self.object.namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
+        Selector {
+            resource: self.object.resource(),
+            scope: Some(scope),
+            namespaces: self.object.namespace.iter().cloned().collect(),
+            names: vec![self.object.name.clone()],
+            with_contents: self.with_contents,
+            ..Selector::default()
+        }
+    }
+}
+
+impl Record {
+    pub fn of(config_map: &Object) -> Result<Self, FormatError> {
+        Self::decode(config_map.value["data"][KEY].as_str().ok_or(FormatError::Empty)?)
+    }
+
+    fn decode(text: &str) -> Result<Self, FormatError> {
+        let mut fields: Map<String, Value> = serde_json::from_str(text)?;
         match fields.remove("version").and_then(|version| version.as_u64()) {
-            Some(VERSION) => serde_json::from_value(fields.into()).map_err(|error| format!("it is damaged: {error}")),
-            Some(later) => Err(format!("it has version {later}, which takes a newer bookend")),
-            None => Err("it is damaged: it has no version".into()),
+            Some(VERSION) => Ok(serde_json::from_value(fields.into())?),
+            Some(later) => Err(FormatError::LaterVersion(later)),
+            None => Err(FormatError::NoVersion),
         }
     }
 
@@ -196,7 +268,7 @@ impl Record {
     pub fn note_replaced(&mut self, new: &Replaced) {
         self.replaced.retain(|old| old.object != new.object || old.uid == new.uid);
         match (self.replaced.iter_mut().find(|old| old.uid == new.uid), &new.was) {
-            (Some(Replaced { was: Was::FailurePolicies(old), .. }), Was::FailurePolicies(new)) => {
+            (Some(Replaced { was: PreviousValue::FailurePolicies(old), .. }), PreviousValue::FailurePolicies(new)) => {
                 old.extend(new.clone())
             }
             (Some(_), _) => {}
@@ -216,7 +288,7 @@ mod tests {
     fn a_version_1_record_opens_whole() {
         let record = Record::decode(VERSION_1).unwrap();
         assert!(record.unknown.is_empty(), "{:?}", record.unknown);
-        assert_eq!(record.replaced[0].was, Was::Replicas(2));
+        assert_eq!(record.replaced[0].was, PreviousValue::Replicas(2));
         let json = |text: &str| serde_json::from_str::<Value>(text).unwrap();
         assert_eq!(json(&record.encode()), json(VERSION_1));
     }
@@ -233,6 +305,6 @@ mod tests {
     #[test]
     fn a_later_addition_is_kept_and_a_later_version_is_refused() {
         assert!(Record::decode(r#"{"version": 1, "novelty": 7}"#).unwrap().encode().contains("\"novelty\": 7"));
-        assert!(Record::decode(r#"{"version": 2}"#).unwrap_err().contains("newer bookend"));
+        assert!(Record::decode(r#"{"version": 2}"#).unwrap_err().to_string().contains("newer bookend"));
     }
 }

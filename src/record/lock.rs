@@ -13,11 +13,11 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Context,
-    record::{Record, Run},
+    Store,
+    format::{Record, Run},
 };
 use crate::{
-    cluster::{self, ErrorKind, Kind, Term, Writes},
+    cluster::{self, Cluster, ErrorKind, Term, Writes},
     plan::known,
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -60,8 +60,9 @@ fn overtaken(by: &str) -> Failure {
 }
 
 pub struct Lock {
-    /// Its own writes are not held back, and do not queue behind those that are.
-    cx: Context,
+    /// The handle whose writes wait for the lock.
+    cluster: Cluster,
+    store: Store,
     id: String,
     term: Duration,
     held: Cell<bool>,
@@ -70,11 +71,11 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub fn new(cx: &Context) -> Self {
+    pub fn new(cluster: &Cluster, store: &Store) -> Self {
         let id = format!("{}-{}", std::process::id(), Timestamp::now().as_nanosecond());
-        let term = Duration::from_secs((cx.cluster.request_timeout().as_secs() / 2).max(1));
+        let term = Duration::from_secs((cluster.request_timeout().as_secs() / 2).max(1));
         let (held, lost, marked) = Default::default();
-        Self { cx: cx.unfenced(), id, term, held, lost, marked }
+        Self { cluster: cluster.clone(), store: store.unfenced(), id, term, held, lost, marked }
     }
 
     /// Whether another run has taken over.
@@ -88,19 +89,19 @@ impl Lock {
         self.marked.set(true);
     }
 
-    /// Runs `work`, whose writes through `cx` wait for the lock. `job` is the Job that this runs in.
-    pub async fn guard(&self, cx: &Context, job: Option<&str>, work: impl Future<Output = Outcome>) -> Outcome {
-        let (fence, started) = (cx.cluster.fence(), cx.cluster.now());
+    /// Runs `work`, whose writes wait for the lock. `job` is the Job that this runs in.
+    pub async fn guard(&self, job: Option<&str>, work: impl Future<Output = Outcome>) -> Outcome {
+        let (fence, started) = (self.cluster.fence(), self.cluster.now());
         fence.set(Writes::Waiting);
         let mut verdict = None;
         let keep = async {
             fence.wanted().await;
-            let me = self.run(cx.reporter().command(), self.asked(job).await.unwrap_or(started));
-            let Err(failure) = self.keep(&me, cx).await;
+            let me = self.run(self.cluster.reporter().command(), self.asked(job).await.unwrap_or(started));
+            let Err(failure) = self.keep(&me).await;
             self.lost.set(true);
             verdict = Some(failure);
             fence.set(Writes::Refused);
-            cx.cluster.settling(async {}).await;
+            self.cluster.settling(async {}).await;
         };
         let outcome = tokio::select! {
             outcome = work => outcome,
@@ -110,26 +111,26 @@ impl Lock {
     }
 
     /// Spares the next run the wait. If this fails, the lock runs out by itself.
-    pub async fn release(&self, cx: &Context) {
-        cx.cluster.fence().set(Writes::Allowed);
+    pub async fn release(&self) {
+        self.cluster.fence().set(Writes::Allowed);
         if self.held.get() {
             let release = |record: &mut Record| {
                 if let Some(run) = record.run.as_mut().filter(|run| run.id == self.id) {
                     (run.lock_seconds, run.waiting) = (None, None);
                 }
             };
-            let cx = self.cx.within(RELEASE_TIMEOUT);
+            let store = self.store.within(RELEASE_TIMEOUT);
             // The teardown may have deleted the record, which must not come back for this.
-            if let Ok(Some(_)) = cx.record().read().await {
-                let _ = cx.record().update(release).await;
+            if let Ok(Some(_)) = store.read().await {
+                let _ = store.update(release).await;
             }
         }
     }
 
     /// A Job's pod can start, or start again, long after something else was asked for.
     async fn asked(&self, job: Option<&str>) -> Option<Timestamp> {
-        let job = self.cx.cluster.get(&Kind::known(known::JOBS), Some(&self.cx.plan.namespace), job?).await;
-        job.inspect_err(|error| _ = self.cx.reporter().warn(error.to_string())).ok()??.created()
+        let job = self.store.neighbour(known::JOBS, job?).await;
+        job.inspect_err(|error| _ = self.cluster.reporter().warn(error.to_string())).ok()??.created()
     }
 
     fn run(&self, command: &str, asked: Timestamp) -> Run {
@@ -139,11 +140,11 @@ impl Lock {
         Run { id: self.id.clone(), command: command.into(), asked, lock_seconds, waiting: None, answers: 0 }
     }
 
-    /// Takes the lock and keeps the fence of `fenced` open, until another run takes over.
-    async fn keep(&self, me: &Run, fenced: &Context) -> Outcome<std::convert::Infallible> {
+    /// Takes the lock and keeps the fence open, until another run takes over.
+    async fn keep(&self, me: &Run) -> Outcome<std::convert::Infallible> {
         let (mut term, holder) = self.take(me).await?;
         loop {
-            fenced.cluster.fence().set(Writes::AllowedFor(term));
+            self.cluster.fence().set(Writes::AllowedFor(term));
             sleep(self.term / LOOKS_PER_TERM).await;
             let next = Term::from_now(self.term);
             if self.look(me, holder.as_deref()).await? {
@@ -155,7 +156,7 @@ impl Lock {
     /// Returns the first term, and the run that the record names from now on. That is another's
     /// where the record cannot be written, which must not keep a teardown from its work.
     async fn take(&self, me: &Run) -> Outcome<(Term, Option<String>)> {
-        let progress = self.cx.reporter().progress();
+        let progress = self.cluster.reporter().progress();
         let (mut seen, mut since) = (None::<Run>, Instant::now());
         loop {
             let term = Term::from_now(self.term);
@@ -174,11 +175,11 @@ impl Lock {
 
     /// Makes one move. `seen` is the run that the record had last time, and has had `since`.
     async fn contend(&self, me: &Run, seen: &mut Option<Run>, since: &mut Instant) -> cluster::Result<Move> {
-        let record = self.cx.record().read().await?.unwrap_or_default();
+        let record = self.store.read().await?.unwrap_or_default();
         if record.run != *seen {
             (*seen, *since) = (record.run.clone(), Instant::now());
         }
-        let now = self.cx.cluster.now();
+        let now = self.cluster.now();
         let next = match next_move(me, seen.as_ref(), since.elapsed(), now) {
             _ if self.is_called_off(&record) => return Ok(Move::GiveWay),
             next @ (Move::Wait | Move::GiveWay) => return Ok(next),
@@ -201,7 +202,7 @@ impl Lock {
                 record.run = Some(new.clone());
             }
         };
-        Ok(self.cx.record().update(swap).await?.run.as_ref() == Some(new))
+        Ok(self.store.update(swap).await?.run.as_ref() == Some(new))
     }
 
     /// A record that was deleted and made again has no mark either, but then it has no run.
@@ -211,7 +212,7 @@ impl Lock {
 
     /// Says whether this run may go on for another term.
     async fn look(&self, me: &Run, holder: Option<&str>) -> Outcome<bool> {
-        let record = match self.cx.record().read().await {
+        let record = match self.store.read().await {
             Ok(record) => record.unwrap_or_default(),
             // A record that cannot be read any more cannot be another run's lock either.
             Err(error) => return Ok(!error.kind.is_outage() && error.kind != ErrorKind::Unauthorized),

@@ -1,21 +1,22 @@
 //! Keeps the record in its ConfigMap, among other writers.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{
-    Context, keep,
-    record::{self, Finalizer, Record, Replaced},
-};
+use super::format::{KEY, PreviousValue, Record, Replaced};
 use crate::{
-    cluster::{Error, ErrorKind, Object, Patch, Result},
-    plan::{Parent, known, names},
+    cluster::{Cluster, Error, ErrorKind, Kind, Object, Patch, Result},
+    plan::{Plan, known, names},
 };
 
 #[derive(Default)]
-pub(super) struct State {
+struct State {
     /// This process's writers take turns, so that conflicts are only with other processes.
     turn: Mutex<()>,
     written: Cell<bool>,
@@ -23,26 +24,14 @@ pub(super) struct State {
     unsaved: RefCell<Vec<Replaced>>,
 }
 
-pub struct Store<'a>(pub(super) &'a Context);
-
-impl Context {
-    /// The metadata of one of bookend's own objects. `owner` is the plan's ConfigMap.
-    fn own_metadata(&self, name: String, role: &str, owner: Option<&Object>) -> Value {
-        let labels: Value = self.plan.labels().into_iter().chain([(names::ROLE_LABEL, role)]).collect();
-        json!({"name": name, "namespace": self.plan.namespace, "labels": labels, "ownerReferences": owners(owner)})
-    }
-
-    /// The same, for an object about to be created. Where the release is gone or never got as far
-    /// as its ConfigMap, nothing would ever remove the object, so it must not be created.
-    pub async fn new_metadata(&self, name: String, role: &str) -> Result<Value> {
-        match self.plan_config_map().await? {
-            None if self.launch.release.is_some() => {
-                let message = format!("the plan's ConfigMap {} is not there to own it", self.plan.config_map_name());
-                Err(Error { operation: format!("create {name}"), kind: ErrorKind::NotFound, message })
-            }
-            owner => Ok(self.own_metadata(name, role, owner.as_ref())),
-        }
-    }
+/// A cheap handle on one plan's record, and on the ConfigMap that owns it.
+#[derive(Clone)]
+pub struct Store {
+    cluster: Cluster,
+    plan: Rc<Plan>,
+    /// Whether a chart manages the plan, and so has to remove whatever is created for it.
+    is_in_release: bool,
+    state: Rc<State>,
 }
 
 fn owners(owner: Option<&Object>) -> Value {
@@ -51,14 +40,60 @@ fn owners(owner: Option<&Object>) -> Value {
     owner.map(reference).into_iter().collect()
 }
 
-impl Store<'_> {
+impl Store {
+    pub fn new(cluster: Cluster, plan: Rc<Plan>, is_in_release: bool) -> Self {
+        Self { cluster, plan, is_in_release, state: Rc::default() }
+    }
+
+    /// The same record, through a handle with another deadline.
+    pub fn on(&self, cluster: &Cluster) -> Self {
+        Self { cluster: cluster.clone(), ..self.clone() }
+    }
+
+    pub fn within(&self, limit: Duration) -> Self {
+        self.on(&self.cluster.within(limit))
+    }
+
+    /// For the lock, whose writes are not held back and do not queue behind those that are.
+    pub(super) fn unfenced(&self) -> Self {
+        Self::new(self.cluster.unfenced(), self.plan.clone(), self.is_in_release)
+    }
+
+    pub fn is_in_release(&self) -> bool {
+        self.is_in_release
+    }
+
+    /// An object of a built-in resource in the plan's namespace.
+    pub async fn neighbour(&self, resource: &str, name: &str) -> Result<Option<Object>> {
+        self.cluster.get(&Kind::known(resource), Some(&self.plan.namespace), name).await
+    }
+
+    /// The ConfigMap that the chart renders.
+    pub async fn plan_config_map(&self) -> Result<Option<Object>> {
+        self.neighbour(known::CONFIG_MAPS, &self.plan.config_map_name()).await
+    }
+
+    /// The metadata for one of bookend's own objects, about to be created. Where the release is gone
+    /// or never got as far as its ConfigMap, nothing would ever remove the object, so this fails.
+    pub async fn new_metadata(&self, name: String, role: &str) -> Result<Value> {
+        let owner = self.plan_config_map().await?;
+        if owner.is_none() && self.is_in_release {
+            let message = format!("the plan's ConfigMap {} is not there to own it", self.plan.config_map_name());
+            return Err(Error::new(ErrorKind::NotFound, format!("create {name}"), message));
+        }
+        let labels: Value = self.plan.labels().into_iter().chain([(names::ROLE_LABEL, role)]).collect();
+        let (namespace, owners) = (&self.plan.namespace, owners(owner.as_ref()));
+        Ok(json!({"name": name, "namespace": namespace, "labels": labels, "ownerReferences": owners}))
+    }
+
     pub async fn config_map(&self) -> Result<Option<Object>> {
-        self.0.config_map(&self.0.plan.record_name()).await
+        self.neighbour(known::CONFIG_MAPS, &self.plan.record_name()).await
     }
 
     fn open(config_map: &Object) -> Result<Record> {
         let operation = format!("read the record in {}", config_map.reference());
-        Record::of(config_map).map_err(|message| Error { operation, kind: ErrorKind::Invalid, message })
+        Record::of(config_map)
+            .map_err(|error| Error::new(ErrorKind::Invalid, operation, error.to_string()).caused_by(error))
     }
 
     pub async fn read(&self) -> Result<Option<Record>> {
@@ -69,7 +104,7 @@ impl Store<'_> {
     pub async fn read_or_do_without(&self) -> Result<Record> {
         match self.read().await {
             Err(error) if error.kind == ErrorKind::Invalid => {
-                self.0.reporter().warn(format!("{error}; going by the plan alone"));
+                self.cluster.reporter().warn(format!("{error}; going by the plan alone"));
                 Ok(Record::default())
             }
             other => other.map(Option::unwrap_or_default),
@@ -78,12 +113,12 @@ impl Store<'_> {
 
     /// Whether this process has changed the record.
     pub fn was_written(&self) -> bool {
-        self.0.store.written.get()
+        self.state.written.get()
     }
 
     /// Applies `change` to the latest record, creating one if need be. No change is no write.
     pub async fn update(&self, change: impl Fn(&mut Record)) -> Result<Record> {
-        let state = &self.0.store;
+        let state = &self.state;
         let _turn = state.turn.lock().await;
         loop {
             let stored = self.config_map().await?;
@@ -105,17 +140,16 @@ impl Store<'_> {
     }
 
     async fn write(&self, stored: Option<&Object>, record: &Record) -> Result<()> {
-        let Self(cx) = self;
-        let data = json!({record::KEY: record.encode()});
+        let data = json!({KEY: record.encode()});
         match stored {
-            Some(stored) => cx.cluster.patch(stored, "write", Patch::Exact(json!({"data": data}))).await?,
+            Some(stored) => self.cluster.patch(stored, "write", Patch::Exact(json!({"data": data}))).await?,
             None => {
-                let metadata = cx.new_metadata(cx.plan.record_name(), "record").await?;
+                let metadata = self.new_metadata(self.plan.record_name(), "record").await?;
                 let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
-                cx.cluster.create(&cx.cluster.builtin(known::CONFIG_MAPS).await?, config_map).await?;
+                self.cluster.create(&self.cluster.builtin(known::CONFIG_MAPS).await?, config_map).await?;
             }
         }
-        cx.store.written.set(true);
+        self.state.written.set(true);
         Ok(())
     }
 
@@ -124,28 +158,18 @@ impl Store<'_> {
     pub async fn try_update(&self, change: impl Fn(&mut Record)) -> Result<bool> {
         match self.update(change).await {
             Err(error) if !error.kind.is_outage() => {
-                self.0.reporter().warn(format!("going on without the record: {error}"));
+                self.cluster.reporter().warn(format!("going on without the record: {error}"));
                 Ok(false)
             }
             outcome => outcome.map(|_| true),
         }
     }
 
-    /// Stores a value that is about to be replaced.
-    pub async fn save(&self, replaced: Replaced) -> Result<()> {
-        self.0.store.unsaved.borrow_mut().push(replaced);
+    /// Stores what `object` has, which is about to be replaced.
+    pub async fn save(&self, object: &Object, was: Option<PreviousValue>) -> Result<()> {
+        let replaced = was.map(|was| Replaced { object: object.reference().into(), uid: object.uid().into(), was });
+        self.state.unsaved.borrow_mut().extend(replaced);
         self.try_update(|_| {}).await.map(drop)
-    }
-
-    /// The finalizers that the plan puts on parents now.
-    pub fn finalizers(&self) -> impl Iterator<Item = Finalizer> {
-        let parents = self.0.plan.sidecar.parents.iter().filter(|parent| !parent.retired);
-        parents.map(|Parent { select, finalizer, .. }| Finalizer {
-            resource: select.resource.to_string(),
-            name: finalizer.clone(),
-            namespaces: select.namespaces(&self.0.plan.namespace).into_iter().flatten().map(str::to_owned).collect(),
-            names: select.names.clone(),
-        })
     }
 
     /// Makes `owner` the owner of a record that is already there.
@@ -154,16 +178,16 @@ impl Store<'_> {
         if stored.owners().any(|reference| reference["uid"] == owner.uid()) {
             return Ok(());
         }
-        if stored.owners().next().is_none() || keep::is_kept(&stored) {
+        if stored.owners().next().is_none() || stored.is_kept() {
             let patch = json!({"metadata": {"ownerReferences": owners(Some(owner))}});
-            return self.0.cluster.patch(&stored, "write", Patch::Merge(patch)).await;
+            return self.cluster.patch(&stored, "write", Patch::Merge(patch)).await;
         }
         // It is the last release's. The garbage collector may be about to delete it by its UID,
         // whatever is written into it now. The lock comes first, so that the copy has it too.
-        self.0.cluster.await_fence().await?;
+        self.cluster.await_fence().await?;
         let Some(stored) = self.config_map().await? else { return Ok(()) };
         let record = Self::open(&stored)?;
-        self.0.cluster.delete(&stored).await?;
+        self.cluster.delete(&stored).await?;
         self.update(|new| new.clone_from(&record)).await.map(drop)
     }
 }

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
-use super::{Exit, Problem};
-use crate::plan::{Resource, Verb, permissions::Mode};
+use super::{Exit, ObjectRef, Problem};
+use crate::plan::{Mode, Verb};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -116,29 +116,6 @@ impl Action {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct ObjectRef {
-    pub resource: Resource,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
-impl ObjectRef {
-    /// The words that name it to kubectl and to `bookend why`.
-    pub fn arguments(&self) -> Vec<String> {
-        let namespace = self.namespace.iter().flat_map(|namespace| ["-n".to_owned(), namespace.clone()]);
-        std::iter::once(format!("{}/{}", self.resource, self.name)).chain(namespace).collect()
-    }
-}
-
-impl fmt::Display for ObjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.resource, self.name)?;
-        self.namespace.as_ref().map_or(Ok(()), |namespace| write!(f, " in {namespace}"))
     }
 }
 

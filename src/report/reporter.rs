@@ -1,10 +1,4 @@
-//! One stream of typed events. Text, JSON, progress and the closing report all come from it.
-
-mod escape;
-mod event;
-mod failure;
-mod progress;
-mod text;
+//! Counts and prints events, and draws up the closing report.
 
 use std::{
     cell::RefCell,
@@ -16,13 +10,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use self::{
-    escape::{escape, escape_json, shell, truncate, wrap},
-    event::{Action, Advice, Event, Finding, NextStep, ObjectRef, Summary, Unseen},
-    failure::{Exit, Failure, LISTED, Outcome, Problem},
-    progress::Progress,
+use super::{
+    Action, Event, Exit, Failure, ObjectRef, Outcome, Problem, Progress, Summary,
+    escape::{escape, escape_json, truncate},
+    progress::Board,
+    text,
+    text::Text,
 };
-use self::{progress::Board, text::Text};
 
 /// A warning that is still true is repeated after this long.
 const WARNING_INTERVAL: Duration = Duration::from_secs(300);

@@ -4,10 +4,43 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{
-    DefaultObject, Dependent, Force, GUARDS, Manifest, Parent, Plan, Reference, Resource, Scope, Selector, Stage,
-    Target, Verb, known, names, nearest, template,
+use crate::{
+    engine::verbs,
+    plan::{
+        DefaultObject, Dependent, Force, GUARDS, Manifest, Parent, Plan, Reference, Resource, Scope, Selector, Stage,
+        Target, Verb, Violation, known, names, nearest, template,
+    },
 };
+
+/// The messages that the chart gives too.
+pub mod words {
+    use crate::plan::Verb;
+
+    pub const NO_RESOURCE: &str = "needs the key `resource`";
+    pub const UNPLACED_DEFAULTS: &str =
+        "the plan has defaults, so a stage has to place them: `delete: [{defaults: true}]`";
+
+    /// The verbs that pass `wanted`, for a sentence.
+    pub fn verbs(wanted: impl Fn(Verb) -> bool, conjunction: &str) -> String {
+        let names: Vec<_> = Verb::ALL.into_iter().filter(|verb| wanted(*verb)).map(|verb| verb.to_string()).collect();
+        match names.split_last() {
+            Some((last, others)) if !others.is_empty() => format!("{} {conjunction} {last}", others.join(", ")),
+            _ => names.concat(),
+        }
+    }
+
+    pub fn one_verb() -> String {
+        format!("a stage has exactly one of {}", verbs(|_| true, "and"))
+    }
+
+    pub fn needs_key(verb: Verb, key: &str) -> String {
+        format!("a {verb} stage needs `{key}`")
+    }
+
+    pub fn takes_all(objects: &str) -> String {
+        format!("this takes all {objects}: add `names`, `labels` or `where`, or confirm with `all: true`")
+    }
+}
 
 /// Where a selector stands, which decides the keys that it may have.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,10 +52,9 @@ enum Place {
 }
 
 #[derive(Default)]
-struct Findings(Vec<(String, String)>);
+struct Findings(Vec<Violation>);
 
-/// Every broken rule, as a path and a message.
-pub fn problems(plan: &Plan) -> Vec<(String, String)> {
+pub fn violations(plan: &Plan) -> Vec<Violation> {
     let mut found = Findings::default();
     for (path, name) in [(".name", &plan.name), (".namespace", &plan.namespace)] {
         if !name.is_empty() && !names::is_dns_label(name) {
@@ -76,7 +108,7 @@ impl Findings {
                 && !stages.is_empty()
                 && !stages.iter().any(Stage::deletes_defaults),
             ".teardown.stages",
-            "the plan has defaults, so a stage has to place them: `delete: [{defaults: true}]`",
+            words::UNPLACED_DEFAULTS,
         );
     }
 
@@ -125,7 +157,7 @@ impl Findings {
             return self.shorthand(path, selector, place);
         }
         if selector.resource == Resource::default() {
-            return self.add(path, "needs the key `resource`");
+            return self.add(path, words::NO_RESOURCE);
         }
         if let Some((key, text, expected)) =
             selector.malformed(|text| place == Place::Dependent && template::is_templated(text))
@@ -139,20 +171,14 @@ impl Findings {
             &format!("{path}.message"),
             "is only for a guard",
         );
-        let changes = !matches!(place, Place::Guard | Place::Watched | Place::Stage(Verb::Release | Verb::Wait));
-        if changes && !selector.all && !selector.is_narrowed() {
-            let resource = &selector.resource;
-            self.add(
-                path,
-                format!("this takes all {resource}: add `names`, `labels` or `where`, or confirm with `all: true`"),
-            );
-        }
-        let takes: &[&str] = match place {
-            Place::Stage(Verb::Stop) => &known::WORKLOADS,
-            Place::Stage(Verb::Disarm) => &known::WEBHOOK_CONFIGURATIONS,
-            _ => return,
+        let (needs_all, takes) = match place {
+            Place::Stage(verb) => (verbs::definition(verb).needs_all, verbs::definition(verb).resources),
+            _ => (place == Place::Dependent, &[][..]),
         };
-        if !selector.resource.is_one_of(takes) {
+        if needs_all && !selector.all && !selector.is_narrowed() {
+            self.add(path, words::takes_all(selector.resource.as_str()));
+        }
+        if !takes.is_empty() && !selector.resource.is_one_of(takes) {
             self.add(
                 &format!("{path}.resource"),
                 format!("this verb takes {}; for others use `patch`", takes.join(", ")),
@@ -162,14 +188,15 @@ impl Findings {
 
     fn shorthand(&mut self, path: &str, selector: &Selector, place: Place) {
         let (alone, allowed, message) = if selector.defaults {
-            let allowed = matches!(place, Place::Stage(Verb::Delete | Verb::Release | Verb::Patch | Verb::Wait));
-            let message = "`defaults: true` stands alone, in a delete, release, patch or wait stage";
+            let takes_defaults = |verb| verbs::definition(verb).takes_defaults;
+            let allowed = matches!(place, Place::Stage(verb) if takes_defaults(verb));
+            let message = format!("`defaults: true` stands alone, in a {} stage", words::verbs(takes_defaults, "or"));
             (Selector { defaults: true, ..Selector::default() }, allowed, message)
         } else {
-            let message = "`dependents: true` stands alone, in a delete stage";
+            let message = "`dependents: true` stands alone, in a delete stage".to_owned();
             (Selector { dependents: true, ..Selector::default() }, place == Place::Stage(Verb::Delete), message)
         };
-        self.forbid(*selector != alone || !allowed, path, message);
+        self.forbid(*selector != alone || !allowed, path, &message);
     }
 
     fn finalizer(&mut self, path: &str, name: &str) {
@@ -209,30 +236,29 @@ impl Findings {
 
     fn stage(&mut self, path: &str, stage: &Stage) {
         if stage.verbs().count() != 1 {
-            return self.add(path, "a stage has exactly one of delete, release, stop, disarm, patch and wait");
+            return self.add(path, words::one_verb());
         }
         let verb = stage.verb();
         for (path, selector) in each(&format!("{path}.{verb}"), stage.selectors()) {
             self.selector(&path, selector, Place::Stage(verb));
         }
-        for (key, given, owner, required) in [
-            ("force", stage.force.is_some(), Verb::Delete, false),
-            ("finalizers", !stage.finalizers.is_empty(), Verb::Release, true),
-            ("with", !stage.with.is_empty(), Verb::Patch, true),
-        ] {
-            self.forbid(given && verb != owner, &format!("{path}.{key}"), &format!("is only for a {owner} stage"));
-            self.forbid(!given && required && verb == owner, path, &format!("a {owner} stage needs `{key}`"));
+        let keys_of = |verb| verbs::definition(verb).required_keys.iter().chain(verbs::definition(verb).optional_keys);
+        for key in Verb::ALL.into_iter().flat_map(keys_of).filter(|key| stage.has(key)) {
+            let takes_it = |verb| keys_of(verb).any(|known| known == key);
+            self.forbid(
+                !takes_it(verb),
+                &format!("{path}.{key}"),
+                &format!("is only for a {} stage", words::verbs(takes_it, "or")),
+            );
+        }
+        for key in verbs::definition(verb).required_keys {
+            self.forbid(!stage.has(key), path, &words::needs_key(verb, key));
+        }
+        for (key, message) in verbs::handler(verb).violations(stage) {
+            self.add(&format!("{path}.{key}"), message);
         }
         self.finalizers(path, &stage.finalizers);
         self.force(path, stage.force.as_ref());
-        let beyond_labels = |metadata: &Value| {
-            metadata.as_object().is_none_or(|fields| fields.keys().any(|key| key != "labels" && key != "annotations"))
-        };
-        self.forbid(
-            stage.with.get("metadata").is_some_and(beyond_labels),
-            &format!("{path}.with.metadata"),
-            "a patch may set only labels and annotations here; finalizers are removed by name, with `release`",
-        );
     }
 
     fn sidecar(&mut self, plan: &Plan) {
@@ -242,7 +268,11 @@ impl Findings {
             each(".sidecar.onShutdown.stages", sidecar.on_shutdown.stages.as_deref().unwrap_or_default())
         {
             match stages.iter().find(|stage| stage.name == *name) {
-                Some(stage) => self.forbid(!stage.may_run_at_shutdown(), &path, "must be a release or a disarm stage"),
+                Some(stage) => self.forbid(
+                    !verbs::definition(stage.verb()).runs_at_shutdown,
+                    &path,
+                    "must be a release or a disarm stage",
+                ),
                 None => {
                     let near = nearest(name, stages.iter().map(|stage| &*stage.name));
                     let hint = near.map(|(near, _)| format!("; did you mean `{near}`?")).unwrap_or_default();
@@ -300,7 +330,7 @@ impl Findings {
         self.object(path, object, dependent.resource.as_ref(), dependent.scope, template::is_templated);
         let at = format!("{path}.object");
         if let Err(problem) = template::check(object.value()) {
-            self.add(&at, problem);
+            self.add(&at, problem.to_string());
         }
         self.forbid(template::is_templated(object.kind()), &at, "the kind cannot come from the parent");
         self.forbid(object.value()["metadata"].get("finalizers").is_some(), &at, "dependents get no finalizer");
@@ -321,7 +351,7 @@ impl Findings {
         let values: Vec<Value> =
             texts.map(|text| Value::from(&**text)).chain(filter.values_mut().map(Value::take)).collect();
         if let Err(problem) = values.iter().try_for_each(template::check) {
-            self.add(path, problem);
+            self.add(path, problem.to_string());
         }
         self.forbid(
             values.iter().filter_map(Value::as_str).any(template::is_templated) && !is_tied(select, parents),

@@ -3,8 +3,8 @@
 use std::{cell::RefCell, collections::HashSet};
 
 use crate::{
-    cluster::{Object, Result},
-    lifecycle::{Context, Goal, Task, keep, stage::Work},
+    cluster::{Cluster, Object, Result},
+    engine::{StageTasks, Task, cascade},
     plan::{Plan, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
@@ -23,13 +23,13 @@ pub struct Contents(RefCell<HashSet<String>>);
 
 impl Contents {
     /// Checks each of `stages`, counting on those before it and on itself to delete what they select.
-    pub async fn check(&self, cx: &Context, stages: &[&Work<'_>]) -> Outcome {
+    pub async fn check(&self, cluster: &Cluster, plan: &Plan, stages: &[&StageTasks<'_>]) -> Outcome {
         let mut doomed: Vec<&Task<'_>> = Vec::new();
         for work in stages {
             // What a `wait` selects is gone by the time a later stage starts.
-            doomed.extend(work.tasks().filter(|task| matches!(task.goal, Goal::Delete { .. } | Goal::Gone)));
-            for task in work.tasks().filter(|task| matches!(task.goal, Goal::Delete { with_contents: false, .. })) {
-                let outcome = check_task(cx, self, task, &doomed).await;
+            doomed.extend(work.iter().filter(|task| task.goal.removes()));
+            for task in work.iter().filter(|task| !task.with_contents) {
+                let outcome = check_task(cluster, plan, self, task, &doomed).await;
                 outcome.map_err(|failure| failure.in_stage(&work.stage.name))?;
             }
         }
@@ -37,17 +37,24 @@ impl Contents {
     }
 }
 
-async fn check_task(cx: &Context, known: &Contents, task: &Task<'_>, doomed: &[&Task<'_>]) -> Outcome {
+async fn check_task(
+    cluster: &Cluster,
+    plan: &Plan,
+    known: &Contents,
+    task: &Task<'_>,
+    doomed: &[&Task<'_>],
+) -> Outcome {
     if !task.query.kind.resource().is_one_of(&known::CONTAINERS) {
         return Ok(());
     }
     let mut refusal = Failure::none(Exit::Refused);
-    let containers = cx.retry(async || cx.cluster.collect(&task.query).await).await?;
+    let containers = cluster.retry(async || cluster.collect(&task.query).await).await?;
     for container in containers.iter().filter(|container| task.takes(container) && !container.is_deleting()) {
-        if cx.retry(async || task.spares(cx, container).await).await? {
+        cluster.retry(async || task.goal.examine(cluster, container).await).await?;
+        if !task.removes(cluster, container) {
             continue;
         }
-        for object in cx.retry(async || unselected(cx, known, container, doomed).await).await? {
+        for object in cluster.retry(async || unselected(cluster, plan, known, container, doomed).await).await? {
             let problem = Problem::about(
                 object,
                 format!("would be lost with {}, and the plan does not select it", container.reference()),
@@ -77,21 +84,22 @@ fn is_system_object(plan: &Plan, object: &Object) -> bool {
 
 /// The objects that deleting `container` would lose.
 async fn unselected(
-    cx: &Context,
+    cluster: &Cluster,
+    plan: &Plan,
     known: &Contents,
     container: &Object,
     doomed: &[&Task<'_>],
 ) -> Result<Vec<ObjectRef>> {
-    let queries = keep::contents(&cx.cluster, container).await?;
+    let queries = cascade::contents(cluster, container).await?;
     // An owner that orphans goes, but takes nothing along.
     let (mut going, mut collecting) = (HashSet::new(), HashSet::new());
     let mut add_selected_by = async |task: &Task<'_>| {
         let note = |found: &mut Vec<_>, object: Object| {
-            if task.takes(&object) && !task.has_spared(&object) {
+            if task.removes(cluster, &object) {
                 found.push((object.uid().to_owned(), object.orphans()));
             }
         };
-        for (uid, orphans) in cx.cluster.fold(&task.query, note).await? {
+        for (uid, orphans) in cluster.fold(&task.query, note).await? {
             collecting.extend((!orphans).then(|| uid.clone()));
             going.insert(uid);
         }
@@ -102,13 +110,13 @@ async fn unselected(
     for query in queries {
         let sort = |(objects, leaving): &mut (Vec<_>, Vec<_>), object: Object| {
             let uid = object.uid().to_owned();
-            if object.is_deleting() || is_system_object(&cx.plan, &object) {
+            if object.is_deleting() || is_system_object(plan, &object) {
                 return leaving.extend((!object.orphans()).then_some(uid));
             }
             let owners = object.owners().filter_map(|owner| owner["uid"].as_str()).map(str::to_owned).collect();
             objects.push(Unselected { object: object.reference(), uid, owners });
         };
-        let (more_objects, more_leaving) = cx.cluster.fold(&query, sort).await?;
+        let (more_objects, more_leaving) = cluster.fold(&query, sort).await?;
         objects.extend(more_objects);
         leaving.extend(more_leaving);
     }
@@ -116,7 +124,7 @@ async fn unselected(
     let kinds: HashSet<_> = objects.iter().map(|object| object.object.resource.clone()).collect();
     for task in doomed {
         let is_inside =
-            async || matches!(cx.cluster.api(&task.query.kind).await, Ok(Some(api)) if kinds.contains(&api.resource));
+            async || matches!(cluster.api(&task.query.kind).await, Ok(Some(api)) if kinds.contains(&api.resource));
         if has_owners || is_inside().await {
             add_selected_by(task).await?;
         }

@@ -10,7 +10,8 @@ use tokio::{sync::Mutex, time::Instant};
 use super::slips::{self, Purpose, Slip};
 use crate::{
     cluster::{self, Backoff, Cluster, ErrorKind, Kind},
-    plan::{Condition, Filter, Parent, Plan, Resource, Selector, Stage, Verb, names},
+    engine::verbs,
+    plan::{Condition, Filter, Guards, Parent, Plan, Resource, Selector, Stage, names},
     report::{Exit, Failure, Outcome, Problem, Reporter},
 };
 
@@ -21,13 +22,13 @@ const PUBLISHING_DELAY: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Use(pub Selector, pub Purpose);
 
-pub fn of_guards(plan: &Plan) -> impl Iterator<Item = Use> {
-    let refuse_if = plan.teardown.refuse_if.iter().map(|guard| Use(guard.clone(), Purpose::RefuseIf));
-    refuse_if.chain(plan.teardown.refuse_unless.iter().map(|guard| Use(guard.clone(), Purpose::RefuseUnless)))
+pub fn of_guards(guards: Guards<'_>) -> impl Iterator<Item = Use> {
+    let refuse_if = guards.refuse_if.iter().map(|guard| Use(guard.clone(), Purpose::RefuseIf));
+    refuse_if.chain(guards.refuse_unless.iter().map(|guard| Use(guard.clone(), Purpose::RefuseUnless)))
 }
 
 pub fn of_stage(stage: &Stage) -> impl Iterator<Item = Use> {
-    let purpose = if stage.verb() == Verb::Wait { Purpose::Read } else { Purpose::Write };
+    let purpose = if verbs::definition(stage.verb()).writes { Purpose::Write } else { Purpose::Read };
     stage.selectors().iter().map(move |selector| Use(selector.clone(), purpose))
 }
 
@@ -49,7 +50,7 @@ pub fn of_plan(plan: &Plan) -> Vec<Use> {
     });
     let stages = plan.teardown.stages.iter().flat_map(of_stage);
     let parents = plan.sidecar.parents.iter().flat_map(of_parent);
-    of_guards(plan).chain(stages).chain(parents).chain(of_references(plan)).chain(awaited).collect()
+    of_guards(plan.teardown.guards()).chain(stages).chain(parents).chain(of_references(plan)).chain(awaited).collect()
 }
 
 /// What the record knows a condition by.

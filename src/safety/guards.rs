@@ -6,44 +6,43 @@ use futures::future::join_all;
 use serde_json::json;
 
 use crate::{
-    cluster::{Absence, Object, Query},
-    lifecycle::{
-        Context,
-        skip::{self, Skipped},
-    },
-    plan::{GUARDS, Plan, Selector, names},
+    cluster::{Absence, Cluster, Object, Query},
+    plan::{GUARDS, Guards, Plan, Selector, names},
     report::{Exit, Failure, Outcome, Problem},
 };
 
-/// What the record knows the `refuseUnless` guard at `position` by. Unnamed plans share a record,
-/// so a confirmation has to be tied to the stages that it was given for.
-fn digest(plan: &Plan, position: usize) -> String {
-    let teardown = &plan.source["teardown"];
-    names::digest(&json!([teardown["refuseUnless"][position], teardown["stages"], plan.source["defaults"]]).to_string())
+/// What the record knows the teardown's `refuseUnless` guards by. Unnamed plans share a record, so
+/// a confirmation is tied to the stages that it was given for.
+pub fn digests(plan: &Plan) -> impl Iterator<Item = String> {
+    let (teardown, defaults) = (&plan.source["teardown"], &plan.source["defaults"]);
+    let guards = teardown["refuseUnless"].as_array().into_iter().flatten();
+    guards.map(move |guard| names::digest(&json!([guard, teardown["stages"], defaults]).to_string()))
 }
 
-/// A guard that cannot be evaluated does not pass. `passed` has the `refuseUnless` guards that an
-/// earlier run of this teardown passed, and the result has those that this one did.
-pub async fn check(cx: &Context, skipped: &Skipped, passed: &BTreeSet<String>) -> Outcome<BTreeSet<String>> {
-    if skip::announce(cx, skipped, GUARDS) {
-        return Ok(BTreeSet::new());
-    }
-    let refuse_if = async |guard| matches(cx, guard, Absence::Proven).await?.into_outcome();
-    let refuse_unless = async |(position, guard): (usize, &Selector)| {
-        let is_settled = passed.contains(&digest(&cx.plan, position)) && may_be_used_up(&cx.plan, guard);
-        if is_settled || matches(cx, guard, Absence::Assumed).await?.count() > 0 {
+/// The teardown's `refuseUnless` guards that a retry does not check again, given those that have `passed`.
+pub fn settled<'a>(plan: &'a Plan, passed: &BTreeSet<String>) -> Vec<&'a Selector> {
+    let guards = plan.teardown.refuse_unless.iter().zip(digests(plan));
+    guards
+        .filter(|(guard, digest)| passed.contains(digest) && may_be_used_up(plan, guard))
+        .map(|(guard, _)| guard)
+        .collect()
+}
+
+/// A guard that cannot be evaluated does not pass.
+pub async fn check(cluster: &Cluster, namespace: &str, guards: Guards<'_>, settled: &[&Selector]) -> Outcome {
+    let refuse_if = async |guard| matches(cluster, namespace, guard, Absence::Proven).await?.into_outcome();
+    let refuse_unless = async |guard: &Selector| {
+        if settled.contains(&guard) || matches(cluster, namespace, guard, Absence::Assumed).await?.count() > 0 {
             return Ok(());
         }
         let problem = Problem::new(format!("the plan refuses unless there are {guard}, and there is none"));
         Err(Failure::new(Exit::Refused, Problem { advice: guard.message.clone(), ..problem }))
     };
-    let teardown = &cx.plan.teardown;
     let (hits, misses) = tokio::join!(
-        join_all(teardown.refuse_if.iter().map(refuse_if)),
-        join_all(teardown.refuse_unless.iter().enumerate().map(refuse_unless))
+        join_all(guards.refuse_if.iter().map(refuse_if)),
+        join_all(guards.refuse_unless.iter().map(refuse_unless))
     );
-    Failure::gather(hits.into_iter().chain(misses)).map_err(|failure| failure.in_stage(GUARDS))?;
-    Ok((0..teardown.refuse_unless.len()).map(|position| digest(&cx.plan, position)).collect())
+    Failure::gather(hits.into_iter().chain(misses)).map_err(|failure| failure.in_stage(GUARDS))
 }
 
 /// A confirmation that the teardown itself deletes must not stop the run that resumes it.
@@ -56,15 +55,15 @@ fn may_be_used_up(plan: &Plan, guard: &Selector) -> bool {
 }
 
 /// The refusal that `guard` would give as a `refuseIf`. It is empty if nothing matches.
-async fn matches(cx: &Context, guard: &Selector, absence: Absence) -> Outcome<Failure> {
+async fn matches(cluster: &Cluster, namespace: &str, guard: &Selector, absence: Absence) -> Outcome<Failure> {
     let note = |found: &mut Option<Failure>, object: Object| {
         let problem = Problem::about(object.reference(), format!("the plan refuses while there are {guard}"));
         found.get_or_insert(Failure::none(Exit::Refused)).push(Problem { advice: guard.message.clone(), ..problem });
     };
     let mut all = Failure::none(Exit::Refused);
-    for query in Query::covering(guard, &cx.plan.namespace) {
+    for query in Query::covering(guard, namespace) {
         let query = Query { absence, ..query };
-        cx.retry(async || cx.cluster.fold(&query, note).await).await?.into_iter().for_each(|found| all.merge(found));
+        cluster.retry(async || cluster.fold(&query, note).await).await?.into_iter().for_each(|found| all.merge(found));
     }
     Ok(all)
 }

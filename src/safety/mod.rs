@@ -3,6 +3,7 @@
 pub mod contents;
 pub mod fields;
 pub mod guards;
+pub mod preflight;
 pub mod proof;
 pub mod slips;
 pub mod volumes;

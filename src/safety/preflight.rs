@@ -5,29 +5,29 @@ use std::{collections::BTreeSet, rc::Rc, time::Duration};
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::Context;
 use crate::{
-    cluster::{Absence, Api, Backoff, ErrorKind, Kind, Lookup, Query},
-    plan::{Resource, Selector, nearest, permissions::Needs},
+    cluster::{Absence, Api, Backoff, Cluster, ErrorKind, Kind, Lookup, Query},
+    plan::{Plan, Resource, Selector, nearest},
     report::{Exit, Failure, Outcome, Problem},
+    rules::Needs,
 };
 
 /// Fails with every permission that is still missing at `give_up`.
 ///
 /// Argo CD creates a hook and its RBAC at the same time, so a refusal is not final at once.
-pub async fn permissions(cx: &Context, needs: &Needs<'_>, give_up: Instant) -> Outcome {
+pub async fn permissions(cluster: &Cluster, needs: &Needs<'_>, give_up: Instant) -> Outcome {
     let mut missing: Vec<_> = needs.permissions.iter().collect();
     let mut backoff = Backoff::up_to(Duration::from_millis(500));
-    let progress = cx.reporter().progress();
+    let progress = cluster.reporter().progress();
     loop {
-        missing = match cx.cluster.missing(missing.clone()).await {
+        missing = match cluster.missing(missing.clone()).await {
             Ok(still_missing) => still_missing,
             Err(error) if error.kind == ErrorKind::OutOfTime && missing.len() < needs.permissions.len() => missing,
             Err(error) => return Err(error.into()),
         };
         let Some(first) = missing.first() else { return Ok(()) };
         progress.waiting_for(Some(format!("the permission to {first}")));
-        if Instant::now() >= give_up || !backoff.pause(&cx.cluster).await {
+        if Instant::now() >= give_up || !backoff.pause(cluster).await {
             let problem = |permission| Problem {
                 advice: ErrorKind::Forbidden.advice(),
                 ..Problem::new(format!("no permission to {permission}"))
@@ -66,19 +66,22 @@ fn explain<'a>(resource: &Resource, served: &'a [Rc<Api>], named: &BTreeSet<&Res
 
 /// Fails on a misspelt resource or a wrong scope. Returns a sentence on each kind that is not
 /// installed, which is no fault but must not pass unsaid.
-pub async fn selectors<'a>(cx: &Context, selectors: impl IntoIterator<Item = &'a Selector>) -> Outcome<Vec<String>> {
-    let named =
-        cx.plan.teardown_selectors().chain(cx.plan.sidecar_selectors()).map(|selector| &selector.resource).collect();
+pub async fn selectors<'a>(
+    cluster: &Cluster,
+    plan: &Plan,
+    selectors: impl IntoIterator<Item = &'a Selector>,
+) -> Outcome<Vec<String>> {
+    let named = plan.teardown_selectors().chain(plan.sidecar_selectors()).map(|selector| &selector.resource).collect();
     let check = async |selector: &Selector| {
         let resource = &selector.resource;
         let kind = Kind::Resource(resource.clone());
-        match cx.cluster.look_up(&kind).await {
+        match cluster.look_up(&kind).await {
             Ok(Lookup::Served(api)) => {
                 Query { scope: Some(selector.scope()), ..Query::all(kind, None) }.check_scope(&api)?;
                 Ok(None)
             }
             Ok(Lookup::Absent(served)) => match explain(resource, &served, &named) {
-                Explanation::Misspelt(meant) if cx.cluster.confirm_absence(&kind, Absence::Assumed).await.is_err() => {
+                Explanation::Misspelt(meant) if cluster.confirm_absence(&kind, Absence::Assumed).await.is_err() => {
                     Ok(Some(format!("{resource} is not served, though `{meant}` is")))
                 }
                 Explanation::Misspelt(meant) => {
@@ -86,7 +89,7 @@ pub async fn selectors<'a>(cx: &Context, selectors: impl IntoIterator<Item = &'a
                     Err(Failure::new(Exit::BadInput, Problem::new(message)))
                 }
                 Explanation::NotInstalled(near) => {
-                    Ok(Some(match cx.cluster.confirm_absence(&kind, Absence::Proven).await {
+                    Ok(Some(match cluster.confirm_absence(&kind, Absence::Proven).await {
                         Err(error) if error.kind == ErrorKind::Hidden => error.to_string(),
                         confirmed => {
                             let group = near.map_or("nor is its group".into(), |near| {
@@ -111,9 +114,13 @@ pub async fn selectors<'a>(cx: &Context, selectors: impl IntoIterator<Item = &'a
 }
 
 /// The same, with each sentence given as a warning.
-pub async fn selectors_or_warn<'a>(cx: &Context, list: impl IntoIterator<Item = &'a Selector>) -> Outcome {
-    for remark in selectors(cx, list).await? {
-        cx.reporter().warn(remark);
+pub async fn selectors_or_warn<'a>(
+    cluster: &Cluster,
+    plan: &Plan,
+    list: impl IntoIterator<Item = &'a Selector>,
+) -> Outcome {
+    for remark in selectors(cluster, plan, list).await? {
+        cluster.reporter().warn(remark);
     }
     Ok(())
 }

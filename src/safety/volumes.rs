@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::Object,
-    lifecycle::{Context, stage::Work},
+    cluster::{Cluster, Object},
+    engine::StageTasks,
     plan::{Verb, known},
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -24,17 +24,17 @@ fn loses_claims(set: &Object, change: &Value) -> bool {
 }
 
 /// A rollback brings the replicas back, but it could not bring back their data.
-pub async fn check(cx: &Context, stages: &[&Work<'_>]) -> Outcome {
+pub async fn check(cluster: &Cluster, stages: &[&StageTasks<'_>]) -> Outcome {
     for work in stages {
         let change = match work.stage.verb() {
             Verb::Stop => json!({"spec": {"replicas": 0}}),
             Verb::Patch => work.stage.with.clone().into(),
             _ => continue,
         };
-        let tasks: Vec<_> = work.tasks().filter(|task| task.query.kind.resource() == known::STATEFUL_SETS).collect();
+        let tasks: Vec<_> = work.iter().filter(|task| task.query.kind.resource() == known::STATEFUL_SETS).collect();
         let mut refusal = Failure::none(Exit::Refused).in_stage(&work.stage.name);
         for task in &tasks {
-            for set in cx.retry(async || cx.cluster.collect(&task.query).await).await? {
+            for set in cluster.retry(async || cluster.collect(&task.query).await).await? {
                 if task.takes(&set) && loses_claims(&set, &change) {
                     refusal.push(Problem::about(set.reference(), "deletes its volumes when it is scaled down").advise(
                         "Set spec.persistentVolumeClaimRetentionPolicy.whenScaled to Retain, by hand or in a `patch` \

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    lifecycle::Context,
+    cluster::Cluster,
+    record::Store,
     report::Outcome,
     safety::fields::{Checker, Findings, Use},
 };
@@ -11,18 +12,24 @@ use crate::{
 /// How old a schema may be to have something deleted on its word, or to go on being called a misfit.
 pub const RECENT: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
-pub struct Conditions(Checker);
+pub struct Conditions {
+    pub checker: Checker,
+    store: Store,
+    namespace: String,
+}
 
 impl Conditions {
+    pub fn new(store: &Store, namespace: &str) -> Self {
+        Self { checker: Checker::default(), store: store.clone(), namespace: namespace.to_owned() }
+    }
+
     /// Fails on a slip that would do harm. Schemas that showed no slip stand for `max_age`.
-    pub async fn check(&self, cx: &Context, uses: &[Use], max_age: Duration) -> Outcome<Findings> {
-        let (cluster, namespace) = (&cx.cluster, &cx.plan.namespace);
-        let mut findings = self.0.check(cluster, namespace, uses, &Default::default(), max_age).await?;
+    pub async fn check(&self, cluster: &Cluster, uses: &[Use], max_age: Duration) -> Outcome<Findings> {
+        let mut findings = self.checker.check(cluster, &self.namespace, uses, &Default::default(), max_age).await?;
         if findings.has_slips() {
-            let passed = cx.record().read_or_do_without().await?.conditions;
-            findings = self.0.check(cluster, namespace, uses, &passed, RECENT).await?;
+            let passed = self.store.on(cluster).read_or_do_without().await?.conditions;
+            findings = self.checker.check(cluster, &self.namespace, uses, &passed, RECENT).await?;
         }
-        findings.report(cx.reporter()).map(|()| findings)
+        findings.report(cluster.reporter()).map(|()| findings)
     }
 }

@@ -6,28 +6,30 @@ use tokio::sync::watch;
 
 use super::metrics::Health;
 use crate::{
-    cluster::{Error, ErrorKind, Kind, Object, Query, Result, Update},
-    lifecycle::{Context, record::Record},
-    plan::known,
+    cluster::{Cluster, Error, ErrorKind, Kind, Object, Query, Result, Update},
+    plan::{Plan, known},
+    record::{Record, Store},
 };
 
 /// Shut by the record's teardown mark, and opened only by a record without it. The record's going
 /// leaves it as it is: Helm deletes the record while the pod is still running.
 pub struct Gate<'a> {
-    cx: &'a Context,
+    cluster: &'a Cluster,
+    store: &'a Store,
+    plan: &'a Plan,
     shut: watch::Sender<bool>,
     record: watch::Sender<Record>,
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(cx: &'a Context) -> Self {
-        Self { cx, shut: watch::Sender::default(), record: watch::Sender::default() }
+    pub fn new(cluster: &'a Cluster, store: &'a Store, plan: &'a Plan) -> Self {
+        Self { cluster, store, plan, shut: watch::Sender::default(), record: watch::Sender::default() }
     }
 
     fn observe(&self, record: &Record) {
         let shut = record.teardown.is_some();
         if self.shut.send_if_modified(|was| std::mem::replace(was, shut) != shut) {
-            self.cx.reporter().note(if shut {
+            self.cluster.reporter().note(if shut {
                 "a teardown is under way, so nothing is created or added"
             } else {
                 "the teardown was called off"
@@ -36,7 +38,7 @@ impl<'a> Gate<'a> {
     }
 
     pub async fn follow(&self, health: &Health) -> Infallible {
-        let plan = &self.cx.plan;
+        let plan = self.plan;
         let query = Query::one(Kind::known(known::CONFIG_MAPS), Some(&plan.namespace), &plan.record_name()).whole();
         let digest = |object: &Object| Some((Record::of(object).ok()?, object.resource_version().to_owned()));
         let update = |update: Update<'_, (Record, String)>| {
@@ -46,7 +48,7 @@ impl<'a> Gate<'a> {
                 self.record.send_replace(record.clone());
             }
         };
-        self.cx.cluster.mirror(&query, digest, update).await
+        self.cluster.mirror(&query, digest, update).await
     }
 
     /// The record as the watch last showed it.
@@ -59,9 +61,9 @@ impl<'a> Gate<'a> {
     }
 
     /// Reads the record afresh.
-    pub async fn refresh(&self, cx: &Context) -> Result<Option<Record>> {
+    pub async fn refresh(&self, store: &Store) -> Result<Option<Record>> {
         let watched = self.record.subscribe();
-        let record = cx.record().read().await?;
+        let record = store.read().await?;
         // What the watch brought meanwhile may be the newer of the two, and it will not repeat it.
         if let (Some(record), Ok(false)) = (&record, watched.has_changed()) {
             self.observe(record);
@@ -74,16 +76,17 @@ impl<'a> Gate<'a> {
     /// A teardown sets its mark before it deletes anything, so a read made after a deletion was
     /// seen is sure to find the mark. The watch on the record could still be behind.
     pub async fn is_open(&self) -> Result<bool> {
-        let cx = self.cx;
         if self.is_known_shut() {
             return Ok(false);
         }
-        let record = self.refresh(cx).await?;
+        let record = self.refresh(self.store).await?;
         // This process may have started after Helm removed the record of a finished teardown.
-        if record.is_none() && cx.launch.release.is_some() && cx.plan_config_map().await?.is_none() {
-            let message =
-                format!("the plan's ConfigMap {} is not there, so the release may be gone", cx.plan.config_map_name());
-            return Err(Error { operation: "go on".into(), kind: ErrorKind::NotFound, message });
+        if record.is_none() && self.store.is_in_release() && self.store.plan_config_map().await?.is_none() {
+            let message = format!(
+                "the plan's ConfigMap {} is not there, so the release may be gone",
+                self.plan.config_map_name()
+            );
+            return Err(Error::new(ErrorKind::NotFound, "go on", message));
         }
         Ok(!self.is_known_shut() && record.is_none_or(|record| record.teardown.is_none()))
     }

@@ -5,9 +5,8 @@ use std::{cell::RefCell, time::Duration};
 use serde_json::Value;
 
 use crate::{
-    cluster::{Backoff, Error, ErrorKind, Kind, Object, Result},
-    lifecycle::Context,
-    plan::{Resource, When, known},
+    cluster::{Backoff, Cluster, Error, ErrorKind, Kind, Object, Result},
+    plan::{Resource, known},
 };
 
 #[derive(Clone)]
@@ -25,7 +24,8 @@ enum Controller {
     Other(String),
 }
 
-pub enum Fate {
+#[derive(Debug)]
+pub enum ShutdownKind {
     Final(String),
     Restart,
     /// With why it could not be found out.
@@ -33,6 +33,7 @@ pub enum Fate {
 }
 
 pub struct Host {
+    namespace: String,
     pod: Option<String>,
     controller: RefCell<Option<Controller>>,
 }
@@ -49,41 +50,39 @@ fn controller_of(object: &Object) -> Controller {
 }
 
 fn missing(what: &str, name: &str) -> Error {
-    Error { operation: format!("read the {what} {name}"), kind: ErrorKind::NotFound, message: "it is not there".into() }
+    Error::new(ErrorKind::NotFound, format!("read the {what} {name}"), "it is not there")
 }
 
 impl Host {
-    pub fn new(pod: Option<String>) -> Self {
-        Self { pod, controller: RefCell::default() }
+    pub fn new(namespace: &str, pod: Option<String>) -> Self {
+        Self { namespace: namespace.to_owned(), pod, controller: RefCell::default() }
     }
 
-    pub async fn pod(&self, cx: &Context) -> Result<Option<Object>> {
+    pub async fn pod(&self, cluster: &Cluster) -> Result<Option<Object>> {
         let Some(name) = &self.pod else { return Ok(None) };
-        cx.cluster.get(&Kind::known(known::PODS), Some(&cx.plan.namespace), name).await
+        cluster.get(&Kind::known(known::PODS), Some(&self.namespace), name).await
     }
 
     /// Finds the workload at start. At SIGTERM the ReplicaSet that leads to it may be gone, which
     /// a finished rollout can bring about just as a deletion can.
-    pub async fn learn(&self, cx: &Context) {
+    pub async fn learn(&self, cluster: &Cluster) {
         let mut backoff = Backoff::up_to(Duration::from_secs(30));
-        while cx.plan.sidecar.on_shutdown.when != When::Never
-            && let Err(error) = self.controller(cx).await
-        {
-            cx.reporter().warn_of(&error.into());
-            backoff.pause(&cx.cluster).await;
+        while let Err(error) = self.controller(cluster).await {
+            cluster.reporter().warn_of(&error.into());
+            backoff.pause(cluster).await;
         }
     }
 
-    async fn controller(&self, cx: &Context) -> Result<Controller> {
+    async fn controller(&self, cluster: &Cluster) -> Result<Controller> {
         let Some(name) = &self.pod else { return Ok(Controller::None) };
         if let Some(known) = self.controller.borrow().clone() {
             return Ok(known);
         }
-        let mut controller = controller_of(&self.pod(cx).await?.ok_or_else(|| missing("pod", name))?);
+        let mut controller = controller_of(&self.pod(cluster).await?.ok_or_else(|| missing("pod", name))?);
         if let Controller::Workload(Workload { resource, name }) = &controller
             && *resource == known::REPLICA_SETS
         {
-            let set = cx.cluster.get(&Kind::known(known::REPLICA_SETS), Some(&cx.plan.namespace), name).await?;
+            let set = cluster.get(&Kind::known(known::REPLICA_SETS), Some(&self.namespace), name).await?;
             match controller_of(&set.ok_or_else(|| missing("ReplicaSet", name))?) {
                 Controller::None => {}
                 above => controller = above,
@@ -93,36 +92,69 @@ impl Host {
         Ok(controller)
     }
 
-    pub async fn fate(&self, cx: &Context) -> Fate {
+    pub async fn shutdown_kind(&self, cluster: &Cluster) -> ShutdownKind {
         if self.pod.is_none() {
             // A pod that was not told its name has a workload all the same.
             return match std::env::var_os("KUBERNETES_SERVICE_HOST") {
-                Some(_) => Fate::Unknown("BOOKEND_POD does not name the pod".into()),
-                None => Fate::Final("it runs outside a cluster".into()),
+                Some(_) => ShutdownKind::Unknown("BOOKEND_POD does not name the pod".into()),
+                None => ShutdownKind::Final("it runs outside a cluster".into()),
             };
         }
-        // While a namespace is deleted, its pods go before their workloads are touched.
         let namespaces = Kind::known(known::NAMESPACES);
-        match tokio::join!(cx.cluster.get(&namespaces, None, &cx.plan.namespace), self.fate_of_workload(cx)) {
-            (Ok(namespace), _) if namespace.as_ref().is_none_or(Object::is_deleting) => {
-                Fate::Final("its namespace is being deleted".into())
-            }
-            (_, Ok(fate @ Fate::Final(_))) | (Ok(_), Ok(fate)) => fate,
-            (_, Err(error)) | (Err(error), _) => Fate::Unknown(error.to_string()),
-        }
+        let (namespace, workload) =
+            tokio::join!(cluster.get(&namespaces, None, &self.namespace), self.workload(cluster));
+        classify(namespace, workload)
     }
 
-    async fn fate_of_workload(&self, cx: &Context) -> Result<Fate> {
-        let Workload { resource, name } = match self.controller(cx).await? {
-            Controller::None => return Ok(Fate::Final("its pod has no workload".into())),
-            Controller::Other(kind) => return Ok(Fate::Unknown(format!("its pod belongs to a {kind}"))),
-            Controller::Workload(workload) => workload,
-        };
-        let live = cx.cluster.get(&Kind::Resource(resource.clone()), Some(&cx.plan.namespace), &name).await?;
-        Ok(match live {
-            // It may be a replacement of the same name, which carries on the work just as well.
-            Some(live) if !live.is_deleting() => Fate::Restart,
-            _ => Fate::Final(format!("{resource}/{name} is deleted")),
-        })
+    /// What controls the pod, and that workload as it is now.
+    async fn workload(&self, cluster: &Cluster) -> Result<(Controller, Option<Object>)> {
+        let controller = self.controller(cluster).await?;
+        let Controller::Workload(Workload { resource, name }) = &controller else { return Ok((controller, None)) };
+        let live = cluster.get(&Kind::Resource(resource.clone()), Some(&self.namespace), name).await?;
+        Ok((controller, live))
+    }
+}
+
+/// Either read can prove that the shutdown is final. It takes both to show a restart.
+fn classify(namespace: Result<Option<Object>>, workload: Result<(Controller, Option<Object>)>) -> ShutdownKind {
+    let is_going = |object: &Option<Object>| object.as_ref().is_none_or(Object::is_deleting);
+    match (namespace, workload) {
+        // While a namespace is deleted, its pods go before their workloads are touched.
+        (Ok(namespace), _) if is_going(&namespace) => ShutdownKind::Final("its namespace is being deleted".into()),
+        (_, Ok((Controller::None, _))) => ShutdownKind::Final("its pod has no workload".into()),
+        (_, Ok((Controller::Workload(Workload { resource, name }), live))) if is_going(&live) => {
+            ShutdownKind::Final(format!("{resource}/{name} is deleted"))
+        }
+        (_, Err(error)) | (Err(error), _) => ShutdownKind::Unknown(error.to_string()),
+        (_, Ok((Controller::Other(kind), _))) => ShutdownKind::Unknown(format!("its pod belongs to a {kind}")),
+        // It may be a replacement of the same name, which carries on the work just as well.
+        (_, Ok((Controller::Workload(_), _))) => ShutdownKind::Restart,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shutdown_is_final_only_on_proof() {
+        let object = |metadata: &str| Some(Object::example("any", &format!("metadata: {{{metadata}}}")));
+        let (live, deleting) = (|| object("name: a"), || object("deletionTimestamp: x"));
+        let workload =
+            |live| Ok((Controller::Workload(Workload { resource: Resource::default(), name: "a".into() }), live));
+        let failed = || Error::new(ErrorKind::Forbidden, "read it", "no");
+        for (scene, namespace, workload, expected) in [
+            ("a rollout", Ok(live()), workload(live()), "Restart"),
+            ("a deleted workload", Ok(live()), workload(None), "Final"),
+            ("a workload in deletion", Err(failed()), workload(deleting()), "Final"),
+            ("a deleted namespace", Ok(deleting()), Err(failed()), "Final"),
+            ("a bare pod", Ok(live()), Ok((Controller::None, None)), "Final"),
+            ("another controller", Ok(live()), Ok((Controller::Other("Rollout".into()), None)), "Unknown"),
+            ("an unreadable workload", Ok(live()), Err(failed()), "Unknown"),
+            ("an unreadable namespace", Err(failed()), workload(live()), "Unknown"),
+        ] {
+            let kind = format!("{:?}", classify(namespace, workload));
+            assert!(kind.starts_with(expected), "{scene}: {kind}");
+        }
     }
 }

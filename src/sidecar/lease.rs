@@ -10,11 +10,12 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{metrics::Health, together};
+use super::{forever::together, metrics::Health};
 use crate::{
-    cluster::{ErrorKind, Kind, Object, Patch, Query, Result},
-    lifecycle::Context,
-    plan::{self, Origin, known, names},
+    cluster::{Cluster, ErrorKind, Kind, Object, Patch, Query, Result},
+    plan::{Origin, Plan, known, names},
+    record::Store,
+    rules,
 };
 
 /// A holder stops writing well before the others may take over, as in client-go.
@@ -69,7 +70,9 @@ fn decide<'a>(
 }
 
 pub struct Lease<'a> {
-    cx: &'a Context,
+    cluster: &'a Cluster,
+    store: &'a Store,
+    plan: &'a Plan,
     identity: &'a str,
     /// Until when this replica may write.
     valid: watch::Sender<Option<Instant>>,
@@ -78,27 +81,33 @@ pub struct Lease<'a> {
 }
 
 impl<'a> Lease<'a> {
-    pub fn new(cx: &'a Context, identity: &'a str) -> Self {
-        Self { cx, identity, valid: watch::Sender::default(), observed: RefCell::new((Value::Null, Instant::now())) }
+    pub fn new(cluster: &'a Cluster, store: &'a Store, plan: &'a Plan, identity: &'a str) -> Self {
+        Self {
+            cluster,
+            store,
+            plan,
+            identity,
+            valid: watch::Sender::default(),
+            observed: RefCell::new((Value::Null, Instant::now())),
+        }
     }
 
     /// Runs `work` whenever this replica holds the Lease, and drops it the moment it may not.
     pub async fn lead<F: Future<Output = Infallible>>(&self, health: &Health, work: impl Fn() -> F) -> Infallible {
         let changed = Notify::new();
-        let query =
-            Query::one(Kind::known(known::LEASES), Some(&self.cx.plan.namespace), &self.cx.plan.lease_name()).whole();
+        let query = Query::one(Kind::known(known::LEASES), Some(&self.plan.namespace), &self.plan.lease_name()).whole();
         let parties = |lease: &Object| {
             Some([holder(lease), lease.annotation(SUCCESSOR_ANNOTATION)].map(|name| name.map(str::to_owned)))
         };
         let campaign = async {
             loop {
                 if let Some(error) = self
-                    .step(&self.cx.within(VALIDITY / 2))
+                    .contend(&self.cluster.within(VALIDITY / 2))
                     .await
                     .err()
                     .filter(|error| error.kind != ErrorKind::Conflict)
                 {
-                    self.cx.reporter().warn_of(&error.into());
+                    self.cluster.reporter().warn_of(&error.into());
                 }
                 tokio::select! {
                     () = sleep(RENEW_INTERVAL) => {}
@@ -111,35 +120,35 @@ impl<'a> Lease<'a> {
                 let mut valid = self.valid.subscribe();
                 let _ = valid.wait_for(|until| until.is_some_and(|until| until > Instant::now())).await;
                 health.leading.set(true);
-                self.cx.reporter().note("holding the Lease");
+                self.cluster.reporter().note("holding the Lease");
                 tokio::select! {
                     biased;
                     () = lapse(&mut valid) => {}
                     never = work() => match never {},
                 }
                 health.leading.set(false);
-                self.cx.reporter().note("no longer holding the Lease");
+                self.cluster.reporter().note("no longer holding the Lease");
             }
         };
-        let watch = self.cx.cluster.mirror(&query, parties, |_| changed.notify_one());
+        let watch = self.cluster.mirror(&query, parties, |_| changed.notify_one());
         together([campaign.boxed_local(), serve.boxed_local(), watch.boxed_local()]).await
     }
 
-    async fn read(&self, cx: &Context) -> Result<Option<Object>> {
-        cx.cluster.get(&Kind::known(known::LEASES), Some(&cx.plan.namespace), &cx.plan.lease_name()).await
+    async fn read(&self, cluster: &Cluster) -> Result<Option<Object>> {
+        cluster.get(&Kind::known(known::LEASES), Some(&self.plan.namespace), &self.plan.lease_name()).await
     }
 
-    async fn step(&self, cx: &Context) -> Result<()> {
+    async fn contend(&self, cluster: &Cluster) -> Result<()> {
         let started = Instant::now();
-        let now = format!("{:.6}", cx.cluster.now());
+        let now = format!("{:.6}", cluster.now());
         let spec =
             json!({"holderIdentity": self.identity, "renewTime": now, "leaseDurationSeconds": DURATION.as_secs()});
-        let Some(lease) = self.read(cx).await? else {
-            let mut metadata = cx.new_metadata(cx.plan.lease_name(), "lease").await?;
-            json_patch::merge(&mut metadata, &json!({"annotations": {PLAN_ANNOTATION: cx.plan.digest()}}));
+        let Some(lease) = self.read(cluster).await? else {
+            let mut metadata = self.store.on(cluster).new_metadata(self.plan.lease_name(), "lease").await?;
+            json_patch::merge(&mut metadata, &json!({"annotations": {PLAN_ANNOTATION: self.plan.digest()}}));
             let lease =
                 json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec});
-            cx.cluster.create(&cx.cluster.builtin(known::LEASES).await?, lease).await?;
+            cluster.create(&cluster.builtin(known::LEASES).await?, lease).await?;
             self.valid.send_replace(Some(started + VALIDITY));
             return Ok(());
         };
@@ -147,10 +156,10 @@ impl<'a> Lease<'a> {
             self.observed.replace((lease.value["spec"].clone(), started));
         }
         let unchanged = self.observed.borrow().1.elapsed();
-        let standing = standing(cx, &lease).await?;
+        let standing = standing(&self.store.on(cluster), self.plan, &lease).await?;
         let next = decide(self.identity, holder(&lease), lease.annotation(SUCCESSOR_ANNOTATION), unchanged, standing);
         let (annotations, spec) = match next {
-            Move::Hold => (json!({PLAN_ANNOTATION: cx.plan.digest(), SUCCESSOR_ANNOTATION: null}), spec),
+            Move::Hold => (json!({PLAN_ANNOTATION: self.plan.digest(), SUCCESSOR_ANNOTATION: null}), spec),
             Move::HandOver(successor) => (json!({SUCCESSOR_ANNOTATION: null}), json!({"holderIdentity": successor})),
             Move::Ask => (json!({SUCCESSOR_ANNOTATION: self.identity}), json!({})),
             Move::Wait => (Value::Null, Value::Null),
@@ -159,7 +168,7 @@ impl<'a> Lease<'a> {
             self.valid.send_replace(None);
         }
         if next != Move::Wait {
-            cx.cluster
+            cluster
                 .patch(&lease, "update", Patch::Exact(json!({"metadata": {"annotations": annotations}, "spec": spec})))
                 .await?;
         }
@@ -171,12 +180,12 @@ impl<'a> Lease<'a> {
 
     /// Spares the next replica the wait. If this fails, the Lease runs out by itself.
     pub async fn give_up(&self) {
-        let cx = &self.cx.within(RELEASE_TIMEOUT);
+        let cluster = &self.cluster.within(RELEASE_TIMEOUT);
         if self.valid.send_replace(None).is_some()
-            && let Ok(Some(lease)) = self.read(cx).await
+            && let Ok(Some(lease)) = self.read(cluster).await
             && holder(&lease) == Some(self.identity)
         {
-            let _ = cx.cluster.patch(&lease, "give up", Patch::Exact(json!({"spec": {"holderIdentity": null}}))).await;
+            let _ = cluster.patch(&lease, "give up", Patch::Exact(json!({"spec": {"holderIdentity": null}}))).await;
         }
     }
 }
@@ -193,14 +202,14 @@ async fn lapse(valid: &mut watch::Receiver<Option<Instant>>) {
     }
 }
 
-async fn standing(cx: &Context, lease: &Object) -> Result<Standing> {
-    let (mine, theirs) = (cx.plan.digest(), lease.annotation(PLAN_ANNOTATION));
+async fn standing(store: &Store, plan: &Plan, lease: &Object) -> Result<Standing> {
+    let (mine, theirs) = (plan.digest(), lease.annotation(PLAN_ANNOTATION));
     if theirs == Some(&mine) {
         return Ok(Standing::Peer);
     }
-    let config_map = cx.plan_config_map().await?;
+    let config_map = store.plan_config_map().await?;
     let text = config_map.as_ref().and_then(|config_map| config_map.value["data"][names::PLAN_KEY].as_str());
-    Ok(match text.and_then(|text| plan::parse(text.as_bytes(), Origin::default()).ok()).map(|plan| plan.digest()) {
+    Ok(match text.and_then(|text| rules::parse(text.as_bytes(), Origin::default()).ok()).map(|plan| plan.digest()) {
         Some(installed) if installed == mine => Standing::Current,
         Some(installed) if theirs == Some(&installed) => Standing::Outdated,
         _ => Standing::Peer,

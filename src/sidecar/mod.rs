@@ -4,6 +4,7 @@
 //! takes the operator's pod out of service.
 
 mod conditions;
+mod forever;
 mod gate;
 mod host;
 mod lease;
@@ -16,15 +17,24 @@ mod shutdown;
 
 use std::{convert::Infallible, time::Duration};
 
-use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
+use futures::FutureExt;
 
-use self::{conditions::Conditions, gate::Gate, host::Host, lease::Lease, metrics::Health};
+use self::{
+    conditions::Conditions,
+    forever::{then_idle, together},
+    gate::Gate,
+    host::Host,
+    lease::Lease,
+    metrics::Health,
+};
 use crate::{
     cluster::Backoff,
-    lifecycle::{Context, Occasion, preflight},
-    plan::{When, permissions::Needs},
+    engine::verbs::{self, Trigger},
+    phases::Context,
+    plan::When,
     report::Report,
-    safety::fields,
+    rules::Needs,
+    safety::{fields, preflight},
 };
 
 pub struct Options {
@@ -34,31 +44,22 @@ pub struct Options {
     pub identity: String,
 }
 
-type Forever<'a> = LocalBoxFuture<'a, Infallible>;
-
-/// Polls all of `loops`, none of which ends.
-async fn together<'a>(loops: impl IntoIterator<Item = Forever<'a>>) -> Infallible {
-    match loops.into_iter().collect::<FuturesUnordered<_>>().next().await {
-        Some(never) => never,
-        None => std::future::pending().await,
-    }
-}
-
-async fn then_idle(work: impl Future<Output = ()>) -> Infallible {
-    work.await;
-    std::future::pending().await
-}
-
 pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl Future<Output = ()>) -> Report {
     cx.report_start(false);
-    let (cx, conditions) = (&cx.on_occasion(Occasion::Upkeep), &Conditions::default());
-    let (gate, host, lease) = (Gate::new(cx), Host::new(options.pod.clone()), Lease::new(cx, &options.identity));
+    let (cx, conditions) = (&cx.triggered_by(Trigger::Upkeep), &Conditions::new(&cx.store, &cx.plan.namespace));
+    let (gate, host, lease) = (
+        Gate::new(&cx.cluster, &cx.store, &cx.plan),
+        Host::new(&cx.plan.namespace, options.pod.clone()),
+        Lease::new(&cx.cluster, &cx.store, &cx.plan, &options.identity),
+    );
     let mut loops = vec![
         gate.follow(health).boxed_local(),
-        then_idle(host.learn(cx)).boxed_local(),
         then_idle(check_plan(cx, conditions)).boxed_local(),
         restore::rearm(cx, &gate).boxed_local(),
     ];
+    if cx.plan.sidecar.on_shutdown.when != When::Never {
+        loops.push(then_idle(host.learn(&cx.cluster)).boxed_local());
+    }
     if cx.plan.needs_lease() {
         loops.push(lease.lead(health, || look_after(cx, &gate, conditions)).boxed_local());
     }
@@ -67,20 +68,23 @@ pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl 
         never = together(loops) => match never {},
         () = signal => {}
     }
-    tokio::join!(shutdown::run(cx, &gate, &host, conditions), lease.give_up()).0
+    tokio::join!(shutdown::run(cx, &gate, &host, &conditions.checker), lease.give_up()).0
 }
 
 /// Says now what would otherwise come to light in the last seconds of the pod.
 async fn check_plan(cx: &Context, conditions: &Conditions) {
-    let staged = cx.plan.shutdown_stages().flat_map(|stage| stage.selectors()).filter(|selector| !selector.defaults);
-    let mut outcomes = vec![preflight::selectors_or_warn(cx, staged.chain(cx.plan.sidecar_selectors())).await];
+    let staged =
+        verbs::shutdown_stages(&cx.plan).flat_map(|stage| stage.selectors()).filter(|selector| !selector.defaults);
+    let mut outcomes =
+        vec![preflight::selectors_or_warn(&cx.cluster, &cx.plan, staged.chain(cx.plan.sidecar_selectors())).await];
     if cx.plan.sidecar.on_shutdown.when != When::Never {
-        let uses: Vec<_> =
-            fields::of_guards(&cx.plan).chain(shutdown::uses(&cx.plan, cx.plan.shutdown_stages())).collect();
-        outcomes.push(conditions.check(cx, &uses, Duration::MAX).await.map(drop));
+        let uses: Vec<_> = fields::of_guards(cx.plan.teardown.guards())
+            .chain(verbs::shutdown_stages(&cx.plan).flat_map(fields::of_stage))
+            .collect();
+        outcomes.push(conditions.check(&cx.cluster, &uses, Duration::MAX).await.map(drop));
         let mut needs = Needs::new(&cx.plan);
-        needs.guards();
-        outcomes.push(preflight::permissions(cx, &needs, tokio::time::Instant::now()).await);
+        needs.guards(cx.plan.teardown.guards());
+        outcomes.push(preflight::permissions(&cx.cluster, &needs, tokio::time::Instant::now()).await);
     }
     let problems = outcomes.into_iter().filter_map(Result::err).flat_map(|failure| failure.problems);
     problems.for_each(|problem| _ = cx.reporter().warn(problem.to_string()));
@@ -89,11 +93,11 @@ async fn check_plan(cx: &Context, conditions: &Conditions) {
 /// Starts the controller once its selectors are known not to wake more than was meant.
 async fn wake_references(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infallible {
     let (uses, mut backoff) = (Vec::from_iter(fields::of_references(&cx.plan)), Backoff::up_to(conditions::RECENT));
-    while let Err(failure) = conditions.check(cx, &uses, Duration::MAX).await {
+    while let Err(failure) = conditions.check(&cx.cluster, &uses, Duration::MAX).await {
         cx.reporter().warn_of(&failure);
         backoff.pause(&cx.cluster).await;
     }
-    references::run(cx, gate).await
+    references::run(&cx.cluster, &cx.plan, gate).await
 }
 
 /// The work of the replica that holds the Lease.

@@ -12,18 +12,16 @@ use futures::FutureExt;
 
 use super::{
     conditions::{Conditions, RECENT},
+    forever::{then_idle, together},
     gate::Gate,
     queue::Queue,
-    then_idle, together,
 };
 use crate::{
     cluster::{ErrorKind, Key, Kind, Notice, Object, Query, Update},
-    lifecycle::{
-        Context,
-        dependents::{self, Disposition, Link, Slot},
-        parents::{self, Rule},
-    },
+    managed::parents::{self, Disposition, Link, Rule, Slot, dependents},
+    phases::Context,
     plan::{Dependent, Manifest, names},
+    record::Finalizer,
     report::{Exit, Failure, ObjectRef, Outcome},
     safety::fields::{self, Use},
 };
@@ -34,11 +32,11 @@ const WIDTH: usize = 64;
 const TURN: Duration = Duration::from_secs(30);
 
 pub async fn run(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infallible {
-    let controllers: Vec<_> = cx.rules().iter().map(|rule| Controller::new(cx, gate, conditions, rule)).collect();
+    let controllers: Vec<_> = cx.parents.rules.iter().map(|rule| Controller::new(cx, gate, conditions, rule)).collect();
     let record = async {
-        let note = async || cx.record().try_update(|record| record.finalizers.extend(cx.record().finalizers())).await;
-        if cx.record().finalizers().next().is_some() && gate.is_open().await.unwrap_or(false) {
-            let _ = cx.retry(note).await;
+        let note = async || cx.store.try_update(|record| record.finalizers.extend(Finalizer::of(&cx.plan))).await;
+        if Finalizer::of(&cx.plan).next().is_some() && gate.is_open().await.unwrap_or(false) {
+            let _ = cx.cluster.retry(note).await;
         }
     };
     together(
@@ -100,9 +98,10 @@ impl<'a> Controller<'a> {
     async fn run(&self) -> Infallible {
         let Self { cx, rule, .. } = self;
         // This settles the version at which parents are watched. A failure comes up again with each parent.
-        let _ = self.conditions.check(cx, &self.uses, Duration::MAX).await;
+        let _ = self.conditions.check(&cx.cluster, &self.uses, Duration::MAX).await;
         let mut seen = HashSet::new();
-        let dependents = dependents::created(rule).flat_map(|(entry, _)| dependents::queries(cx, rule, entry, None));
+        let dependents =
+            dependents::created(rule).flat_map(|(entry, _)| dependents::queries(&cx.plan, rule, entry, None));
         let dependents =
             dependents.filter(|query| seen.insert((query.kind.clone(), query.namespace.clone(), query.name.clone())));
         let mut loops: Vec<_> = dependents.map(|query| self.watch_dependents(query).boxed_local()).collect();
@@ -193,12 +192,12 @@ impl<'a> Controller<'a> {
         let Some(parent) = parent else { return Ok(()) };
         let (own, selected) = self.uses.split_at_checked(1).unwrap_or_default();
         if rule.selects(&cx.plan, parent) {
-            self.conditions.check(cx, own, Duration::MAX).await?;
+            self.conditions.check(&cx.cluster, own, Duration::MAX).await?;
             return self.provide(cx, parent).await;
         }
         if !parent.is_deleting() && !rule.parent.retired {
             // That it does not match is proof only if the conditions fit, and all of it is back.
-            if rule.is_just_restored(parent) || self.conditions.check(cx, own, RECENT).await?.has_slips() {
+            if rule.is_just_restored(parent) || self.conditions.check(&cx.cluster, own, RECENT).await?.has_slips() {
                 cx.reporter().warn(format!(
                     "{} keeps its dependents: it does not match, but is back from a backup or has a field misnamed in the plan",
                     parent.reference()
@@ -206,8 +205,8 @@ impl<'a> Controller<'a> {
                 return Ok(());
             }
         }
-        self.conditions.check(cx, selected, RECENT).await?;
-        Box::pin(parents::finalize(cx, rule, parent)).await
+        self.conditions.check(&cx.cluster, selected, RECENT).await?;
+        Box::pin(parents::finalize(&cx.cluster, &cx.parents, rule, parent)).await
     }
 
     /// Sees to the dependents that were made for another object of the parent's name.
@@ -219,9 +218,9 @@ impl<'a> Controller<'a> {
         for (ObjectRef { resource, namespace, name }, uid) in strangers {
             let dependent = cx.cluster.get(&Kind::Resource(resource), namespace.as_deref(), &name).await?;
             let Some(dependent) = dependent.filter(|dependent| Link::of(rule, dependent).is_some()) else { continue };
-            match (dependents::disposition(rule, parent, &dependent), parent) {
+            match (parents::disposition(rule, parent, &dependent), parent) {
                 (Disposition::Orphan, _) => _ = vanished.insert(uid),
-                (Disposition::Inherit, Some(parent)) => dependents::inherit(cx, rule, parent, &dependent).await?,
+                (Disposition::Inherit, Some(parent)) => parents::inherit(&cx.cluster, rule, parent, &dependent).await?,
                 (Disposition::Stray, _) => {
                     _ = cx.reporter().warn(format!(
                         "{} is a restored copy whose parent is not back, so it is left alone",
@@ -232,8 +231,8 @@ impl<'a> Controller<'a> {
             }
         }
         for uid in vanished {
-            let is_orphan = |object: &Object| dependents::disposition(rule, parent, object) == Disposition::Orphan;
-            Box::pin(dependents::prune(cx, rule, key, &uid, is_orphan)).await?;
+            let is_orphan = |object: &Object| parents::disposition(rule, parent, object) == Disposition::Orphan;
+            Box::pin(dependents::prune(&cx.cluster, &cx.plan, rule, key, &uid, is_orphan)).await?;
         }
         Ok(())
     }
@@ -244,7 +243,7 @@ impl<'a> Controller<'a> {
             if !self.gate.is_open().await? {
                 return Ok(());
             }
-            match parents::claim(cx, rule, parent).await {
+            match parents::claim(&cx.cluster, rule, parent).await {
                 // It has changed or gone, and the watch is about to say so.
                 Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound) => return Ok(()),
                 outcome => outcome?,
@@ -268,9 +267,9 @@ impl<'a> Controller<'a> {
             let is_stale = |object: &Object| {
                 !wanted.contains(&object.reference())
                     && !unserved.contains(&&*object.api.kind)
-                    && !dependents::is_restored(object)
+                    && !parents::is_restored(object)
             };
-            Box::pin(dependents::prune(cx, rule, &key, parent.uid(), is_stale)).await?;
+            Box::pin(dependents::prune(&cx.cluster, &cx.plan, rule, &key, parent.uid(), is_stale)).await?;
         }
         Ok(())
     }
@@ -285,14 +284,14 @@ impl<'a> Controller<'a> {
         may_create: bool,
     ) -> Outcome<Option<ObjectRef>> {
         loop {
-            let Some(slot) = Slot::look(cx, self.rule, manifest, parent).await? else {
+            let Some(slot) = Slot::look(&cx.cluster, &cx.plan, self.rule, manifest, parent).await? else {
                 cx.reporter().warn(format!("{} is not served; skipping it until it is", Kind::of(manifest)));
                 return Ok(None);
             };
             if slot.is_right()
                 || (slot.is_empty() && !may_create)
                 || !self.gate.is_open().await?
-                || Box::pin(slot.fill(cx, self.rule, entry, parent)).await?
+                || Box::pin(slot.fill(&cx.cluster, &cx.plan, self.rule, entry, parent)).await?
             {
                 return Ok(Some(slot.reference()));
             }

@@ -5,16 +5,14 @@ use std::{convert::Infallible, time::Duration};
 use futures::FutureExt;
 use tokio::time::sleep;
 
-use super::{gate::Gate, queue::Queue, together};
+use super::{forever::together, gate::Gate, queue::Queue};
 use crate::{
     cluster::{Backoff, Object, Update},
-    lifecycle::{
-        Context,
-        defaults::{self, Intent, Presence},
-        record::{Record, Replaced, Was},
-        replaced,
-    },
+    engine::undo,
+    managed::defaults::{self, Intent, Presence},
+    phases::Context,
     plan::DefaultObject,
+    record::{PreviousValue, Record, Replaced},
     report::Outcome,
 };
 
@@ -51,16 +49,19 @@ async fn restore(cx: &Context, gate: &Gate<'_>, default: &DefaultObject) -> Outc
     }
     // The first creation is the install hook's, which keeps the order and waits for webhooks.
     if cx.launch.release.is_some() {
-        let record = cx.record().read().await?.unwrap_or_default();
+        let record = cx.store.read().await?.unwrap_or_default();
         if !record.defaults.iter().any(|entry| entry.stands_for(default, &cx.plan)) {
             return Ok(true);
         }
     }
-    Ok(!matches!(defaults::ensure(cx, default, Intent::Restore).await?, Presence::NotServed))
+    Ok(!matches!(
+        defaults::ensure(&cx.cluster, &cx.store, &cx.plan, default, Intent::Restore).await?,
+        Presence::NotServed
+    ))
 }
 
 fn disarmed(record: &Record) -> Vec<Replaced> {
-    let webhooks = record.replaced.iter().filter(|entry| matches!(entry.was, Was::FailurePolicies(_)));
+    let webhooks = record.replaced.iter().filter(|entry| matches!(entry.was, PreviousValue::FailurePolicies(_)));
     webhooks.filter(|_| record.teardown.is_none()).cloned().collect()
 }
 
@@ -74,11 +75,11 @@ pub async fn rearm(cx: &Context, gate: &Gate<'_>) -> Infallible {
     loop {
         let _ = record.wait_for(|record| !disarmed(record).is_empty()).await;
         let attempt = async {
-            let latest = cx.record().read().await?.unwrap_or_default();
+            let latest = cx.store.read().await?.unwrap_or_default();
             let busy_for =
                 latest.shutdown_until.and_then(|until| until.duration_since(cx.cluster.now()).try_into().ok());
             if busy_for.is_none() {
-                replaced::restore(&cx.within(TURN), &disarmed(&latest), false).await?;
+                undo::restore(&cx.cluster.within(TURN), &cx.store.within(TURN), &disarmed(&latest), false).await?;
             }
             Outcome::Ok(busy_for)
         };

@@ -31,12 +31,11 @@ fn every_way_of_saving_a_plan_means_the_same() {
     let as_json: serde_json::Value = serde_saphyr::from_str(PLAN).unwrap();
     let labels = json!({"bookend.dev/role": "plan"});
     let config_map = json!({"kind": "ConfigMap", "metadata": {"labels": labels}, "data": {"plan.yaml": PLAN}});
-    let variants: [Vec<u8>; 11] = [
+    let variants: [Vec<u8>; 10] = [
         PLAN.replace('\n', "\r\n").into(),
         format!("\u{feff}{PLAN}").into(),
         utf16(format!("\u{feff}{}", PLAN.replace('\n', "\r\n")), u16::to_le_bytes),
         utf16(format!("\u{feff}{PLAN}"), u16::to_be_bytes),
-        utf16(PLAN.into(), u16::to_le_bytes),
         format!("# Source: plan\n---\n{PLAN}---\n# nothing more\n").into(),
         format!("{as_json:#}").replace("  ", "\t").into(),
         json!({"replicas": 2, "bookend": {"plan": as_json}}).to_string().into(),
@@ -47,6 +46,7 @@ fn every_way_of_saving_a_plan_means_the_same() {
     for variant in variants {
         assert_eq!(meaning(&variant), meaning(PLAN));
     }
+    check(utf16(PLAN.into(), u16::to_le_bytes)).exits(2, "save the file as UTF-8");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod connection;
 mod docs;
 mod input;
+mod layers;
 mod rules;
 mod usage;
 

@@ -1,44 +1,145 @@
-//! What it means for a workload to be stopped, and which pods are its own.
+//! `stop`: the workloads run no pods, and a rollback can start them again.
 
+use futures::{FutureExt, future::LocalBoxFuture};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Goal, Task, record::Was};
+use super::{Definition, Handler, Input, wait::Gone};
 use crate::{
-    cluster::{Kind, Object, Patch, Query},
-    plan::{Labels, known},
+    cluster::{self, Cluster, Kind, Object, Patch, Query, by_managers},
+    engine::{ActionError, Change, Goal, Task, Verdict, Write, converge, hold},
+    plan::{Labels, On, Right, known},
+    record::{PreviousValue, Store},
+    report::{Action, Outcome},
 };
 
 /// A DaemonSet has no replicas. It is stopped by asking for a label that no node has.
 const STOPPED: &str = "bookend.dev/stopped";
 
+const RIGHTS: &[Right] = &[
+    Right::selected("get list watch"),
+    Right::new("patch", On::Scale),
+    Right::new("list watch", On::Beside { resource: known::PODS }),
+];
+const UNDO_RIGHTS: &[Right] = &[Right::new("get patch", On::Scale)];
+
+pub struct StopVerb;
+
+impl Handler for StopVerb {
+    fn definition(&self) -> Definition {
+        Definition {
+            resources: &known::WORKLOADS,
+            ends_servers: true,
+            rights: RIGHTS,
+            undo_rights: UNDO_RIGHTS,
+            ..Definition::PATCHING
+        }
+    }
+
+    fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
+        Task::new(query, Stopped(input.store))
+    }
+
+    fn run<'a>(&self, input: Input<'a>, cluster: &'a Cluster, tasks: &'a [Task<'a>]) -> LocalBoxFuture<'a, Outcome> {
+        async move {
+            if !converge(cluster, tasks).await?.contains(&true) {
+                cluster.reporter().warn("no workload matches, so nothing was stopped");
+            }
+            let pods = cluster.retry(async || Self.consequences(input, cluster, tasks).await).await?;
+            // If a workload were scaled up again meanwhile, its pods would never go.
+            tokio::select! {
+                biased;
+                gone = cluster.settling(converge(cluster, &pods)) => gone.map(drop),
+                failure = hold(cluster, tasks) => Err(failure),
+            }
+        }
+        .boxed_local()
+    }
+
+    fn consequences<'a>(
+        &self,
+        _: Input<'a>,
+        cluster: &'a Cluster,
+        tasks: &'a [Task<'a>],
+    ) -> LocalBoxFuture<'a, cluster::Result<Vec<Task<'a>>>> {
+        async move {
+            let mut all = Vec::new();
+            for task in tasks {
+                all.extend(cluster.collect(&task.query).await?.iter().map(pods));
+            }
+            Ok(all)
+        }
+        .boxed_local()
+    }
+}
+
 /// What `stop` would replace, or `None` if it is stopped already.
-pub fn running(workload: &Object) -> Option<Was> {
+fn running(workload: &Object) -> Option<PreviousValue> {
     let spec = &workload.value["spec"];
     if workload.api.resource == known::DAEMON_SETS {
-        return spec["template"]["spec"]["nodeSelector"][STOPPED].is_null().then_some(Was::Scheduled);
+        return spec["template"]["spec"]["nodeSelector"][STOPPED].is_null().then_some(PreviousValue::Scheduled);
     }
-    spec["replicas"].as_i64().filter(|replicas| *replicas > 0).map(Was::Replicas)
+    spec["replicas"].as_i64().filter(|replicas| *replicas > 0).map(PreviousValue::Replicas)
 }
 
 fn node_selector(value: Value) -> Patch {
     Patch::Exact(json!({"spec": {"template": {"spec": {"nodeSelector": {STOPPED: value}}}}}))
 }
 
-pub fn stop(was: &Was) -> Patch {
-    if *was == Was::Scheduled { node_selector("true".into()) } else { Patch::Scale(0) }
+/// The patch that starts `workload` again. `None` where someone has already done so.
+pub fn undo(was: &PreviousValue, workload: &Object) -> Option<Patch> {
+    running(workload).is_none().then(|| match was {
+        PreviousValue::Replicas(replicas) => Patch::Scale(*replicas),
+        _ => node_selector(Value::Null),
+    })
 }
 
-pub fn schedule_again() -> Patch {
-    node_selector(Value::Null)
+fn assess(workload: &Object) -> Verdict {
+    let Some(was) = running(workload) else {
+        // Until its controller has seen the change, it may still create pods.
+        let is_observed =
+            workload.value["status"]["observedGeneration"].as_i64() >= workload.metadata()["generation"].as_i64();
+        return if is_observed { Verdict::Met } else { Verdict::Wait { due: None } };
+    };
+    let (patch, undone, field) = match was {
+        PreviousValue::Scheduled => (node_selector("true".into()), "was started again", "/f:spec/f:template"),
+        _ => (Patch::Scale(0), "was scaled up again", "/f:spec/f:replicas"),
+    };
+    let change = Change::new(Action::Stopped, Write::Patch(patch), "is not stopped").with_detail(was.to_string());
+    Verdict::Change(change.if_undone(format!("{undone}{}", by_managers(&workload.managers_of(field)))))
 }
 
-/// Until its controller has seen the change, it may still create pods.
-pub fn is_observed(workload: &Object) -> bool {
-    workload.value["status"]["observedGeneration"].as_i64() >= workload.metadata()["generation"].as_i64()
+struct Stopped<'a>(&'a Store);
+
+impl Goal for Stopped<'_> {
+    fn assess(&self, workload: &Object, _: Timestamp) -> Verdict {
+        assess(workload)
+    }
+
+    fn needs_body(&self) -> bool {
+        true
+    }
+
+    fn obstacle(&self, _: &Object) -> Option<String> {
+        Some("its controller has not seen that it is stopped".into())
+    }
+
+    fn act<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        workload: &'a Object,
+        change: &'a Change,
+    ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
+        async move {
+            self.0.on(cluster).save(workload, running(workload)).await?;
+            change.send(cluster, workload).await
+        }
+        .boxed_local()
+    }
 }
 
 /// Waits for the pods of `workload`, and not for others that its selector happens to match.
-pub fn pods(workload: &Object) -> Task<'static> {
+fn pods(workload: &Object) -> Task<'static> {
     let labels = workload.value["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
     let labels = Labels::equal_to(labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))));
     let query = Query { labels, ..Query::all(Kind::known(known::PODS), workload.namespace()).whole() };
@@ -49,9 +150,31 @@ pub fn pods(workload: &Object) -> Task<'static> {
         let stem = owner["name"].as_str().and_then(|name| name.rsplit_once('-')).map(|(stem, _)| stem);
         owner["uid"] == *uid || (is_deployment && owner["kind"] == "ReplicaSet" && stem == Some(&name))
     };
-    Task::new(query, Goal::Gone).only(move |pod| {
+    Task::new(query, Gone).only(move |pod| {
         // No controller deletes a pod that was evicted, and it runs nothing.
         let ended = ["Succeeded", "Failed"].iter().any(|phase| pod.value["status"]["phase"] == *phase);
         pod.owners().any(&is_owner) && (pod.is_deleting() || !ended)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workload_is_stopped_once_its_controller_has_seen_that() {
+        let parked = "template: {spec: {nodeSelector: {bookend.dev/stopped: 'true'}}}";
+        for (resource, spec, observed, expected) in [
+            (known::DEPLOYMENTS, "replicas: 3", 2, "stop replicas: 3"),
+            (known::DEPLOYMENTS, "replicas: 0", 1, "wait"),
+            (known::DEPLOYMENTS, "replicas: 0", 2, "met"),
+            (known::DAEMON_SETS, "template: {}", 2, "stop its node selector"),
+            (known::DAEMON_SETS, parked, 2, "met"),
+        ] {
+            let yaml = format!(
+                "{{metadata: {{generation: 2}}, spec: {{{spec}}}, status: {{observedGeneration: {observed}}}}}"
+            );
+            assert_eq!(assess(&Object::example(resource, &yaml)).summary(), expected, "{yaml}");
+        }
+    }
 }

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Rule;
 use crate::{
     cluster::{FIELD_MANAGER, Key, Object, annotation_pointer},
-    lifecycle::parents::Rule,
     report::ObjectRef,
 };
 
@@ -128,7 +128,7 @@ pub fn disposition(rule: &Rule, parent: Option<&Object>, dependent: &Object) -> 
 #[cfg(test)]
 mod tests {
     use super::{Disposition::*, *};
-    use crate::{lifecycle::lineage::Lineage, plan::Plan};
+    use crate::{managed::parents::lineage::Lineage, plan::Plan};
 
     /// As the first release left them in a cluster. This file must never change.
     const FIRST_MARKS: &str = include_str!("../../../tests/fixtures/marks-v1.json");

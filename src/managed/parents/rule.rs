@@ -1,48 +1,30 @@
-//! A parent's finalizer: putting it on, and taking it off after the dependents.
+//! The entries of `sidecar.parents`, and the marks that each puts on a parent.
 
-use std::time::Duration;
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashSet,
+    rc::Rc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Context, by, dependents, lineage::Lineage};
+use super::lineage::Lineage;
 use crate::{
-    cluster::{ErrorKind, FIELD_MANAGER, Object, Patch, Query, Result},
-    plan::{Parent, Plan, Resource, names},
-    report::{Action, Outcome},
+    cluster::{FIELD_MANAGER, Object, Query},
+    engine::{
+        finalizers::{CLAIM_PREFIX, has_other_claim, rule_id},
+        verbs::Trigger,
+    },
+    plan::{Parent, Plan},
 };
 
-/// With a rule's id after it, this annotation says that the rule put on the finalizer in its
-/// value. A finalizer's name alone would not tell two releases of one chart apart. An empty value
-/// marks a parent whose finalizer is someone else's.
-const CLAIM_PREFIX: &str = "bookend.dev/parent-";
-
 const RESTORE_WAIT: Duration = Duration::from_secs(60);
-
-fn rule_id(plan: &Plan, resource: &Resource, finalizer: &str) -> String {
-    names::digest(&format!("{}/{}/{resource}/{finalizer}", plan.namespace, plan.name)).chars().take(16).collect()
-}
-
-/// Whether a rule other than `id` has put `finalizer` on `object`.
-fn has_other_claim(object: &Object, id: &str, finalizer: &str) -> bool {
-    let mut annotations = object.metadata()["annotations"].as_object().into_iter().flatten();
-    annotations
-        .any(|(key, value)| key.strip_prefix(CLAIM_PREFIX).is_some_and(|other| other != id) && value == finalizer)
-}
-
-/// Whether `plan` has to leave `finalizer` on `object` for another plan's sake.
-///
-/// A plan that puts no such finalizer on anything may take it off what is being deleted. That is
-/// how a person clears up after a sidecar that is gone for good.
-pub fn is_needed_by_another_plan(plan: &Plan, object: &Object, finalizer: &str) -> bool {
-    let is_rescue = object.is_deleting() && !plan.sidecar.parents.iter().any(|parent| parent.finalizer == finalizer);
-    !is_rescue && has_other_claim(object, &rule_id(plan, &object.api.resource, finalizer), finalizer)
-}
 
 /// One entry of `sidecar.parents`.
 pub struct Rule {
     pub parent: Parent,
-    /// Stays the same across revisions of the plan, for as long as the finalizer does.
     pub id: String,
     claim: String,
 }
@@ -103,7 +85,7 @@ impl Rule {
     }
 
     /// Whether the finalizer is there already, and not by bookend's doing.
-    fn finds_foreign_finalizer(&self, object: &Object) -> bool {
+    pub(super) fn finds_foreign_finalizer(&self, object: &Object) -> bool {
         let finalizer = &*self.parent.finalizer;
         // On a restored parent, the backup tool is the field manager of what bookend put on.
         !self.parent.adopt
@@ -113,7 +95,7 @@ impl Rule {
             && !object.managers_of_finalizer(finalizer).contains(&FIELD_MANAGER)
     }
 
-    fn claiming(&self, object: &Object) -> Value {
+    pub(super) fn claiming(&self, object: &Object) -> Value {
         let finalizer = &*self.parent.finalizer;
         let mut finalizers = object.finalizers();
         if !finalizers.contains(&finalizer) {
@@ -125,7 +107,7 @@ impl Rule {
     }
 
     /// The finalizer stays for as long as another plan has a claim on it too.
-    fn disowning(&self, object: &Object) -> Value {
+    pub(super) fn disowning(&self, object: &Object) -> Value {
         let finalizer = &*self.parent.finalizer;
         let shared = self.is_shared(object);
         let mut finalizers = object.finalizers();
@@ -134,46 +116,31 @@ impl Rule {
     }
 }
 
-/// Puts the finalizer on, unless `object` has changed since it was found to be selected.
-pub async fn claim(cx: &Context, rule: &Rule, object: &Object) -> Result<()> {
-    cx.cluster.patch(object, "put the finalizer on", Patch::Exact(rule.claiming(object))).await?;
-    if rule.finds_foreign_finalizer(object) {
-        let finalizer = &rule.parent.finalizer;
-        let set = by(&object.managers_of_finalizer(finalizer));
-        cx.reporter().warn(format!(
-            "{} already has {finalizer}, set{set}, so it will be left on; `adopt: true` takes it over",
-            object.reference()
-        ));
-    }
-    cx.reporter().did(Action::Protected, object.reference(), Some(rule.parent.finalizer.clone()));
-    Ok(())
+/// All the rules of a plan, for one run.
+pub struct Parents {
+    pub plan: Rc<Plan>,
+    pub rules: Vec<Rule>,
+    pub trigger: Trigger,
+    /// The live parents that this run lets go of. They are finalized side by side, so without this
+    /// each would leave a shared dependent to the others.
+    pub(super) leaving: RefCell<HashSet<String>>,
+    pub(super) all_are_leaving: Cell<bool>,
 }
 
-/// Takes the finalizer off, unless `object` has changed since it was read.
-pub async fn disown(cx: &Context, rule: &Rule, object: &Object) -> Result<()> {
-    cx.cluster.patch(object, "release", Patch::Exact(rule.disowning(object))).await?;
-    cx.reporter().did(Action::Released, object.reference(), Some(rule.parent.finalizer.clone()));
-    Ok(())
-}
-
-/// Deletes the dependents of `parent`, and then takes its finalizer off.
-pub async fn finalize(cx: &Context, rule: &Rule, parent: &Object) -> Outcome {
-    let latest = async || {
-        let latest = cx.cluster.refresh(parent).await?;
-        Ok(latest.filter(|latest| latest.uid() == parent.uid() && rule.has_claimed(latest)))
-    };
-    // The templates need all of it, and a list gives only metadata.
-    let Some(whole) = cx.retry(latest).await? else { return Ok(()) };
-    if rule.selects(&cx.plan, &whole) {
-        cx.leaving.add(&whole);
+impl Parents {
+    pub fn new(plan: Rc<Plan>, trigger: Trigger) -> Self {
+        let rules = plan.sidecar.parents.iter().map(|parent| Rule::new(&plan, parent)).collect();
+        Self { plan, rules, trigger, leaving: RefCell::default(), all_are_leaving: Cell::default() }
     }
-    dependents::remove(cx, rule, &whole).await?;
-    let release = async || match latest().await? {
-        Some(latest) => disown(cx, rule, &latest).await,
-        None => Ok(()),
-    };
-    match cx.retry(release).await {
-        Err(error) if error.kind == ErrorKind::NotServed => Ok(()),
-        outcome => Ok(outcome?),
+
+    /// Notes that no parent will stay, so that no dependent is left for one.
+    pub fn let_all_go(&self) {
+        self.all_are_leaving.set(true);
+    }
+
+    pub(super) fn let_go(&self, parent: &Object) {
+        if !self.all_are_leaving.get() {
+            self.leaving.borrow_mut().insert(parent.uid().to_owned());
+        }
     }
 }

@@ -1,35 +1,13 @@
 //! Finds the `select` dependents that another parent still has, so that each goes with the last.
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::HashSet,
-};
+use std::collections::HashSet;
 
+use super::{Parents, Rule};
 use crate::{
-    cluster::{Object, Query, Result},
-    lifecycle::{Context, Occasion, parents::Rule},
+    cluster::{Cluster, Object, Query, Result},
+    engine::verbs::Trigger,
     plan::{Selector, template},
 };
-
-/// The live parents that this teardown lets go of. They are finalized side by side, so without
-/// this each would leave a shared dependent to the others.
-#[derive(Default)]
-pub struct Leaving {
-    all: Cell<bool>,
-    uids: RefCell<HashSet<String>>,
-}
-
-impl Leaving {
-    pub fn add_all(&self) {
-        self.all.set(true);
-    }
-
-    pub fn add(&self, parent: &Object) {
-        if !self.all.get() {
-            self.uids.borrow_mut().insert(parent.uid().to_owned());
-        }
-    }
-}
 
 /// Whether `select` gives every parent objects of its own: they carry its UID, or its name, whole
 /// and in a place that has room for one.
@@ -45,42 +23,47 @@ fn is_exclusive(select: &Selector) -> bool {
 }
 
 /// The entries, of any rule, that could pick what `select` picks.
-fn rivals<'a>(cx: &'a Context, select: &'a Selector) -> impl Iterator<Item = (&'a Rule, &'a Selector)> {
+fn rivals<'a>(parents: &'a Parents, select: &'a Selector) -> impl Iterator<Item = (&'a Rule, &'a Selector)> {
     let entries =
         |rule: &'a Rule| rule.parent.dependents.iter().filter_map(move |it| Some((rule, it.select.as_ref()?)));
-    cx.rules().iter().flat_map(entries).filter(move |(_, other)| {
+    parents.rules.iter().flat_map(entries).filter(move |(_, other)| {
         other.resource == select.resource && !(std::ptr::eq(*other, select) && is_exclusive(select))
     })
 }
 
 /// Whether a parent that stays could have a dependent that `select` picks for another.
-pub fn is_possible(cx: &Context, select: &Selector) -> bool {
-    !cx.leaving.all.get() && rivals(cx, select).next().is_some()
+pub fn is_possible(parents: &Parents, select: &Selector) -> bool {
+    !parents.all_are_leaving.get() && rivals(parents, select).next().is_some()
 }
 
 /// Whether [`held`] needs more of a dependent than its metadata.
-pub fn needs_body(cx: &Context, select: &Selector) -> bool {
-    rivals(cx, select).any(|(_, other)| other.filter.needs_body())
+pub fn needs_body(parents: &Parents, select: &Selector) -> bool {
+    rivals(parents, select).any(|(_, other)| other.filter.needs_body())
 }
 
 /// The UIDs of those of `dependents`, which `select` picked, that a parent which stays picks too.
-pub async fn held(cx: &Context, select: &Selector, dependents: &[Object]) -> Result<HashSet<String>> {
+pub async fn held(
+    cluster: &Cluster,
+    parents: &Parents,
+    select: &Selector,
+    dependents: &[Object],
+) -> Result<HashSet<String>> {
     let mut held = HashSet::new();
-    for (rule, theirs) in rivals(cx, select) {
+    for (rule, theirs) in rivals(parents, select) {
         // A teardown will come to no parent that it has not claimed, so such a one holds nothing.
         let stays = |parent: &Object| {
-            rule.selects(&cx.plan, parent)
-                && (cx.occasion != Occasion::Teardown || rule.has_claimed(parent))
-                && !cx.leaving.uids.borrow().contains(parent.uid())
+            rule.selects(&parents.plan, parent)
+                && (parents.trigger != Trigger::Command || rule.has_claimed(parent))
+                && !parents.leaving.borrow().contains(parent.uid())
         };
-        for query in Query::covering(&rule.parent.select, &cx.plan.namespace) {
+        for query in Query::covering(&rule.parent.select, &parents.plan.namespace) {
             let query = query.whole().proving_absence();
-            let mut parents = cx.cluster.list(&query).await?;
+            let mut listing = cluster.list(&query).await?;
             while held.len() < dependents.len()
-                && let Some(parent) = parents.next().await?
+                && let Some(parent) = listing.next().await?
             {
                 if let (true, Ok(selector)) = (stays(&parent), template::selector(theirs, &parent.value)) {
-                    let picked = dependents.iter().filter(|it| selector.matches(&it.value, &cx.plan.namespace));
+                    let picked = dependents.iter().filter(|it| selector.matches(&it.value, &parents.plan.namespace));
                     held.extend(picked.map(|dependent| dependent.uid().to_owned()));
                 }
             }

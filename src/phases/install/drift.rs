@@ -2,11 +2,9 @@
 
 use crate::{
     cluster::Object,
-    lifecycle::{
-        Context,
-        record::{Finalizer, Record},
-    },
-    plan::{Parent, names::SKIP_ANNOTATION},
+    phases::Launch,
+    plan::{Parent, Plan, names::SKIP_ANNOTATION},
+    record::{Finalizer, Record},
 };
 
 fn names(parent: &Parent, finalizer: &Finalizer) -> bool {
@@ -22,8 +20,7 @@ fn narrows(new: &Finalizer, old: &Finalizer) -> bool {
 }
 
 /// Each says what to do while the chart can still be changed.
-pub fn warnings(cx: &Context, record: &Record, config_map: Option<&Object>) -> Vec<String> {
-    let plan = &cx.plan;
+pub fn warnings(plan: &Plan, launch: &Launch, record: &Record, config_map: Option<&Object>) -> Vec<String> {
     let defaults = record.defaults.iter().filter(|entry| !entry.keep && entry.is_dropped(plan)).map(|entry| {
         format!(
             "{} is no longer in the plan. Teardown still deletes it, and the chart can derive the RBAC for that only \
@@ -39,7 +36,7 @@ pub fn warnings(cx: &Context, record: &Record, config_map: Option<&Object>) -> V
              put its entry back under `sidecar.parents` with `retired: true`"
         )
     });
-    let narrowed = record.finalizers.iter().filter(|old| cx.record().finalizers().any(|new| narrows(&new, old))).map(|old| {
+    let narrowed = record.finalizers.iter().filter(|old| Finalizer::of(plan).any(|new| narrows(&new, old))).map(|old| {
         format!(
             "the plan now looks for {} in fewer namespaces or under fewer names, so any outside them keep the finalizer {}. \
              To release those, go back to the wider `namespaces` and `names` for one upgrade, and narrow with `where`",
@@ -48,21 +45,23 @@ pub fn warnings(cx: &Context, record: &Record, config_map: Option<&Object>) -> V
     });
     let skip = config_map.and_then(|config_map| {
         let skipped = config_map.annotation(SKIP_ANNOTATION)?;
-        let undo =
-            cx.step("", "kubectl", &["annotate", "configmap", config_map.name(), &format!("{SKIP_ANNOTATION}-")]);
+        let undo = launch.command(
+            "",
+            "kubectl",
+            &["annotate", "configmap", config_map.name(), &format!("{SKIP_ANNOTATION}-")],
+        );
         Some(format!("the next teardown will skip {skipped}. If it should not, run: {}", undo.command))
     });
     defaults.chain(finalizers).chain(narrowed).chain(skip).collect()
 }
 
 /// Brings the record in line with a plan that is installed and not being torn down.
-pub fn settle(cx: &Context, record: &mut Record) {
-    let plan = &cx.plan;
+pub fn settle(plan: &Plan, record: &mut Record) {
     (record.teardown, record.passed) = (None, None);
     // The plan has the last word on those that it names. A retired entry cleans up after itself, so
     // it may leave a later plan without a warning.
     record.finalizers.retain(|old| !plan.sidecar.parents.iter().any(|parent| names(parent, old)));
-    record.finalizers.extend(cx.record().finalizers());
+    record.finalizers.extend(Finalizer::of(plan));
     for entry in &mut record.defaults {
         if let Some(default) = plan.defaults.iter().find(|default| entry.stands_for(default, plan)) {
             (entry.keep, entry.with_contents) = (default.keep, default.with_contents);

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use crate::{
-    cluster::{ErrorKind, Kind, Object, Query},
-    lifecycle::{Context, keep, record::Record},
-    plan::known,
+    cluster::{Cluster, ErrorKind, Kind, Object, Query},
+    phases::Context,
+    plan::{Plan, known},
+    record::{Record, Store},
     report::Outcome,
     safety::proof::{self, Evidence, Proof, UNINSTALLERS_ANNOTATION},
 };
@@ -22,12 +25,14 @@ pub enum Mandate {
 }
 
 /// Finds out who started the Job `name`, and says so unless that was an uninstall.
-pub async fn mandate(cx: &Context, name: &str, install_jobs: &[String]) -> Outcome<Mandate> {
-    let (evidence, unreadable) = gather(cx, name, install_jobs.first()).await?;
-    let by_hand = format!("To tear down, run: {}", cx.step_with_plan("", &["teardown"]).command);
+pub async fn mandate(cx: &Context, name: &str, install_jobs: &[String], rights_due: Instant) -> Outcome<Mandate> {
+    let (evidence, unreadable) = gather(&cx.cluster, &cx.store, &cx.plan, name, install_jobs.first()).await?;
+    let by_hand = format!("To tear down, run: {}", cx.launch.with_plan("", &["teardown"]).command);
     let why = match evidence.weigh() {
         Proof::Uninstall => return Ok(Mandate::Teardown),
-        Proof::ArgoCd if cascades(cx, evidence.job.as_ref()).await? => return Ok(Mandate::Teardown),
+        Proof::ArgoCd if cascades(&cx.cluster, evidence.job.as_ref(), rights_due).await? => {
+            return Ok(Mandate::Teardown);
+        }
         Proof::ArgoCd => "the Argo CD Application is being deleted without its objects".to_owned(),
         Proof::NoUninstall(why) => why,
         Proof::Unknown(why) => {
@@ -35,7 +40,8 @@ pub async fn mandate(cx: &Context, name: &str, install_jobs: &[String]) -> Outco
             cx.reporter().warn(format!("no uninstall is proven, so nothing is changed: {why}. {by_hand}"));
             if let Some(creator) = evidence.job.as_ref().and_then(proof::creator) {
                 let (config_map, word) = (cx.plan.config_map_name(), format!("{UNINSTALLERS_ANNOTATION}={creator}"));
-                let vouch = cx.step("", "kubectl", &["annotate", "--overwrite", "configmap", &config_map, &word]);
+                let vouch =
+                    cx.launch.command("", "kubectl", &["annotate", "--overwrite", "configmap", &config_map, &word]);
                 cx.reporter().note(format!("if {creator} creates this Job only to uninstall, run: {}", vouch.command));
             }
             return Ok(Mandate::GuardsOnly);
@@ -46,24 +52,30 @@ pub async fn mandate(cx: &Context, name: &str, install_jobs: &[String]) -> Outco
 }
 
 /// The evidence, and the reads of it that were forbidden.
-async fn gather(cx: &Context, job: &str, install_job: Option<&String>) -> Outcome<(Evidence, Vec<String>)> {
+async fn gather(
+    cluster: &Cluster,
+    store: &Store,
+    plan: &Plan,
+    job: &str,
+    install_job: Option<&String>,
+) -> Outcome<(Evidence, Vec<String>)> {
     let mut unreadable = Vec::new();
     let mut get = async |resource, name: &str| {
-        match cx.retry(async || cx.cluster.get(&Kind::known(resource), Some(&cx.plan.namespace), name).await).await {
+        match cluster.retry(async || store.neighbour(resource, name).await).await {
             Err(error) if error.kind == ErrorKind::Forbidden => unreadable.push(error.to_string()),
             found => return found,
         }
         Ok(None)
     };
-    let record = get(known::CONFIG_MAPS, &cx.plan.record_name()).await?;
+    let record = get(known::CONFIG_MAPS, &plan.record_name()).await?;
     let evidence = Evidence {
         job: get(known::JOBS, job).await?,
         install_job: match install_job {
             Some(name) => get(known::JOBS, name).await?,
             None => None,
         },
-        plan: get(known::CONFIG_MAPS, &cx.plan.config_map_name()).await?,
-        witness: get(known::CONFIG_MAPS, &cx.plan.witness_name()).await?,
+        plan: get(known::CONFIG_MAPS, &plan.config_map_name()).await?,
+        witness: get(known::CONFIG_MAPS, &plan.witness_name()).await?,
         witness_uid: record.as_ref().and_then(|record| Record::of(record).ok()?.witness),
         record,
     };
@@ -71,10 +83,10 @@ async fn gather(cx: &Context, job: &str, install_job: Option<&String>) -> Outcom
 }
 
 /// Argo CD runs PreDelete for a deletion that keeps every object too. Only the Application shows that.
-async fn cascades(cx: &Context, job: Option<&Object>) -> Outcome<bool> {
+async fn cascades(cluster: &Cluster, job: Option<&Object>, _rights_due: Instant) -> Outcome<bool> {
     let Some((namespace, name)) = job.and_then(proof::application) else { return Ok(true) };
     let query = Query::one(Kind::known(known::ARGO_APPLICATIONS), namespace, name);
-    let why = match cx.retry(async || cx.cluster.collect(&query).await).await {
+    let why = match cluster.retry(async || cluster.collect(&query).await).await {
         Ok(applications) => match proof::cascades(&applications) {
             Some(cascades) => return Ok(cascades),
             None => "it is not in this cluster".to_owned(),
@@ -82,21 +94,23 @@ async fn cascades(cx: &Context, job: Option<&Object>) -> Outcome<bool> {
         Err(error) if error.kind == ErrorKind::Forbidden => format!("there is no permission to list {query}"),
         Err(error) => return Err(error.into()),
     };
-    cx.reporter().warn(format!("taking the deletion of the Application {name} to cascade, since {why}"));
+    cluster.reporter().warn(format!("taking the deletion of the Application {name} to cascade, since {why}"));
     Ok(true)
 }
 
 /// Helm leaves an install Job that failed or still runs. It would outlive the release, and could
 /// create defaults behind the teardown's back.
-pub async fn end_installs(cx: &Context, jobs: &[String]) {
+pub async fn end_installs(cluster: &Cluster, plan: &Plan, jobs: &[String]) -> Outcome {
     for name in jobs {
-        let end = async || match cx.cluster.get(&Kind::known(known::JOBS), Some(&cx.plan.namespace), name).await? {
-            Some(job) if cx.plan.has_labelled(&job.value) && !keep::is_kept(&job) => cx.cluster.delete(&job).await,
+        let end = async || match cluster.get(&Kind::known(known::JOBS), Some(&plan.namespace), name).await? {
+            Some(job) if plan.has_labelled(&job.value) && !job.is_kept() => cluster.delete(&job).await,
             _ => Ok(()),
         };
-        if let Some(error) = cx.within(ENDING).retry(end).await.err().filter(|error| error.kind != ErrorKind::NotFound)
+        if let Some(error) =
+            cluster.within(ENDING).retry(end).await.err().filter(|error| error.kind != ErrorKind::NotFound)
         {
-            cx.reporter().warn(error.to_string());
+            cluster.reporter().warn(error.to_string());
         }
     }
+    Ok(())
 }

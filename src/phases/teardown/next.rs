@@ -1,42 +1,46 @@
 //! The commands that a teardown ends with when it is not done.
 
-use super::Course;
 use crate::{
-    lifecycle::Context,
-    plan::{GUARDS, names::SKIP_ANNOTATION},
+    phases::{Launch, skip::Skipped},
+    plan::{GUARDS, Plan, names::SKIP_ANNOTATION},
     report::{Exit, NextStep, Report},
 };
 
-pub(super) fn steps(cx: &Context, report: &Report, course: &Course) -> Vec<NextStep> {
+pub(super) fn steps(
+    launch: &Launch,
+    plan: &Plan,
+    report: &Report,
+    skipped: &Skipped,
+    has_begun: bool,
+) -> Vec<NextStep> {
     let summary = &report.summary;
     if summary.outcome == Exit::Done {
         return Vec::new();
     }
-    let mut steps: Vec<_> =
-        cx.step_to_explain(report).filter(|_| summary.outcome != Exit::Refused).into_iter().collect();
+    let mut steps: Vec<_> = launch.explain(report).filter(|_| summary.outcome != Exit::Refused).into_iter().collect();
     let skip = summary.stage.as_deref().map(|stage| {
         (
             if stage == GUARDS { "skip the guards".to_owned() } else { format!("skip the stage {stage}") },
-            course.skipped.and(stage),
+            skipped.and(stage),
         )
     });
-    let Some(release) = cx.launch.release.as_deref() else {
-        steps.push(cx.step_with_plan("try again", &["teardown"]));
-        steps.extend(skip.map(|(to, list)| cx.step_with_plan(to, &["teardown", "--skip", &list])));
-        steps.extend(course.begun.then(|| cx.step_with_plan("undo what was stopped and disarmed", &["install"])));
+    let Some(release) = launch.release.as_deref() else {
+        steps.push(launch.with_plan("try again", &["teardown"]));
+        steps.extend(skip.map(|(to, list)| launch.with_plan(to, &["teardown", "--skip", &list])));
+        steps.extend(has_begun.then(|| launch.with_plan("undo what was stopped and disarmed", &["install"])));
         return steps;
     };
     // Helm goes on to remove the release, and the plan with it.
     if summary.exit_code == 0 {
         return steps;
     }
-    let revision = cx.launch.revision.as_deref();
-    steps.extend(revision.map(|_| cx.step("try again", "helm", &["uninstall", release])));
+    let revision = launch.revision.as_deref();
+    steps.extend(revision.map(|_| launch.command("try again", "helm", &["uninstall", release])));
     let to = if revision.is_some() { "try again from here, with your own rights" } else { "try again" };
-    steps.push(cx.step_with_plan(to, &["teardown"]));
+    steps.push(launch.with_plan(to, &["teardown"]));
     if let Some((to, list)) = skip {
-        let (name, annotation) = (cx.plan.config_map_name(), format!("{SKIP_ANNOTATION}={list}"));
-        steps.push(cx.step(
+        let (name, annotation) = (plan.config_map_name(), format!("{SKIP_ANNOTATION}={list}"));
+        steps.push(launch.command(
             format!("{to} on the next try"),
             "kubectl",
             &["annotate", "--overwrite", "configmap", &name, &annotation],
@@ -45,12 +49,14 @@ pub(super) fn steps(cx: &Context, report: &Report, course: &Course) -> Vec<NextS
     match revision {
         // Even a refusal leaves the release `uninstalling`, which only a rollback ends.
         Some(revision) => steps.extend([
-            cx.step("get the release back with Helm 3", "helm", &["rollback", release, revision]),
-            cx.step("get the release back with Helm 4", "helm", &["rollback", release, revision, "--force-conflicts"]),
+            launch.command("get the release back with Helm 3", "helm", &["rollback", release, revision]),
+            launch.command(
+                "get the release back with Helm 4",
+                "helm",
+                &["rollback", release, revision, "--force-conflicts"],
+            ),
         ]),
-        None => {
-            steps.extend(course.begun.then(|| cx.step_with_plan("undo what was stopped and disarmed", &["install"])))
-        }
+        None => steps.extend(has_begun.then(|| launch.with_plan("undo what was stopped and disarmed", &["install"]))),
     }
     steps
 }

@@ -16,11 +16,14 @@ use std::{
 use futures::FutureExt;
 
 use self::index::Index;
-use super::{Forever, gate::Gate, queue::Queue, together};
+use super::{
+    forever::{Forever, together},
+    gate::Gate,
+    queue::Queue,
+};
 use crate::{
-    cluster::{ErrorKind, Key, Kind, Notice, Object, Patch, Query, Result, Update},
-    lifecycle::Context,
-    plan::{Reference, Resource, Selector, known, names},
+    cluster::{Cluster, ErrorKind, Key, Kind, Notice, Object, Patch, Query, Result, Update},
+    plan::{Plan, Reference, Resource, Selector, known, names},
     report::{Action, ObjectRef},
 };
 
@@ -70,21 +73,22 @@ struct State {
 }
 
 struct Controller<'a> {
-    cx: &'a Context,
+    cluster: &'a Cluster,
+    plan: &'a Plan,
     gate: &'a Gate<'a>,
     state: RefCell<State>,
     to_read: Queue<Key>,
     to_wake: Queue<ObjectRef>,
 }
 
-pub async fn run(cx: &Context, gate: &Gate<'_>) -> Infallible {
-    let rules = &cx.plan.sidecar.references;
+pub async fn run(cluster: &Cluster, plan: &Plan, gate: &Gate<'_>) -> Infallible {
+    let rules = &plan.sidecar.references;
     let (objects, contents, unsynced) = Default::default();
     let state = RefCell::new(State { index: Index::new(rules), objects, contents, unsynced });
-    let this = &Controller { cx, gate, state, to_read: Queue::new(), to_wake: Queue::new() };
+    let this = &Controller { cluster, plan, gate, state, to_read: Queue::new(), to_wake: Queue::new() };
 
     let mut config_maps: Vec<_> =
-        rules.iter().flat_map(|rule| Query::covering(&rule.config_maps(), &cx.plan.namespace)).collect();
+        rules.iter().flat_map(|rule| Query::covering(&rule.config_maps(), &plan.namespace)).collect();
     config_maps.sort_by(|a, b| a.namespace.cmp(&b.namespace));
     // The whole cluster sorts first, and covers every namespace after it.
     config_maps.dedup_by(|later, earlier| earlier.namespace.is_none() || earlier.namespace == later.namespace);
@@ -92,7 +96,7 @@ pub async fn run(cx: &Context, gate: &Gate<'_>) -> Infallible {
     let mut loops: Vec<_> =
         rules.iter().enumerate().flat_map(|(position, rule)| this.watches(position, rule)).collect();
     loops.extend(config_maps.iter().map(|query| this.watch_config_maps(query).boxed_local()));
-    let succeeded = |outcome: Result<()>| outcome.map_err(|error| cx.reporter().warn_of(&error.into())).is_ok();
+    let succeeded = |outcome: Result<()>| outcome.map_err(|error| cluster.reporter().warn_of(&error.into())).is_ok();
     loops.push(this.to_read.run(WIDTH, async move |key| succeeded(this.read(key).await)).boxed_local());
     loops.push(this.to_wake.run(WIDTH, async move |object| succeeded(this.wake(object).await)).boxed_local());
     together(loops).await
@@ -143,7 +147,7 @@ impl State {
 
 impl Controller<'_> {
     fn watches<'a>(&'a self, position: usize, rule: &'a Reference) -> Vec<Forever<'a>> {
-        let covering = |selector: &Selector| Query::covering(selector, &self.cx.plan.namespace);
+        let covering = |selector: &Selector| Query::covering(selector, &self.plan.namespace);
         let woken = if rule.touch.is_empty() { std::slice::from_ref(&rule.select) } else { &rule.touch };
         let referring = covering(&rule.select).into_iter().map(|query| {
             self.watch(position, Query { whole: !rule.config_map.is_in_metadata(), ..query }, Some(rule), woken)
@@ -173,7 +177,7 @@ impl Controller<'_> {
                 std::mem::take(&mut woken).iter().for_each(|selector| self.synced(&selector.resource))
             }
         };
-        async move { self.cx.cluster.mirror(&query, |object| sight(object, referring), update).await }.boxed_local()
+        async move { self.cluster.mirror(&query, |object| sight(object, referring), update).await }.boxed_local()
     }
 
     fn changed(&self, rule: usize, refers: bool, old: Option<&Sighting>, new: Option<&Sighting>) {
@@ -212,17 +216,17 @@ impl Controller<'_> {
                 None => index.config_maps().for_each(|key| self.to_read.add(key.clone())),
             }
         };
-        self.cx.cluster.notify(query, changed).await
+        self.cluster.notify(query, changed).await
     }
 
     /// A read that fails leaves the old digest standing. It is never taken for a missing ConfigMap.
     async fn read(&self, key: &Key) -> Result<()> {
         let config_map =
-            self.cx.cluster.get(&Kind::known(known::CONFIG_MAPS), key.namespace.as_deref(), &key.name).await?;
+            self.cluster.get(&Kind::known(known::CONFIG_MAPS), key.namespace.as_deref(), &key.name).await?;
         for referrer in self.note(key, config_map.map(|config_map| hash::of_data(&config_map.value))) {
             let message = format!("The ConfigMap {} that it names is not there", key.name);
-            self.cx.reporter().warn(format!("{}: {message}", referrer.reference()));
-            self.cx.cluster.announce(&referrer, Notice::Warning, "ConfigMapMissing", &message).await;
+            self.cluster.reporter().warn(format!("{}: {message}", referrer.reference()));
+            self.cluster.announce(&referrer, Notice::Warning, "ConfigMapMissing", &message).await;
         }
         Ok(())
     }
@@ -251,11 +255,11 @@ impl Controller<'_> {
         if !self.gate.is_open().await? {
             return Ok(());
         }
-        match self.cx.cluster.patch(&stub, "write the config hash on", Patch::Merge(write.patch)).await {
+        match self.cluster.patch(&stub, "write the config hash on", Patch::Merge(write.patch)).await {
             Err(error) if error.kind == ErrorKind::NotFound => return Ok(()),
             outcome => outcome?,
         }
-        self.cx.reporter().did(Action::Touched, object.clone(), None);
+        self.cluster.reporter().did(Action::Touched, object.clone(), None);
         if let Some(tracked) =
             self.state.borrow_mut().objects.get_mut(object).filter(|tracked| tracked.stub.uid() == stub.uid())
         {

@@ -1,16 +1,10 @@
-//! `bookend.dev/keep`, and what a deletion would take along.
+//! What a deletion would take along.
 
-use super::Context;
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Kind, Object, Query, Result},
     plan::{Resource, Scope, known, names::KEEP_ANNOTATION},
     report::ObjectRef,
 };
-
-/// Any value but `false` counts, since a user who wrote `yes` did not ask for a deletion.
-pub fn is_kept(object: &Object) -> bool {
-    object.annotation(KEEP_ANNOTATION).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
-}
 
 /// Whether deleting one of these can delete objects that bookend is able to find.
 pub fn takes_others_along(resource: &Resource) -> bool {
@@ -23,13 +17,11 @@ pub async fn contents(cluster: &Cluster, container: &Object) -> Result<Vec<Query
         let kind = Kind::known(container.name());
         return match cluster.api(&kind).await? {
             Some(_) => Ok(vec![Query::all(kind, None)]),
-            None => Err(Error {
-                operation: format!("see what {} holds", container.reference()),
-                kind: ErrorKind::Invalid,
-                message:
-                    "it serves no version, though it may store objects; `withContents: true` deletes it regardless"
-                        .into(),
-            }),
+            None => Err(Error::new(
+                ErrorKind::Invalid,
+                format!("see what {} holds", container.reference()),
+                "it serves no version, though it may store objects; `withContents: true` deletes it regardless",
+            )),
         };
     }
     let (apis, unreadable) = cluster.all_apis().await?;
@@ -41,21 +33,21 @@ pub async fn contents(cluster: &Cluster, container: &Object) -> Result<Vec<Query
 }
 
 /// A kept object that would go with `object`. Where there is none, this names the volume claims that go.
-pub async fn kept_within(cx: &Context, object: &Object) -> Result<Option<ObjectRef>> {
+pub async fn kept_within(cluster: &Cluster, object: &Object) -> Result<Option<ObjectRef>> {
     if object.api.resource == known::STATEFUL_SETS {
-        kept_claim(cx, object).await
+        kept_claim(cluster, object).await
     } else if object.api.resource.is_one_of(&known::CONTAINERS) {
-        kept_content(cx, object).await
+        kept_content(cluster, object).await
     } else {
         Ok(None)
     }
 }
 
-async fn kept_content(cx: &Context, container: &Object) -> Result<Option<ObjectRef>> {
+async fn kept_content(cluster: &Cluster, container: &Object) -> Result<Option<ObjectRef>> {
     let unseen = |why: String| {
-        cx.reporter().warn(format!("{KEEP_ANNOTATION} would go unseen in {}: {why}", container.reference()));
+        cluster.reporter().warn(format!("{KEEP_ANNOTATION} would go unseen in {}: {why}", container.reference()));
     };
-    let queries = match contents(&cx.cluster, container).await {
+    let queries = match contents(cluster, container).await {
         Err(error) if error.kind == ErrorKind::Invalid => {
             unseen("it serves no version".into());
             return Ok(None);
@@ -65,11 +57,11 @@ async fn kept_content(cx: &Context, container: &Object) -> Result<Option<ObjectR
     let mut forbidden = Vec::new();
     for query in queries {
         let note = |kept: &mut Option<ObjectRef>, object: Object| {
-            if kept.is_none() && is_kept(&object) {
+            if kept.is_none() && object.is_kept() {
                 *kept = Some(object.reference());
             }
         };
-        match cx.cluster.fold(&query, note).await {
+        match cluster.fold(&query, note).await {
             Ok(None) => {}
             Err(error) if error.kind == ErrorKind::Forbidden => forbidden.push(query.kind.to_string()),
             found => return found,
@@ -92,18 +84,18 @@ fn claims_of_replicas(set: &Object) -> Vec<String> {
     names.flat_map(|name| ordinals().map(move |ordinal| format!("{name}-{}-{ordinal}", set.name()))).collect()
 }
 
-async fn kept_claim(cx: &Context, set: &Object) -> Result<Option<ObjectRef>> {
-    let Some(set) = cx.cluster.refresh(set).await? else { return Ok(None) };
+async fn kept_claim(cluster: &Cluster, set: &Object) -> Result<Option<ObjectRef>> {
+    let Some(set) = cluster.refresh(set).await? else { return Ok(None) };
     if set.orphans() || set.value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] != "Delete" {
         return Ok(None);
     }
     let (mut names, mut caveat) = (claims_of_replicas(&set), "");
     let note = |going: &mut Vec<(ObjectRef, bool)>, claim: Object| {
         if claim.owners().any(|owner| owner["uid"] == set.uid()) || names.iter().any(|name| name == claim.name()) {
-            going.push((claim.reference(), is_kept(&claim)));
+            going.push((claim.reference(), claim.is_kept()));
         }
     };
-    match cx.cluster.fold(&Query::all(Kind::known(known::CLAIMS), set.namespace()), note).await {
+    match cluster.fold(&Query::all(Kind::known(known::CLAIMS), set.namespace()), note).await {
         Ok(going) => match going.iter().find(|(_, is_kept)| *is_kept) {
             Some((claim, _)) => return Ok(Some(claim.clone())),
             None => names = going.into_iter().map(|(claim, _)| claim.name).collect(),
@@ -114,7 +106,7 @@ async fn kept_claim(cx: &Context, set: &Object) -> Result<Option<ObjectRef>> {
         Err(error) => return Err(error),
     }
     if !names.is_empty() {
-        cx.reporter().warn(format!(
+        cluster.reporter().warn(format!(
             "{} has the policy `whenDeleted: Delete`, so these volume claims go with it: {}{caveat}",
             set.reference(),
             names.join(", ")

@@ -1,0 +1,866 @@
+{{/* Written by scripts/generate from src/rules. */}}
+{{- define "bookend.internal.data" -}}
+{
+  "rights": {
+    "create": [
+      {
+        "on": "selected",
+        "verbs": "get list watch create patch"
+      }
+    ],
+    "dependent": [
+      {
+        "on": "selected",
+        "verbs": "get list watch delete"
+      },
+      {
+        "on": "selected",
+        "verbs": "patch",
+        "with": "force"
+      },
+      {
+        "on": "contents",
+        "only": "customresourcedefinitions.apiextensions.k8s.io",
+        "verbs": "list"
+      },
+      {
+        "isCheck": true,
+        "on": "beside",
+        "only": "statefulsets.apps",
+        "resource": "persistentvolumeclaims",
+        "verbs": "list"
+      }
+    ],
+    "guard": [
+      {
+        "on": "selected",
+        "verbs": "list"
+      }
+    ],
+    "install": [
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "record",
+        "verbs": "delete"
+      },
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "witness",
+        "verbs": "get create patch"
+      }
+    ],
+    "lease": [
+      {
+        "on": "own",
+        "resource": "leases.coordination.k8s.io",
+        "suffix": "sidecar",
+        "verbs": "get list watch create patch"
+      }
+    ],
+    "parent": [
+      {
+        "on": "selected",
+        "verbs": "get list watch patch"
+      },
+      {
+        "on": "beside",
+        "resource": "events",
+        "verbs": "create"
+      }
+    ],
+    "proofOfAbsence": [
+      {
+        "on": "selected",
+        "verbs": "get"
+      }
+    ],
+    "record": [
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "record",
+        "verbs": "create patch"
+      },
+      {
+        "on": "own",
+        "resource": "events",
+        "suffix": null,
+        "verbs": "create"
+      }
+    ],
+    "referrer": [
+      {
+        "on": "selected",
+        "verbs": "list watch"
+      },
+      {
+        "on": "beside",
+        "resource": "configmaps",
+        "verbs": "get list watch"
+      },
+      {
+        "on": "beside",
+        "resource": "events",
+        "verbs": "create"
+      }
+    ],
+    "shutdown": [
+      {
+        "on": "own",
+        "resource": "pods",
+        "suffix": null,
+        "verbs": "get"
+      },
+      {
+        "on": "own",
+        "resource": "replicasets.apps",
+        "suffix": null,
+        "verbs": "get"
+      },
+      {
+        "on": "own",
+        "resource": "deployments.apps",
+        "suffix": null,
+        "verbs": "get"
+      },
+      {
+        "on": "own",
+        "resource": "statefulsets.apps",
+        "suffix": null,
+        "verbs": "get"
+      },
+      {
+        "on": "own",
+        "resource": "daemonsets.apps",
+        "suffix": null,
+        "verbs": "get"
+      },
+      {
+        "on": "ownNamespace",
+        "verbs": "get"
+      }
+    ],
+    "sidecar": [
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "record",
+        "verbs": "list watch"
+      }
+    ],
+    "state": [
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "plan",
+        "verbs": "get"
+      },
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "record",
+        "verbs": "get"
+      }
+    ],
+    "teardown": [
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "witness",
+        "verbs": "get"
+      }
+    ],
+    "woken": [
+      {
+        "on": "selected",
+        "verbs": "list watch patch"
+      }
+    ]
+  },
+  "rules": {
+    "allOf": [
+      {
+        "properties": {
+          "teardown": {
+            "properties": {
+              "stages": {
+                "items": {
+                  "allOf": [
+                    {
+                      "errorMessage": "a stage has exactly one of delete, release, stop, disarm, patch and wait",
+                      "oneOf": [
+                        {
+                          "required": [
+                            "delete"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "release"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "stop"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "disarm"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "patch"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "wait"
+                          ]
+                        }
+                      ]
+                    },
+                    {
+                      "properties": {
+                        "delete": {
+                          "items": {
+                            "allOf": [
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "resource"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "needs the key `resource`"
+                              },
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "names"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "labels"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "where"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "all": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "all"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                              }
+                            ]
+                          }
+                        }
+                      }
+                    },
+                    {
+                      "anyOf": [
+                        {
+                          "not": {
+                            "required": [
+                              "release"
+                            ]
+                          }
+                        },
+                        {
+                          "required": [
+                            "finalizers"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "a release stage needs `finalizers`"
+                    },
+                    {
+                      "properties": {
+                        "release": {
+                          "items": {
+                            "allOf": [
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "resource"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "needs the key `resource`"
+                              }
+                            ]
+                          }
+                        }
+                      }
+                    },
+                    {
+                      "properties": {
+                        "stop": {
+                          "items": {
+                            "allOf": [
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "resource"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "needs the key `resource`"
+                              },
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "names"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "labels"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "where"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "all": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "all"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                              }
+                            ]
+                          }
+                        }
+                      }
+                    },
+                    {
+                      "properties": {
+                        "disarm": {
+                          "items": {
+                            "allOf": [
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "resource"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "needs the key `resource`"
+                              },
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "names"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "labels"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "where"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "all": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "all"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                              }
+                            ]
+                          }
+                        }
+                      }
+                    },
+                    {
+                      "anyOf": [
+                        {
+                          "not": {
+                            "required": [
+                              "patch"
+                            ]
+                          }
+                        },
+                        {
+                          "required": [
+                            "with"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "a patch stage needs `with`"
+                    },
+                    {
+                      "properties": {
+                        "patch": {
+                          "items": {
+                            "allOf": [
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "resource"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "needs the key `resource`"
+                              },
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "names"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "labels"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "where"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "all": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "all"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                              }
+                            ]
+                          }
+                        }
+                      }
+                    },
+                    {
+                      "properties": {
+                        "wait": {
+                          "items": {
+                            "allOf": [
+                              {
+                                "anyOf": [
+                                  {
+                                    "properties": {
+                                      "defaults": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "defaults"
+                                    ]
+                                  },
+                                  {
+                                    "properties": {
+                                      "dependents": {
+                                        "const": true
+                                      }
+                                    },
+                                    "required": [
+                                      "dependents"
+                                    ]
+                                  },
+                                  {
+                                    "required": [
+                                      "resource"
+                                    ]
+                                  }
+                                ],
+                                "errorMessage": "needs the key `resource`"
+                              }
+                            ]
+                          }
+                        }
+                      }
+                    }
+                  ]
+                }
+              }
+            }
+          }
+        }
+      },
+      {
+        "anyOf": [
+          {
+            "properties": {
+              "defaults": {
+                "items": {
+                  "properties": {
+                    "keep": {
+                      "const": true
+                    }
+                  },
+                  "required": [
+                    "keep"
+                  ]
+                }
+              }
+            }
+          },
+          {
+            "properties": {
+              "teardown": {
+                "properties": {
+                  "stages": {
+                    "anyOf": [
+                      {
+                        "maxItems": 0
+                      },
+                      {
+                        "contains": {
+                          "properties": {
+                            "delete": {
+                              "contains": {
+                                "properties": {
+                                  "defaults": {
+                                    "const": true
+                                  }
+                                },
+                                "required": [
+                                  "defaults"
+                                ]
+                              }
+                            }
+                          },
+                          "required": [
+                            "delete"
+                          ]
+                        }
+                      }
+                    ]
+                  }
+                }
+              }
+            }
+          }
+        ],
+        "errorMessage": "the plan has defaults, so a stage has to place them: `delete: [{defaults: true}]`",
+        "errorPath": ".teardown.stages"
+      }
+    ]
+  },
+  "verbs": {
+    "delete": {
+      "rights": [
+        {
+          "on": "selected",
+          "verbs": "get list watch delete"
+        },
+        {
+          "on": "selected",
+          "verbs": "patch",
+          "with": "force"
+        },
+        {
+          "on": "contents",
+          "only": "customresourcedefinitions.apiextensions.k8s.io",
+          "verbs": "list"
+        },
+        {
+          "isCheck": true,
+          "on": "beside",
+          "only": "statefulsets.apps",
+          "resource": "persistentvolumeclaims",
+          "verbs": "list"
+        }
+      ],
+      "runsAtShutdown": false,
+      "undoRights": []
+    },
+    "disarm": {
+      "rights": [
+        {
+          "on": "selected",
+          "verbs": "get list watch patch"
+        }
+      ],
+      "runsAtShutdown": true,
+      "undoRights": [
+        {
+          "on": "selected",
+          "verbs": "get patch"
+        }
+      ]
+    },
+    "patch": {
+      "rights": [
+        {
+          "on": "selected",
+          "verbs": "get list watch patch"
+        }
+      ],
+      "runsAtShutdown": false,
+      "undoRights": []
+    },
+    "release": {
+      "rights": [
+        {
+          "on": "selected",
+          "verbs": "get list watch patch"
+        }
+      ],
+      "runsAtShutdown": true,
+      "undoRights": []
+    },
+    "stop": {
+      "rights": [
+        {
+          "on": "selected",
+          "verbs": "get list watch"
+        },
+        {
+          "on": "scale",
+          "verbs": "patch"
+        },
+        {
+          "on": "beside",
+          "resource": "pods",
+          "verbs": "list watch"
+        }
+      ],
+      "runsAtShutdown": false,
+      "undoRights": [
+        {
+          "on": "scale",
+          "verbs": "get patch"
+        }
+      ]
+    },
+    "wait": {
+      "rights": [
+        {
+          "on": "selected",
+          "verbs": "list watch"
+        }
+      ],
+      "runsAtShutdown": false,
+      "undoRights": []
+    }
+  }
+}
+{{- end -}}

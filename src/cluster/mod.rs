@@ -1,0 +1,43 @@
+//! The only code that talks to the API server.
+//!
+//! kube supplies the configuration, credentials and transport. The requests are made here, since
+//! kube's own retries outlast a grace period, its client drops admission warnings, and its
+//! discovery takes a group that is down for one that is absent.
+
+mod absence;
+mod access;
+mod clock;
+mod connect;
+mod discovery;
+mod error;
+mod events;
+mod fence;
+mod handle;
+mod kind;
+mod list;
+mod mirror;
+mod object;
+pub mod openapi;
+mod query;
+mod read;
+mod redact;
+mod request;
+mod throttle;
+mod watch;
+mod write;
+
+pub use self::{
+    connect::Connection,
+    discovery::Lookup,
+    error::{Error, ErrorKind, Result},
+    events::Notice,
+    fence::{Term, Writes},
+    handle::{Backoff, Cluster},
+    kind::{Api, Kind},
+    list::Listing,
+    mirror::Update,
+    object::{FIELD_MANAGER, Key, Object, annotation_pointer, by_managers},
+    query::{Absence, Query},
+    watch::Change,
+    write::Patch,
+};

@@ -1,0 +1,159 @@
+//! `delete`: the objects go, by force if the stage says so.
+
+use std::{cell::RefCell, collections::HashMap};
+
+use futures::{FutureExt, future::LocalBoxFuture};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Definition, Handler, Input};
+use crate::{
+    cluster::{self, Cluster, Object, Query, by_managers},
+    engine::{ActionError, Change, Goal, Task, Verdict, Write, cascade, finalizers},
+    plan::{Force, On, Plan, Resource, Right, known, names::KEEP_ANNOTATION},
+    report::{Action, ObjectRef},
+};
+
+pub const RIGHTS: &[Right] = &[
+    Right::selected("get list watch delete"),
+    Right::selected("patch").with("force"),
+    Right::new("list", On::Contents).only(known::CRDS),
+    Right::new("list", On::Beside { resource: known::CLAIMS }).only(known::STATEFUL_SETS).for_a_check(),
+];
+
+pub struct DeleteVerb;
+
+impl Handler for DeleteVerb {
+    fn definition(&self) -> Definition {
+        Definition {
+            optional_keys: &["force"],
+            takes_defaults: true,
+            ends_servers: true,
+            rights: RIGHTS,
+            ..Definition::PATCHING
+        }
+    }
+
+    fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
+        let mut task = Task::new(query, Deleted::new(input.plan, input.stage.force.as_ref()));
+        task.with_contents = false;
+        task
+    }
+}
+
+pub struct Deleted<'a> {
+    plan: &'a Plan,
+    force: Option<&'a Force>,
+    /// By UID, the objects that would take a kept one along, and that one.
+    spared: RefCell<HashMap<String, ObjectRef>>,
+}
+
+impl<'a> Deleted<'a> {
+    pub fn new(plan: &'a Plan, force: Option<&'a Force>) -> Self {
+        Self { plan, force, spared: RefCell::default() }
+    }
+
+    fn force(&self, force: &Force, object: &Object, now: Timestamp) -> Verdict {
+        let (mut names, _) = finalizers::carried(self.plan, object, &force.finalizers);
+        names.retain(|name| !finalizers::awaits_dependents(self.plan, object, name));
+        match force_due(object, force).filter(|_| !names.is_empty()) {
+            Some(due) if due <= now => Verdict::Change(finalizers::change(Action::Forced, object, &names)),
+            due => Verdict::Wait { due },
+        }
+    }
+}
+
+/// A deletionTimestamp is cut to the second, so the deletion may be a second younger than it says.
+fn force_due(object: &Object, force: &Force) -> Option<Timestamp> {
+    if force.after.0.is_zero() {
+        return Some(Timestamp::MIN);
+    }
+    object.deletion_began()?.checked_add(force.after.0).ok()?.checked_add(SignedDuration::from_secs(1)).ok()
+}
+
+impl Goal for Deleted<'_> {
+    fn assess(&self, object: &Object, now: Timestamp) -> Verdict {
+        if object.is_kept() {
+            return Verdict::Spare(format!("is not deleted: it has the annotation {KEEP_ANNOTATION}"));
+        }
+        if let Some(kept) = self.spared.borrow().get(object.uid()) {
+            return Verdict::Spare(format!("is not deleted: {kept} would go with it, and has {KEEP_ANNOTATION}"));
+        }
+        match self.force {
+            _ if !object.is_deleting() => Verdict::Change(
+                Change::new(Action::Deleted, Write::Delete, "is still there")
+                    .if_undone(format!("was created anew{}", by_managers(&object.managers_of("")))),
+            ),
+            Some(force) => self.force(force, object, now),
+            None => Verdict::Wait { due: None },
+        }
+    }
+
+    fn removes(&self) -> bool {
+        true
+    }
+
+    fn examines(&self, resource: &Resource) -> bool {
+        cascade::takes_others_along(resource)
+    }
+
+    fn examine<'a>(&'a self, cluster: &'a Cluster, object: &'a Object) -> LocalBoxFuture<'a, cluster::Result<()>> {
+        async move {
+            if !object.is_deleting() && !object.is_kept() {
+                let kept = cascade::kept_within(cluster, object).await?;
+                self.spared.borrow_mut().extend(kept.map(|kept| (object.uid().to_owned(), kept)));
+            }
+            Ok(())
+        }
+        .boxed_local()
+    }
+
+    fn act<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        object: &'a Object,
+        change: &'a Change,
+    ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
+        async move {
+            self.examine(cluster, object).await?;
+            if self.spared.borrow().contains_key(object.uid()) { Ok(()) } else { change.send(cluster, object).await }
+        }
+        .boxed_local()
+    }
+
+    fn preview<'a>(
+        &'a self,
+        _: &'a Cluster,
+        object: &'a Object,
+    ) -> LocalBoxFuture<'a, cluster::Result<Option<String>>> {
+        let force = self.force.filter(|_| !object.finalizers().is_empty());
+        let remark = force.map(|force| format!("after {}, by force of {}", force.after, force.finalizers.join(", ")));
+        async { Ok(remark) }.boxed_local()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_deletes_then_waits_then_forces_only_what_is_named_and_due() {
+        let force: Force = serde_saphyr::from_str("{after: 1m, finalizers: [a.io/ours]}").unwrap();
+        let (plan, now) = (Plan::default(), "2026-01-01T00:10:00Z".parse().unwrap());
+        let held = |minute, finalizers| {
+            format!("deletionTimestamp: '2026-01-01T00:0{minute}:00Z', finalizers: [{finalizers}]")
+        };
+        for (metadata, force, expected) in [
+            ("name: a".to_owned(), Some(&force), "delete"),
+            ("annotations: {bookend.dev/keep: 'yes'}".into(), None, "spare"),
+            ("annotations: {bookend.dev/keep: 'false'}".into(), None, "delete"),
+            (held(0, "a.io/ours"), None, "wait"),
+            (held(0, "b.io/theirs"), Some(&force), "wait"),
+            (held(9, "a.io/ours"), Some(&force), "wait until 2026-01-01T00:10:01Z"),
+            (held(8, "b.io/theirs, a.io/ours"), Some(&force), "force a.io/ours"),
+            (held(0, "a.io/ours") + ", annotations: {bookend.dev/keep: 'true'}", Some(&force), "spare"),
+        ] {
+            let object = Object::example("pods", &format!("metadata: {{{metadata}}}"));
+            assert_eq!(Deleted::new(&plan, force).assess(&object, now).summary(), expected, "{metadata}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! `disarm`: a webhook that does not answer no longer fails the writes that it covers.
+
+use std::collections::BTreeMap;
+
+use futures::{FutureExt, future::LocalBoxFuture};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Definition, Handler, Input};
+use crate::{
+    cluster::{Cluster, Object, Patch, Query, by_managers},
+    engine::{ActionError, Change, Goal, Task, Verdict, Write},
+    plan::{Right, known},
+    record::{PreviousValue, Store},
+    report::Action,
+};
+
+const UNDO_RIGHTS: &[Right] = &[Right::selected("get patch")];
+
+pub struct DisarmVerb;
+
+impl Handler for DisarmVerb {
+    fn definition(&self) -> Definition {
+        Definition {
+            resources: &known::WEBHOOK_CONFIGURATIONS,
+            runs_at_shutdown: true,
+            undo_rights: UNDO_RIGHTS,
+            ..Definition::PATCHING
+        }
+    }
+
+    fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
+        Task::new(query, Disarmed(input.store))
+    }
+}
+
+const IGNORE: &str = "Ignore";
+
+fn webhooks(configuration: &Object) -> impl Iterator<Item = (usize, &str, &str)> {
+    let webhooks = configuration.value["webhooks"].as_array().into_iter().flatten().enumerate();
+    webhooks.filter_map(|(position, webhook)| {
+        Some((position, webhook["name"].as_str()?, webhook["failurePolicy"].as_str()?))
+    })
+}
+
+/// What `disarm` would replace, or `None` if every webhook is disarmed already.
+fn armed(configuration: &Object) -> Option<PreviousValue> {
+    let armed = webhooks(configuration).filter(|(_, _, policy)| *policy != IGNORE);
+    let policies: BTreeMap<_, _> = armed.map(|(_, name, policy)| (name.to_owned(), policy.to_owned())).collect();
+    (!policies.is_empty()).then_some(PreviousValue::FailurePolicies(policies))
+}
+
+/// Sets each webhook's policy to what `wanted` gives for its name.
+fn set_policies<'a>(configuration: &Object, wanted: impl Fn(&str) -> Option<&'a str>) -> Vec<Value> {
+    let changes = webhooks(configuration).filter_map(|(position, name, policy)| {
+        let wanted = wanted(name).filter(|wanted| *wanted != policy)?;
+        Some([
+            json!({"op": "test", "path": format!("/webhooks/{position}/name"), "value": name}),
+            json!({"op": "replace", "path": format!("/webhooks/{position}/failurePolicy"), "value": wanted}),
+        ])
+    });
+    changes.flatten().collect()
+}
+
+/// The patch that arms `configuration` again. `None` where it has these policies already.
+pub fn undo(policies: &BTreeMap<String, String>, configuration: &Object) -> Option<Patch> {
+    let operations = set_policies(configuration, |name| policies.get(name).map(String::as_str));
+    (!operations.is_empty()).then_some(Patch::Json(operations))
+}
+
+fn assess(configuration: &Object) -> Verdict {
+    let Some(was) = armed(configuration) else { return Verdict::Met };
+    let patch = Patch::Json(set_policies(configuration, |_| Some(IGNORE)));
+    let change = Change::new(Action::Disarmed, Write::Patch(patch), "is not disarmed").with_detail(was.to_string());
+    Verdict::Change(
+        change.if_undone(format!("was armed again{}", by_managers(&configuration.managers_of("/f:webhooks")))),
+    )
+}
+
+struct Disarmed<'a>(&'a Store);
+
+impl Goal for Disarmed<'_> {
+    fn assess(&self, configuration: &Object, _: Timestamp) -> Verdict {
+        assess(configuration)
+    }
+
+    fn needs_body(&self) -> bool {
+        true
+    }
+
+    fn act<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        configuration: &'a Object,
+        change: &'a Change,
+    ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
+        async move {
+            self.0.on(cluster).save(configuration, armed(configuration)).await?;
+            change.send(cluster, configuration).await
+        }
+        .boxed_local()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_webhooks_that_fail_closed_are_changed() {
+        for (second, expected) in [("Fail", "disarm failurePolicy of b"), ("Ignore", "met")] {
+            let yaml = format!("webhooks: [{{name: a, failurePolicy: Ignore}}, {{name: b, failurePolicy: {second}}}]");
+            assert_eq!(assess(&Object::example("any", &yaml)).summary(), expected);
+        }
+    }
+}

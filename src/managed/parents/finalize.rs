@@ -1,0 +1,143 @@
+//! A parent's finalizer: putting it on, and taking it off after the dependents.
+
+use std::rc::Rc;
+
+use futures::{FutureExt, future::LocalBoxFuture};
+use jiff::Timestamp;
+
+use super::{Parents, Rule, dependents};
+use crate::{
+    cluster::{Cluster, ErrorKind, Object, Patch, Result, by_managers},
+    engine::{ActionError, Change, Goal, Task, Verdict, Write, finalizers, verbs::Trigger},
+    report::{Action, Outcome},
+};
+
+/// Puts the finalizer on, unless `object` has changed since it was found to be selected.
+pub async fn claim(cluster: &Cluster, rule: &Rule, object: &Object) -> Result<()> {
+    cluster.patch(object, "put the finalizer on", Patch::Exact(rule.claiming(object))).await?;
+    if rule.finds_foreign_finalizer(object) {
+        let finalizer = &rule.parent.finalizer;
+        let set = by_managers(&object.managers_of_finalizer(finalizer));
+        cluster.reporter().warn(format!(
+            "{} already has {finalizer}, set{set}, so it will be left on; `adopt: true` takes it over",
+            object.reference()
+        ));
+    }
+    cluster.reporter().did(Action::Protected, object.reference(), Some(rule.parent.finalizer.clone()));
+    Ok(())
+}
+
+/// Takes the finalizer off, unless `object` has changed since it was read.
+async fn disown(cluster: &Cluster, rule: &Rule, object: &Object) -> Result<()> {
+    cluster.patch(object, "release", Patch::Exact(rule.disowning(object))).await?;
+    cluster.reporter().did(Action::Released, object.reference(), Some(rule.parent.finalizer.clone()));
+    Ok(())
+}
+
+/// Deletes the dependents of `parent`, and then takes its finalizer off.
+pub async fn finalize(cluster: &Cluster, parents: &Parents, rule: &Rule, parent: &Object) -> Outcome {
+    let latest = async || {
+        let latest = cluster.refresh(parent).await?;
+        Ok(latest.filter(|latest| latest.uid() == parent.uid() && rule.has_claimed(latest)))
+    };
+    // The templates need all of it, and a list gives only metadata.
+    let Some(whole) = cluster.retry(latest).await? else { return Ok(()) };
+    if rule.selects(&parents.plan, &whole) {
+        parents.let_go(&whole);
+    }
+    dependents::remove(cluster, parents, rule, &whole).await?;
+    let release = async || match latest().await? {
+        Some(latest) => disown(cluster, rule, &latest).await,
+        None => Ok(()),
+    };
+    match cluster.retry(release).await {
+        Err(error) if error.kind == ErrorKind::NotServed => Ok(()),
+        outcome => Ok(outcome?),
+    }
+}
+
+/// No object is a parent under `rules` any more. Other objects are up to `otherwise`.
+struct LetGo<'a> {
+    parents: &'a Parents,
+    rules: Vec<&'a Rule>,
+    only_deleted: bool,
+    otherwise: Option<Rc<dyn Goal + 'a>>,
+}
+
+impl LetGo<'_> {
+    fn rule_for(&self, object: &Object) -> Option<&Rule> {
+        let mut claiming = self.rules.iter().copied().filter(|rule| rule.has_claimed(object));
+        claiming.next().filter(|_| object.is_deleting() || !self.only_deleted)
+    }
+}
+
+impl Goal for LetGo<'_> {
+    fn assess(&self, object: &Object, now: Timestamp) -> Verdict {
+        let Some(rule) = self.rule_for(object) else {
+            return self.otherwise.as_ref().map_or(Verdict::Met, |goal| goal.assess(object, now));
+        };
+        let finalizer = &rule.parent.finalizer;
+        let lack = format!("is still a parent, with the finalizer {finalizer}");
+        Verdict::Change(Change {
+            undone: (!object.is_deleting()).then(|| finalizers::added_again(object, finalizer)),
+            is_partial: self.otherwise.is_some(),
+            ..Change::new(Action::Released, Write::Custom, lack).with_detail(finalizer)
+        })
+    }
+
+    /// A parent spends most of its time waiting for its dependents, with no request in flight.
+    fn width(&self) -> usize {
+        if self.otherwise.is_some() { 1 } else { 4 }
+    }
+
+    fn act<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        object: &'a Object,
+        change: &'a Change,
+    ) -> LocalBoxFuture<'a, std::result::Result<(), ActionError>> {
+        async move {
+            match (self.rule_for(object), &self.otherwise) {
+                // A shutdown deletes the dependents only of a parent that a user has deleted.
+                (Some(rule), _) if self.parents.trigger == Trigger::FinalShutdown && !object.is_deleting() => {
+                    disown(cluster, rule, object).await.map_err(ActionError::Write)
+                }
+                (Some(rule), _) => finalize(cluster, self.parents, rule, object).await.map_err(ActionError::Final),
+                (None, Some(goal)) => goal.act(cluster, object, change).await,
+                (None, None) => Ok(()),
+            }
+        }
+        .boxed_local()
+    }
+
+    fn preview<'a>(&'a self, cluster: &'a Cluster, object: &'a Object) -> LocalBoxFuture<'a, Result<Option<String>>> {
+        async move {
+            // The stage that takes every parent shows their dependents, so that none is shown twice.
+            if let (Some(rule), None) = (self.rule_for(object), &self.otherwise) {
+                dependents::preview_selected(cluster, self.parents, rule, object).await?;
+            }
+            Ok(None)
+        }
+        .boxed_local()
+    }
+}
+
+impl Parents {
+    /// The tasks that let go of every parent, or of every one that is being deleted.
+    pub fn tasks(&self, only_deleted: bool) -> Vec<Task<'_>> {
+        let tasks = self.rules.iter().flat_map(|rule| {
+            let goal = move || LetGo { parents: self, rules: vec![rule], only_deleted, otherwise: None };
+            rule.queries(&self.plan).into_iter().map(move |query| Task::new(query, goal()))
+        });
+        tasks.collect()
+    }
+
+    /// Has a task that removes the finalizers `names` first let go of a parent that has one of them.
+    pub fn finalize_first<'a>(&'a self, names: &[String], mut task: Task<'a>) -> Task<'a> {
+        let rules: Vec<_> = self.rules.iter().filter(|rule| names.contains(&rule.parent.finalizer)).collect();
+        if !rules.is_empty() && self.trigger != Trigger::Restart {
+            task.goal = Rc::new(LetGo { parents: self, rules, only_deleted: false, otherwise: Some(task.goal) });
+        }
+        task
+    }
+}

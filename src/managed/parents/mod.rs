@@ -1,0 +1,16 @@
+//! Parents, and the dependents that are kept in place for them and deleted before them.
+
+pub mod dependents;
+mod finalize;
+mod lineage;
+mod link;
+mod rule;
+mod sharing;
+mod slot;
+
+pub use self::{
+    finalize::{claim, finalize},
+    link::{Disposition, Link, disposition, is_restored},
+    rule::{Parents, Rule},
+    slot::{Slot, inherit},
+};

@@ -1,0 +1,102 @@
+//! Sees one default into place, however long its kind and its webhooks take to come.
+
+use std::time::Duration;
+
+use crate::{
+    cluster::{Backoff, Cluster, ErrorKind, Kind, Object, Query},
+    engine::{
+        Task, converge,
+        verbs::wait::{Gone, Reached},
+    },
+    managed::defaults::{self, Intent, Presence},
+    plan::{DefaultObject, Plan, Selector},
+    record::Store,
+    report::{Event, Exit, Failure, Outcome, Problem},
+};
+
+/// The default's selector, with the cluster's word on its resource and scope where it has one.
+pub async fn served_selector(cluster: &Cluster, default: &DefaultObject) -> Selector {
+    match cluster.api(&Kind::of(&default.object)).await {
+        Ok(Some(api)) => default.object.selector(Some(&api.resource), Some(api.scope)),
+        _ => default.selector(),
+    }
+}
+
+pub async fn preview(cluster: &Cluster, store: &Store, plan: &Plan, default: &DefaultObject) -> Outcome {
+    let (kind, name) = (Kind::of(&default.object), default.object.name());
+    match defaults::ensure(cluster, store, plan, default, Intent::DryRun).await? {
+        Presence::NotServed => {
+            cluster.reporter().note(format!("would wait until {kind} is served, then create {name}"))
+        }
+        Presence::Terminating(old) => {
+            cluster.reporter().note(format!("would wait until {} is gone, then create it", old.reference()))
+        }
+        Presence::Present(_) | Presence::Absent => {}
+    }
+    Ok(())
+}
+
+/// Returns once `default` is there and as `waitFor` wants it.
+pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &DefaultObject) -> Outcome {
+    let (kind, name) = (Kind::of(&default.object), default.object.name());
+    let mut backoff = Backoff::up_to(Duration::from_millis(500));
+    let progress = cluster.reporter().progress();
+    let mut obstacle =
+        Failure::new(Exit::NotDone, Problem::new(format!("time ran out before {kind} {name} was created")));
+    let mut announced = None;
+    let await_object = async |object: &Object, wait_for| {
+        progress.waiting_for(None);
+        let query = Query::one(kind.clone(), object.namespace(), name);
+        let task = match wait_for {
+            Some(wait_for) => Task::new(query, Reached(wait_for)),
+            None => Task::new(query, Gone),
+        };
+        converge(cluster, &[task.only(|other| other.uid() == object.uid())]).await
+    };
+    loop {
+        // Neither discovery nor a webhook can be watched, so those two are polled.
+        let waiting_for = match defaults::ensure(cluster, store, plan, default, Intent::Install).await {
+            Ok(Presence::Present(object)) => {
+                match default.wait_for.as_ref().filter(|wait_for| !wait_for.holds(&object.value)) {
+                    // The wait also ends if the object is deleted, so the next round has the last word.
+                    Some(wait_for) => await_object(&object, Some(wait_for)).await.map(|_| None)?,
+                    None => return Ok(()),
+                }
+            }
+            Ok(Presence::Terminating(old)) => await_object(&old, None).await.map(|_| None)?,
+            Ok(Presence::NotServed | Presence::Absent) => {
+                let problem = Problem::new(format!(
+                    "{kind} is not served, or its CRD is being deleted, so {name} cannot be created"
+                ));
+                obstacle = Failure::new(
+                    Exit::NotDone,
+                    problem.advise("Check its apiVersion and kind, and that its CRD is installed."),
+                );
+                Some(format!("{kind} to be served"))
+            }
+            Err(error) if error.kind.is_lasting() => return Err(error.into()),
+            Err(error) if error.kind == ErrorKind::OutOfTime => return Err(obstacle),
+            Err(error) => {
+                let (what, advice) = match &error.kind {
+                    ErrorKind::WebhookDown(webhook) => {
+                        (format!("the webhook {webhook} to answer"), Some("See that the operator is running."))
+                    }
+                    _ => (format!("this to pass: {error}"), None),
+                };
+                obstacle = error.into();
+                obstacle.problems.iter_mut().for_each(|problem| problem.advice = advice.map(str::to_owned));
+                Some(what)
+            }
+        };
+        if let Some(what) = waiting_for {
+            if announced.as_ref() != Some(&what) {
+                cluster.reporter().emit(Event::Progress { done: 0, total: 0, waiting_for: Some(what.clone()) });
+                progress.waiting_for(Some(what.clone()));
+            }
+            announced = Some(what);
+            if !backoff.pause(cluster).await {
+                return Err(obstacle);
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! How bookend was started, which is what it takes to print a command that does the same.
+
+use crate::{
+    cluster::Connection,
+    report::{NextStep, Report, shell},
+};
+
+pub struct Launch {
+    /// The Helm release, where a chart manages the plan.
+    pub release: Option<String>,
+    pub revision: Option<String>,
+    /// The plan's namespace.
+    pub namespace: String,
+    /// The flags that find this plan again.
+    pub plan_flags: Vec<String>,
+    pub connection: Connection,
+    /// Whether it runs as `kubectl bookend`.
+    pub as_plugin: bool,
+}
+
+impl Launch {
+    /// `program` with `arguments`, aimed at this cluster and the plan's namespace.
+    pub fn command(&self, to: impl Into<String>, program: &str, arguments: &[&str]) -> NextStep {
+        let flags = self.connection.flags(if program == "helm" { "--kube-context" } else { "--context" });
+        let namespace = if arguments.contains(&"-n") { &[][..] } else { &["-n", &self.namespace] };
+        let launcher = if program == "bookend" && self.as_plugin { &["kubectl"][..] } else { &[] };
+        let words = [launcher, &[program], arguments, namespace].concat();
+        NextStep { to: to.into(), command: shell(words.into_iter().chain(flags.iter().map(String::as_str))) }
+    }
+
+    /// A bookend command on this same plan.
+    pub fn with_plan(&self, to: impl Into<String>, arguments: &[&str]) -> NextStep {
+        let flags = self.plan_flags.iter().map(String::as_str);
+        self.command(to, "bookend", &arguments.iter().copied().chain(flags).collect::<Vec<_>>())
+    }
+
+    /// The command that looks into the first object of a failed run.
+    pub fn explain(&self, report: &Report) -> Option<NextStep> {
+        let arguments = report.first_problem()?.object.as_ref()?.arguments();
+        let arguments: Vec<_> = std::iter::once("why").chain(arguments.iter().map(String::as_str)).collect();
+        Some(self.command("see what holds it", "bookend", &arguments))
+    }
+}

@@ -1,0 +1,22 @@
+//! Install, teardown and shutdown. Each describes itself as a [`Phase`], and one runner carries it out.
+
+mod closing;
+mod context;
+mod hook;
+pub mod install;
+mod launch;
+mod phase;
+mod runner;
+pub mod shutdown;
+mod skip;
+mod stage;
+pub mod teardown;
+
+pub use self::{
+    closing::{interrupted, preserve},
+    context::Context,
+    hook::Options,
+    launch::Launch,
+    phase::Phase,
+    runner::{RunMode, Runner},
+};

@@ -1,0 +1,229 @@
+//! The one order in which every phase runs: the plan's fit, rights, guards, possible losses, the
+//! steps, and a last look at every outcome.
+
+use std::{cell::Cell, time::Duration};
+
+use futures::future::join_all;
+use tokio::time::Instant;
+
+use super::{
+    Phase,
+    phase::{AfterFailure, Step},
+    stage::{CheckMode, StageRunner},
+};
+use crate::{
+    cluster::Cluster,
+    engine::verbs,
+    plan::{GUARDS, Guards, Plan, Target, Verb},
+    record::Record,
+    report::{Exit, Failure, Outcome},
+    safety::{
+        contents::Contents,
+        fields::{self, Checker, Use},
+        guards, preflight,
+        slips::Purpose,
+        volumes,
+    },
+};
+
+/// How long a phase that may fail spends on finding out what it leaves.
+const LISTING_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RunMode {
+    Apply,
+    /// Report what would be done.
+    DryRun,
+    /// Report what is short of each stage's outcome.
+    Verify,
+}
+
+pub struct Runner<'a> {
+    /// It has no deadline, since the phase brings its own.
+    cluster: &'a Cluster,
+    plan: &'a Plan,
+    fields: &'a Checker,
+    mode: RunMode,
+    contents: Contents,
+    is_cleared: Cell<bool>,
+    has_begun: Cell<bool>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(cluster: &'a Cluster, plan: &'a Plan, fields: &'a Checker, mode: RunMode) -> Self {
+        let (contents, is_cleared, has_begun) = Default::default();
+        Self { cluster, plan, fields, mode, contents, is_cleared, has_begun }
+    }
+
+    /// Whether the guards and the checks against losses have had their say, and none objects.
+    pub fn is_cleared(&self) -> bool {
+        self.is_cleared.get()
+    }
+
+    /// For a phase with no guards, which is cleared until a check against losses objects.
+    pub fn clear(&self) {
+        self.is_cleared.set(true);
+    }
+
+    /// Whether anything may have been changed.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun.get()
+    }
+
+    /// `record` is as it was read when the phase was drawn up.
+    pub async fn run(&self, mut phase: Phase<'_>, record: &Record) -> Outcome {
+        let cluster = &self.cluster.until(phase.deadline);
+        let guards = if phase.skipped.announce(cluster.reporter(), GUARDS) { Guards::default() } else { phase.guards };
+        self.check_fit(cluster, &phase, guards, record).await?;
+        if self.mode == RunMode::Verify {
+            let checks = phase.stages().into_iter().map(|stage| stage.check(cluster, CheckMode::First));
+            return Failure::gather(join_all(checks).await).map_err(|failure| Failure { stage: None, ..failure });
+        }
+        self.check_rights_and_guards(cluster, &phase, guards).await?;
+        // A guard's kind may have come to be served only while the guard waited for it.
+        self.check_fields(cluster, fields::of_guards(guards).collect(), record, GUARDS).await?;
+        self.check_losses(cluster, &phase.stages()).await?;
+        for check in std::mem::take(&mut phase.checks) {
+            check.await?;
+        }
+        self.has_begun.set(self.mode == RunMode::Apply);
+        self.run_steps(cluster, phase, record).await.map_err(Failure::midway)
+    }
+
+    /// Holds the selectors against the kinds and the fields that the cluster has.
+    async fn check_fit(&self, cluster: &Cluster, phase: &Phase<'_>, guards: Guards<'_>, record: &Record) -> Outcome {
+        let stages = phase.stages();
+        if phase.after_failure != AfterFailure::CarryOn {
+            let staged = stages.iter().flat_map(|stage| stage.stage().selectors());
+            let selectors = guards.iter().chain(staged).filter(|selector| selector.target() == Target::Objects);
+            preflight::selectors_or_warn(cluster, self.plan, selectors).await?;
+        }
+        self.check_fields(cluster, fields::of_guards(guards).collect(), record, GUARDS).await?;
+        for stage in stages {
+            self.check_fields_of(cluster, stage, record).await?;
+        }
+        Ok(())
+    }
+
+    async fn check_fields_of(&self, cluster: &Cluster, stage: &StageRunner<'_>, record: &Record) -> Outcome {
+        let parents = self.plan.sidecar.parents.iter().filter(|_| stage.meets_parents()).flat_map(fields::of_parent);
+        self.check_fields(
+            cluster,
+            fields::of_stage(stage.stage()).chain(parents).collect(),
+            record,
+            &stage.stage().name,
+        )
+        .await
+    }
+
+    async fn check_fields(&self, cluster: &Cluster, mut uses: Vec<Use>, record: &Record, stage: &str) -> Outcome {
+        if self.mode == RunMode::Verify {
+            uses.iter_mut().for_each(|Use(_, purpose)| *purpose = Purpose::Read);
+        }
+        let checked = self.fields.require(cluster, &self.plan.namespace, &uses, &record.conditions).await;
+        checked.map(drop).map_err(|failure| failure.in_stage(stage))
+    }
+
+    async fn check_rights_and_guards(&self, cluster: &Cluster, phase: &Phase<'_>, guards: Guards<'_>) -> Outcome {
+        let mut permitted = Ok(());
+        if let Some((mut needs, due)) = phase.rights.clone() {
+            needs.guards(guards);
+            for stage in phase.stages() {
+                needs.stage(stage.stage(), &stage.defaults);
+            }
+            let due = if self.mode == RunMode::DryRun { Instant::now() } else { due };
+            permitted = preflight::permissions(cluster, &needs, due).await;
+        }
+        // Even without the rights for the stages, the guards get their say: `onFailure: continue`
+        // would otherwise let the uninstall go on past them.
+        let guarded = guards::check(cluster, &self.plan.namespace, guards, &phase.settled_guards).await;
+        self.is_cleared.set(guarded.is_ok());
+        match (permitted, guarded) {
+            (_, Err(refusal)) if refusal.exit == Exit::Refused => Err(refusal),
+            (Err(missing), Ok(())) if self.mode == RunMode::DryRun => {
+                missing.problems.iter().for_each(|problem| _ = cluster.reporter().warn(problem.to_string()));
+                Ok(())
+            }
+            (permitted, guarded) => permitted.and(guarded),
+        }
+    }
+
+    /// The guards against losing data, which no plan has to ask for and `--skip guards` leaves on.
+    async fn check_losses(&self, cluster: &Cluster, stages: &[&StageRunner<'_>]) -> Outcome {
+        let tasks: Vec<_> = stages.iter().map(|stage| &stage.tasks).collect();
+        let outcome = Failure::gather([
+            self.contents.check(cluster, self.plan, &tasks).await,
+            volumes::check(cluster, &tasks).await,
+        ]);
+        self.is_cleared.set(outcome.is_ok());
+        outcome
+    }
+
+    async fn run_steps(&self, cluster: &Cluster, phase: Phase<'_>, record: &Record) -> Outcome {
+        let Phase { steps, skipped, after_failure, .. } = phase;
+        if self.mode == RunMode::Apply && record.is_locked() {
+            cluster.await_fence().await?;
+        }
+        let (mut steps, mut done, mut failures) = (steps.into_iter(), Vec::new(), Vec::new());
+        while (failures.is_empty() || after_failure == AfterFailure::CarryOn)
+            && let Some(step) = steps.next()
+        {
+            let outcome = match step {
+                Step::Chore(chore) => chore.await,
+                Step::Stage(stage) if skipped.announce(cluster.reporter(), &stage.stage().name) => Ok(()),
+                Step::Stage(stage) if self.mode == RunMode::DryRun => stage.preview(cluster).await,
+                Step::Stage(stage) => {
+                    let has_waited = !done.is_empty() || record.is_locked();
+                    self.run_stage(cluster, &stage, has_waited, record).await.map(|()| done.push(*stage))
+                }
+            };
+            failures.extend(outcome.err());
+        }
+        if failures.is_empty() && after_failure != AfterFailure::CarryOn {
+            return recheck(cluster, &done).await;
+        }
+        if after_failure == AfterFailure::ListRemaining && self.mode == RunMode::Apply {
+            let cluster = &self.cluster.within(LISTING_TIME);
+            let check = async |step| match step {
+                Step::Stage(stage) if !skipped.contains(&stage.stage().name) => {
+                    stage.check(cluster, CheckMode::First).await
+                }
+                _ => Ok(()),
+            };
+            failures.extend(join_all(steps.map(check)).await.into_iter().filter_map(Result::err));
+        }
+        Failure::gather(failures.into_iter().map(Err))
+    }
+
+    async fn run_stage(
+        &self,
+        cluster: &Cluster,
+        stage: &StageRunner<'_>,
+        has_waited: bool,
+        record: &Record,
+    ) -> Outcome {
+        // Meanwhile a kind may have come to be served, and users have had time to put new objects
+        // into what is about to be deleted.
+        if has_waited {
+            self.check_fields_of(cluster, stage, record).await?;
+            self.check_losses(cluster, &[stage]).await?;
+        }
+        stage.run(cluster).await
+    }
+}
+
+/// Looks at every outcome once more, since something may have undone an early one meanwhile.
+async fn recheck(cluster: &Cluster, done: &[StageRunner<'_>]) -> Outcome {
+    let checks = done.iter().enumerate().filter_map(|(position, runner)| {
+        let (stage, later) = (runner.stage(), done.get(position + 1..).unwrap_or_default());
+        let patches_the_same = |later: &StageRunner<'_>| {
+            later.stage().patch.iter().any(|theirs| stage.patch.iter().any(|ours| ours.resource == theirs.resource))
+        };
+        // A closing `release` has just listed all its objects to see its outcome.
+        let is_fresh = later.is_empty() && stage.verb() == Verb::Release;
+        let ends_servers = later.iter().any(|later| verbs::definition(later.stage().verb()).ends_servers);
+        let mode = if ends_servers { CheckMode::AfterItsServers } else { CheckMode::Again };
+        (!is_fresh && !later.iter().any(patches_the_same)).then(|| runner.check(cluster, mode))
+    });
+    Failure::gather(join_all(checks).await)
+}

@@ -1,0 +1,11 @@
+//! What bookend remembers in the cluster between runs, and the lock on it.
+
+mod format;
+mod lock;
+mod store;
+
+pub use self::{
+    format::{Created, Finalizer, LastReport, PreviousValue, Record, Replaced},
+    lock::Lock,
+    store::Store,
+};

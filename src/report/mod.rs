@@ -1,0 +1,18 @@
+//! One stream of typed events. Text, JSON, progress and the closing report all come from it.
+
+mod escape;
+mod event;
+mod failure;
+mod object_ref;
+mod progress;
+mod reporter;
+mod text;
+
+pub use self::{
+    escape::{escape, escape_json, shell, truncate, wrap},
+    event::{Action, Advice, Event, Finding, NextStep, Summary, Unseen},
+    failure::{Exit, Failure, LISTED, Outcome, Problem},
+    object_ref::ObjectRef,
+    progress::Progress,
+    reporter::{Format, Report, Reporter, seconds},
+};

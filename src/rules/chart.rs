@@ -1,0 +1,56 @@
+//! The rules as data, which `scripts/generate` writes into the chart.
+
+use serde_json::{Value, json};
+
+use super::{rights, validate::words};
+use crate::{engine::verbs, plan::Verb};
+
+pub fn chart_data() -> Value {
+    let rights: Value = rights::TABLE.iter().map(|(name, rights)| (*name, json!(rights))).collect();
+    let verbs: Value = Verb::ALL.iter().map(|verb| (verb.to_string(), json!(verbs::definition(*verb)))).collect();
+    json!({"rights": rights, "verbs": verbs, "rules": rules()})
+}
+
+fn has(key: impl ToString) -> Value {
+    json!({"required": [key.to_string()]})
+}
+
+fn is_true(key: &str) -> Value {
+    json!({"required": [key], "properties": {key: {"const": true}}})
+}
+
+fn any_of(alternatives: impl IntoIterator<Item = Value>, message: impl Into<String>) -> Value {
+    json!({"anyOf": Vec::from_iter(alternatives), "errorMessage": message.into()})
+}
+
+/// The commonest rules of `validate`, as a JSON Schema with a message for each.
+fn rules() -> Value {
+    let one_verb = json!({"oneOf": Verb::ALL.map(has), "errorMessage": words::one_verb()});
+    let stage =
+        json!({"allOf": Vec::from_iter([one_verb].into_iter().chain(Verb::ALL.into_iter().flat_map(verb_rules)))});
+    let stages = |stages: Value| json!({"properties": {"stages": stages}});
+    let placing = json!({"required": ["delete"], "properties": {"delete": {"contains": is_true("defaults")}}});
+    let placed = [
+        json!({"properties": {"defaults": {"items": is_true("keep")}}}),
+        json!({"properties": {"teardown": stages(json!({"anyOf": [{"maxItems": 0}, {"contains": placing}]}))}}),
+    ];
+    json!({"allOf": [
+        {"properties": {"teardown": stages(json!({"items": stage}))}},
+        {"anyOf": placed, "errorMessage": words::UNPLACED_DEFAULTS, "errorPath": ".teardown.stages"},
+    ]})
+}
+
+fn verb_rules(verb: Verb) -> Vec<Value> {
+    let definition = verbs::definition(verb);
+    let shorthands = || ["defaults", "dependents"].map(is_true);
+    let mut selector = vec![any_of(shorthands().into_iter().chain([has("resource")]), words::NO_RESOURCE)];
+    if definition.needs_all {
+        let narrowed = ["names", "labels", "where"].map(has).into_iter().chain([is_true("all")]);
+        selector.push(any_of(shorthands().into_iter().chain(narrowed), words::takes_all("objects of its resource")));
+    }
+    let keys = definition
+        .required_keys
+        .iter()
+        .map(|key| any_of([json!({"not": has(verb)}), has(key)], words::needs_key(verb, key)));
+    keys.chain([json!({"properties": {verb.to_string(): {"items": {"allOf": selector}}}})]).collect()
+}

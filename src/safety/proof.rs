@@ -19,7 +19,8 @@ const ARGO_MANAGERS: [&str; 2] = ["argocd-application-controller", "argocd-contr
 const ARGO_CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 const ARGO_PRE_DELETE: &str = "pre-delete-finalizer.argocd.argoproj.io";
 /// These apply a rendered chart as it is, hooks and all.
-const BLIND_TO_HOOKS: [&str; 3] = ["kubectl", "kustomize-controller", "kapp"];
+const BLIND_TO_HOOKS: [&str; 6] =
+    ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kustomize-controller", "kapp"];
 
 /// What the cluster shows. Each object is `None` where it is not there or cannot be read.
 #[derive(Default)]
@@ -77,11 +78,14 @@ impl Evidence {
         if !is_hook || job.annotation(HELM_RELEASE_ANNOTATION).is_some() {
             return no("as an ordinary object");
         }
-        if BLIND_TO_HOOKS.iter().any(|tool| creator.starts_with(tool)) {
+        if BLIND_TO_HOOKS.contains(&creator) {
             return no("which does not know Helm hooks");
         }
         if self.is_restored(job, creator) {
             return no("and is a copy from a backup");
+        }
+        if self.has_kept_the_witness(creator) {
+            return no("which has written into an object that Helm would have replaced");
         }
         let (witnessed, with_install) = (self.has_replaced_the_witness(creator), self.has_run_the_install(creator));
         if self.may_be_helm(creator) {
@@ -90,7 +94,7 @@ impl Evidence {
                 return Proof::Uninstall;
             }
         }
-        if !witnessed && (with_install || self.has_kept_the_witness(creator)) {
+        if !witnessed && with_install {
             return no("along with the objects of an install");
         }
         Proof::Unknown(format!("this Job was created by {creator}, which is not known to be Helm or Argo CD"))
@@ -143,12 +147,18 @@ pub fn application(job: &Object) -> Option<(Option<&str>, &str)> {
     Some(name.split_once('_').map_or((None, name), |(namespace, name)| (Some(namespace), name)))
 }
 
-/// Whether the deletion of the Application takes its objects along. `None` if none of
-/// `applications` is in its PreDelete phase, as when Argo CD runs in another cluster.
-pub fn cascades(applications: &[Object]) -> Option<bool> {
+/// What the Applications of the Job's name show. `None` if there is none, as when Argo CD runs in
+/// another cluster.
+pub fn deletion_of(applications: &[Object]) -> Option<Proof> {
     let has = |application: &Object, prefix| application.finalizers().iter().any(|name| name.starts_with(prefix));
     let deleting = applications.iter().filter(|it| it.is_deleting() && has(it, ARGO_PRE_DELETE));
-    deleting.map(|application| has(application, ARGO_CASCADE)).min()
+    Some(match deleting.map(|application| has(application, ARGO_CASCADE)).min() {
+        Some(true) => Proof::Uninstall,
+        Some(false) => Proof::NoUninstall("the Argo CD Application is being deleted without its objects".into()),
+        None => {
+            Proof::Unknown(format!("the Argo CD Application {} is not being deleted", applications.first()?.name()))
+        }
+    })
 }
 
 #[cfg(test)]
@@ -192,6 +202,12 @@ mod tests {
             ("another Helm", by("helm4"), "Uninstall"),
             ("a library", by("terraform-provider-helm_v9"), "Uninstall"),
             ("the installer", Evidence { plan: release(&[("x", "Apply", true)]), ..by("x") }, "Uninstall"),
+            ("a plugin", Evidence { plan: release(&[("kubectl-x", "Update", true)]), ..by("kubectl-x") }, "Uninstall"),
+            (
+                "only the name",
+                Evidence { witness: hook("left", "helm"), job: hook("", "helm"), ..witnessed("") },
+                "NoUninstall",
+            ),
             ("a half install", Evidence { plan: None, ..by("helm") }, "Uninstall"),
             ("a replaced witness", witnessed("new"), "Uninstall"),
             (

@@ -185,25 +185,27 @@ impl<'a> Controller<'a> {
 
     async fn reconcile(&self, cx: &Context, key: &Key, parent: Option<&Object>) -> Outcome {
         let rule = self.rule;
-        let parent = parent.filter(|parent| rule.selects(&cx.plan, parent) || rule.has_claimed(parent));
+        let (own, selected) = self.uses.split_at_checked(1).unwrap_or_default();
         self.provided.borrow_mut().remove(key);
+        // That a live object does not match is proof only if the conditions fit, and all of it is back.
+        let is_doubtful = match parent {
+            Some(live) if !live.is_deleting() && !rule.parent.retired && !rule.selects(&cx.plan, live) => {
+                rule.is_just_restored(live) || self.conditions.check(&cx.cluster, own, RECENT).await?.has_slips()
+            }
+            _ => false,
+        };
+        let parent = parent.filter(|parent| is_doubtful || rule.selects(&cx.plan, parent) || rule.has_claimed(parent));
         // First, since an orphan may hold the name that the parent's own dependent needs.
         self.settle_strangers(cx, key, parent).await?;
         let Some(parent) = parent else { return Ok(()) };
-        let (own, selected) = self.uses.split_at_checked(1).unwrap_or_default();
         if rule.selects(&cx.plan, parent) {
             self.conditions.check(&cx.cluster, own, Duration::MAX).await?;
             return self.provide(cx, parent).await;
         }
-        if !parent.is_deleting() && !rule.parent.retired {
-            // That it does not match is proof only if the conditions fit, and all of it is back.
-            if rule.is_just_restored(parent) || self.conditions.check(&cx.cluster, own, RECENT).await?.has_slips() {
-                cx.reporter().warn(format!(
-                    "{} keeps its dependents: it does not match, but is back from a backup or has a field misnamed in the plan",
-                    parent.reference()
-                ));
-                return Ok(());
-            }
+        if is_doubtful {
+            let why = "it does not match, but it is back from a backup or the plan misnames a field";
+            cx.reporter().warn(format!("{} keeps its dependents: {why}", parent.reference()));
+            return Ok(());
         }
         self.conditions.check(&cx.cluster, selected, RECENT).await?;
         Box::pin(parents::finalize(&cx.cluster, &cx.parents, rule, parent)).await

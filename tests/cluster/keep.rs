@@ -114,3 +114,22 @@ fn an_orphan_finalizer_is_obeyed_and_what_it_leaves_holds_up_its_crd() {
     assert_eq!(lab.run("teardown", &stages(DELETE)).exits(0).did("deleted"), ["owner"]);
     assert!(lab.metadata("secrets/child", "ownerReferences").is_null());
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn looking_for_kept_objects_does_not_need_the_conversion_webhook() {
+    let lab = Sandbox::new();
+    lab.crd("Thing", "Namespaced");
+    lab.apply("{apiVersion: $GROUP/v1, kind: Thing, metadata: {name: a}}");
+    let crd = "customresourcedefinitions/things.$GROUP";
+    let stored = lab.get(crd)["spec"]["versions"][0].take();
+    let mut preferred = stored.clone();
+    json_patch::merge(&mut preferred, &serde_json::json!({"name": "v2", "storage": false}));
+    let dead =
+        "{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://127.0.0.1:1/'}}}";
+    lab.patch(crd, &format!("spec: {{versions: [{stored}, {preferred}], conversion: {dead}}}"));
+    let plan = stages(
+        "{name: s, delete: [{resource: customresourcedefinitions.apiextensions.k8s.io, names: [things.$GROUP], withContents: true}]}",
+    );
+    lab.run("teardown --timeout 1m", &plan).exits(0);
+}

@@ -72,3 +72,15 @@ fn a_plan_with_no_parents_can_still_free_what_a_dead_sidecar_holds_in_deletion()
     lab.run("teardown", &format!("name: rescue\n{}", stages(RELEASE))).exits(0).says("another plan has a claim");
     assert_eq!((lab.exists("widgets/a"), lab.finalizers("widgets/b").len()), (false, 1));
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_plan_that_retires_its_entry_leaves_the_selected_dependents_to_the_other() {
+    let plan = selecting("names: [shared]");
+    let (lab, _) = scene(&plan);
+    let _other = sidecar(&lab, &format!("name: other\n{}", plan.replace("for-", "other-")));
+    eventually_eq(4, || lab.names("gadgets").len());
+    let running = sidecar(&lab, &plan.replace("finalizer:", "retired: true, finalizer:"));
+    eventually(|| running.output().matches("released").count() == 2);
+    assert!(lab.exists("widgets.other.test/shared"));
+}

@@ -101,6 +101,9 @@ fn a_slip_makes_the_sidecar_neither_claim_more_nor_delete_dependents_nor_release
     eventually(|| lab.exists("gadgets/data"));
     drop(running);
     sidecar(&lab, &plan("spec.tpye: ClusterIP")).wait_for("keeps its dependents");
+    // The same once a final shutdown has taken the claim off, and has left the dependents.
+    sidecar(&lab, &plan("spec.type: ClusterIP")).terminate().exits(0);
+    sidecar(&lab, &plan("spec.tpye: ClusterIP")).wait_for("keeps its dependents");
     assert!(lab.exists("gadgets/data"));
 
     lab.patch("services/web", "metadata: {finalizers: [acme.test/ours]}");

@@ -106,7 +106,7 @@ async fn selected_tasks<'a>(
         cluster.reporter().warn(format!("{}: its {} are not deleted: {why}", parent.reference(), select.resource));
         Ok(Vec::new())
     };
-    if rule.selects(plan, parent) && rule.is_shared(parent) {
+    if rule.stays_for_another_plan(parent) {
         return leave("another plan still has it as a parent".into());
     }
     let selector = match template::selector(select, &parent.value) {

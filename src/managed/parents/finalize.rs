@@ -46,13 +46,17 @@ pub async fn finalize(cluster: &Cluster, parents: &Parents, rule: &Rule, parent:
         parents.let_go(&whole);
     }
     dependents::remove(cluster, parents, rule, &whole).await?;
+    // If two plans let go at once, each has left the `select` dependents to the other. The patch
+    // holds only on an unchanged parent, so exactly one of them finds itself the last.
     let release = async || match latest().await? {
-        Some(latest) => disown(cluster, rule, &latest).await,
-        None => Ok(()),
+        Some(latest) if rule.stays_for_another_plan(&whole) && !rule.stays_for_another_plan(&latest) => Ok(false),
+        Some(latest) => disown(cluster, rule, &latest).await.map(|()| true),
+        None => Ok(true),
     };
     match cluster.retry(release).await {
         Err(error) if error.kind == ErrorKind::NotServed => Ok(()),
-        outcome => Ok(outcome?),
+        Ok(false) => Box::pin(finalize(cluster, parents, rule, parent)).await,
+        outcome => Ok(outcome.map(drop)?),
     }
 }
 

@@ -69,8 +69,12 @@ impl Rule {
         until.duration_since(now).try_into().ok()
     }
 
-    /// Whether another plan looks after it too, and so probably has the same `select` dependents.
-    pub fn is_shared(&self, object: &Object) -> bool {
+    /// Whether another plan goes on looking after it, and so probably has the same `select` dependents.
+    pub fn stays_for_another_plan(&self, object: &Object) -> bool {
+        !object.is_deleting() && self.is_shared(object)
+    }
+
+    fn is_shared(&self, object: &Object) -> bool {
         has_other_claim(object, &self.id, &self.parent.finalizer)
     }
 

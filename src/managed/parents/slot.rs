@@ -91,6 +91,13 @@ impl Slot {
             let created = self.wanted.create(cluster).await?;
             cluster.reporter().did(Action::Created, self.reference(), Some(format!("for {}", parent.reference())));
             stamp(cluster, &created).await?;
+            if rule.lineage(parent).is_some_and(|lineage| lineage.shows_restore(parent)) {
+                cluster.reporter().warn(format!(
+                    "{} was made afresh for the restored {}. A restore that is still running will skip the saved one",
+                    created.reference(),
+                    parent.reference()
+                ));
+            }
             return Ok(true);
         };
         let refuse = |reason: String| Err(Failure::new(Exit::NotDone, Problem::about(live.reference(), reason)));

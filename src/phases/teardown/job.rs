@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::{
-    cluster::{Cluster, ErrorKind, Kind, Object, Query},
+    cluster::{Backoff, Cluster, ErrorKind, Kind, Object, Query},
     phases::Context,
     plan::{Plan, known},
     record::{Record, Store},
@@ -28,12 +28,12 @@ pub enum Mandate {
 pub async fn mandate(cx: &Context, name: &str, install_jobs: &[String], rights_due: Instant) -> Outcome<Mandate> {
     let (evidence, unreadable) = gather(&cx.cluster, &cx.store, &cx.plan, name, install_jobs.first()).await?;
     let by_hand = format!("To tear down, run: {}", cx.launch.with_plan("", &["teardown"]).command);
-    let why = match evidence.weigh() {
-        Proof::Uninstall => return Ok(Mandate::Teardown),
-        Proof::ArgoCd if cascades(&cx.cluster, evidence.job.as_ref(), rights_due).await? => {
-            return Ok(Mandate::Teardown);
-        }
-        Proof::ArgoCd => "the Argo CD Application is being deleted without its objects".to_owned(),
+    let proof = match (evidence.weigh(), &evidence.job) {
+        (Proof::ArgoCd, Some(job)) => ask_the_application(&cx.cluster, job, rights_due).await?,
+        (proof, _) => proof,
+    };
+    let why = match proof {
+        Proof::Uninstall | Proof::ArgoCd => return Ok(Mandate::Teardown),
         Proof::NoUninstall(why) => why,
         Proof::Unknown(why) => {
             unreadable.into_iter().for_each(|error| _ = cx.reporter().warn(error));
@@ -83,19 +83,26 @@ async fn gather(
 }
 
 /// Argo CD runs PreDelete for a deletion that keeps every object too. Only the Application shows that.
-async fn cascades(cluster: &Cluster, job: Option<&Object>, _rights_due: Instant) -> Outcome<bool> {
-    let Some((namespace, name)) = job.and_then(proof::application) else { return Ok(true) };
-    let query = Query::one(Kind::known(known::ARGO_APPLICATIONS), namespace, name);
-    let why = match cluster.retry(async || cluster.collect(&query).await).await {
-        Ok(applications) => match proof::cascades(&applications) {
-            Some(cascades) => return Ok(cascades),
-            None => "it is not in this cluster".to_owned(),
-        },
-        Err(error) if error.kind == ErrorKind::Forbidden => format!("there is no permission to list {query}"),
-        Err(error) => return Err(error.into()),
+async fn ask_the_application(cluster: &Cluster, job: &Object, rights_due: Instant) -> Outcome<Proof> {
+    let assume = |why: String| {
+        cluster.reporter().warn(format!("taking the deletion of the Argo CD Application to cascade, since {why}"));
+        Ok(Proof::Uninstall)
     };
-    cluster.reporter().warn(format!("taking the deletion of the Application {name} to cascade, since {why}"));
-    Ok(true)
+    let Some((namespace, name)) = proof::application(job) else { return assume("this Job does not name it".into()) };
+    let query = Query::one(Kind::known(known::ARGO_APPLICATIONS), namespace, name);
+    // Argo CD creates all hooks at once, so the right to look may be a moment behind.
+    let (mut backoff, waiting) = (Backoff::up_to(Duration::from_millis(500)), cluster.until(rights_due));
+    loop {
+        match cluster.retry(async || cluster.collect(&query).await).await {
+            Ok(applications) => {
+                return proof::deletion_of(&applications)
+                    .map_or_else(|| assume(format!("{name} is not in this cluster")), Ok);
+            }
+            Err(error) if error.kind != ErrorKind::Forbidden => return Err(error.into()),
+            Err(_) if backoff.pause(&waiting).await => {}
+            Err(_) => return assume(format!("there is no permission to list {query}")),
+        }
+    }
 }
 
 /// Helm leaves an install Job that failed or still runs. It would outlive the release, and could

@@ -24,12 +24,36 @@ image:
   digest: ""
   pullPolicy: IfNotPresent
 
+# The CRDs to apply before each install and upgrade.
+crds:
+  # Globs of files in the host chart, plain or `.gz`.
+  files: []
+  # A folder of CRDs in the image, for a set that does not fit into Helm's release.
+  path: ""
+  # The image that has that folder, built on bookend's. By default it is `image`.
+  image: ""
+  # The CRDs' names, to narrow the hook's rights. The chart finds those of plain files itself.
+  names: []
+  # The semantic version that tells newer CRDs from older. By default it is the host chart's.
+  version: ""
+
+# The pre-install and pre-upgrade hook. It is rendered only for `crds` or a plan with `prepare`.
+prepare:
+  # The hook's weight. With 1 it runs after the chart's own hooks of weight 0.
+  weight: 1
+  # Stages and named guards to skip, or `guards` for all of those.
+  skip: []
+  # An existing ServiceAccount to run as; may be a template. By default the chart makes one.
+  serviceAccountName: ""
+
 install:
   # The post-install, post-upgrade and post-rollback hook.
   enabled: true
   # Also run the install as an ordinary Job, next to the workload. For an operator that is not
   # ready until its default objects exist: `helm --wait`, Flux and Argo CD never reach the hook.
   alongside: false
+  # Stages to skip.
+  skip: []
   # An existing ServiceAccount to run as; may be a template. By default the chart makes one.
   serviceAccountName: ""
 
@@ -48,6 +72,9 @@ sidecar:
   # The ServiceAccount of the pod that includes `bookend.sidecar`; may be a template. It is given
   # the sidecar's RBAC. Leave it empty if no pod does.
   serviceAccountName: ""
+  # Have the sidecar keep a copy of its identity and its rights until it has shut down, so that it
+  # can release finalizers under `helm uninstall --no-hooks` and `kubectl delete`.
+  keepAccess: false
   # Serve /metrics and /healthz on this port. 0 is off.
   metricsPort: 0
   # Replaces `resources` for the sidecar.
@@ -65,6 +92,7 @@ rbac:
   # RBAC rules to add to those derived from the plan. A rule is cluster-wide unless it has
   # `namespaces: [...]`.
   extraRules:
+    prepare: []
     install: []
     teardown: []
     sidecar: []
@@ -79,9 +107,11 @@ commonAnnotations: {}
 # More environment variables, as in a pod spec.
 env: []
 
+# For a Job, `auto` is 200m to 400m and 64Mi to 128Mi, which quotas and limit ranges admit. The
+# sidecar requests only 10m and 32Mi. If you set a CPU request and no limit, there is none.
 resources:
-  requests: {cpu: 10m, memory: 32Mi}
-  limits: {memory: 128Mi}
+  requests: {cpu: auto, memory: auto}
+  limits: {cpu: auto, memory: auto}
 
 # The image's user is numeric and not root. No UID is set here, so that OpenShift can pick one.
 securityContext:

@@ -10,6 +10,9 @@ Everything named `bookend.internal.*` may change in any release.
   {{- if $b.values.enabled -}}
     {{- include "bookend.internal.planConfigMap" $b -}}
     {{- include "bookend.internal.warnings" $b -}}
+    {{- if $b.prepares -}}
+      {{- include "bookend.internal.prepare" $b -}}
+    {{- end -}}
     {{- if or $b.values.install.enabled $b.values.install.alongside -}}
       {{- include "bookend.internal.rbac" (list $b "install") -}}
       {{- include "bookend.internal.installJobs" $b -}}
@@ -40,7 +43,7 @@ fails one takes the operator out of service.
     {{- with $sidecar.metricsPort -}}
       {{- $env = append $env (dict "name" "BOOKEND_METRICS_ADDR" "value" (printf ":%d" (int .))) -}}
     {{- end -}}
-- {{ include "bookend.internal.container" (list $b "sidecar" $env ($sidecar.resources | default $b.values.resources)) | indent 2 | trim }}
+- {{ include "bookend.internal.container" (list $b "sidecar" $env) | indent 2 | trim }}
   restartPolicy: Always
   {{- with $sidecar.metricsPort }}
   ports:

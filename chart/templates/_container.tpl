@@ -1,10 +1,20 @@
-{{/* ($b, mode, the mode's own env, resources): the fields that every bookend container has. */}}
+{{/* ($b, mode, the mode's own env): the fields that every bookend container has. */}}
 {{- define "bookend.internal.container" -}}
 {{- $b := index . 0 -}}
+{{- $mode := index . 1 -}}
+{{- $args := list $mode -}}
+{{- range (get $b.values $mode | default dict).skip -}}
+  {{- $args = append $args (printf "--skip=%s" . | toJson) -}}
+{{- end -}}
+{{- $image := include "bookend.internal.image" $b -}}
+{{- if eq $mode "prepare" -}}
+  {{- $args = concat $args $b.crds.args -}}
+  {{- $image = $b.crds.image | default $image -}}
+{{- end -}}
 name: bookend
-image: {{ include "bookend.internal.image" $b | toJson }}
+image: {{ toJson $image }}
 imagePullPolicy: {{ $b.values.image.pullPolicy }}
-args: [{{ index . 1 }}]
+args: [{{ join ", " $args }}]
 env:
   {{- /* The kubelet expands $(VAR) and turns $$ into $. */}}
   - name: BOOKEND_PLAN
@@ -15,12 +25,38 @@ env:
     value: /dev/termination-log
   {{- concat (index . 2) ($b.values.env | default list) | toYaml | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
-{{- with index . 3 }}
+{{- with include "bookend.internal.resources" (list $b $mode) | fromYaml }}
 resources: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- with $b.values.securityContext }}
 securityContext: {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- end -}}
+
+{{/*
+($b, mode): the container's resources, with each `auto` filled in. A quota wants every figure set,
+and a LimitRange may want a minimum, and a limit of at most twice the request. Beside a figure that
+the user has set, a request is the least that will do, and the CPU has no limit.
+*/}}
+{{- define "bookend.internal.resources" -}}
+  {{- $values := (index . 0).values -}}
+  {{- $isSidecar := eq (index . 1) "sidecar" -}}
+  {{- $resources := deepCopy (and $isSidecar $values.sidecar.resources | default $values.resources | default dict) -}}
+  {{- $requests := $resources.requests | default dict -}}
+  {{- $limits := $resources.limits | default dict -}}
+  {{- range $name, $auto := dict "cpu" (dict "least" "10m" "request" "200m" "limit" "400m") "memory" (dict "least" "32Mi" "request" "64Mi" "limit" "128Mi") -}}
+    {{- $isRequestAuto := eq (get $requests $name | toString) "auto" -}}
+    {{- $isLimitAuto := eq (get $limits $name | toString) "auto" -}}
+    {{- if $isRequestAuto -}}
+      {{- $_ := set $requests $name (ternary $auto.request $auto.least (and $isLimitAuto (not $isSidecar))) -}}
+    {{- end -}}
+    {{- if and $isLimitAuto (or $isRequestAuto (eq $name "memory")) -}}
+      {{- $_ := set $limits $name $auto.limit -}}
+    {{- else if $isLimitAuto -}}
+      {{- $_ := unset $limits $name -}}
+    {{- end -}}
+  {{- end -}}
+  {{- toYaml $resources -}}
 {{- end -}}
 
 {{- define "bookend.internal.image" -}}

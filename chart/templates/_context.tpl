@@ -11,6 +11,7 @@ A template can return only text, so these fill in a dict that the caller passes.
   text        the plan as the binary gets it
   name        the plan's name
   namespace   the plan's namespace
+  prepares    whether there is a prepare hook
 */}}
 {{- define "bookend.internal.load" -}}
   {{- if hasKey .root.Values "bookend" -}}
@@ -27,6 +28,9 @@ A template can return only text, so these fill in a dict that the caller passes.
     {{- $_ := set . "kinds" (include "bookend.internal.kinds" . | fromJson) -}}
     {{- $_ := set . "grantsChecks" (ne (toString .values.rbac.safetyChecks) "false") -}}
     {{- include "bookend.internal.loadPlan" . -}}
+    {{- $prepare := .plan.prepare | default dict -}}
+    {{- $crds := .values.crds | default dict -}}
+    {{- $_ := set . "prepares" (not (empty (or $prepare.refuseIf $prepare.refuseUnless $prepare.stages $crds.files $crds.path))) -}}
   {{- end -}}
 {{- end -}}
 
@@ -51,7 +55,7 @@ A template can return only text, so these fill in a dict that the caller passes.
 {{/* ($b, mode): the name of the ServiceAccount that the mode runs as. */}}
 {{- define "bookend.internal.serviceAccountName" -}}
   {{- $b := index . 0 -}}
-  {{- with (get $b.values (index . 1)).serviceAccountName -}}
+  {{- with (get $b.values (index . 1) | default dict).serviceAccountName -}}
     {{- tpl . $b.root | trim -}}
   {{- else -}}
     {{- include "bookend.internal.name" . -}}

@@ -1,7 +1,40 @@
 {{/* Written by scripts/generate from src/rules. */}}
 {{- define "bookend.internal.data" -}}
 {
+  "builtInGroups": [
+    "",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apps",
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "autoscaling",
+    "batch",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "metrics.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+    "security.openshift.io",
+    "storage.k8s.io",
+    "storagemigration.k8s.io"
+  ],
   "rights": {
+    "crd": [
+      {
+        "on": "selected",
+        "verbs": "get create patch"
+      }
+    ],
     "create": [
       {
         "on": "selected",
@@ -68,6 +101,13 @@
         "on": "beside",
         "resource": "events",
         "verbs": "create"
+      }
+    ],
+    "prepare": [],
+    "proofForAGroup": [
+      {
+        "on": "selected",
+        "verbs": "get list"
       }
     ],
     "proofOfAbsence": [
@@ -183,521 +223,29 @@
     "allOf": [
       {
         "properties": {
+          "install": {
+            "properties": {
+              "stages": {
+                "items": {
+                  "$ref": "#/definitions/stage"
+                }
+              }
+            }
+          },
+          "prepare": {
+            "properties": {
+              "stages": {
+                "items": {
+                  "$ref": "#/definitions/stage"
+                }
+              }
+            }
+          },
           "teardown": {
             "properties": {
               "stages": {
                 "items": {
-                  "allOf": [
-                    {
-                      "errorMessage": "a stage has exactly one of delete, release, stop, disarm, patch and wait",
-                      "oneOf": [
-                        {
-                          "required": [
-                            "delete"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "release"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "stop"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "disarm"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "patch"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "wait"
-                          ]
-                        }
-                      ]
-                    },
-                    {
-                      "properties": {
-                        "delete": {
-                          "items": {
-                            "allOf": [
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "resource"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "needs the key `resource`"
-                              },
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "names"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "labels"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "where"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "all": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "all"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
-                              }
-                            ]
-                          }
-                        }
-                      }
-                    },
-                    {
-                      "anyOf": [
-                        {
-                          "not": {
-                            "required": [
-                              "release"
-                            ]
-                          }
-                        },
-                        {
-                          "required": [
-                            "finalizers"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "a release stage needs `finalizers`"
-                    },
-                    {
-                      "properties": {
-                        "release": {
-                          "items": {
-                            "allOf": [
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "resource"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "needs the key `resource`"
-                              }
-                            ]
-                          }
-                        }
-                      }
-                    },
-                    {
-                      "properties": {
-                        "stop": {
-                          "items": {
-                            "allOf": [
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "resource"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "needs the key `resource`"
-                              },
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "names"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "labels"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "where"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "all": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "all"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
-                              }
-                            ]
-                          }
-                        }
-                      }
-                    },
-                    {
-                      "properties": {
-                        "disarm": {
-                          "items": {
-                            "allOf": [
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "resource"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "needs the key `resource`"
-                              },
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "names"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "labels"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "where"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "all": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "all"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
-                              }
-                            ]
-                          }
-                        }
-                      }
-                    },
-                    {
-                      "anyOf": [
-                        {
-                          "not": {
-                            "required": [
-                              "patch"
-                            ]
-                          }
-                        },
-                        {
-                          "required": [
-                            "with"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "a patch stage needs `with`"
-                    },
-                    {
-                      "properties": {
-                        "patch": {
-                          "items": {
-                            "allOf": [
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "resource"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "needs the key `resource`"
-                              },
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "names"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "labels"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "where"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "all": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "all"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
-                              }
-                            ]
-                          }
-                        }
-                      }
-                    },
-                    {
-                      "properties": {
-                        "wait": {
-                          "items": {
-                            "allOf": [
-                              {
-                                "anyOf": [
-                                  {
-                                    "properties": {
-                                      "defaults": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "defaults"
-                                    ]
-                                  },
-                                  {
-                                    "properties": {
-                                      "dependents": {
-                                        "const": true
-                                      }
-                                    },
-                                    "required": [
-                                      "dependents"
-                                    ]
-                                  },
-                                  {
-                                    "required": [
-                                      "resource"
-                                    ]
-                                  }
-                                ],
-                                "errorMessage": "needs the key `resource`"
-                              }
-                            ]
-                          }
-                        }
-                      }
-                    }
-                  ]
+                  "$ref": "#/definitions/stage"
                 }
               }
             }
@@ -762,7 +310,679 @@
         "errorMessage": "the plan has defaults, so a stage has to place them: `delete: [{defaults: true}]`",
         "errorPath": ".teardown.stages"
       }
-    ]
+    ],
+    "definitions": {
+      "stage": {
+        "allOf": [
+          {
+            "errorMessage": "a stage has exactly one of delete, release, stop, disarm, patch, strip, migrate and wait",
+            "oneOf": [
+              {
+                "required": [
+                  "delete"
+                ]
+              },
+              {
+                "required": [
+                  "release"
+                ]
+              },
+              {
+                "required": [
+                  "stop"
+                ]
+              },
+              {
+                "required": [
+                  "disarm"
+                ]
+              },
+              {
+                "required": [
+                  "patch"
+                ]
+              },
+              {
+                "required": [
+                  "strip"
+                ]
+              },
+              {
+                "required": [
+                  "migrate"
+                ]
+              },
+              {
+                "required": [
+                  "wait"
+                ]
+              }
+            ]
+          },
+          {
+            "properties": {
+              "delete": {
+                "items": {
+                  "allOf": [
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "resource"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "needs the key `resource`"
+                    },
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "names"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "labels"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "where"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "all": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "all"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                    }
+                  ]
+                }
+              }
+            }
+          },
+          {
+            "anyOf": [
+              {
+                "not": {
+                  "required": [
+                    "release"
+                  ]
+                }
+              },
+              {
+                "required": [
+                  "finalizers"
+                ]
+              }
+            ],
+            "errorMessage": "a release stage needs `finalizers`"
+          },
+          {
+            "properties": {
+              "release": {
+                "items": {
+                  "allOf": [
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "resource"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "needs the key `resource`"
+                    }
+                  ]
+                }
+              }
+            }
+          },
+          {
+            "properties": {
+              "stop": {
+                "items": {
+                  "allOf": [
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "resource"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "needs the key `resource`"
+                    },
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "names"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "labels"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "where"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "all": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "all"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                    }
+                  ]
+                }
+              }
+            }
+          },
+          {
+            "properties": {
+              "disarm": {
+                "items": {
+                  "allOf": [
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "resource"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "needs the key `resource`"
+                    },
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "names"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "labels"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "where"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "all": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "all"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                    }
+                  ]
+                }
+              }
+            }
+          },
+          {
+            "anyOf": [
+              {
+                "not": {
+                  "required": [
+                    "patch"
+                  ]
+                }
+              },
+              {
+                "required": [
+                  "with"
+                ]
+              }
+            ],
+            "errorMessage": "a patch stage needs `with`"
+          },
+          {
+            "properties": {
+              "patch": {
+                "items": {
+                  "allOf": [
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "resource"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "needs the key `resource`"
+                    },
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "names"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "labels"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "where"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "all": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "all"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                    }
+                  ]
+                }
+              }
+            }
+          },
+          {
+            "anyOf": [
+              {
+                "not": {
+                  "required": [
+                    "strip"
+                  ]
+                }
+              },
+              {
+                "required": [
+                  "keys"
+                ]
+              }
+            ],
+            "errorMessage": "a strip stage needs `keys`"
+          },
+          {
+            "properties": {
+              "strip": {
+                "items": {
+                  "allOf": [
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "resource"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "needs the key `resource`"
+                    },
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "names"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "labels"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "where"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "all": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "all"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                    }
+                  ]
+                }
+              }
+            }
+          },
+          {
+            "properties": {
+              "migrate": {
+                "items": {
+                  "allOf": [
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "resource"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "needs the key `resource`"
+                    }
+                  ]
+                }
+              }
+            }
+          },
+          {
+            "properties": {
+              "wait": {
+                "items": {
+                  "allOf": [
+                    {
+                      "anyOf": [
+                        {
+                          "properties": {
+                            "defaults": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "defaults"
+                          ]
+                        },
+                        {
+                          "properties": {
+                            "dependents": {
+                              "const": true
+                            }
+                          },
+                          "required": [
+                            "dependents"
+                          ]
+                        },
+                        {
+                          "required": [
+                            "resource"
+                          ]
+                        }
+                      ],
+                      "errorMessage": "needs the key `resource`"
+                    }
+                  ]
+                }
+              }
+            }
+          }
+        ]
+      }
+    }
   },
   "verbs": {
     "delete": {
@@ -807,6 +1027,26 @@
         }
       ]
     },
+    "migrate": {
+      "rights": [
+        {
+          "on": "everywhere",
+          "verbs": "get list patch"
+        },
+        {
+          "on": "definition",
+          "subresource": null,
+          "verbs": "get list"
+        },
+        {
+          "on": "definition",
+          "subresource": "status",
+          "verbs": "patch"
+        }
+      ],
+      "runsAtShutdown": false,
+      "undoRights": []
+    },
     "patch": {
       "rights": [
         {
@@ -850,6 +1090,16 @@
           "verbs": "get patch"
         }
       ]
+    },
+    "strip": {
+      "rights": [
+        {
+          "on": "selected",
+          "verbs": "get list watch patch"
+        }
+      ],
+      "runsAtShutdown": false,
+      "undoRights": []
     },
     "wait": {
       "rights": [

@@ -24,6 +24,9 @@
 {{- define "bookend.internal.teardownJob" -}}
   {{- $name := include "bookend.internal.name" (list . "teardown") -}}
   {{- $env := list (dict "name" "BOOKEND_INSTALL_JOBS" "value" (include "bookend.internal.installJobNames" .)) -}}
+  {{- if .prepares -}}
+    {{- $env = append $env (dict "name" "BOOKEND_FOLLOWS_PREPARE" "value" "true") -}}
+  {{- end -}}
   {{- include "bookend.internal.job" (list . "teardown" $name "pre-delete" $env) -}}
   {{- if or .values.install.enabled .values.install.alongside -}}
     {{- include "bookend.internal.witness" . -}}
@@ -79,7 +82,9 @@ kind: ConfigMap
       {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-failed,hook-succeeded" -}}
     {{- end -}}
   {{- end -}}
-  {{- if eq $mode "teardown" -}}
+  {{- if eq $mode "prepare" -}}
+    {{- $annotations = merge (include "bookend.internal.prepareHook" (list $b 0) | fromYaml) $annotations -}}
+  {{- else if eq $mode "teardown" -}}
     {{- $_ := set $annotations "helm.sh/hook-weight" (include "bookend.internal.teardownWeight" $b) -}}
   {{- end -}}
   {{- $timeout := include "bookend.internal.seconds" ((get $b.plan $mode | default dict).timeout | default "4m") }}
@@ -96,12 +101,14 @@ spec:
   {{- if and $hooks $values.jobs.ttlSecondsAfterFinished }}
   ttlSecondsAfterFinished: {{ int $values.jobs.ttlSecondsAfterFinished }}
   {{- end }}
-  {{- /* bookend's own verdict is final. A pod that was evicted or killed is run again. */}}
+  {{- /* bookend's own verdict is final. A pod that was evicted, deleted or killed is run again. */}}
   backoffLimit: 2
   podFailurePolicy:
     rules:
       - action: Ignore
         onPodConditions: [{type: DisruptionTarget, status: "True"}]
+      - action: Ignore
+        onExitCodes: {containerName: bookend, operator: In, values: [143]}
       - action: FailJob
         onExitCodes: {containerName: bookend, operator: In, values: [1, 2, 3, 4]}
   template: {{- include "bookend.internal.pod" (list $b $mode $env) | nindent 4 }}
@@ -146,7 +153,17 @@ spec:
   {{- end }}
   {{- end }}
   containers:
-    - {{ include "bookend.internal.container" (list $b $mode (index . 2) $values.resources) | indent 6 | trim }}
+    - {{ include "bookend.internal.container" (list $b $mode (index . 2)) | indent 6 | trim }}
+  {{- with and (eq $mode "prepare") $b.crds.carriers }}
+      volumeMounts: [{name: crds, mountPath: /bookend-crds, readOnly: true}]
+  volumes:
+    - name: crds
+      projected:
+        sources:
+          {{- range . }}
+          - configMap: {name: {{ toJson .name }}}
+          {{- end }}
+  {{- end }}
 {{- end -}}
 
 {{/* A Go duration in whole seconds. Adding it to the epoch is the one way to have Helm parse it. */}}

@@ -9,13 +9,27 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
   {{- $mode := index . 1 -}}
   {{- /* $n is what the templates below share. */ -}}
   {{- $n := dict "b" $b "grants" (index . 2) "mode" $mode "rights" $b.data.rights
+        "prepare" ($b.plan.prepare | default dict) "install" ($b.plan.install | default dict)
         "teardown" ($b.plan.teardown | default dict) "sidecar" ($b.plan.sidecar | default dict) -}}
   {{- include "bookend.internal.needOwn" (list $n (concat $n.rights.state $n.rights.record (get $n.rights $mode))) -}}
   {{- include (printf "bookend.internal.needs.%s" $mode) $n -}}
 {{- end -}}
 
+{{- define "bookend.internal.needs.prepare" -}}
+  {{- $n := . -}}
+  {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "prepare")) "get") -}}
+  {{- include "bookend.internal.needGuards" (list $n $n.prepare) -}}
+  {{- include "bookend.internal.needStages" $n -}}
+  {{- include "bookend.internal.needDefinitions" $n -}}
+  {{- with $n.b.crds.names -}}
+    {{- include "bookend.internal.need" (list $n $n.rights.crd (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" .)) -}}
+  {{- end -}}
+{{- end -}}
+
 {{- define "bookend.internal.needs.install" -}}
   {{- $n := . -}}
+  {{- include "bookend.internal.needStages" $n -}}
+  {{- include "bookend.internal.needDefinitions" $n -}}
   {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.installJobNames" $n.b) "get") -}}
   {{- range $i, $default := $n.b.plan.defaults -}}
     {{- if not .retired -}}
@@ -27,8 +41,10 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
       {{- end -}}
     {{- end -}}
   {{- end -}}
-  {{- range $n.teardown.stages -}}
-    {{- include "bookend.internal.needStage" (list $n . "" "undoRights") -}}
+  {{- range list $n.prepare $n.install $n.teardown -}}
+    {{- range .stages -}}
+      {{- include "bookend.internal.needStage" (list $n . "" "undoRights") -}}
+    {{- end -}}
   {{- end -}}
 {{- end -}}
 
@@ -39,9 +55,7 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
   {{- include "bookend.internal.needGuards" (list $n $n.teardown) -}}
   {{- /* The implied stage. One that places the defaults needs the same and perhaps more. */ -}}
   {{- include "bookend.internal.needStage" (list $n (dict "delete" (list (dict "defaults" true))) "" "rights") -}}
-  {{- range $i, $stage := $n.teardown.stages -}}
-    {{- include "bookend.internal.needStage" (list $n $stage (printf "teardown.stages[%d]" $i) "rights") -}}
-  {{- end -}}
+  {{- include "bookend.internal.needStages" $n -}}
   {{- include "bookend.internal.needParents" $n -}}
   {{- /* A namespace that is gone took its Role along, so a 403 there has to be told from absence. */ -}}
   {{- range values $n.grants -}}
@@ -96,11 +110,21 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
   {{- end -}}
 {{- end -}}
 
+{{/* The stages of the mode's own section. */}}
+{{- define "bookend.internal.needStages" -}}
+  {{- range $i, $stage := (get . .mode).stages -}}
+    {{- include "bookend.internal.needStage" (list $ $stage (printf "%s.stages[%d]" $.mode $i) "rights") -}}
+  {{- end -}}
+{{- end -}}
+
 {{/* ($n, stage, its key, "rights" or "undoRights") */}}
 {{- define "bookend.internal.needStage" -}}
   {{- $n := index . 0 -}}
   {{- $stage := index . 1 -}}
   {{- $key := index . 2 -}}
+  {{- if eq (index . 3) "rights" -}}
+    {{- include "bookend.internal.needGuards" (list $n (dict "refuseIf" $stage.skipIf "refuseUnless" $stage.skipUnless)) -}}
+  {{- end -}}
   {{- range $verb, $definition := $n.b.data.verbs -}}
     {{- $rights := get $definition (index $ 3) -}}
     {{- range $i, $selector := and $rights (get $stage $verb) | default list -}}
@@ -154,16 +178,18 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
   {{- end -}}
 {{- end -}}
 
-{{/* These are asked for only beside other cluster-wide rights, since whoever installs the chart may have none. */}}
+{{/* These are asked for only beside other cluster-wide rights, since whoever installs the chart may have none. Prepare cannot do without them. */}}
 {{- define "bookend.internal.needDefinitions" -}}
   {{- $n := . -}}
-  {{- $wide := false -}}
+  {{- $wide := eq $n.mode "prepare" -}}
   {{- range $n.grants -}}
     {{- $wide = or $wide (eq .namespace "*") -}}
   {{- end -}}
   {{- if and $wide $n.b.grantsChecks -}}
     {{- range values $n.grants -}}
-      {{- if and (has "list" .verbs) (regexMatch "[.].*[.]" .resource) (not (hasKey $n.b.kinds .resource)) -}}
+      {{- if and (has "list" .verbs) (hasPrefix "*." .resource) -}}
+        {{- include "bookend.internal.need" (list $n $n.rights.proofForAGroup (dict "resource" "customresourcedefinitions.apiextensions.k8s.io")) -}}
+      {{- else if and (has "list" .verbs) (regexMatch "[.].*[.]" .resource) (not (hasKey $n.b.kinds .resource)) -}}
         {{- include "bookend.internal.need" (list $n $n.rights.proofOfAbsence (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" (list .resource))) -}}
       {{- end -}}
     {{- end -}}
@@ -205,6 +231,11 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
         {{- $targets = list (set (pick $target "namespaces" "names") "resource" (printf "%s/scale" $target.resource)) -}}
       {{- else if eq .on "beside" -}}
         {{- $targets = list (dict "resource" .resource "namespaces" (ternary (list "default") $target.namespaces $target.cluster)) -}}
+      {{- else if eq .on "everywhere" -}}
+        {{- $targets = list (dict "resource" $target.resource "namespaces" (list "*")) -}}
+      {{- else if eq .on "definition" -}}
+        {{- $resource := compact (list "customresourcedefinitions.apiextensions.k8s.io" .subresource) | join "/" -}}
+        {{- $targets = list (dict "resource" $resource "namespaces" (list "*") "names" (list $target.resource)) -}}
       {{- else if eq .on "contents" -}}
         {{- $targets = list -}}
         {{- range compact $target.names -}}

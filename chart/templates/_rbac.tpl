@@ -3,7 +3,8 @@
 
 The teardown's are hooks, so its right to delete exists only during an uninstall, and a release
 that was only half installed still gets it. Its Roles in other namespaces are the exception: Helm
-could not create a hook in a namespace that is gone, and the uninstall would never start.
+could not create a hook in a namespace that is gone, and the uninstall would never start. All of the
+prepare hook's are hooks.
 */}}
 {{- define "bookend.internal.rbac" -}}
   {{- $b := index . 0 -}}
@@ -13,8 +14,10 @@ could not create a hook in a namespace that is gone, and the uninstall would nev
   {{- if eq $mode "teardown" -}}
     {{- /* Helm needs the weight. Where it is ignored, bookend waits for its rights. */ -}}
     {{- $hook = include "bookend.internal.beforeTeardown" $b | fromYaml -}}
+  {{- else if eq $mode "prepare" -}}
+    {{- $hook = include "bookend.internal.prepareHook" (list $b -1) | fromYaml -}}
   {{- end -}}
-  {{- if not (get $b.values $mode).serviceAccountName }}
+  {{- if not (get $b.values $mode | default dict).serviceAccountName }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -30,7 +33,7 @@ automountServiceAccountToken: false
       {{- if ne $namespace "*" -}}
         {{- $_ := set $object "namespace" $namespace -}}
       {{- end -}}
-      {{- if has $namespace (list "*" $b.namespace) -}}
+      {{- if or (eq $mode "prepare") (has $namespace (list "*" $b.namespace)) -}}
         {{- $_ := set $object "annotations" $hook -}}
       {{- end -}}
       {{- $metadata := include "bookend.internal.metadata" (list $b $object) }}

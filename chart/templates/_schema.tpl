@@ -187,6 +187,13 @@
               "not"
             ],
             "type": "object"
+          },
+          {
+            "maxProperties": 1,
+            "required": [
+              "like"
+            ],
+            "type": "object"
           }
         ]
       },
@@ -206,7 +213,7 @@
           "description": "How long after an object's deletion began."
         },
         "finalizers": {
-          "description": "The only finalizers that are removed.",
+          "description": "The only finalizers that are removed, as exact names or patterns.",
           "items": {
             "type": "string"
           },
@@ -223,6 +230,16 @@
     "Install": {
       "additionalProperties": false,
       "properties": {
+        "stages": {
+          "description": "Run in order, after the defaults are in place.",
+          "items": {
+            "$ref": "#/definitions/Stage"
+          },
+          "type": [
+            "array",
+            "null"
+          ]
+        },
         "timeout": {
           "allOf": [
             {
@@ -367,6 +384,50 @@
       ],
       "type": "object"
     },
+    "Prepare": {
+      "additionalProperties": false,
+      "properties": {
+        "refuseIf": {
+          "description": "Refuse the install or upgrade when one of these matches something.",
+          "items": {
+            "$ref": "#/definitions/Selector"
+          },
+          "type": [
+            "array",
+            "null"
+          ]
+        },
+        "refuseUnless": {
+          "description": "Refuse the install or upgrade when one of these matches nothing.",
+          "items": {
+            "$ref": "#/definitions/Selector"
+          },
+          "type": [
+            "array",
+            "null"
+          ]
+        },
+        "stages": {
+          "description": "Run in order, before the CRDs are applied.",
+          "items": {
+            "$ref": "#/definitions/Stage"
+          },
+          "type": [
+            "array",
+            "null"
+          ]
+        },
+        "timeout": {
+          "allOf": [
+            {
+              "$ref": "#/definitions/Duration"
+            }
+          ],
+          "description": "How long all of it may take. The default is 4m, inside Helm's five minutes."
+        }
+      },
+      "type": "object"
+    },
     "Reference": {
       "additionalProperties": false,
       "properties": {
@@ -397,7 +458,7 @@
       "type": "object"
     },
     "Resource": {
-      "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$",
+      "pattern": "^(\\*\\.[-a-z0-9]+\\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$",
       "type": "string"
     },
     "Scope": {
@@ -438,6 +499,13 @@
             "null"
           ]
         },
+        "name": {
+          "description": "What to skip in order to skip only this guard.",
+          "type": [
+            "string",
+            "null"
+          ]
+        },
         "names": {
           "description": "Exact names.",
           "items": {
@@ -460,7 +528,7 @@
               "$ref": "#/definitions/Resource"
             }
           ],
-          "description": "`plural.group`, as RBAC spells it. A bare plural is in the core group."
+          "description": "`plural.group`, as RBAC spells it. A bare plural is in the core group. `*.GROUP` is every kind of a custom group."
         },
         "scope": {
           "anyOf": [
@@ -479,7 +547,7 @@
               "$ref": "#/definitions/Filter"
             }
           ],
-          "description": "A map from field path to a value, a list (any of), null (absent) or `{not: ...}`."
+          "description": "A map from field path to a value, a list (any of), null (absent), `{like: GLOB}` or `{not: ...}`."
         },
         "withContents": {
           "description": "Lets `delete` remove a CRD or namespace that holds objects which the plan does not select.",
@@ -545,7 +613,7 @@
           "type": "array"
         },
         "finalizers": {
-          "description": "For `release`: the finalizers to remove.",
+          "description": "For `release`: the finalizers to remove, as exact names or patterns.",
           "items": {
             "type": "string"
           },
@@ -563,8 +631,32 @@
           ],
           "description": "For `delete`."
         },
+        "keys": {
+          "description": "For `strip`: exact keys, or patterns such as `acme.io/*`.",
+          "items": {
+            "type": "string"
+          },
+          "minItems": 1,
+          "type": "array"
+        },
+        "migrate": {
+          "description": "Rewrite every object of these custom kinds at the storage version, and trim `storedVersions`.",
+          "items": {
+            "$ref": "#/definitions/Selector"
+          },
+          "minItems": 1,
+          "type": "array"
+        },
         "name": {
           "type": "string"
+        },
+        "optional": {
+          "description": "If the stage fails, warn of what it leaves and go on.",
+          "type": "boolean"
+        },
+        "orphan": {
+          "description": "For `delete`: leave what the objects own.",
+          "type": "boolean"
         },
         "patch": {
           "description": "Apply the stage's `with` to these.",
@@ -582,6 +674,26 @@
           "minItems": 1,
           "type": "array"
         },
+        "skipIf": {
+          "description": "Skip the stage when one of these matches something.",
+          "items": {
+            "$ref": "#/definitions/Selector"
+          },
+          "type": [
+            "array",
+            "null"
+          ]
+        },
+        "skipUnless": {
+          "description": "Skip the stage when one of these matches nothing.",
+          "items": {
+            "$ref": "#/definitions/Selector"
+          },
+          "type": [
+            "array",
+            "null"
+          ]
+        },
         "stop": {
           "description": "Scale these workloads to zero, and wait until their pods are gone.",
           "items": {
@@ -590,8 +702,38 @@
           "minItems": 1,
           "type": "array"
         },
+        "strip": {
+          "description": "Remove the labels, annotations and node taints that match the stage's `keys`.",
+          "items": {
+            "$ref": "#/definitions/Selector"
+          },
+          "minItems": 1,
+          "type": "array"
+        },
+        "timeout": {
+          "anyOf": [
+            {
+              "$ref": "#/definitions/Duration"
+            },
+            {
+              "type": "null"
+            }
+          ],
+          "description": "How long the stage may take, within the phase's timeout."
+        },
+        "until": {
+          "anyOf": [
+            {
+              "$ref": "#/definitions/WaitFor"
+            },
+            {
+              "type": "null"
+            }
+          ],
+          "description": "For `wait`: the state that the objects have to reach. There has to be at least one."
+        },
         "wait": {
-          "description": "Wait until none of these is left.",
+          "description": "Wait until none of these is left, or until they are as `until` says.",
           "items": {
             "$ref": "#/definitions/Selector"
           },
@@ -667,16 +809,26 @@
           "const": "apply",
           "description": "Keep the fields given as written, and leave the others.",
           "type": "string"
+        },
+        {
+          "const": "replace",
+          "description": "The same, but where an immutable field differs, delete it and create it again.",
+          "type": "string"
         }
       ]
     },
     "WaitFor": {
       "additionalProperties": false,
+      "description": "All the keys given must hold.",
       "properties": {
         "condition": {
           "description": "The type of an entry in `status.conditions` that has to be True.",
           "minLength": 1,
           "type": "string"
+        },
+        "rolledOut": {
+          "description": "Every pod of the Deployment, StatefulSet or DaemonSet is up to date and available.",
+          "type": "boolean"
         },
         "where": {
           "allOf": [
@@ -730,7 +882,7 @@
           "type": "null"
         }
       ],
-      "description": "Settings of `bookend install`."
+      "description": "Settings and stages of `bookend install`."
     },
     "name": {
       "description": "Tells this plan from others in its namespace. The chart fills it in.",
@@ -739,6 +891,17 @@
     "namespace": {
       "description": "Where the record is kept, and the default for objects and selectors. The chart fills it in.",
       "type": "string"
+    },
+    "prepare": {
+      "anyOf": [
+        {
+          "$ref": "#/definitions/Prepare"
+        },
+        {
+          "type": "null"
+        }
+      ],
+      "description": "What `bookend prepare` does before an install or an upgrade."
     },
     "sidecar": {
       "anyOf": [

@@ -8,6 +8,9 @@ the whole cluster, and the name "" is any name. Each template here fills in the 
   {{- $b := index . 0 -}}
   {{- $target := index . 1 -}}
   {{- $selector := index . 2 -}}
+  {{- if and (hasPrefix "*." $selector.resource) (has (trimPrefix "*." $selector.resource) $b.data.builtInGroups) -}}
+    {{- fail (printf "%splan: `%s` takes a whole built-in group; name its kinds" $b.prefix $selector.resource) -}}
+  {{- end -}}
   {{- $builtIn := get $b.kinds $selector.resource | default dict -}}
   {{- $cluster := eq ($builtIn.scope | default $selector.scope | default "") "cluster" -}}
   {{- $_ := set $target "resource" $selector.resource -}}

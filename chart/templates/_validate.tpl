@@ -10,7 +10,8 @@ worth catching at render.
 
 {{/* (schema, value, key): fails with the first way in which the value breaks the schema. */}}
 {{- define "bookend.internal.refuseViolation" -}}
-  {{- with include "bookend.internal.violation" (prepend . (index . 0).definitions) -}}
+  {{- $schema := index . 0 -}}
+  {{- with include "bookend.internal.violation" (prepend . $schema.definitions) -}}
     {{- fail (splitList "\n" . | first) -}}
   {{- end -}}
 {{- end -}}

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf};
 use clap::{ArgAction, Args, Parser, Subcommand};
 
 use super::{explore, source::Subject};
-use crate::{phases::Options, plan::Duration, report::Format, sidecar::metrics};
+use crate::{managed::crds, phases::Options, plan::Duration, report::Format, sidecar::metrics};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -48,7 +48,13 @@ pub struct Output {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Create the plan's default objects, and undo an unfinished teardown
+    /// Before an install or an upgrade: check the guards, run the stages, and apply the CRDs
+    #[command(after_help = "\
+Examples:
+  bookend prepare --plan plan.yaml --crds crds/ --dry-run
+  bookend prepare --plan plan.yaml --skip no-legacy")]
+    Prepare(Prepare),
+    /// Undo an unfinished teardown, create the plan's default objects, and run the install's stages
     #[command(after_help = "\
 Examples:
   bookend install --plan plan.yaml
@@ -101,8 +107,19 @@ Examples:
 }
 
 impl Command {
+    /// Whether it runs in one of the chart's Jobs.
+    pub fn is_in_job(&self) -> bool {
+        match self {
+            Self::Prepare(Prepare { hook, .. })
+            | Self::Install(Install { hook, .. })
+            | Self::Teardown(Teardown { hook, .. }) => hook.job.is_some(),
+            _ => false,
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
+            Self::Prepare(_) => "prepare",
             Self::Install(_) => "install",
             Self::Teardown(_) => "teardown",
             Self::Sidecar(_) => "sidecar",
@@ -122,6 +139,9 @@ pub struct Hook {
     /// Say what would be done, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Stages or named guards to skip, or `guards` for all of those
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    pub skip: Vec<String>,
     /// How long it may take [default: the plan's, or 4m]
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<Duration>,
@@ -135,10 +155,24 @@ pub struct Hook {
 impl Hook {
     /// `timeout` is the plan's.
     pub fn options(self, timeout: Duration) -> Options {
-        let Self { dry_run, job, .. } = self;
+        let Self { dry_run, job, skip, .. } = self;
         let (timeout, rbac_wait) = (self.timeout.unwrap_or(timeout).0, self.rbac_wait.0);
-        Options { dry_run, timeout, rbac_wait, job, skip: Vec::new(), install_jobs: Vec::new() }
+        Options { dry_run, timeout, rbac_wait, job, skip, install_jobs: Vec::new(), follows_prepare: false }
     }
+}
+
+#[derive(Args)]
+pub struct Prepare {
+    /// A file or a folder of CRDs to apply, plain or `.gz`. May be repeated
+    #[arg(long, value_name = "PATH")]
+    pub crds: Vec<PathBuf>,
+    /// The release that the CRDs belong to. A CRD of a later one is left as it is
+    #[arg(long, value_name = "[NAME@]SEMVER")]
+    pub crds_version: Option<crds::Release>,
+    #[command(flatten)]
+    pub hook: Hook,
+    #[command(flatten)]
+    pub subject: Subject,
 }
 
 #[derive(Args)]
@@ -154,9 +188,11 @@ pub struct Teardown {
     /// Do not ask first. Without a terminal it never asks
     #[arg(short, long)]
     pub yes: bool,
-    /// Stages to skip, or `guards`
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
-    pub skip: Vec<String>,
+    /// Do only what the sidecar does on a final shutdown
+    #[arg(long)]
+    pub as_shutdown: bool,
+    #[arg(long, env = "BOOKEND_FOLLOWS_PREPARE", hide = true)]
+    pub follows_prepare: bool,
     #[arg(long, env = "BOOKEND_INSTALL_JOBS", hide = true, value_delimiter = ',')]
     pub install_jobs: Vec<String>,
     #[command(flatten)]
@@ -185,6 +221,9 @@ pub struct Check {
     /// List the permissions that each mode needs
     #[arg(long)]
     pub permissions: bool,
+    /// A file or a folder of CRDs to check too. May be repeated
+    #[arg(long, value_name = "PATH")]
+    pub crds: Vec<PathBuf>,
     #[command(flatten)]
     pub subject: Subject,
 }

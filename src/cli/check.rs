@@ -1,6 +1,7 @@
 //! `bookend check`: what there is to say of a plan that has proved valid.
 
 use crate::{
+    managed::crds::Crds,
     plan::{Mode, Plan},
     report::{Event, Outcome, Reporter},
     rules::Needs,
@@ -9,14 +10,18 @@ use crate::{
 
 /// The slips in a `where` that show without a cluster.
 pub fn conditions(plan: &Plan, reporter: &Reporter) -> Outcome {
-    Findings::offline(&fields::of_plan(plan), plan.source["namespace"].as_str()).report(reporter)
+    Findings::offline(
+        &Vec::from_iter(fields::of_prepare(plan).chain(fields::of_plan(plan))),
+        plan.source["namespace"].as_str(),
+    )
+    .report(reporter)
 }
 
 pub fn describe(plan: &Plan, reporter: &Reporter) {
     let counts = [
         (plan.defaults.len(), "default"),
-        (plan.teardown.guards().iter().count(), "guard"),
-        (plan.teardown.stages.len(), "stage"),
+        (plan.prepare.guards().iter().chain(plan.teardown.guards().iter()).count(), "guard"),
+        (plan.written_stages().count(), "stage"),
         (plan.sidecar.parents.len(), "parent"),
         (plan.sidecar.references.len(), "reference"),
     ];
@@ -24,9 +29,14 @@ pub fn describe(plan: &Plan, reporter: &Reporter) {
     reporter.note(format!("the plan is valid: {}", counts.join(", ")));
 }
 
-pub fn permissions(plan: &Plan, reporter: &Reporter) {
-    for mode in [Mode::Install, Mode::Teardown, Mode::Sidecar] {
-        for permission in Needs::of(plan, mode).permissions {
+pub fn permissions(plan: &Plan, crds: &Crds, reporter: &Reporter) {
+    let prepare = (plan.source["prepare"].is_object() || !crds.names().is_empty()).then_some(Mode::Prepare);
+    for mode in prepare.into_iter().chain([Mode::Install, Mode::Teardown, Mode::Sidecar]) {
+        let mut needs = Needs::of(plan, mode);
+        if mode == Mode::Prepare {
+            needs.crds(crds.names());
+        }
+        for permission in needs.permissions {
             let resource = permission.resource_path();
             reporter.emit(Event::Permission {
                 mode,

@@ -10,6 +10,7 @@ mod source;
 
 use std::{
     io::{self, Write},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -19,19 +20,24 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use self::{
     args::{Cli, Command},
-    process::is_plugin,
+    process::{is_plugin, off_thread},
     signals::Signals,
     source::Subject,
 };
 use crate::{
     cluster::Backoff,
-    phases::{self, Context, install, teardown},
+    engine::verbs::Trigger,
+    managed::crds::{Crds, Release},
+    phases::{self, Context, install, prepare, teardown},
     plan,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
     rules,
     sidecar::{self, metrics},
     verify,
 };
+
+/// The chart's Jobs take any of the usual codes for a verdict. After this one they start another pod.
+const INTERRUPTED_IN_A_JOB: u8 = 143;
 
 pub fn main() -> u8 {
     let command = if is_plugin() { Cli::command().bin_name("kubectl bookend") } else { Cli::command() };
@@ -67,13 +73,20 @@ fn cannot_start(error: &io::Error) -> Failure {
 
 /// `None` is from a command whose output is a document, with no summary after it.
 async fn supervise(command: Command, reporter: &Reporter) -> Outcome<Option<Report>> {
-    let signals = Signals::default();
+    let (signals, is_in_job) = (Signals::default(), command.is_in_job());
     let listen = signals.listen().map_err(|error| cannot_start(&error))?;
-    tokio::select! {
+    let outcome = tokio::select! {
         never = listen => match never {},
         () = signals.second() => Err(Failure::new(Exit::NotDone, Problem::new("aborted by a second signal"))),
         report = Box::pin(dispatch(command, reporter, &signals)) => report,
+    };
+    let mut report = outcome.unwrap_or_else(|failure| Some(reporter.conclude(Err(failure))));
+    if let Some(report) =
+        report.as_mut().filter(|it| is_in_job && signals.has_come() && it.summary.exit_code == Exit::NotDone as u8)
+    {
+        report.summary.exit_code = INTERRUPTED_IN_A_JOB;
     }
+    Ok(report)
 }
 
 /// For work that has nothing to finish up.
@@ -106,6 +119,7 @@ fn print(document: &[u8]) {
 
 async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> Outcome<Option<Report>> {
     Ok(Some(match command {
+        Command::Prepare(args) => run_prepare(args, reporter, signals).await?,
         Command::Install(args::Install { hook, subject }) => {
             let cx = connect(&subject, reporter, signals).await?;
             let options = hook.options(cx.plan.install.timeout);
@@ -113,10 +127,11 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
         }
         Command::Teardown(args) => run_teardown(args, reporter, signals).await?,
         Command::Sidecar(args) => run_sidecar(args, reporter, signals).await,
-        Command::Check(args::Check { permissions, subject }) => {
+        Command::Check(args::Check { permissions, crds, subject }) => {
             let plan = until_signal(signals, subject.plan(reporter)).await?;
+            let crds = until_signal(signals, read_crds(crds, None)).await?;
             if permissions {
-                check::permissions(&plan, reporter);
+                check::permissions(&plan, &crds, reporter);
             }
             check::conditions(&plan, reporter)?;
             check::describe(&plan, reporter);
@@ -145,10 +160,27 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
     }))
 }
 
-async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
-    let args::Teardown { yes, skip, install_jobs, hook, subject } = args;
+async fn read_crds(paths: Vec<PathBuf>, release: Option<Release>) -> Outcome<Crds> {
+    let crds = off_thread(move || Ok(Crds::read(&paths, release))).await;
+    crds.map_err(|error| cannot_start(&error))?
+}
+
+async fn run_prepare(args: args::Prepare, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
+    let args::Prepare { crds, crds_version, hook, subject } = args;
+    let paths = crds.iter().map(|path| format!("--crds={}", path.display()));
+    let flags: Vec<_> = paths.chain(crds_version.iter().map(|version| format!("--crds-version={version}"))).collect();
+    let crds = until_signal(signals, read_crds(crds, crds_version)).await?;
     let cx = connect(&subject, reporter, signals).await?;
-    let options = phases::Options { skip, install_jobs, ..hook.options(cx.plan.teardown.timeout) };
+    let (options, flags) = (hook.options(cx.plan.prepare.timeout), Vec::from_iter(flags.iter().map(String::as_str)));
+    Ok(with_heartbeat(reporter, prepare::run(&cx, &options, &crds, &flags, signals.first())).await)
+}
+
+async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
+    let args::Teardown { yes, as_shutdown, follows_prepare, install_jobs, hook, mut subject } = args;
+    subject.source.is_for_teardown = true;
+    let cx = connect(&subject, reporter, signals).await?;
+    let cx = if as_shutdown { cx.triggered_by(Trigger::FinalShutdown) } else { cx };
+    let options = phases::Options { install_jobs, follows_prepare, ..hook.options(cx.plan.teardown.timeout) };
     let run = async |options| with_heartbeat(reporter, teardown::run(&cx, options, signals.first())).await;
     let preview = phases::Options { dry_run: true, ..options.clone() };
     if !yes && !options.dry_run && confirm::has_terminal(subject.source.is_stdin()) {

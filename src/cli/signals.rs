@@ -30,6 +30,10 @@ impl Signals {
         })
     }
 
+    pub fn has_come(&self) -> bool {
+        *self.0.borrow() > 0
+    }
+
     pub async fn first(&self) {
         self.nth(1).await;
     }

@@ -30,6 +30,8 @@ pub struct Source {
     /// The plan to take where there are several, or the name for one that has none
     #[arg(long, value_name = "NAME", value_parser = label_value)]
     plan_name: Option<String>,
+    #[arg(skip)]
+    pub is_for_teardown: bool,
 }
 
 pub(super) fn label_value(text: &str) -> Result<String, &'static str> {
@@ -66,7 +68,9 @@ impl Source {
     }
 
     fn parse(&self, bytes: &[u8], label: &str) -> Outcome<Plan> {
-        rules::parse(bytes, Origin { label, name: self.plan_name.as_deref() }).map_err(bad_plan)
+        let parse =
+            if self.is_for_teardown && self.release().is_some() { rules::parse_for_uninstall } else { rules::parse };
+        parse(bytes, Origin { label, name: self.plan_name.as_deref() }).map_err(bad_plan)
     }
 
     fn release(&self) -> Option<String> {
@@ -149,6 +153,7 @@ impl Subject {
                 (self.source.in_cluster(&cluster).await?, Some(cluster))
             }
         };
+        plan.omissions.iter().for_each(|omission| _ = reporter.warn(omission));
         // As kubectl does with a manifest. Either guess could aim a teardown at the wrong place.
         if let Some(flag) =
             self.connection.namespace.as_ref().filter(|flag| !plan.namespace.is_empty() && **flag != plan.namespace)

@@ -13,11 +13,26 @@ impl Cluster {
     pub async fn missing<'a>(&self, permissions: Vec<&'a Permission>) -> Result<Vec<&'a Permission>> {
         let check = async |permission: &'a Permission| {
             let missing = !self.may(permission).await?
-                && !matches!(self.api(&Kind::Resource(permission.resource.clone())).await, Ok(None))
+                && self.concerns_a_kind(permission).await?
                 && !self.is_namespace_gone(permission.namespace.as_deref()).await;
             Ok(missing.then_some(permission))
         };
         Ok(try_join_all(permissions.into_iter().map(check)).await?.into_iter().flatten().collect())
+    }
+
+    /// For a permission that is refused. One on a whole group may be there for each of its kinds.
+    async fn concerns_a_kind(&self, permission: &Permission) -> Result<bool> {
+        let kind = Kind::Resource(permission.resource.clone());
+        if !permission.resource.is_whole_group() {
+            return Ok(!matches!(self.api(&kind).await, Ok(None)));
+        }
+        for api in self.apis_of(&kind).await.unwrap_or_default() {
+            let is_in_reach = api.namespace(permission.namespace.as_deref()) == permission.namespace.as_deref();
+            if is_in_reach && !self.may(&Permission { resource: api.resource.clone(), ..permission.clone() }).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn may(&self, permission: &Permission) -> Result<bool> {

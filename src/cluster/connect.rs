@@ -112,6 +112,7 @@ impl Connection {
             deadline: Instant::now() + DECADE,
             retry_budget: RETRY_BUDGET,
             is_hurried: false,
+            is_dry_run: false,
             fence,
             writes,
         })

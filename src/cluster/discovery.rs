@@ -74,6 +74,14 @@ impl Cluster {
         Ok(apis)
     }
 
+    /// Everything that the group of `kind` serves.
+    pub(super) async fn apis_of(&self, kind: &Kind) -> Result<Vec<Rc<Api>>> {
+        // An API server that is starting has yet to load some CRDs.
+        self.await_readiness().await?;
+        let (apis, error) = self.served(&self.group_versions(kind).await?, |_| false).await;
+        error.map_or(Ok(apis), Err)
+    }
+
     /// Everything that can be listed, and the groups that could not be read.
     pub async fn all_apis(&self) -> Result<(Vec<Rc<Api>>, Vec<Error>)> {
         let groups: Option<APIGroupList> = self.discover("list the API groups".into(), "/apis".into()).await?;

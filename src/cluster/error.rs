@@ -52,7 +52,15 @@ pub enum ErrorKind {
     Forbidden,
     /// Admission said no: this webhook, or else a policy or a built-in plugin.
     Denied(Option<String>),
+    /// Admission cannot decide yet, since it has still to count a quota or to load a policy.
+    AdmissionNotReady,
     Invalid,
+    /// The only thing wrong with the write is that it changes a field which cannot be changed.
+    Immutable,
+    /// The object's `managedFields` name a version that its CRD has dropped.
+    DroppedVersion,
+    /// A 429 that says the watch cache of the kind has not filled, as it cannot without its conversion webhook.
+    Initializing,
     NotFound,
     /// The namespace is yet to come, or was removed by force and left objects that cannot be changed.
     NoNamespace,
@@ -71,6 +79,24 @@ pub enum ErrorKind {
     Overtaken,
 }
 
+/// What the built-in admission plugins say, with a 403, while their caches are behind.
+const NOT_READY: [&str; 5] = [
+    "status unknown for quota",
+    "not yet ready to handle request",
+    "not yet synced to use for admission",
+    "unable to get previous usage",
+    "caches not synchronized",
+];
+
+fn is_only_immutable(status: &Value) -> bool {
+    let is_immutable = |cause: &Value| {
+        let message = cause["message"].as_str().unwrap_or_default();
+        ["immutable", "may not change", "cannot change", "may not be changed"].iter().any(|it| message.contains(it))
+            || (message.contains("updates to") && message.contains("forbidden"))
+    };
+    status["details"]["causes"].as_array().is_some_and(|causes| !causes.is_empty() && causes.iter().all(is_immutable))
+}
+
 fn quoted_after(message: &str, marker: &str) -> Option<String> {
     Some(message.split_once(marker)?.1.strip_prefix(" \"")?.split_once('"')?.0.to_owned())
 }
@@ -80,6 +106,9 @@ impl ErrorKind {
     pub(super) fn of(code: u16, status: &Value) -> Self {
         let message = status["message"].as_str().unwrap_or_default();
         let says = |text: &str| message.contains(text);
+        if !says("admission webhook") && NOT_READY.into_iter().any(says) {
+            return Self::AdmissionNotReady;
+        }
         // A denial comes first: its code and the rest of its text are the webhook's to choose.
         if says("denied the request") || says("denied request") {
             return Self::Denied(quoted_after(message, "admission webhook"));
@@ -97,7 +126,14 @@ impl ErrorKind {
             404 => Self::NotServed,
             409 => Self::Conflict,
             410 => Self::Expired,
+            422 if is_only_immutable(status) => Self::Immutable,
+            429 if says("storage is (re)initializing") => Self::Initializing,
             429 => Self::Busy,
+            500 if says("request to convert CR to an invalid group/version")
+                || says("request to convert CR from an invalid group/version") =>
+            {
+                Self::DroppedVersion
+            }
             // Server-side apply reports a schema error as the server's own.
             500 if says("failed to create typed patch object") => Self::Invalid,
             408 | 500.. => Self::Server,
@@ -107,15 +143,26 @@ impl ErrorKind {
 
     /// Whether the same request may well succeed in a moment, whatever its object.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Unreachable | Self::OutOfTime | Self::Busy | Self::Server)
+        matches!(self, Self::Unreachable | Self::OutOfTime | Self::Busy | Self::Initializing | Self::Server)
     }
 
     /// Whether only a person can clear it, so that waiting would waste their time.
     pub fn is_lasting(&self) -> bool {
-        matches!(
-            self,
-            Self::Unauthorized | Self::Forbidden | Self::Denied(_) | Self::Invalid | Self::Mismatch | Self::Overtaken
-        )
+        self.is_denial()
+            || matches!(
+                self,
+                Self::Unauthorized
+                    | Self::Forbidden
+                    | Self::Invalid
+                    | Self::Immutable
+                    | Self::Mismatch
+                    | Self::Overtaken
+            )
+    }
+
+    /// Admission goes by caches, so it can still deny for a moment after its reason has gone.
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Denied(_))
     }
 
     pub fn advice(&self) -> Option<String> {
@@ -134,6 +181,9 @@ impl ErrorKind {
                 "The APIService {service} is unavailable. Bring its server up, or if that is gone for good, put a `delete` \
                  stage for apiservices.apiregistration.k8s.io named {service} first."
             ),
+            Self::Initializing => "If this lasts and the kind has a conversion webhook, that webhook does not answer. Bring it up.".into(),
+            Self::DroppedVersion => "Its managedFields name a version that its CRD has dropped. A `migrate` stage mends them.".into(),
+            Self::Immutable => "That field cannot be changed. For a default, `update: replace` creates the object anew.".into(),
             Self::Hidden => "Set `served: true` on a version of the CRD, or delete the CRD if its objects are not wanted.".into(),
             Self::NoNamespace => "Create the namespace. Objects that outlived theirs cannot be changed until it is back.".into(),
             Self::Forbidden => "Grant the permission (in the chart: `rbac.extraRules`), or run this with your own rights.".into(),
@@ -190,9 +240,29 @@ mod tests {
             (409, "", Conflict),
             (410, "", Expired),
             (429, "", Busy),
+            (429, "storage is (re)initializing", Initializing),
+            (403, "is forbidden: status unknown for quota: q, resources: count/a.b", AdmissionNotReady),
+            (403, "is forbidden: not yet ready to handle request", AdmissionNotReady),
+            (
+                422,
+                "denied request: failed to configure binding: paramKind kind `A` not yet synced to use for admission",
+                AdmissionNotReady,
+            ),
+            (403, "is forbidden: exceeded quota: q", Denied(None)),
         ] {
             assert_eq!(ErrorKind::of(code, &json!({"message": message})), expected, "{message}");
         }
+    }
+
+    #[test]
+    fn a_write_is_only_immutable_if_nothing_else_is_wrong_with_it() {
+        let of = |causes: &[&str]| {
+            let causes: Value = causes.iter().map(|message| json!({"message": message})).collect();
+            ErrorKind::of(422, &json!({"details": {"causes": causes}}))
+        };
+        let (fixed, forbidden) = ("field is immutable", "Forbidden: updates to parameters are forbidden.");
+        assert_eq!(of(&[fixed, forbidden]), ErrorKind::Immutable);
+        assert_eq!((of(&[fixed, "Unsupported value"]), of(&[])), (ErrorKind::Invalid, ErrorKind::Invalid));
     }
 
     #[test]

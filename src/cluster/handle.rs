@@ -31,6 +31,7 @@ pub struct Cluster {
     pub(super) deadline: Instant,
     pub(super) retry_budget: Duration,
     pub(super) is_hurried: bool,
+    pub(super) is_dry_run: bool,
     pub(super) fence: Rc<Fence>,
     /// Each write shares this until it has its answer.
     pub(super) writes: Rc<RwLock<()>>,
@@ -79,6 +80,11 @@ impl Cluster {
         Self { fence: Rc::default(), writes: Rc::default(), ..self.clone() }
     }
 
+    /// A handle whose patches the API server checks and answers, but does not store.
+    pub fn dry_run(&self) -> Self {
+        Self { is_dry_run: true, ..self.unfenced() }
+    }
+
     pub fn request_timeout(&self) -> Duration {
         self.shared.request_timeout
     }
@@ -106,11 +112,11 @@ impl Cluster {
     pub async fn retry<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let progress = self.reporter().progress();
-        let mut cause = None;
+        let (mut cause, mut patience) = (None, Patience::default());
         loop {
             let error = match attempt().await {
                 Err(error) if error.kind == ErrorKind::OutOfTime => cause.unwrap_or(error),
-                Err(error) if !error.kind.is_lasting() => error,
+                Err(error) if !patience.is_final(self, &error.kind) => error,
                 outcome => return outcome,
             };
             progress.waiting_for(Some(format!("this to pass: {error}")));
@@ -125,6 +131,10 @@ impl Cluster {
         self.deadline
     }
 
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
     pub fn is_out_of_time(&self) -> bool {
         Instant::now() >= self.deadline
     }
@@ -132,6 +142,24 @@ impl Cluster {
     /// The API server's time, or a little earlier.
     pub fn now(&self) -> jiff::Timestamp {
         self.shared.clock.now()
+    }
+}
+
+/// Tells a refusal that is final from one that admission's caches are about to take back.
+#[derive(Default)]
+pub struct Patience {
+    first_denial: Option<Instant>,
+}
+
+impl Patience {
+    /// A deleted policy or webhook goes on denying for about a second.
+    const FOR_A_DENIAL: Duration = Duration::from_secs(4);
+
+    pub fn is_final(&mut self, cluster: &Cluster, kind: &ErrorKind) -> bool {
+        if kind.is_denial() && !cluster.is_hurried {
+            return self.first_denial.get_or_insert_with(Instant::now).elapsed() >= Self::FOR_A_DENIAL;
+        }
+        kind.is_lasting()
     }
 }
 

@@ -163,24 +163,4 @@ impl Cluster {
         self.confirm_absence(&query.kind, query.absence).await?;
         Ok(listing)
     }
-
-    /// Folds every match into a value. It starts over if the list expires between two pages.
-    pub async fn fold<T: Default>(&self, query: &Query, mut visit: impl FnMut(&mut T, Object)) -> Result<T> {
-        loop {
-            let (mut listing, mut folded) = (self.list(query).await?, T::default());
-            loop {
-                match listing.next().await {
-                    Ok(Some(object)) => visit(&mut folded, object),
-                    Ok(None) => return Ok(folded),
-                    Err(error) if error.kind == ErrorKind::Expired => break,
-                    Err(error) => return Err(error),
-                }
-            }
-        }
-    }
-
-    /// Every match, for where there are known to be few.
-    pub async fn collect(&self, query: &Query) -> Result<Vec<Object>> {
-        self.fold(query, Vec::push).await
-    }
 }

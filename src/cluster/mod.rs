@@ -8,16 +8,19 @@ mod absence;
 mod access;
 mod clock;
 mod connect;
+pub mod crd;
 mod discovery;
 mod error;
 mod events;
 mod fence;
+mod fold;
 mod handle;
 mod kind;
 mod list;
 mod mirror;
 mod object;
 pub mod openapi;
+pub mod owners;
 mod query;
 mod read;
 mod redact;
@@ -32,11 +35,11 @@ pub use self::{
     error::{Error, ErrorKind, Result},
     events::Notice,
     fence::{Term, Writes},
-    handle::{Backoff, Cluster},
+    handle::{Backoff, Cluster, Patience},
     kind::{Api, Kind},
     list::Listing,
     mirror::Update,
-    object::{FIELD_MANAGER, Key, Object, annotation_pointer, by_managers},
+    object::{FIELD_MANAGER, Key, Object, annotation_pointer, by_managers, pointer_segment},
     query::{Absence, Query},
     watch::Change,
     write::Patch,

@@ -62,6 +62,10 @@ impl Object {
         self.text("resourceVersion").unwrap_or_default()
     }
 
+    pub fn generation(&self) -> Option<i64> {
+        self.metadata()["generation"].as_i64()
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.metadata()["labels"][key].as_str()
     }
@@ -98,6 +102,21 @@ impl Object {
         self.annotation(KEEP_ANNOTATION).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
     }
 
+    /// Whether it may still be there after its deletion has been accepted.
+    pub fn can_linger(&self) -> bool {
+        let resource = &self.api.resource;
+        self.is_deleting()
+            || !self.finalizers().is_empty()
+            || self.has_pods()
+            || *resource == known::PODS
+            || resource.is_one_of(&known::CONTAINERS)
+    }
+
+    pub(super) fn has_pods(&self) -> bool {
+        self.api.resource.is_one_of(&known::WORKLOADS)
+            || self.api.resource.is_one_of(&[known::JOBS, "cronjobs.batch", "replicationcontrollers"])
+    }
+
     /// Whether a user has asked that what it owns outlive it.
     pub fn orphans(&self) -> bool {
         self.finalizers().contains(&"orphan")
@@ -128,7 +147,10 @@ impl Object {
 
     /// The field managers that put `finalizer` on it.
     pub fn managers_of_finalizer(&self, finalizer: &str) -> Vec<&str> {
-        self.managers_of(&format!("/f:metadata/f:finalizers/v:{}", escaped(&Value::from(finalizer).to_string())))
+        self.managers_of(&format!(
+            "/f:metadata/f:finalizers/v:{}",
+            pointer_segment(&Value::from(finalizer).to_string())
+        ))
     }
 
     /// Whether `manager` wrote the field at `pointer` on this very object. A backup tool may put
@@ -169,13 +191,14 @@ pub fn by_managers(managers: &[&str]) -> String {
     if others.is_empty() { String::new() } else { format!(" by field manager {}", others.join(", ")) }
 }
 
-fn escaped(key: &str) -> String {
+/// `key` as a part of a JSON pointer.
+pub fn pointer_segment(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
 
 /// Where `managedFields` has this annotation.
 pub fn annotation_pointer(key: &str) -> String {
-    format!("/f:metadata/f:annotations/f:{}", escaped(key))
+    format!("/f:metadata/f:annotations/f:{}", pointer_segment(key))
 }
 
 #[cfg(test)]

@@ -46,7 +46,7 @@ impl Query {
     /// The queries that together cover `selector`, with no overlap.
     pub fn covering(selector: &Selector, default_namespace: &str) -> Vec<Self> {
         let query = |(namespace, name): (Option<&str>, Option<&str>)| Self {
-            scope: Some(selector.scope()),
+            scope: selector.required_scope(),
             name: name.map(str::to_owned),
             labels: selector.labels.clone(),
             filter: selector.filter.clone(),
@@ -68,6 +68,11 @@ impl Query {
     /// Whether a change to an object can take it out of this query.
     pub fn is_conditional(&self) -> bool {
         !self.labels.is_empty() || !self.filter.is_empty()
+    }
+
+    /// The same objects, whatever their labels and fields have become.
+    pub fn unconditional(&self) -> Self {
+        Self { labels: Labels::default(), filter: Filter::default(), whole: self.needs_body(), ..self.clone() }
     }
 
     pub(super) fn needs_body(&self) -> bool {

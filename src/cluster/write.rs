@@ -6,10 +6,9 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{
-    Api, Cluster, FIELD_MANAGER, Object, Result,
+    Api, Cluster, ErrorKind, FIELD_MANAGER, Object, Result, owners,
     request::{Call, JSON, METADATA},
 };
-use crate::plan::known;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Patch {
@@ -22,6 +21,8 @@ pub enum Patch {
     /// A number of replicas, written through `/scale`, where it does not conflict with Helm. It
     /// holds only if nothing else has changed, such as what scaling down does to the volumes.
     Scale(i64),
+    /// A merge patch of `/status` that holds only if nothing else has changed.
+    Status(Value),
 }
 
 fn with_metadata(mut body: Value, field: &str, value: &str) -> Value {
@@ -34,13 +35,20 @@ fn with_metadata(mut body: Value, field: &str, value: &str) -> Value {
 }
 
 impl Patch {
+    /// Replaces `managedFields`.
+    pub fn owners(entries: Vec<Value>) -> Self {
+        // The API server takes an empty list for no change, and one empty entry for none.
+        let entries = if entries.is_empty() { vec![json!({})] } else { entries };
+        Self::Exact(json!({"metadata": {"managedFields": entries}}))
+    }
+
     /// The same patch, to hold only if `object` has not changed.
     pub fn exact(self, object: &Object) -> Self {
         let unchanged = json!({"op": "test", "path": "/metadata/resourceVersion", "value": object.resource_version()});
         match self {
             Self::Json(operations) => Self::Json(std::iter::once(unchanged).chain(operations).collect()),
             Self::Merge(body) => Self::Exact(body),
-            exact @ (Self::Exact(_) | Self::Scale(_)) => exact,
+            exact @ (Self::Exact(_) | Self::Scale(_) | Self::Status(_)) => exact,
         }
     }
 
@@ -55,6 +63,7 @@ impl Patch {
             }
             Self::Merge(body) => guarded(body),
             Self::Exact(body) => exact(body),
+            Self::Status(status) => exact(json!({"status": status})),
             Self::Scale(replicas) => exact(json!({"spec": {"replicas": replicas}})),
         };
         ("application/merge-patch+json", body)
@@ -64,11 +73,9 @@ impl Patch {
 /// A policy in the request overrides the object's own finalizers, so it has to repeat what they say.
 fn propagation_policy(object: &Object) -> &'static str {
     // In the foreground a workload outlasts its pods, so a run that starts over still waits for them.
-    let has_pods = object.api.resource.is_one_of(&known::WORKLOADS)
-        || object.api.resource.is_one_of(&[known::JOBS, "cronjobs.batch", "replicationcontrollers"]);
     if object.orphans() {
         "Orphan"
-    } else if has_pods || object.finalizers().contains(&"foregroundDeletion") {
+    } else if object.has_pods() || object.finalizers().contains(&"foregroundDeletion") {
         "Foreground"
     } else {
         "Background"
@@ -78,19 +85,36 @@ fn propagation_policy(object: &Object) -> &'static str {
 impl Cluster {
     /// Only if the object has not changed since it was read: it may have been asked to be kept.
     pub async fn delete(&self, object: &Object) -> Result<()> {
+        self.delete_with(object, propagation_policy(object)).await
+    }
+
+    /// The same, but what the object owns stays.
+    pub async fn delete_alone(&self, object: &Object) -> Result<()> {
+        self.delete_with(object, "Orphan").await
+    }
+
+    async fn delete_with(&self, object: &Object, propagation_policy: &str) -> Result<()> {
         let options = json!({
-            "propagationPolicy": propagation_policy(object),
+            "propagationPolicy": propagation_policy,
             "preconditions": {"uid": object.uid(), "resourceVersion": object.resource_version()},
         });
         let call = Call::send(Method::DELETE, format!("delete {}", object.reference()), object.path(), &options);
         self.fetch(&Call { accept: METADATA, removes: true, ..call }).await.map(drop)
     }
 
-    fn patch_call(object: &Object, verb: &str, patch: Patch) -> Call {
-        let subresource = if matches!(patch, Patch::Scale(_)) { "/scale" } else { "" };
+    fn patch_options(&self) -> String {
+        format!("fieldManager={FIELD_MANAGER}{}", if self.is_dry_run { "&dryRun=All" } else { "" })
+    }
+
+    fn patch_call(&self, object: &Object, verb: &str, patch: Patch) -> Call {
+        let subresource = match patch {
+            Patch::Scale(_) => "/scale",
+            Patch::Status(_) => "/status",
+            _ => "",
+        };
         let accept = if subresource.is_empty() { METADATA } else { JSON };
         let (content_type, body) = patch.encode(object);
-        let path = format!("{}{subresource}?fieldManager={FIELD_MANAGER}", object.path());
+        let path = format!("{}{subresource}?{}", object.path(), self.patch_options());
         let secrets = [&body, &object.value].into_iter().flat_map(|value| object.api.secrets_in(value)).collect();
         let call = Call::send(Method::PATCH, format!("{verb} {}", object.reference()), path, &body);
         Call { content_type, accept, secrets, ..call }
@@ -98,12 +122,12 @@ impl Cluster {
 
     /// `verb` is for the error message.
     pub async fn patch(&self, object: &Object, verb: &str, patch: Patch) -> Result<()> {
-        self.fetch(&Call { removes: object.is_deleting(), ..Self::patch_call(object, verb, patch) }).await.map(drop)
+        self.fetch(&Call { removes: object.is_deleting(), ..self.patch_call(object, verb, patch) }).await.map(drop)
     }
 
     /// The same, for a caller that needs the result.
     pub async fn update(&self, object: &Object, verb: &str, patch: Patch) -> Result<Object> {
-        let value = self.call(Call { accept: JSON, ..Self::patch_call(object, verb, patch) }).await?;
+        let value = self.call(Call { accept: JSON, ..self.patch_call(object, verb, patch) }).await?;
         Ok(Object { api: object.api.clone(), value })
     }
 
@@ -118,16 +142,24 @@ impl Cluster {
 
     /// Sets the fields of `object` on `live`. It cannot bring a deleted object back.
     pub async fn apply(&self, api: &Rc<Api>, live: &Object, object: Value) -> Result<Object> {
-        self.server_side_apply(api, "update", with_metadata(object, "uid", live.uid())).await
+        let object = with_metadata(object, "uid", live.uid());
+        match self.server_side_apply(api, "update", object.clone()).await {
+            Err(error) if error.kind == ErrorKind::DroppedVersion && !self.is_dry_run => {
+                let served = self.versions_of(&api.exact_kind()).await?;
+                let is_dropped = |version: &str| served.iter().all(|api| api.api_version != version);
+                let entries = owners::moved(live, is_dropped, &api.api_version).ok_or(error)?;
+                self.patch(live, "mend the managedFields of", Patch::owners(entries)).await?;
+                self.server_side_apply(api, "update", object).await
+            }
+            outcome => outcome,
+        }
     }
 
     async fn server_side_apply(&self, api: &Rc<Api>, verb: &str, object: Value) -> Result<Object> {
         let namespace = object["metadata"]["namespace"].as_str();
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        let path = format!(
-            "{}?fieldManager={FIELD_MANAGER}&fieldValidation=Strict&force=true",
-            api.path(namespace, Some(name))
-        );
+        let path =
+            format!("{}?{}&fieldValidation=Strict&force=true", api.path(namespace, Some(name)), self.patch_options());
         let call = Call::send(Method::PATCH, format!("{verb} {}", api.reference(namespace, name)), path, &object);
         let call = Call { content_type: "application/apply-patch+yaml", secrets: api.secrets_in(&object), ..call };
         Ok(Object { api: api.clone(), value: self.call(call).await? })

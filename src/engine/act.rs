@@ -2,7 +2,7 @@
 
 use super::{ActionError, Change, Task, Verdict, Write};
 use crate::{
-    cluster::{Cluster, ErrorKind, Object},
+    cluster::{Cluster, ErrorKind, Object, Patience},
     report::{Failure, Problem},
 };
 
@@ -30,8 +30,8 @@ impl PassError {
         }
     }
 
-    pub fn is_lasting(&self) -> bool {
-        self.kind.as_ref().is_none_or(|kind| kind.is_lasting() || *kind == ErrorKind::NoNamespace)
+    pub fn is_final(&self, cluster: &Cluster, patience: &mut Patience) -> bool {
+        self.kind.as_ref().is_none_or(|kind| patience.is_final(cluster, kind) || *kind == ErrorKind::NoNamespace)
     }
 }
 
@@ -63,7 +63,7 @@ pub async fn perform(
             ErrorKind::NotFound | ErrorKind::NotServed => return Ok(()),
             // A failed JSON Patch `test` is a 422, like a real objection, and only a new read tells them
             // apart. A namespace that has just gone has usually taken the object along.
-            ErrorKind::Conflict | ErrorKind::Invalid | ErrorKind::NoNamespace => {}
+            ErrorKind::Conflict | ErrorKind::Invalid | ErrorKind::Immutable | ErrorKind::NoNamespace => {}
             _ => return fail(error),
         }
         let Some(fresh) = cluster.refresh(&object).await? else { return Ok(()) };
@@ -72,7 +72,7 @@ pub async fn perform(
         }
         races += 1;
         // A replacement of the same name is another object. The next pass meets it as such.
-        if fresh.uid() != object.uid() || !task.query.matches(&fresh) {
+        if fresh.uid() != object.uid() || !task.selects(&fresh) {
             return Ok(());
         }
         match task.assess(cluster, &fresh) {

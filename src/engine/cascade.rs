@@ -1,9 +1,7 @@
 //! What a deletion would take along.
 
-use serde_json::Value;
-
 use crate::{
-    cluster::{Cluster, Error, ErrorKind, Kind, Object, Query, Result},
+    cluster::{Cluster, Error, ErrorKind, Kind, Object, Query, Result, crd::Crd},
     plan::{Resource, Scope, known, names::KEEP_ANNOTATION},
     report::ObjectRef,
 };
@@ -18,14 +16,8 @@ pub async fn contents(cluster: &Cluster, container: &Object) -> Result<Vec<Query
     if container.api.resource == known::CRDS {
         // At the stored version, a list needs no conversion webhook, which a stage may have stopped.
         let crd = cluster.refresh(container).await?;
-        let Some(spec) = crd.as_ref().map(|crd| &crd.value["spec"]) else { return Ok(Vec::new()) };
-        let stored = spec["versions"].as_array().into_iter().flatten().find(|version| version["storage"] == true);
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let version = stored.map(|version| text(&version["name"])).unwrap_or_default();
-        let kind = Kind::Manifest {
-            api_version: format!("{}/{version}", text(&spec["group"])),
-            kind: text(&spec["names"]["kind"]),
-        };
+        let Some(crd) = crd.as_ref().map(|crd| Crd(&crd.value)) else { return Ok(Vec::new()) };
+        let kind = crd.kind_at(crd.storage());
         return match cluster.api(&kind).await? {
             Some(_) => Ok(vec![Query::all(kind, None)]),
             None => Err(Error::new(

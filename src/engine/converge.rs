@@ -9,6 +9,7 @@ use std::{
     cell::RefCell,
     collections::{HashMap, HashSet},
     pin::pin,
+    rc::Rc,
     time::Duration,
 };
 
@@ -25,7 +26,7 @@ use super::{
     waiting::Waiting,
 };
 use crate::{
-    cluster::{self, Backoff, Cluster, ErrorKind, Key, Listing, Object},
+    cluster::{self, Backoff, Cluster, ErrorKind, Key, Listing, Object, Patience, Query},
     report::{Exit, Failure, Outcome, Problem, Progress},
 };
 
@@ -44,21 +45,38 @@ const DETAIL_INTERVAL: Duration = Duration::from_secs(5);
 pub async fn converge(cluster: &Cluster, tasks: &[Task<'_>]) -> Outcome<Vec<bool>> {
     let halt = watch::Sender::new(false);
     let run = async |task| {
-        let mut driver = Driver::new(cluster, task, halt.subscribe());
-        let outcome = driver.drive(false).await;
+        let outcome = converge_kinds(cluster, task, &halt).await;
         if outcome.is_err() && !cluster.is_out_of_time() {
             halt.send_replace(true);
         }
-        (outcome, driver.memory.into_inner().found_any)
+        outcome
     };
-    let (outcomes, found): (Vec<_>, Vec<_>) = join_all(tasks.iter().map(run)).await.into_iter().unzip();
-    Failure::gather(outcomes).map(|()| found)
+    Failure::collect(join_all(tasks.iter().map(run)).await)
+}
+
+/// A task on a whole group ends only once no new kind has appeared in it.
+async fn converge_kinds(cluster: &Cluster, task: &Task<'_>, halt: &watch::Sender<bool>) -> Outcome<bool> {
+    let run = async |query: Query| {
+        let mut driver = Driver::new(cluster, task, query, halt.subscribe());
+        let outcome = driver.drive(false).await;
+        outcome.map(|()| driver.memory.into_inner().found_any)
+    };
+    let (mut done, mut found_any) = (HashSet::new(), false);
+    loop {
+        let mut queries = cluster.retry(async || cluster.expand(&task.query).await).await?;
+        queries.retain(|query| done.insert(query.kind.clone()));
+        if queries.is_empty() {
+            return Ok(found_any);
+        }
+        found_any |= Failure::collect(join_all(queries.into_iter().map(run)).await)?.contains(&true);
+    }
 }
 
 /// Keeps `tasks` at their goals for as long as it is polled. Returns only if that fails.
 pub async fn hold(cluster: &Cluster, tasks: &[Task<'_>]) -> Failure {
     let halt = watch::Sender::new(false);
-    let run = async |task| Driver::new(cluster, task, halt.subscribe()).drive(true).await;
+    let run =
+        async |task: &Task<'_>| Driver::new(cluster, task, task.query.clone(), halt.subscribe()).drive(true).await;
     match futures::future::try_join_all(tasks.iter().map(run)).await {
         Ok(_) => std::future::pending().await,
         Err(failure) => failure,
@@ -75,6 +93,7 @@ struct Memory {
     unfinished: HashSet<String>,
     undoings: HashMap<Key, u32>,
     passes_with_undoings: u32,
+    patience: Patience,
 }
 
 struct Pass {
@@ -92,41 +111,48 @@ impl Pass {
         let (waiting, failure) = (Waiting::default(), Failure::none(Exit::NotDone));
         Self { acted: false, saw_undoing: false, waiting, failure, lasting: false, out_of_time: false }
     }
-
-    fn fail(&mut self, error: PassError) {
-        self.lasting |= error.is_lasting();
-        self.out_of_time |= error.kind == Some(ErrorKind::OutOfTime);
-        self.failure.merge(error.failure);
-    }
 }
 
 struct Driver<'a> {
     cluster: &'a Cluster,
     task: &'a Task<'a>,
+    /// The task's query for one kind, and the same with no condition, for the objects that it follows.
+    queries: Rc<[Query; 2]>,
     halt: watch::Receiver<bool>,
     memory: RefCell<Memory>,
     progress: Progress,
 }
 
 impl<'a> Driver<'a> {
-    fn new(cluster: &'a Cluster, task: &'a Task<'a>, halt: watch::Receiver<bool>) -> Self {
-        Self { cluster, task, halt, memory: RefCell::default(), progress: cluster.reporter().progress() }
+    fn new(cluster: &'a Cluster, task: &'a Task<'a>, query: Query, halt: watch::Receiver<bool>) -> Self {
+        let queries = Rc::new([query.clone(), query.unconditional()]);
+        Self { cluster, task, queries, halt, memory: RefCell::default(), progress: cluster.reporter().progress() }
+    }
+
+    fn fail(&self, pass: &mut Pass, error: PassError) {
+        pass.lasting |= error.is_final(self.cluster, &mut self.memory.borrow_mut().patience);
+        pass.out_of_time |= error.kind == Some(ErrorKind::OutOfTime);
+        pass.failure.merge(error.failure);
     }
 
     async fn drive(&mut self, holding: bool) -> Outcome {
-        let cluster = self.cluster;
+        let (cluster, queries) = (self.cluster, self.queries.clone());
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         let mut failed_passes = 0;
         // The best explanation so far, in case time runs out.
         let mut obstacle = Failure::none(Exit::NotDone);
         loop {
-            let (mut pass, listing) = self.sweep().await;
+            let was_following = self.task.is_following();
+            let query = &queries[usize::from(was_following)];
+            let (mut pass, listing) = self.sweep(query).await;
+            // A watch with conditions would show an object that stops matching as one that is gone.
+            pass.acted |= self.task.is_following() != was_following;
             if pass.lasting {
                 return Err(pass.failure);
             }
             let mut pause = pass.failure.count() > 0;
             if let (false, false, Some(listing)) = (pause, pass.acted, listing) {
-                match self.watch(listing, &mut pass.waiting, holding).await {
+                match self.watch(query, listing, &mut pass.waiting, holding).await {
                     Ok(true) => return Ok(()),
                     Ok(false) => {}
                     Err(error) => {
@@ -162,24 +188,27 @@ impl<'a> Driver<'a> {
     }
 
     /// One pass. The listing comes back if it was read to its end.
-    async fn sweep(&self) -> (Pass, Option<Listing<'a>>) {
+    async fn sweep<'q>(&self, query: &'q Query) -> (Pass, Option<Listing<'q>>)
+    where
+        'a: 'q,
+    {
         let cluster = self.cluster;
         let pass = RefCell::new(Pass::new());
         let listed = async {
-            let mut listing = cluster.list(&self.task.query).await?;
+            let mut listing = cluster.list(query).await?;
             let visit = async |object, remaining| self.visit(object, remaining, &pass).await;
             listing.for_each(self.task.goal.width() * cluster.concurrency(), visit).await?;
             cluster::Result::Ok(listing)
         };
         let listed = listed.await;
-        let (mut pass, mut memory) = (pass.into_inner(), self.memory.borrow_mut());
-        memory.passes_with_undoings += u32::from(pass.saw_undoing);
-        memory.swept |= listed.is_ok();
+        let mut pass = pass.into_inner();
+        self.memory.borrow_mut().passes_with_undoings += u32::from(pass.saw_undoing);
+        self.memory.borrow_mut().swept |= listed.is_ok();
         let listing = match listed {
             Ok(listing) => Some(listing),
             Err(error) if error.kind == ErrorKind::Expired && pass.acted => None,
             Err(error) => {
-                pass.fail(error.into());
+                self.fail(&mut pass, error.into());
                 None
             }
         };
@@ -188,8 +217,8 @@ impl<'a> Driver<'a> {
 
     async fn visit(&self, object: Object, remaining: u64, pass: &RefCell<Pass>) {
         let swept = self.memory.borrow().swept;
-        self.memory.borrow_mut().found_any = true;
-        let change = match self.task.assess(self.cluster, &object) {
+        self.memory.borrow_mut().found_any |= self.task.selects(&object);
+        let change = match self.assess(&object) {
             Verdict::Change(change) => change,
             Verdict::Confirm(change) if !swept => change,
             Verdict::Wait { due } => return pass.borrow_mut().waiting.put(&object, &*self.task.goal, due),
@@ -197,7 +226,7 @@ impl<'a> Driver<'a> {
         };
         let noted = self.note_undoing(&object, &change, &mut pass.borrow_mut());
         if let Err(failure) = noted {
-            return pass.borrow_mut().fail(PassError { failure, kind: None });
+            return self.fail(&mut pass.borrow_mut(), PassError { failure, kind: None });
         }
         self.progress.left(remaining + 1);
         let (uid, is_partial) = (object.uid().to_owned(), change.is_partial);
@@ -207,8 +236,19 @@ impl<'a> Driver<'a> {
         }
         match outcome {
             Ok(()) => pass.borrow_mut().acted = true,
-            Err(error) => pass.borrow_mut().fail(error),
+            Err(error) => self.fail(&mut pass.borrow_mut(), error),
         }
+    }
+
+    fn assess(&self, object: &Object) -> Verdict {
+        if !self.task.selects(object) {
+            return Verdict::Met;
+        }
+        let verdict = self.task.assess(self.cluster, object);
+        if let (Some(trail), Verdict::Change(_) | Verdict::Wait { .. }) = (&self.task.trail, &verdict) {
+            trail.add(object);
+        }
+        verdict
     }
 
     /// Fails if something keeps undoing the work, since waiting would not end that.
@@ -232,10 +272,16 @@ impl<'a> Driver<'a> {
     }
 
     /// Returns `true` when the task is over, and `false` when it takes another pass.
-    async fn watch(&mut self, listing: Listing<'a>, waiting: &mut Waiting, holding: bool) -> cluster::Result<bool> {
+    async fn watch(
+        &mut self,
+        query: &Query,
+        listing: Listing<'_>,
+        waiting: &mut Waiting,
+        holding: bool,
+    ) -> cluster::Result<bool> {
         let Self { cluster, task, progress, .. } = &*self;
         let started = Instant::now();
-        let Some(changes) = cluster.watch(&task.query, listing, 1) else { return Ok(true) };
+        let Some(changes) = cluster.watch(query, listing, 1) else { return Ok(true) };
         let (mut changes, mut halt) = (pin!(changes), self.halt.clone());
         while holding || waiting.count() > 0 {
             if !holding {
@@ -253,7 +299,7 @@ impl<'a> Driver<'a> {
             match change {
                 None => return Ok(false),
                 Some(cluster::Change::Gone(object)) => waiting.remove(&object),
-                Some(cluster::Change::Put(object)) => match task.assess(cluster, &object) {
+                Some(cluster::Change::Put(object)) => match self.assess(&object) {
                     Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => waiting.remove(&object),
                     Verdict::Wait { due } => waiting.put(&object, &*task.goal, due),
                     Verdict::Change(_) => return Ok(false),

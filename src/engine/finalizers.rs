@@ -1,11 +1,13 @@
 //! Which finalizers a plan may remove, and the patch that removes them.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{Change, Write};
 use crate::{
     cluster::{Object, Patch, by_managers},
-    plan::{Plan, Resource, names},
+    plan::{Plan, Resource, names, pattern},
     report::Action,
 };
 
@@ -42,11 +44,10 @@ pub fn awaits_dependents(plan: &Plan, object: &Object, finalizer: &str) -> bool 
         && object.annotation(&format!("{CLAIM_PREFIX}{}", rule_id(plan, resource, finalizer))).is_some()
 }
 
-/// Those of `names` that `object` has: first the ones to remove, then those that another plan needs.
+/// The finalizers of `object` that match `names`: first the ones to remove, then those that another plan needs.
 pub fn carried(plan: &Plan, object: &Object, names: &[String]) -> (Vec<String>, Vec<String>) {
-    let present = object.finalizers();
-    let carried = names.iter().filter(|name| present.contains(&name.as_str())).cloned();
-    carried.partition(|name| !is_needed_by_another_plan(plan, object, name))
+    let carried: BTreeSet<_> = object.finalizers().into_iter().filter(|it| pattern::any_matches(names, it)).collect();
+    carried.into_iter().map(str::to_owned).partition(|name| !is_needed_by_another_plan(plan, object, name))
 }
 
 /// The change that takes `names` off `object`.

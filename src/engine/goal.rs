@@ -41,6 +41,8 @@ pub struct Change {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Delete,
+    /// A delete that leaves what the object owns.
+    Orphan,
     Patch(Patch),
     /// The goal's own [`Goal::act`] knows what to do.
     Custom,
@@ -76,6 +78,7 @@ impl Change {
     pub async fn send(&self, cluster: &Cluster, object: &Object) -> Result<(), ActionError> {
         match &self.write {
             Write::Delete => cluster.delete(object).await,
+            Write::Orphan => cluster.delete_alone(object).await,
             Write::Patch(patch) => cluster.patch(object, self.action.infinitive(), patch.clone()).await,
             Write::Custom => Ok(()),
         }
@@ -97,6 +100,11 @@ pub trait Goal {
     /// Whether an object that has yet to meet this goal will be gone once it does.
     fn removes(&self) -> bool {
         false
+    }
+
+    /// Whether what `object` owns outlives it.
+    fn orphans(&self, object: &Object) -> bool {
+        object.orphans()
     }
 
     /// How many objects to have in work for each request that may be in flight.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Goal, Verdict, waiting::Hold};
+use super::{Goal, Verdict, trail::Trail, waiting::Hold};
 use crate::{
     cluster::{Cluster, Object, Query, Result, by_managers},
     plan::Stage,
@@ -18,6 +18,8 @@ pub struct Task<'a> {
     pub is_exact: bool,
     /// Whether the plan accepts losing what a CRD or a namespace holds.
     pub with_contents: bool,
+    /// It is there for a task that deletes by something that can change.
+    pub(super) trail: Option<Rc<Trail>>,
     /// Narrows the query by what a selector cannot say, such as whose the object is.
     only: Option<Predicate<'a>>,
     /// Whether to say so when an object is passed over.
@@ -44,11 +46,33 @@ impl<'a> Task<'a> {
         let query = if goal.needs_body() { query.whole() } else { query };
         // An object that was picked for something that can change must not have changed.
         let is_exact = query.is_conditional();
-        Self { query, goal: Rc::new(goal), is_exact, with_contents: true, only: None, mention_others: false }
+        Self {
+            query,
+            goal: Rc::new(goal),
+            is_exact,
+            with_contents: true,
+            trail: None,
+            only: None,
+            mention_others: false,
+        }
     }
 
     pub fn only(self, predicate: impl Fn(&Object) -> bool + 'a) -> Self {
         Self { only: Some(Box::new(predicate)), ..self }
+    }
+
+    /// For a goal that deletes: has the task follow each object until it is gone.
+    pub fn following(self) -> Self {
+        Self { trail: self.query.is_conditional().then(Rc::default), ..self }
+    }
+
+    /// Whether objects that no longer match may have to be looked for.
+    pub(super) fn is_following(&self) -> bool {
+        self.trail.as_ref().is_some_and(|trail| trail.len() > 0)
+    }
+
+    pub(super) fn selects(&self, object: &Object) -> bool {
+        self.query.matches(object) || self.trail.as_ref().is_some_and(|trail| trail.follows(object))
     }
 
     pub fn mentioning_others(self) -> Self {
@@ -110,15 +134,17 @@ impl<'a> Task<'a> {
     /// Reports what converging would do to the cluster as it is now.
     pub async fn preview(&self, cluster: &Cluster) -> Result<()> {
         self.examine(cluster).await?;
-        let mut listing = cluster.list(&self.query).await?;
-        while let Some(object) = listing.next().await? {
-            let (action, detail) = match self.assess(cluster, &object) {
-                Verdict::Change(change) => (change.action, change.detail),
-                Verdict::Wait { .. } => (Action::Awaited, None),
-                Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => continue,
-            };
-            let remark = self.goal.preview(cluster, &object).await?;
-            cluster.reporter().would(action, object.reference(), detail.or(remark));
+        for query in cluster.expand(&self.query).await? {
+            let mut listing = cluster.list(&query).await?;
+            while let Some(object) = listing.next().await? {
+                let (action, detail) = match self.assess(cluster, &object) {
+                    Verdict::Change(change) => (change.action, change.detail),
+                    Verdict::Wait { .. } => (Action::Awaited, None),
+                    Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => continue,
+                };
+                let remark = self.goal.preview(cluster, &object).await?;
+                cluster.reporter().would(action, object.reference(), detail.or(remark));
+            }
         }
         Ok(())
     }

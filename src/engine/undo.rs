@@ -2,12 +2,18 @@
 
 use futures::future::join_all;
 
-use super::verbs::{disarm, stop};
+use super::verbs::{self, disarm, stop};
 use crate::{
     cluster::{Cluster, Kind, Result},
+    plan::{Right, Verb},
     record::{PreviousValue, Replaced, Store},
     report::{Action, Failure, Outcome},
 };
+
+pub fn rights(was: &PreviousValue) -> &'static [Right] {
+    let verb = if matches!(was, PreviousValue::FailurePolicies(_)) { Verb::Disarm } else { Verb::Stop };
+    verbs::definition(verb).undo_rights
+}
 
 async fn put_back(cluster: &Cluster, replaced: &Replaced, dry_run: bool) -> Result<()> {
     let Replaced { object, uid, was } = replaced;

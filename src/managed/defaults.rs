@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::wanted::{Maker, Wanted, maker};
+use super::{
+    replace,
+    wanted::{Maker, Wanted, maker},
+};
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Kind, Object, Patch, Query, Result, by_managers},
     engine::Task,
@@ -17,6 +20,7 @@ pub struct Owned {
     pub selector: Selector,
     query: Query,
     recorded: Option<Created>,
+    is_dropped: bool,
 }
 
 /// The labels prove it even if the record is lost, and the UID even if an edit has dropped the
@@ -44,14 +48,25 @@ impl Owned {
                 selector: Selector { with_contents: default.with_contents, ..selector },
                 query: query(plan, default),
                 recorded,
+                is_dropped: false,
             }
         });
         let dropped = record.defaults.iter().filter(|entry| !entry.keep && entry.is_dropped(plan)).map(|entry| {
             let Created { object, .. } = entry;
             let query = Query::one(Kind::Resource(object.resource()), object.namespace.as_deref(), &object.name);
-            Self { selector: entry.selector(), query, recorded: Some(entry.clone()) }
+            Self { selector: entry.selector(), query, recorded: Some(entry.clone()), is_dropped: true }
         });
         planned.chain(dropped).collect()
+    }
+
+    /// The same, less those that the plan has dropped.
+    pub fn planned(plan: &Plan, record: &Record) -> Vec<Self> {
+        Self::all(plan, record).into_iter().filter(|owned| !owned.is_dropped).collect()
+    }
+
+    /// Its entry on the record, if only that still has it.
+    pub fn dropped(&self) -> Option<&Created> {
+        self.recorded.as_ref().filter(|_| self.is_dropped)
     }
 
     /// The task that `make` gives, for this default if it is the plan's.
@@ -94,7 +109,7 @@ fn decide(plan: &Plan, default: &DefaultObject, recorded: Option<&Created>, live
         Maker::Unknown if default.adopt && !has_our_uid => Decision::Adopt,
         Maker::Unknown if !has_our_uid => Decision::NotOurs,
         Maker::AnotherPlan => Decision::NotOurs,
-        _ if default.update == Update::Apply => Decision::Update,
+        _ if default.update != Update::Never => Decision::Update,
         _ => Decision::Keep,
     }
 }
@@ -126,7 +141,7 @@ pub async fn ensure(
         ));
     }
     if intent == Intent::DryRun {
-        preview(cluster, &wanted, &decision, live.as_ref());
+        preview(cluster, default, &wanted, &decision, live.as_ref()).await;
         return Ok(live.map_or(Presence::Absent, Presence::Present));
     }
 
@@ -148,23 +163,39 @@ pub async fn ensure(
             let before =
                 Created { uid: entry.uid.clone().filter(|_| !matches!(decision, Decision::Adopt)), ..entry.clone() };
             store.update(|record| record.note_created(&before)).await?;
-            change(cluster, plan, default, &wanted, &decision, live).await?
+            match change(cluster, plan, default, &wanted, &decision, &live).await {
+                Err(error) if needs_replacing(default, &error) => {
+                    let is_deleted = replace::begin(cluster, store, &live, error).await?;
+                    return Ok(if is_deleted { Presence::Terminating(live) } else { Presence::Present(live) });
+                }
+                changed => changed?.map_or((None, live), |(action, object)| (Some(action), object)),
+            }
         }
         (_, None) => {
             let record = store.update(|record| record.note_created(&entry)).await?;
             // An install has cleared the mark by now, so this is a teardown that began after it.
-            if record.teardown.is_some() {
+            if record.is_torn_down() {
                 let operation = format!("create {}", wanted.reference());
                 return Err(Error::new(ErrorKind::Overtaken, operation, "a teardown has begun"));
             }
             let created = wanted.create(cluster).await.inspect_err(|error| forget_if_stale(cluster, default, error))?;
-            (Some(if intent == Intent::Restore { Action::Restored } else { Action::Created }), created)
+            let action = match intent {
+                Intent::Restore => Action::Restored,
+                _ if replace::is_under_way(&record, &created.reference().to_string()) => Action::Replaced,
+                _ => Action::Created,
+            };
+            (Some(action), created)
         }
     };
     action.into_iter().for_each(|action| cluster.reporter().did(action, object.reference(), None));
     entry.uid = Some(object.uid().to_owned());
-    store.update(|record| record.note_created(&entry)).await?;
+    let record = store.update(|record| record.note_created(&entry)).await?;
+    replace::finish(cluster, store, &record, &object).await?;
     Ok(Presence::Present(object))
+}
+
+fn needs_replacing(default: &DefaultObject, error: &Error) -> bool {
+    default.update == Update::Replace && error.kind == ErrorKind::Immutable
 }
 
 async fn change(
@@ -173,22 +204,33 @@ async fn change(
     default: &DefaultObject,
     wanted: &Wanted,
     decision: &Decision,
-    live: Object,
-) -> Result<(Option<Action>, Object)> {
+    live: &Object,
+) -> Result<Option<(Action, Object)>> {
     let action = if matches!(decision, Decision::Adopt) { Action::Adopted } else { Action::Updated };
     let changed = match (decision, default.update) {
         (Decision::Adopt, Update::Never) => {
             let labels: Value = plan.labels().into_iter().collect();
-            Some(cluster.update(&live, "adopt", Patch::Exact(json!({"metadata": {"labels": labels}}))).await?)
+            Some(cluster.update(live, "adopt", Patch::Exact(json!({"metadata": {"labels": labels}}))).await?)
         }
-        (Decision::Adopt | Decision::Update, _) => wanted.apply(cluster, &live).await?,
+        (Decision::Adopt | Decision::Update, _) => wanted.apply(cluster, live).await?,
         _ => None,
     };
-    Ok(changed.map_or((None, live), |object| (Some(action), object)))
+    Ok(changed.map(|object| (action, object)))
 }
 
-fn preview(cluster: &Cluster, wanted: &Wanted, decision: &Decision, live: Option<&Object>) {
+async fn preview(
+    cluster: &Cluster,
+    default: &DefaultObject,
+    wanted: &Wanted,
+    decision: &Decision,
+    live: Option<&Object>,
+) {
+    let is_replaced = match live.filter(|live| default.update == Update::Replace && !live.is_kept()) {
+        Some(live) => wanted.apply(&cluster.dry_run(), live).await.is_err_and(|error| needs_replacing(default, &error)),
+        None => false,
+    };
     let action = match decision {
+        Decision::Adopt | Decision::Update if is_replaced => Action::Replaced,
         Decision::Create => Action::Created,
         Decision::Adopt => Action::Adopted,
         Decision::Update if !live.is_some_and(|live| wanted.is_met_by(live)) => Action::Updated,

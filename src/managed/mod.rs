@@ -1,5 +1,7 @@
 //! The objects that a plan writes down and bookend looks after: defaults, and parents' dependents.
 
+pub mod crds;
 pub mod defaults;
 pub mod parents;
+mod replace;
 mod wanted;

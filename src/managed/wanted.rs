@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Api, Cluster, Kind, Object, Result},
+    cluster::{Api, Cluster, FIELD_MANAGER, Kind, Object, Patch, Result, owners},
     plan::{Manifest, Plan, contains, differs_in, names},
 };
 
@@ -80,6 +80,16 @@ impl Wanted {
     pub async fn apply(&self, cluster: &Cluster, live: &Object) -> Result<Option<Object>> {
         if self.is_met_by(live) {
             return Ok(None);
+        }
+        // Whoever wrote the object before bookend did would keep the fields that the plan has dropped.
+        let ours = live
+            .writes_of("")
+            .into_iter()
+            .rfind(|entry| entry["manager"] == FIELD_MANAGER)
+            .map(|entry| entry["time"].as_str());
+        let gives_way = |entry: &Value| entry["operation"] == "Update" || Some(entry["time"].as_str()) <= ours;
+        if let Some(entries) = owners::unshared(live, gives_way) {
+            cluster.patch(live, "update", Patch::owners(entries)).await?;
         }
         // The server may have rewritten a value, as 0.5 to 500m. Then this apply is a no-op.
         let applied = cluster.apply(&self.api, live, self.value.clone()).await?;

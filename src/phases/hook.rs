@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Context, RunMode, Runner, closing};
+use super::{Context, RunMode, Runner, closing, skip::skipping};
 use crate::{
-    plan,
+    cluster::Object,
+    plan::{self, Guards},
     record::Lock,
-    report::{Exit, Outcome, Report},
+    report::{Exit, NextStep, Outcome, Report, shell},
     safety::fields::Checker,
 };
 
@@ -21,6 +22,8 @@ pub struct Options {
     /// The Job that this runs in.
     pub job: Option<String>,
     pub install_jobs: Vec<String>,
+    /// Whether the chart has a `prepare` hook, which comes before the plan's ConfigMap.
+    pub follows_prepare: bool,
 }
 
 pub struct Hook<'a> {
@@ -68,14 +71,42 @@ impl<'a> Hook<'a> {
         (report, has_ended)
     }
 
+    /// For a run of an install or an upgrade that is not done: how to try again, and how to get past.
+    pub fn ways_forward(&self, report: &Report, guards: &Guards<'_>, arguments: &[&str]) -> Vec<NextStep> {
+        let (launch, summary) = (&self.cx.launch, &report.summary);
+        let command = [&[summary.command], arguments].concat();
+        let skip = summary.stage.as_deref().map(|stage| {
+            let list: Vec<_> = self.options.skip.iter().map(String::as_str).chain([stage]).collect();
+            (skipping(stage, guards), list.join(","))
+        });
+        match (summary.outcome, skip, &self.options.job) {
+            (Exit::Done | Exit::BadInput, ..) => Vec::new(),
+            (_, Some((to, list)), Some(_)) => {
+                let to = format!("{to}, add this to the Helm command");
+                vec![NextStep {
+                    to,
+                    command: shell(["--set", &format!("bookend.{}.skip={{{list}}}", summary.command)]),
+                }]
+            }
+            (_, Some((to, list)), None) => {
+                vec![
+                    launch.with_plan("try again", &command),
+                    launch.with_plan(to, &[&command[..], &["--skip", &list]].concat()),
+                ]
+            }
+            (_, None, Some(_)) if summary.command == "prepare" => Vec::new(),
+            (_, None, _) => vec![launch.with_plan("try again", &command)],
+        }
+    }
+
     /// Leaves `report` in the cluster. A run that was overtaken writes nothing more, and what it
     /// would advise no longer holds.
-    pub async fn close(&self, subject: &str, mut report: Report) -> Report {
+    pub async fn close(&self, subject: &str, about: Option<Object>, mut report: Report) -> Report {
         let Context { cluster, store, .. } = self.without_deadline;
         if self.lock.is_lost() {
             report.summary.next.clear();
         } else if !self.options.dry_run {
-            closing::preserve(cluster, store, subject, None, &report).await;
+            closing::preserve(cluster, store, subject, about, &report).await;
         }
         report
     }

@@ -34,6 +34,14 @@ impl Launch {
         self.command(to, "bookend", &arguments.iter().copied().chain(flags).collect::<Vec<_>>())
     }
 
+    /// A bookend command that carries `plan`, since the release's copy may be gone by the time it is read.
+    pub fn carrying(&self, to: impl Into<String>, plan: &serde_json::Value, arguments: &[&str]) -> NextStep {
+        let release: String =
+            self.release.iter().map(|release| format!("BOOKEND_RELEASE={} ", shell([release]))).collect();
+        let step = self.command(to, "bookend", arguments);
+        NextStep { command: format!("{release}BOOKEND_PLAN={} {}", shell([plan.to_string()]), step.command), ..step }
+    }
+
     /// The command that looks into the first object of a failed run.
     pub fn explain(&self, report: &Report) -> Option<NextStep> {
         let arguments = report.first_problem()?.object.as_ref()?.arguments();

@@ -1,4 +1,4 @@
-//! Install, teardown and shutdown. Each describes itself as a [`Phase`], and one runner carries it out.
+//! Prepare, install, teardown and shutdown. Each describes itself as a [`Phase`], and one runner carries it out.
 
 mod closing;
 mod context;
@@ -6,6 +6,7 @@ mod hook;
 pub mod install;
 mod launch;
 mod phase;
+pub mod prepare;
 mod runner;
 pub mod shutdown;
 mod skip;

@@ -14,9 +14,10 @@ use super::{
 use crate::{
     cluster::Cluster,
     engine::verbs,
-    plan::{GUARDS, Guards, Plan, Target, Verb},
+    plan::{GUARDS, Guards, Plan, Selector, Verb},
     record::Record,
     report::{Exit, Failure, Outcome},
+    rules::Needs,
     safety::{
         contents::Contents,
         fields::{self, Checker, Use},
@@ -73,16 +74,25 @@ impl<'a> Runner<'a> {
     /// `record` is as it was read when the phase was drawn up.
     pub async fn run(&self, mut phase: Phase<'_>, record: &Record) -> Outcome {
         let cluster = &self.cluster.until(phase.deadline);
-        let guards = if phase.skipped.announce(cluster.reporter(), GUARDS) { Guards::default() } else { phase.guards };
+        for name in phase.guards.names().chain([GUARDS]) {
+            phase.skipped.announce(cluster.reporter(), name);
+        }
+        let guards = &phase.skipped.leave(phase.guards.clone());
         self.check_fit(cluster, &phase, guards, record).await?;
         if self.mode == RunMode::Verify {
-            let checks = phase.stages().into_iter().map(|stage| stage.check(cluster, CheckMode::First));
+            let checks = phase.stages().into_iter().map(|stage| stage.verify(cluster));
             return Failure::gather(join_all(checks).await).map_err(|failure| Failure { stage: None, ..failure });
         }
         self.check_rights_and_guards(cluster, &phase, guards).await?;
         // A guard's kind may have come to be served only while the guard waited for it.
-        self.check_fields(cluster, fields::of_guards(guards).collect(), record, GUARDS).await?;
-        self.check_losses(cluster, &phase.stages()).await?;
+        self.check_fields(cluster, fields::of_guards(guards.clone()).collect(), record, GUARDS).await?;
+        // A stage that is to be skipped would lose nothing. It is looked at again when its turn comes.
+        let mut expected = Vec::new();
+        for stage in phase.stages() {
+            let hasty = cluster.within(LISTING_TIME);
+            expected.extend(matches!(stage.reason_to_skip(&hasty).await, Ok(None)).then_some(stage));
+        }
+        self.check_losses(cluster, &expected).await?;
         for check in std::mem::take(&mut phase.checks) {
             check.await?;
         }
@@ -91,14 +101,13 @@ impl<'a> Runner<'a> {
     }
 
     /// Holds the selectors against the kinds and the fields that the cluster has.
-    async fn check_fit(&self, cluster: &Cluster, phase: &Phase<'_>, guards: Guards<'_>, record: &Record) -> Outcome {
+    async fn check_fit(&self, cluster: &Cluster, phase: &Phase<'_>, guards: &Guards<'_>, record: &Record) -> Outcome {
         let stages = phase.stages();
         if phase.after_failure != AfterFailure::CarryOn {
-            let staged = stages.iter().flat_map(|stage| stage.stage().selectors());
-            let selectors = guards.iter().chain(staged).filter(|selector| selector.target() == Target::Objects);
-            preflight::selectors_or_warn(cluster, self.plan, selectors).await?;
+            let staged = stages.iter().flat_map(|stage| verbs::object_selectors(stage.stage()));
+            preflight::selectors_or_warn(cluster, self.plan, guards.iter().chain(staged)).await?;
         }
-        self.check_fields(cluster, fields::of_guards(guards).collect(), record, GUARDS).await?;
+        self.check_fields(cluster, fields::of_guards(guards.clone()).collect(), record, GUARDS).await?;
         for stage in stages {
             self.check_fields_of(cluster, stage, record).await?;
         }
@@ -124,15 +133,21 @@ impl<'a> Runner<'a> {
         checked.map(drop).map_err(|failure| failure.in_stage(stage))
     }
 
-    async fn check_rights_and_guards(&self, cluster: &Cluster, phase: &Phase<'_>, guards: Guards<'_>) -> Outcome {
+    async fn check_rights_and_guards(&self, cluster: &Cluster, phase: &Phase<'_>, guards: &Guards<'_>) -> Outcome {
         let mut permitted = Ok(());
         if let Some((mut needs, due)) = phase.rights.clone() {
+            let mut optional = Needs::new(self.plan);
             needs.guards(guards);
             for stage in phase.stages() {
-                needs.stage(stage.stage(), &stage.defaults);
+                if stage.stage().optional { &mut optional } else { &mut needs }.stage(stage.stage(), &stage.defaults);
             }
             let due = if self.mode == RunMode::DryRun { Instant::now() } else { due };
-            permitted = preflight::permissions(cluster, &needs, due).await;
+            let (required, wished) = tokio::join!(
+                preflight::permissions(cluster, &needs, due),
+                preflight::permissions(cluster, &optional, due)
+            );
+            wished.err().iter().for_each(|missing| _ = cluster.reporter().warn_of(missing));
+            permitted = required;
         }
         // Even without the rights for the stages, the guards get their say: `onFailure: continue`
         // would otherwise let the uninstall go on past them.
@@ -165,16 +180,17 @@ impl<'a> Runner<'a> {
             cluster.await_fence().await?;
         }
         let (mut steps, mut done, mut failures) = (steps.into_iter(), Vec::new(), Vec::new());
+        let mut has_waited = record.is_locked();
         while (failures.is_empty() || after_failure == AfterFailure::CarryOn)
             && let Some(step) = steps.next()
         {
             let outcome = match step {
                 Step::Chore(chore) => chore.await,
                 Step::Stage(stage) if skipped.announce(cluster.reporter(), &stage.stage().name) => Ok(()),
-                Step::Stage(stage) if self.mode == RunMode::DryRun => stage.preview(cluster).await,
                 Step::Stage(stage) => {
-                    let has_waited = !done.is_empty() || record.is_locked();
-                    self.run_stage(cluster, &stage, has_waited, record).await.map(|()| done.push(*stage))
+                    let outcome = self.run_stage(&stage.allot(cluster), &stage, has_waited, record).await;
+                    has_waited = true;
+                    stage.excuse(cluster, outcome).map(|has_run| done.extend(has_run.then_some(*stage)))
                 }
             };
             failures.extend(outcome.err());
@@ -185,9 +201,7 @@ impl<'a> Runner<'a> {
         if after_failure == AfterFailure::ListRemaining && self.mode == RunMode::Apply {
             let cluster = &self.cluster.within(LISTING_TIME);
             let check = async |step| match step {
-                Step::Stage(stage) if !skipped.contains(&stage.stage().name) => {
-                    stage.check(cluster, CheckMode::First).await
-                }
+                Step::Stage(stage) if !skipped.contains(&stage.stage().name) => stage.verify(cluster).await,
                 _ => Ok(()),
             };
             failures.extend(join_all(steps.map(check)).await.into_iter().filter_map(Result::err));
@@ -195,20 +209,30 @@ impl<'a> Runner<'a> {
         Failure::gather(failures.into_iter().map(Err))
     }
 
+    /// Says whether the stage has run.
     async fn run_stage(
         &self,
         cluster: &Cluster,
         stage: &StageRunner<'_>,
         has_waited: bool,
         record: &Record,
-    ) -> Outcome {
+    ) -> Outcome<bool> {
         // Meanwhile a kind may have come to be served, and users have had time to put new objects
         // into what is about to be deleted.
-        if has_waited {
+        let is_stale = self.mode == RunMode::Apply && (has_waited || stage.is_conditional());
+        if is_stale {
             self.check_fields_of(cluster, stage, record).await?;
+        }
+        if stage.skips_itself(cluster).await? {
+            return Ok(false);
+        }
+        if is_stale {
             self.check_losses(cluster, &[stage]).await?;
         }
-        stage.run(cluster).await
+        match self.mode {
+            RunMode::DryRun => stage.preview(cluster).await.map(|()| false),
+            _ => stage.run(cluster).await.map(|()| true),
+        }
     }
 }
 
@@ -217,13 +241,18 @@ async fn recheck(cluster: &Cluster, done: &[StageRunner<'_>]) -> Outcome {
     let checks = done.iter().enumerate().filter_map(|(position, runner)| {
         let (stage, later) = (runner.stage(), done.get(position + 1..).unwrap_or_default());
         let patches_the_same = |later: &StageRunner<'_>| {
-            later.stage().patch.iter().any(|theirs| stage.patch.iter().any(|ours| ours.resource == theirs.resource))
+            let overlap = |ours: &Selector| {
+                let mut theirs = later.stage().patch.iter().chain(&later.stage().strip).map(|it| &it.resource);
+                theirs.any(|theirs| theirs.covers(&ours.resource) || ours.resource.covers(theirs))
+            };
+            stage.patch.iter().chain(&stage.strip).any(overlap)
         };
         // A closing `release` has just listed all its objects to see its outcome.
         let is_fresh = later.is_empty() && stage.verb() == Verb::Release;
         let ends_servers = later.iter().any(|later| verbs::definition(later.stage().verb()).ends_servers);
         let mode = if ends_servers { CheckMode::AfterItsServers } else { CheckMode::Again };
-        (!is_fresh && !later.iter().any(patches_the_same)).then(|| runner.check(cluster, mode))
+        let check = async move { runner.excuse(cluster, runner.check(cluster, mode).await) };
+        (!is_fresh && !later.iter().any(patches_the_same)).then_some(check)
     });
     Failure::gather(join_all(checks).await)
 }

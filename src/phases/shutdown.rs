@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures::future::try_join_all;
+
 use super::{
     Context, Phase, RunMode, Runner,
     phase::{AfterFailure, Step},
@@ -22,12 +24,24 @@ use crate::{
 /// The record is not worth more of the grace period than this.
 const RECORD_TIME: Duration = Duration::from_millis(1500);
 
+/// The last step of a final shutdown. Only a parent that is being deleted loses its dependents.
+pub async fn let_parents_go(cx: &Context, fields: &Checker, record: &Record, dry_run: bool) -> Outcome {
+    let Context { cluster, plan, parents, .. } = cx;
+    let uses: Vec<_> = plan.sidecar.parents.iter().flat_map(fields::of_parent).collect();
+    fields.require(cluster, &plan.namespace, &uses, &record.conditions).await?;
+    let tasks = parents.tasks(false);
+    if dry_run {
+        return Ok(try_join_all(tasks.iter().map(|task| task.preview(cluster))).await.map(drop)?);
+    }
+    converge(cluster, &tasks).await.map(drop)
+}
+
 /// Runs until the deadline of `cx`. The skip annotation counts here too.
 pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
     let cx = &cx.on(cx.cluster.hurried());
     let Context { cluster, plan, store, parents, .. } = cx;
-    let mut skipped = Skipped::default();
-    skipped.add_annotated(store.plan_config_map().await?.as_ref(), &plan.stages())?;
+    let mut skipped = Skipped::new(&[], &plan.teardown.guards(), &plan.stages())?;
+    skipped.add_annotated(store.plan_config_map().await?.as_ref())?;
     let defaults = Owned::all(plan, record);
     let mut phase = Phase {
         guards: plan.teardown.guards(),
@@ -36,11 +50,7 @@ pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
         ..Phase::of(cx, verbs::shutdown_stages(plan), &defaults)
     };
     if parents.trigger == Trigger::FinalShutdown {
-        phase.steps.push(Step::chore(async {
-            let uses: Vec<_> = plan.sidecar.parents.iter().flat_map(fields::of_parent).collect();
-            fields.require(cluster, &plan.namespace, &uses, &record.conditions).await?;
-            converge(cluster, &parents.tasks(false)).await.map(drop)
-        }));
+        phase.steps.push(Step::chore(let_parents_go(cx, fields, record, false)));
     }
     if verbs::shutdown_stages(plan).any(|stage| stage.verb() == Verb::Disarm) {
         // This tells a replica that is still running not to arm the webhooks again just yet.

@@ -17,6 +17,7 @@ use crate::{
     },
     plan::{Selector, Stage, Target},
     report::{self, Event, Failure, Outcome},
+    safety::guards,
 };
 
 /// When a stage's outcome is looked at.
@@ -84,11 +85,58 @@ impl<'a> StageRunner<'a> {
 
     /// Whether it can come to finalize a parent.
     pub fn meets_parents(&self) -> bool {
-        self.removes() || self.stage().deletes_dependents() || !self.stage().finalizers.is_empty()
+        !self.parents.rules.is_empty()
+            && (self.removes() || self.stage().deletes_dependents() || !self.stage().finalizers.is_empty())
     }
 
     fn removes(&self) -> bool {
         self.tasks.together.iter().any(|task| task.goal.removes())
+    }
+
+    pub fn is_conditional(&self) -> bool {
+        self.stage().conditions().iter().next().is_some()
+    }
+
+    pub async fn reason_to_skip(&self, cluster: &Cluster) -> Outcome<Option<String>> {
+        let reason = guards::reason_to_skip(cluster, &self.input.plan.namespace, self.stage()).await;
+        reason.map_err(|failure| failure.in_stage(&self.stage().name))
+    }
+
+    /// Says so if its `skipIf` or `skipUnless` skips it now, and returns whether one does.
+    pub async fn skips_itself(&self, cluster: &Cluster) -> Outcome<bool> {
+        let Some(reason) = self.reason_to_skip(cluster).await? else { return Ok(false) };
+        cluster.reporter().emit(Event::StageSkipped { stage: self.stage().name.clone(), reason: Some(reason) });
+        Ok(true)
+    }
+
+    /// A handle with the stage's own deadline. An optional stage has to leave time for the others.
+    pub fn allot(&self, cluster: &Cluster) -> Cluster {
+        match self.stage().timeout {
+            Some(timeout) => cluster.within(timeout.0),
+            None if self.stage().optional => cluster.within(cluster.time_left() / 2),
+            None => cluster.clone(),
+        }
+    }
+
+    /// Turns the failure of an optional stage into warnings.
+    pub fn excuse<T: Default>(&self, cluster: &Cluster, outcome: Outcome<T>) -> Outcome<T> {
+        let (Err(failure), true) = (&outcome, self.stage().optional) else { return outcome };
+        let warn = |what: String| {
+            cluster.reporter().warn(format!("the optional stage {} is not done: {what}", self.stage().name))
+        };
+        failure.problems.iter().for_each(|problem| _ = warn(problem.to_string()));
+        if failure.unlisted > 0 {
+            warn(format!("it leaves {} more", failure.unlisted));
+        }
+        Ok(T::default())
+    }
+
+    /// Fails with whatever the stage would have to do now.
+    pub async fn verify(&self, cluster: &Cluster) -> Outcome {
+        let check = async {
+            if self.skips_itself(cluster).await? { Ok(()) } else { self.check(cluster, CheckMode::First).await }
+        };
+        self.excuse(cluster, check.await)
     }
 
     fn report_start(&self, cluster: &Cluster) {
@@ -144,6 +192,10 @@ impl<'a> StageRunner<'a> {
 
     /// Fails with whatever is short of the stage's outcome now.
     pub async fn check(&self, cluster: &Cluster, mode: CheckMode) -> Outcome {
+        // A state that was waited for need not last.
+        if self.stage().until.is_some() {
+            return Ok(());
+        }
         // With little time for retries, a group that is down is soon told from an outage.
         let hasty = cluster.with_retry_budget(Duration::from_secs(2));
         let name = &self.stage().name;
@@ -157,7 +209,10 @@ impl<'a> StageRunner<'a> {
             let look = async || match task.remaining(&hasty, mode != CheckMode::First).await {
                 Err(error)
                     if mode == CheckMode::AfterItsServers
-                        && matches!(error.kind, ErrorKind::ConversionDown | ErrorKind::GroupDown(_)) =>
+                        && matches!(
+                            error.kind,
+                            ErrorKind::ConversionDown | ErrorKind::Initializing | ErrorKind::GroupDown(_)
+                        ) =>
                 {
                     cluster
                         .reporter()
@@ -180,7 +235,9 @@ impl<'a> StageRunner<'a> {
             task.preview(cluster).await.map_err(|error| Failure::from(error).in_stage(&self.stage().name))?;
         }
         if cluster.reporter().changes() == before {
-            cluster.reporter().note("nothing to do");
+            let until =
+                self.stage().until.as_ref().map(|until| format!("would see that there is one, and that {until:#}"));
+            cluster.reporter().note(until.unwrap_or("nothing to do".into()));
         }
         Ok(())
     }

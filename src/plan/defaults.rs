@@ -1,23 +1,24 @@
 //! The `defaults` and `install` sections.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Duration, Filter, Manifest, Resource, Scope, Selector, de::non_empty};
+use super::{Duration, Manifest, Resource, Scope, Selector, Stage, WaitFor, de::nullable};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Install {
     /// How long the whole install may take. The default is 4m, inside Helm's five minutes.
     pub timeout: Duration,
+    /// Run in order, after the defaults are in place.
+    #[serde(deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Stage>>")]
+    pub stages: Vec<Stage>,
 }
 
 impl Default for Install {
     fn default() -> Self {
-        Self { timeout: Duration::seconds(240) }
+        Self { timeout: Duration::seconds(240), stages: Vec::new() }
     }
 }
 
@@ -69,43 +70,6 @@ pub enum Update {
     Never,
     /// Keep the fields given as written, and leave the others.
     Apply,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct WaitFor {
-    /// The type of an entry in `status.conditions` that has to be True.
-    #[serde(deserialize_with = "non_empty")]
-    #[schemars(length(min = 1))]
-    pub condition: String,
-    /// Conditions on fields, as in a selector.
-    #[serde(rename = "where", deserialize_with = "non_empty")]
-    pub filter: Filter,
-}
-
-impl WaitFor {
-    /// The entry of `status.conditions` that is waited for.
-    pub fn entry<'a>(&self, object: &'a Value) -> Option<&'a Value> {
-        let conditions = object["status"]["conditions"].as_array()?;
-        conditions.iter().find(|entry| entry["type"].as_str().is_some_and(|t| t.eq_ignore_ascii_case(&self.condition)))
-    }
-
-    pub fn holds(&self, object: &Value) -> bool {
-        // A condition that speaks of an earlier generation says nothing of the update just made.
-        let current = |entry: &Value| {
-            let observed = entry["observedGeneration"].as_i64().or(object["status"]["observedGeneration"].as_i64());
-            observed.is_none_or(|observed| Some(observed) >= object["metadata"]["generation"].as_i64())
-        };
-        let is_true = |entry: &Value| entry["status"] == "True" && current(entry);
-        (self.condition.is_empty() || self.entry(object).is_some_and(is_true)) && self.filter.matches(object)
-    }
-}
-
-impl fmt::Display for WaitFor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.condition.is_empty() {
-            write!(f, "its condition {} is True{}", self.condition, if self.filter.is_empty() { "" } else { " and " })?;
-        }
-        self.filter.fmt(f)
-    }
+    /// The same, but where an immutable field differs, delete it and create it again.
+    Replace,
 }

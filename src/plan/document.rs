@@ -73,19 +73,41 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, DecodeError> {
     }
 }
 
-/// Reads every document that is not empty. An error comes with its line.
-pub fn read(text: &str) -> Result<Vec<Document>, (Option<u64>, String)> {
-    let options = serde_saphyr::options! {
+fn options(max_nodes: usize, max_bytes: usize) -> serde_saphyr::Options {
+    serde_saphyr::options! {
         legacy_octal_numbers: true,
         with_snippet: false,
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
-            max_nodes: MAX_NODES,
-            max_total_scalar_bytes: MAX_BYTES,
+            max_nodes: max_nodes,
+            max_events: 4 * max_nodes,
+            max_total_scalar_bytes: max_bytes,
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES },
-    };
+    }
+}
+
+/// Reads Kubernetes objects of any size. They stay as JSON text, which takes a tenth of the room.
+pub fn objects(bytes: &[u8]) -> Result<Vec<String>, String> {
+    #[derive(Deserialize)]
+    #[serde(from = "Value")]
+    struct Json(String);
+    impl From<Value> for Json {
+        fn from(value: Value) -> Self {
+            Self(value.to_string())
+        }
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let limit = text.len() + MAX_NODES;
+    let objects: Vec<Json> = serde_saphyr::from_multiple_with_options(&text, options(limit, 2 * limit))
+        .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))?;
+    Ok(objects.into_iter().map(|json| json.0).filter(|json| json != "null").collect())
+}
+
+/// Reads every document that is not empty. An error comes with its line.
+pub fn read(text: &str) -> Result<Vec<Document>, (Option<u64>, String)> {
+    let options = options(MAX_NODES, MAX_BYTES);
     let nodes: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         (error.location().map(|location| location.line()), reword(&message))

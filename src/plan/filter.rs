@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::Deserialize;
 use serde_json::Value;
+use wildmatch::WildMatch;
 
 use super::FieldPath;
 
@@ -17,6 +18,8 @@ pub struct Condition {
     /// `null` among these stands for an absent field.
     pub any_of: Vec<Value>,
     pub negated: bool,
+    /// Whether the values are globs on text.
+    pub is_glob: bool,
 }
 
 /// Compares across types where only YAML's quoting tells two values apart.
@@ -34,14 +37,20 @@ pub fn same(wanted: &Value, found: &Value) -> bool {
     }
 }
 
+/// Whether `value` is `{KEY: inner}`, and the inner value if so.
+fn unwrapped(key: &str, value: Value) -> (bool, Value) {
+    match value {
+        Value::Object(mut map) if map.len() == 1 && map.contains_key(key) => {
+            (true, map.remove(key).unwrap_or_default())
+        }
+        other => (false, other),
+    }
+}
+
 impl Condition {
     fn parse(path: &str, value: Value) -> Result<Self, String> {
-        let (negated, value) = match value {
-            Value::Object(mut map) if map.len() == 1 && map.contains_key("not") => {
-                (true, map.remove("not").unwrap_or_default())
-            }
-            other => (false, other),
-        };
+        let (negated, value) = unwrapped("not", value);
+        let (is_glob, value) = unwrapped("like", value);
         let any_of = match value {
             Value::Array(values) => values,
             one => vec![one],
@@ -51,17 +60,29 @@ impl Condition {
         }
         if any_of.iter().any(|value| value.is_object() || value.is_array()) {
             return Err(format!(
-                "`{path}` takes a value, a list of values, null or {{not: ...}}; for a nested field write `{path}.FIELD`"
+                "`{path}` takes a value, a list of values, null, {{like: ...}} or {{not: ...}}; for a nested field write `{path}.FIELD`"
             ));
         }
-        Ok(Self { path: path.parse()?, any_of, negated })
+        let is_literal = |c| c != '*' && c != '?';
+        if is_glob && !any_of.iter().all(|glob| glob.as_str().is_some_and(|glob| glob.contains(is_literal))) {
+            return Err(format!("`like` for `{path}` takes text with more than wildcards in it, such as \"name-*\""));
+        }
+        Ok(Self { path: path.parse()?, any_of, negated, is_glob })
+    }
+
+    /// Whether `found` is a case of `wanted`, which is one of this condition's values.
+    pub fn accepts(&self, wanted: &Value, found: &Value) -> bool {
+        match (self.is_glob, wanted.as_str().zip(found.as_str())) {
+            (true, texts) => texts.is_some_and(|(glob, text)| WildMatch::new(glob).matches(text)),
+            (false, _) => same(wanted, found),
+        }
     }
 
     pub fn holds(&self, object: &Value) -> bool {
         let found = self.path.find(object);
         let matches = |wanted: &Value| match wanted {
             Value::Null => found.is_empty(),
-            _ => found.iter().any(|found| same(wanted, found)),
+            _ => found.iter().any(|found| self.accepts(wanted, found)),
         };
         self.any_of.iter().any(matches) != self.negated
     }
@@ -78,7 +99,12 @@ impl Filter {
 
     /// Holds where there is a value at `path`.
     pub fn present(path: FieldPath) -> Self {
-        Self(vec![Condition { path, any_of: vec![Value::Null], negated: true }])
+        Self(vec![Condition { path, any_of: vec![Value::Null], negated: true, is_glob: false }])
+    }
+
+    pub fn and(mut self, other: &Self) -> Self {
+        self.0.extend_from_slice(&other.0);
+        self
     }
 
     pub fn conditions(&self) -> &[Condition] {
@@ -100,7 +126,7 @@ impl Filter {
 
     /// The values that an object must have, with no alternative.
     pub fn required_values(&self) -> impl Iterator<Item = &str> {
-        let exact = self.0.iter().filter(|condition| !condition.negated && condition.any_of.len() == 1);
+        let exact = self.0.iter().filter(|it| !it.negated && !it.is_glob && it.any_of.len() == 1);
         exact.flat_map(|condition| &condition.any_of).filter_map(Value::as_str)
     }
 }
@@ -121,9 +147,10 @@ impl fmt::Display for Filter {
             _ if f.alternate() => "[hidden]".to_owned(),
             _ => value.to_string(),
         };
-        let describe = |Condition { path, any_of, negated }: &Condition| {
+        let describe = |Condition { path, any_of, negated, is_glob }: &Condition| {
             let values: Vec<_> = any_of.iter().map(show).collect();
-            format!("{path} is {}{}", if *negated { "not " } else { "" }, values.join(" or "))
+            let (not, like) = (if *negated { "not " } else { "" }, if *is_glob { "like " } else { "" });
+            format!("{path} is {not}{like}{}", values.join(" or "))
         };
         let conditions: Vec<_> = self.0.iter().map(describe).collect();
         f.write_str(&conditions.join(" and "))
@@ -142,7 +169,7 @@ mod tests {
 
     #[test]
     fn each_form_matches_what_it_says() {
-        let object = json!({"spec": {"port": 80, "big": 9007199254740993_u64}, "conditions": [{"status": "True"}]});
+        let object = json!({"spec": {"port": 80, "big": 9007199254740993_u64}, "conditions": [{"type": "Ready", "status": "True"}, {"type": "Other"}]});
         for (condition, expected) in [
             (json!({"spec.port": 80.0}), true),
             (json!({"spec.port": "80"}), true),
@@ -154,6 +181,12 @@ mod tests {
             (json!({"conditions[*].status": true}), true),
             (json!({"conditions[*].status": "true"}), false),
             (json!({"spec.port": 80, "spec.gone": 1}), false),
+            (json!({"conditions[*].status": {"like": "T*e"}}), true),
+            (json!({"conditions[*].status": {"like": "ru*"}}), false),
+            (json!({"conditions[*].status": {"not": {"like": ["x*", "Tru?"]}}}), false),
+            (json!({"spec.port": {"like": "8*"}}), false),
+            (json!({"conditions[type=Ready].status": "True"}), true),
+            (json!({"conditions[type=Other].status": "True"}), false),
         ] {
             assert_eq!(filter(condition.clone()).matches(&object), expected, "{condition}");
         }

@@ -5,12 +5,15 @@ mod defaults;
 mod document;
 mod duration;
 mod filter;
+mod guards;
 mod labels;
 mod manifest;
 pub mod names;
 mod parse;
 mod path;
+pub mod pattern;
 mod permission;
+mod prepare;
 mod resource;
 mod root;
 mod schema;
@@ -19,23 +22,27 @@ mod sidecar;
 mod stage;
 mod teardown;
 pub mod template;
+mod wait_for;
 
 pub use self::{
-    defaults::{DefaultObject, Install, Update, WaitFor},
-    document::MAX_BYTES,
+    defaults::{DefaultObject, Install, Update},
+    document::{MAX_BYTES, objects},
     duration::Duration,
     filter::{Condition, Filter, same},
+    guards::{GUARDS, Guards},
     labels::Labels,
     manifest::{Manifest, contains, differs_in, reflects},
     names::nearest,
-    parse::{Origin, PlanError, Violation, parse},
+    parse::{Origin, PlanError, Rules, Violation, parse},
     path::{FieldPath, Segment},
     permission::{Mode, On, Permission, Right},
-    resource::{Resource, Scope, known},
+    prepare::Prepare,
+    resource::{Resource, Scope, builtin_groups, known},
     root::Plan,
     schema::schema,
     selector::{Selector, Target},
     sidecar::{Dependent, Parent, Reference, Sidecar, When},
     stage::{Force, Stage, Verb},
-    teardown::{GUARDS, Guards, OnFailure, Teardown},
+    teardown::{OnFailure, Teardown},
+    wait_for::WaitFor,
 };

@@ -41,14 +41,19 @@ impl fmt::Display for PlanError {
 /// A broken rule: the path of the key at fault, such as `.teardown.stages[0]`, and a message.
 pub type Violation = (String, String);
 
-type Validate = fn(&Plan) -> Vec<Violation>;
-
-/// Reads a plan, a values file that holds one, or a rendered chart that holds its ConfigMap.
-pub fn parse(bytes: &[u8], origin: Origin<'_>, validate: Validate) -> Result<Plan, Vec<PlanError>> {
-    parse_nested(bytes, origin, validate, true)
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub validate: fn(&Plan) -> Vec<Violation>,
+    /// The sections to do without if they are not valid, each before any that holds it.
+    pub dispensable: &'a [&'a str],
 }
 
-fn parse_nested(bytes: &[u8], origin: Origin<'_>, validate: Validate, outermost: bool) -> Result<Plan, Vec<PlanError>> {
+/// Reads a plan, a values file that holds one, or a rendered chart that holds its ConfigMap.
+pub fn parse(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>) -> Result<Plan, Vec<PlanError>> {
+    parse_nested(bytes, origin, rules, true)
+}
+
+fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: bool) -> Result<Plan, Vec<PlanError>> {
     let plain = |message| PlanError { origin: origin.label.to_owned(), line: None, excerpt: None, message };
     let text = document::decode(bytes).map_err(|error| vec![plain(error.to_string())])?;
     let error = |line: Option<u64>, message| PlanError { line, excerpt: excerpt(&text, line), ..plain(message) };
@@ -58,7 +63,7 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, validate: Validate, outermost:
         locate(&documents, origin.name).map_err(|(line, message)| vec![error(line, message)])?;
     if let (Value::String(inner), true) = (value, outermost && !root.is_empty()) {
         let label = format!("{} ({})", origin.label, root.trim_start_matches('.'));
-        return parse_nested(inner.as_bytes(), Origin { label: &label, ..origin }, validate, false);
+        return parse_nested(inner.as_bytes(), Origin { label: &label, ..origin }, rules, false);
     }
     let at = |path: &str, message: String| {
         let message = if path.is_empty() { message } else { format!("{}: {message}", path.trim_start_matches('.')) };
@@ -75,17 +80,36 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, validate: Validate, outermost:
     if !value.is_object() {
         return Err(vec![at("", "a plan is a map with keys such as `defaults` and `teardown`".into())]);
     }
-    let mut plan: Plan = serde_path_to_error::deserialize(value).map_err(|problem| {
-        let path = problem.path().to_string();
-        let path = if path == "." { String::new() } else { format!(".{path}") };
-        vec![at(&path, reword(&problem.inner().to_string(), mentions_secrets(&text)))]
-    })?;
-    plan.source.clone_from(value);
-    if let (true, Some(name)) = (plan.name.is_empty(), origin.name) {
-        name.clone_into(&mut plan.name);
+    let build = |value: &Value| {
+        let mut plan: Plan = serde_path_to_error::deserialize(value).map_err(|problem| {
+            let path = problem.path().to_string();
+            let path = if path == "." { String::new() } else { format!(".{path}") };
+            vec![(path, reword(&problem.inner().to_string(), mentions_secrets(&text)))]
+        })?;
+        plan.source.clone_from(value);
+        if let (true, Some(name)) = (plan.name.is_empty(), origin.name) {
+            name.clone_into(&mut plan.name);
+        }
+        let problems = (rules.validate)(&plan);
+        if problems.is_empty() { Ok(plan) } else { Err(problems) }
+    };
+    let (mut value, mut omissions) = (value.clone(), Vec::new());
+    loop {
+        let problems = match build(&value) {
+            Ok(plan) => return Ok(Plan { omissions, ..plan }),
+            Err(problems) => problems,
+        };
+        let omit = |(path, text): &Violation| {
+            let section = rules.dispensable.iter().find(|section| path.starts_with(**section))?;
+            let (parent, key) = section.rsplit_once('.')?;
+            value.pointer_mut(&parent.replace('.', "/"))?.as_object_mut()?.remove(key)?;
+            Some(format!("going on without the plan's {}: {}", section.trim_start_matches('.'), at(path, text.clone())))
+        };
+        match problems.iter().find_map(omit) {
+            Some(omission) => omissions.push(omission),
+            None => return Err(problems.into_iter().map(|(path, text)| at(&path, text)).collect()),
+        }
     }
-    let problems = validate(&plan);
-    if problems.is_empty() { Ok(plan) } else { Err(problems.into_iter().map(|(path, text)| at(&path, text)).collect()) }
 }
 
 type Located<'a> = (&'a Document, &'static str, &'a Value);

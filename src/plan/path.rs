@@ -1,18 +1,21 @@
-//! Field paths: `spec.ports[0].port`, `data["agent.image"]`, `spec.volumes[*].name`.
+//! Field paths: `spec.ports[0].port`, `data["agent.image"]`, `spec.volumes[*].name`,
+//! `status.conditions[type=Ready].status`.
 
 use std::{fmt, str::FromStr};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Segment {
     Key(String),
     Index(usize),
     Each,
+    /// The elements of a list that have this key with this value.
+    Keyed(String, String),
 }
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[serde(try_from = "String")]
 pub struct FieldPath(Vec<Segment>);
 
@@ -29,6 +32,15 @@ fn bracket(text: &str) -> Option<(Segment, &str)> {
     }
     if let Some(quoted) = text.strip_prefix('\'') {
         return quoted.split_once("']").map(|(key, rest)| (Segment::Key(key.to_owned()), rest));
+    }
+    if let Some((Segment::Key(key), rest)) = key(text)
+        && let Some(rest) = rest.strip_prefix('=')
+    {
+        let (value, rest) = rest.split_once(']')?;
+        let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
+        let value = unquoted.unwrap_or(value);
+        let is_sound = !value.is_empty() && !value.contains(['"', '\'', '=', '*']) && value.trim() == value;
+        return is_sound.then(|| (Segment::Keyed(key, value.to_owned()), rest));
     }
     match text.split_once(']')? {
         ("*", rest) => Some((Segment::Each, rest)),
@@ -65,6 +77,13 @@ impl FieldPath {
                 Segment::Key(key) => found.iter().filter_map(|value| value.get(key)).collect(),
                 Segment::Index(index) => found.iter().filter_map(|value| value.get(index)).collect(),
                 Segment::Each => found.iter().filter_map(|value| value.as_array()).flatten().collect(),
+                Segment::Keyed(key, wanted) => {
+                    let has_key = |element: &&Value| match &element[key] {
+                        Value::String(text) => text == wanted,
+                        other => wanted.parse::<Value>().is_ok_and(|wanted| !wanted.is_null() && wanted == *other),
+                    };
+                    found.iter().filter_map(|value| value.as_array()).flatten().filter(has_key).collect()
+                }
             };
         }
         found.retain(|value| !value.is_null());
@@ -97,6 +116,12 @@ impl FieldPath {
     }
 }
 
+impl From<Vec<Segment>> for FieldPath {
+    fn from(segments: Vec<Segment>) -> Self {
+        Self(segments)
+    }
+}
+
 impl FromStr for FieldPath {
     type Err = String;
 
@@ -107,7 +132,8 @@ impl FromStr for FieldPath {
             }
             Some((path, "")) => Ok(path),
             _ => Err(format!(
-                "`{text}` is not a field path such as spec.ports[0].port, data[\"agent.image\"] or spec.volumes[*].name"
+                "`{text}` is not a field path such as spec.ports[0].port, data[\"agent.image\"], \
+                 spec.volumes[*].name or status.conditions[type=Ready].status"
             )),
         }
     }
@@ -129,6 +155,7 @@ impl fmt::Display for FieldPath {
             Segment::Key(key) => write!(f, ".{key}"),
             Segment::Index(index) => write!(f, "[{index}]"),
             Segment::Each => f.write_str("[*]"),
+            Segment::Keyed(key, value) => write!(f, "[{key}={value}]"),
         })
     }
 }
@@ -140,7 +167,7 @@ mod tests {
     use super::*;
 
     fn noise(rng: &mut fastrand::Rng) -> String {
-        let alphabet: Vec<char> = "ab0.[]\"'\\* é}\n".chars().collect();
+        let alphabet: Vec<char> = "ab0=.[]\"'\\* é}\n".chars().collect();
         (0..rng.usize(..8)).map(|_| alphabet[rng.usize(..alphabet.len())]).collect()
     }
 
@@ -159,6 +186,7 @@ mod tests {
                 Segment::Key(key) => json!({key: inner, "decoy": 1}),
                 Segment::Index(index) => vec![json!(1); *index].into_iter().chain([inner]).collect(),
                 Segment::Each => json!([null, inner]),
+                Segment::Keyed(..) => unreachable!(),
             });
             assert_eq!(path.find(&document), [&json!(7)], "{path}");
         }
@@ -176,7 +204,19 @@ mod tests {
 
     #[test]
     fn near_misses_are_refused() {
-        for text in ["", ".spec", "spec.", "spec..a", "a[", "a[-1]", "a[b]", "a b", "metadata.labels.acme.io/x"] {
+        for text in [
+            "",
+            ".spec",
+            "spec.",
+            "spec..a",
+            "a[",
+            "a[-1]",
+            "a[b]",
+            "a[b=]",
+            "a[b==c]",
+            "a b",
+            "metadata.labels.acme.io/x",
+        ] {
             assert!(text.parse::<FieldPath>().is_err(), "{text}");
         }
     }

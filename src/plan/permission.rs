@@ -39,6 +39,7 @@ impl fmt::Display for Permission {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Mode {
+    Prepare,
     Install,
     Teardown,
     Sidecar,
@@ -81,6 +82,12 @@ pub enum On {
     /// A built-in resource, wherever the selector looks.
     Beside {
         resource: &'static str,
+    },
+    /// The selected kind in the whole cluster.
+    Everywhere,
+    /// The CRD of the selected kind, or a subresource of it.
+    Definition {
+        subresource: Option<&'static str>,
     },
     /// The objects of the CRDs that the selector names.
     Contents,

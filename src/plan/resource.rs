@@ -19,12 +19,25 @@ pub mod known {
     pub const JOBS: &str = "jobs.batch";
     pub const LEASES: &str = "leases.coordination.k8s.io";
     pub const NAMESPACES: &str = "namespaces";
+    pub const NODES: &str = "nodes";
     pub const PODS: &str = "pods";
     pub const REPLICA_SETS: &str = "replicasets.apps";
     pub const SECRETS: &str = "secrets";
     pub const STATEFUL_SETS: &str = "statefulsets.apps";
     /// What takes other objects along when it is deleted.
     pub const CONTAINERS: [&str; 2] = [CRDS, NAMESPACES];
+    /// What cannot be deleted and created again without a loss.
+    pub const DATA_HOLDERS: [&str; 9] = [
+        CLAIMS,
+        CONFIG_MAPS,
+        CRDS,
+        NAMESPACES,
+        SECRETS,
+        STATEFUL_SETS,
+        "persistentvolumes",
+        "volumesnapshots.snapshot.storage.k8s.io",
+        "volumesnapshotcontents.snapshot.storage.k8s.io",
+    ];
     /// What `stop` can scale to zero, and what can host the sidecar.
     pub const WORKLOADS: [&str; 4] = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, REPLICA_SETS];
     pub const WEBHOOK_CONFIGURATIONS: [&str; 2] = [
@@ -58,6 +71,18 @@ fn builtins() -> impl Iterator<Item = Builtin> {
         let scope = if words.next()? == "cluster" { Scope::Cluster } else { Scope::Namespaced };
         Some(Builtin { resource, kind, scope })
     })
+}
+
+/// The groups that Kubernetes serves itself, with repeats.
+pub fn builtin_groups() -> impl Iterator<Item = &'static str> {
+    let unlisted = [
+        "authentication.k8s.io",
+        "authorization.k8s.io",
+        "internal.apiserver.k8s.io",
+        "metrics.k8s.io",
+        "storagemigration.k8s.io",
+    ];
+    builtins().map(|builtin| split(builtin.resource).1).chain(unlisted)
 }
 
 fn split(resource: &str) -> (&str, &str) {
@@ -106,6 +131,16 @@ impl Resource {
         names.contains(&self.as_str())
     }
 
+    /// Whether it is `*.GROUP`.
+    pub fn is_whole_group(&self) -> bool {
+        self.plural() == "*"
+    }
+
+    /// Whether it is `other`, or the whole of its group.
+    pub fn covers(&self, other: &Self) -> bool {
+        self == other || (self.is_whole_group() && self.group() == other.group())
+    }
+
     /// Whether a CRD could define it. The group of one has a dot.
     pub fn is_custom(&self) -> bool {
         self.group().contains('.') && self.builtin_scope().is_none()
@@ -145,7 +180,13 @@ impl TryFrom<String> for Resource {
         }
         let (plural, group) = split(&name);
         let problem = |hint: String| Err(format!("`{name}` is not a resource as RBAC spells it: {hint}"));
-        if let Some(meant) = builtin_meant(&name) {
+        if plural == "*" {
+            let is_custom = group.contains('.') && names::is_dns_name(group) && !builtin_groups().any(|it| it == group);
+            match is_custom && !is_version(split(group).0) {
+                true => Ok(Self(name)),
+                false => problem("`*` takes one custom group, as in `*.acme.io`, and never a built-in one".into()),
+            }
+        } else if let Some(meant) = builtin_meant(&name) {
             problem(format!("did you mean `{meant}`?"))
         } else if group.is_empty() {
             let plural = if plural.ends_with('s') { plural.to_lowercase() } else { pluralize(plural) };
@@ -195,6 +236,10 @@ mod tests {
             ("Policy.acme.io", "`policies.acme.io`"),
             ("widgets.v1beta1.acme.io", "`widgets.acme.io`"),
             ("widgets.acme.io/v1", "with no version"),
+            ("*", "custom group"),
+            ("*.apps", "custom group"),
+            ("*.storage.k8s.io", "custom group"),
+            ("*.*.io", "custom group"),
         ] {
             let error = Resource::try_from(written.to_owned()).unwrap_err();
             assert!(error.contains(meant), "{written}: {error}");

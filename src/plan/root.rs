@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{DefaultObject, Install, Parent, Selector, Sidecar, Stage, Target, Teardown, de::nullable, names};
+use super::{DefaultObject, Install, Parent, Prepare, Selector, Sidecar, Stage, Target, Teardown, de::nullable, names};
 
 /// What bookend creates at install, removes at uninstall, and looks after in between.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -16,7 +16,11 @@ pub struct Plan {
     pub name: String,
     /// Where the record is kept, and the default for objects and selectors. The chart fills it in.
     pub namespace: String,
-    /// Settings of `bookend install`.
+    /// What `bookend prepare` does before an install or an upgrade.
+    #[serde(deserialize_with = "nullable")]
+    #[schemars(with = "Option<Prepare>")]
+    pub prepare: Prepare,
+    /// Settings and stages of `bookend install`.
     #[serde(deserialize_with = "nullable")]
     #[schemars(with = "Option<Install>")]
     pub install: Install,
@@ -35,6 +39,9 @@ pub struct Plan {
     /// The plan as it was read.
     #[serde(skip)]
     pub source: serde_json::Value,
+    /// Why each section was left out that was not valid, and that the command can do without.
+    #[serde(skip)]
+    pub omissions: Vec<String>,
 }
 
 impl Plan {
@@ -58,6 +65,11 @@ impl Plan {
         stages
     }
 
+    /// The stages of every phase, as written.
+    pub fn written_stages(&self) -> impl Iterator<Item = &Stage> {
+        self.prepare.stages.iter().chain(&self.install.stages).chain(&self.teardown.stages)
+    }
+
     /// The defaults that the sidecar creates again.
     pub fn restored_defaults(&self) -> impl Iterator<Item = &DefaultObject> {
         self.defaults.iter().filter(|default| default.restore && !default.retired)
@@ -72,7 +84,12 @@ impl Plan {
 
     /// Every selector of a guard or a stage that names a resource.
     pub fn teardown_selectors(&self) -> impl Iterator<Item = &Selector> {
-        let staged = self.teardown.stages.iter().flat_map(Stage::selectors);
+        let staged = self
+            .teardown
+            .stages
+            .iter()
+            .filter(|stage| stage.migrate.is_empty())
+            .flat_map(Stage::selectors_and_conditions);
         self.teardown.guards().iter().chain(staged).filter(|selector| selector.target() == Target::Objects)
     }
 

@@ -31,7 +31,7 @@ macro_rules! schema {
 
 schema!(Duration, {"type": "string", "pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$"});
 schema!(FieldPath, {"type": "string", "minLength": 1});
-schema!(Resource, {"type": "string", "pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"});
+schema!(Resource, {"type": "string", "pattern": r"^(\*\.[-a-z0-9]+\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"});
 schema!(Labels, {
     "anyOf": [
         {"type": "string", "pattern": r"\S"},
@@ -46,6 +46,7 @@ schema!(Filter, {
             {"type": ["string", "number", "boolean", "null"]},
             {"type": "array", "minItems": 1, "items": {"type": ["string", "number", "boolean", "null"]}},
             {"type": "object", "required": ["not"], "maxProperties": 1},
+            {"type": "object", "required": ["like"], "maxProperties": 1},
         ],
     },
 });

@@ -12,7 +12,7 @@ use super::{Filter, Labels, Resource, Scope, de::non_empty, known, names};
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Selector {
-    /// `plural.group`, as RBAC spells it. A bare plural is in the core group.
+    /// `plural.group`, as RBAC spells it. A bare plural is in the core group. `*.GROUP` is every kind of a custom group.
     pub resource: Resource,
     /// The default is the plan's namespace. `["*"]` is all of them.
     #[serde(deserialize_with = "non_empty")]
@@ -27,7 +27,7 @@ pub struct Selector {
     /// A map of labels, or a label selector string.
     #[serde(deserialize_with = "non_empty")]
     pub labels: Labels,
-    /// A map from field path to a value, a list (any of), null (absent) or `{not: ...}`.
+    /// A map from field path to a value, a list (any of), null (absent), `{like: GLOB}` or `{not: ...}`.
     #[serde(rename = "where", deserialize_with = "non_empty")]
     pub filter: Filter,
     /// Confirms that every object of the resource is meant.
@@ -38,6 +38,8 @@ pub struct Selector {
     pub dependents: bool,
     /// Lets `delete` remove a CRD or namespace that holds objects which the plan does not select.
     pub with_contents: bool,
+    /// What to skip in order to skip only this guard.
+    pub name: Option<String>,
     /// What a guard says when it refuses.
     pub message: Option<String>,
 }
@@ -60,6 +62,12 @@ impl Selector {
 
     pub fn scope(&self) -> Scope {
         self.scope.or_else(|| self.resource.builtin_scope()).unwrap_or(Scope::Namespaced)
+    }
+
+    /// The scope that a kind must have. It is `None` for a whole group in every namespace, which
+    /// takes in its cluster-scoped kinds too.
+    pub fn required_scope(&self) -> Option<Scope> {
+        if self.resource.is_whole_group() && self.namespaces == ["*"] { self.scope } else { Some(self.scope()) }
     }
 
     pub fn is_narrowed(&self) -> bool {

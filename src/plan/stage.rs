@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Duration, Selector, de::non_empty};
+use super::{
+    Duration, Guards, Selector, WaitFor,
+    de::{non_empty, nullable},
+};
 
 /// A name and one verb.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -33,19 +36,49 @@ pub struct Stage {
     #[serde(default, deserialize_with = "non_empty")]
     #[schemars(length(min = 1))]
     pub patch: Vec<Selector>,
-    /// Wait until none of these is left.
+    /// Remove the labels, annotations and node taints that match the stage's `keys`.
+    #[serde(default, deserialize_with = "non_empty")]
+    #[schemars(length(min = 1))]
+    pub strip: Vec<Selector>,
+    /// Rewrite every object of these custom kinds at the storage version, and trim `storedVersions`.
+    #[serde(default, deserialize_with = "non_empty")]
+    #[schemars(length(min = 1))]
+    pub migrate: Vec<Selector>,
+    /// Wait until none of these is left, or until they are as `until` says.
     #[serde(default, deserialize_with = "non_empty")]
     #[schemars(length(min = 1))]
     pub wait: Vec<Selector>,
     /// For `delete`.
     pub force: Option<Force>,
-    /// For `release`: the finalizers to remove.
+    /// For `delete`: leave what the objects own.
+    #[serde(default)]
+    pub orphan: bool,
+    /// For `wait`: the state that the objects have to reach. There has to be at least one.
+    pub until: Option<WaitFor>,
+    /// For `strip`: exact keys, or patterns such as `acme.io/*`.
+    #[serde(default, deserialize_with = "non_empty")]
+    #[schemars(length(min = 1))]
+    pub keys: Vec<String>,
+    /// For `release`: the finalizers to remove, as exact names or patterns.
     #[serde(default, deserialize_with = "non_empty")]
     #[schemars(length(min = 1))]
     pub finalizers: Vec<String>,
     /// For `patch`: a JSON merge patch.
     #[serde(default, deserialize_with = "non_empty")]
     pub with: Map<String, Value>,
+    /// Skip the stage when one of these matches something.
+    #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Selector>>")]
+    pub skip_if: Vec<Selector>,
+    /// Skip the stage when one of these matches nothing.
+    #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Selector>>")]
+    pub skip_unless: Vec<Selector>,
+    /// How long the stage may take, within the phase's timeout.
+    pub timeout: Option<Duration>,
+    /// If the stage fails, warn of what it leaves and go on.
+    #[serde(default)]
+    pub optional: bool,
     /// Whether bookend added the stage because the plan does not place it.
     #[serde(skip)]
     pub implied: bool,
@@ -59,11 +92,14 @@ pub enum Verb {
     Stop,
     Disarm,
     Patch,
+    Strip,
+    Migrate,
     Wait,
 }
 
 impl Verb {
-    pub const ALL: [Self; 6] = [Self::Delete, Self::Release, Self::Stop, Self::Disarm, Self::Patch, Self::Wait];
+    pub const ALL: [Self; 8] =
+        [Self::Delete, Self::Release, Self::Stop, Self::Disarm, Self::Patch, Self::Strip, Self::Migrate, Self::Wait];
 }
 
 impl fmt::Display for Verb {
@@ -85,6 +121,8 @@ impl Stage {
             (Verb::Stop, &self.stop),
             (Verb::Disarm, &self.disarm),
             (Verb::Patch, &self.patch),
+            (Verb::Strip, &self.strip),
+            (Verb::Migrate, &self.migrate),
             (Verb::Wait, &self.wait),
         ];
         all.into_iter().filter(|(_, selectors)| !selectors.is_empty()).map(|(verb, selectors)| (verb, &selectors[..]))
@@ -98,12 +136,29 @@ impl Stage {
         self.verbs().next().map_or(&[], |(_, selectors)| selectors)
     }
 
+    /// `skipIf` and `skipUnless`. They are read as guards are, and a refusal skips the stage.
+    pub fn conditions(&self) -> Guards<'_> {
+        Guards::new(&self.skip_if, &self.skip_unless)
+    }
+
+    /// Whether a run that is past it has seen its outcome.
+    pub fn is_unconditional(&self) -> bool {
+        !self.optional && self.skip_if.is_empty() && self.skip_unless.is_empty()
+    }
+
+    pub fn selectors_and_conditions(&self) -> impl Iterator<Item = &Selector> {
+        self.selectors().iter().chain(self.conditions().iter())
+    }
+
     /// Whether it has one of the keys that go with a verb.
     pub fn has(&self, key: &str) -> bool {
         match key {
             "force" => self.force.is_some(),
             "finalizers" => !self.finalizers.is_empty(),
             "with" => !self.with.is_empty(),
+            "orphan" => self.orphan,
+            "until" => self.until.is_some(),
+            "keys" => !self.keys.is_empty(),
             _ => false,
         }
     }
@@ -123,7 +178,7 @@ impl Stage {
 pub struct Force {
     /// How long after an object's deletion began.
     pub after: Duration,
-    /// The only finalizers that are removed.
+    /// The only finalizers that are removed, as exact names or patterns.
     #[serde(deserialize_with = "non_empty")]
     #[schemars(length(min = 1))]
     pub finalizers: Vec<String>,

@@ -3,10 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Duration, Selector, Stage, de::nullable};
-
-/// What to skip in order to skip `refuseIf` and `refuseUnless`.
-pub const GUARDS: &str = "guards";
+use super::{Duration, Guards, Selector, Stage, de::nullable};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -37,20 +34,7 @@ impl Default for Teardown {
 
 impl Teardown {
     pub fn guards(&self) -> Guards<'_> {
-        Guards { refuse_if: &self.refuse_if, refuse_unless: &self.refuse_unless }
-    }
-}
-
-/// What can refuse a phase before it starts.
-#[derive(Clone, Copy, Default)]
-pub struct Guards<'a> {
-    pub refuse_if: &'a [Selector],
-    pub refuse_unless: &'a [Selector],
-}
-
-impl<'a> Guards<'a> {
-    pub fn iter(self) -> impl Iterator<Item = &'a Selector> {
-        self.refuse_if.iter().chain(self.refuse_unless)
+        Guards::new(&self.refuse_if, &self.refuse_unless)
     }
 }
 

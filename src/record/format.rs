@@ -17,6 +17,7 @@ use crate::{
 
 pub const KEY: &str = "record.json";
 const VERSION: u64 = 1;
+const SUPERSEDED_KEPT: usize = 64;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,7 +37,20 @@ pub struct Record {
     /// The UID of the witness that the last install left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub witness: Option<String>,
-    /// Until when a sidecar may be running its shutdown stages, and needs webhooks left disarmed.
+    /// The mark that an upgrade set, and no teardown. It keeps the sidecar of an older bookend from
+    /// taking the deletion of its workload for an uninstall.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Timestamp>,
+    /// The UIDs of the latest workloads that an upgrade deleted. Their pods' shutdown is a restart.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub superseded: Vec<String>,
+    /// The objects that a `delete` stage is following, by a digest of the query that selected them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub deleting: BTreeMap<String, String>,
+    /// The users' labels and annotations of each default that is being replaced, by its reference.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub carried: BTreeMap<String, Carried>,
+    /// Until when a sidecar's shutdown or an upgrade may be running its stages, and needs webhooks left disarmed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shutdown_until: Option<Timestamp>,
     pub defaults: Vec<Created>,
@@ -48,6 +62,13 @@ pub struct Record {
     /// What a later bookend added, kept for it.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Carried {
+    /// Of the object that they were read from.
+    pub uid: String,
+    pub metadata: Value,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
@@ -88,6 +109,16 @@ pub struct Address {
 impl Address {
     pub fn resource(&self) -> Resource {
         Resource::known(&self.resource)
+    }
+
+    pub fn selector(&self) -> Selector {
+        Selector {
+            resource: self.resource(),
+            scope: Some(if self.namespace.is_some() { Scope::Namespaced } else { Scope::Cluster }),
+            namespaces: self.namespace.iter().cloned().collect(),
+            names: vec![self.name.clone()],
+            ..Selector::default()
+        }
     }
 
     pub fn reference(&self) -> ObjectRef {
@@ -209,15 +240,7 @@ impl Created {
     }
 
     pub fn selector(&self) -> Selector {
-        let scope = if self.object.namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
-        Selector {
-            resource: self.object.resource(),
-            scope: Some(scope),
-            namespaces: self.object.namespace.iter().cloned().collect(),
-            names: vec![self.object.name.clone()],
-            with_contents: self.with_contents,
-            ..Selector::default()
-        }
+        Selector { with_contents: self.with_contents, ..self.object.selector() }
     }
 }
 
@@ -241,8 +264,22 @@ impl Record {
         serde_json::to_string_pretty(&stamped).unwrap_or_default()
     }
 
+    pub fn is_torn_down(&self) -> bool {
+        self.teardown.is_some() && self.teardown != self.upgrade
+    }
+
+    pub fn note_superseded(&mut self, uid: &str, now: Timestamp) {
+        if self.teardown.is_none() {
+            (self.teardown, self.upgrade) = (Some(now), Some(now));
+        }
+        self.superseded.retain(|other| other != uid);
+        self.superseded.insert(0, uid.to_owned());
+        self.superseded.truncate(SUPERSEDED_KEPT);
+    }
+
     /// Marks a teardown as under way, past these guards.
     pub fn mark_teardown(&mut self, now: Timestamp, guards: &BTreeSet<String>) {
+        self.upgrade = None;
         let teardown = *self.teardown.get_or_insert(now);
         let guards = &self.passed_guards() | guards;
         self.passed = (!guards.is_empty()).then_some(Passed { teardown, guards });

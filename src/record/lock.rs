@@ -1,10 +1,10 @@
-//! Lets one install or teardown at a time act for a plan.
+//! Lets one prepare, install or teardown at a time act for a plan.
 //!
 //! The lock is a field of the record, so it needs no further right. A run takes it just before its
 //! first write. It then reads the record every second, and each read lets it write for one term.
 //!
 //! A run that wants a held lock says so in the record. If it has the same command, the holder
-//! answers and goes on. If it has the other, the holder stops. A holder that does neither for
+//! answers and goes on. If it has another, the holder stops. A holder that does neither for
 //! longer than a term can no longer be writing, so the lock passes on.
 
 use std::{cell::Cell, time::Duration};

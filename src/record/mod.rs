@@ -5,7 +5,7 @@ mod lock;
 mod store;
 
 pub use self::{
-    format::{Created, Finalizer, LastReport, PreviousValue, Record, Replaced},
+    format::{Carried, Created, Finalizer, LastReport, PreviousValue, Record, Replaced},
     lock::Lock,
     store::Store,
 };

@@ -172,6 +172,18 @@ impl Store {
         self.try_update(|_| {}).await.map(drop)
     }
 
+    /// Tells a sidecar in the pods of `object`, which an upgrade is about to delete, that it will be back.
+    pub async fn supersede(&self, object: &Object) -> Result<()> {
+        let is_host = object.namespace() == Some(&self.plan.namespace)
+            && (object.api.resource.is_one_of(&known::WORKLOADS) || object.api.resource == known::PODS);
+        // Before the first install there is no sidecar to tell.
+        if !is_host || (self.is_in_release && self.plan_config_map().await?.is_none()) {
+            return Ok(());
+        }
+        let now = self.cluster.now();
+        self.update(|record| record.note_superseded(object.uid(), now)).await.map(drop)
+    }
+
     /// Makes `owner` the owner of a record that is already there.
     pub async fn hand_to(&self, owner: &Object) -> Result<()> {
         let Some(stored) = self.config_map().await? else { return Ok(()) };

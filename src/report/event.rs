@@ -24,6 +24,9 @@ pub enum Event {
     },
     StageSkipped {
         stage: String,
+        /// It is there where the stage's own `skipIf` or `skipUnless` decided.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
     },
     StageDone {
         stage: String,
@@ -85,6 +88,10 @@ pub enum Action {
     Stopped,
     Disarmed,
     Patched,
+    Stripped,
+    Migrated,
+    /// A default was deleted and created again.
+    Replaced,
     /// A parent was given the finalizer.
     Protected,
     /// A config hash was written.
@@ -106,6 +113,9 @@ impl Action {
             Self::Stopped => "stop",
             Self::Disarmed => "disarm",
             Self::Patched => "patch",
+            Self::Stripped => "strip",
+            Self::Migrated => "migrate",
+            Self::Replaced => "replace",
             Self::Protected => "protect",
             Self::Touched => "touch",
             Self::Awaited => "wait for",
@@ -161,7 +171,7 @@ pub struct NextStep {
 pub struct Summary {
     pub command: &'static str,
     pub outcome: Exit,
-    /// Differs from the outcome's own code only under `onFailure: continue`.
+    /// Differs from the outcome's own code only under `onFailure: continue`, and for a Job's pod that was deleted.
     pub exit_code: u8,
     pub dry_run: bool,
     pub changed: BTreeMap<Action, u64>,

@@ -108,6 +108,12 @@ impl Failure {
         all.into_outcome()
     }
 
+    /// The same, with the values where there is no failure.
+    pub fn collect<T>(outcomes: impl IntoIterator<Item = Outcome<T>>) -> Outcome<Vec<T>> {
+        let mut values = Vec::new();
+        Self::gather(outcomes.into_iter().map(|outcome| outcome.map(|value| values.push(value)))).map(|()| values)
+    }
+
     pub fn into_outcome(self) -> Outcome {
         if self.count() == 0 { Ok(()) } else { Err(self) }
     }

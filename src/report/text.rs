@@ -84,8 +84,9 @@ impl Text {
                 lines.push((BOLD, format!("stage {stage}: {verb} {}", selects.join("; "))));
                 lines
             }
-            Event::StageSkipped { stage } => {
-                [self.end_stage(), vec![(YELLOW, format!("stage {stage}: skipped"))]].concat()
+            Event::StageSkipped { stage, reason } => {
+                let reason = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
+                [self.end_stage(), vec![(YELLOW, format!("stage {stage}: skipped{reason}"))]].concat()
             }
             Event::StageDone { changed, seconds, .. } => {
                 [self.end_stage(), vec![(GREEN, format!("  done in {seconds:.1}s, {changed} changed"))]].concat()

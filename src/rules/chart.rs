@@ -1,14 +1,20 @@
 //! The rules as data, which `scripts/generate` writes into the chart.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{rights, validate::words};
-use crate::{engine::verbs, plan::Verb};
+use crate::{
+    engine::verbs,
+    plan::{Verb, builtin_groups},
+};
 
 pub fn chart_data() -> Value {
     let rights: Value = rights::TABLE.iter().map(|(name, rights)| (*name, json!(rights))).collect();
     let verbs: Value = Verb::ALL.iter().map(|verb| (verb.to_string(), json!(verbs::definition(*verb)))).collect();
-    json!({"rights": rights, "verbs": verbs, "rules": rules()})
+    let groups: BTreeSet<_> = builtin_groups().collect();
+    json!({"rights": rights, "verbs": verbs, "rules": rules(), "builtInGroups": groups})
 }
 
 fn has(key: impl ToString) -> Value {
@@ -34,8 +40,8 @@ fn rules() -> Value {
         json!({"properties": {"defaults": {"items": is_true("keep")}}}),
         json!({"properties": {"teardown": stages(json!({"anyOf": [{"maxItems": 0}, {"contains": placing}]}))}}),
     ];
-    json!({"allOf": [
-        {"properties": {"teardown": stages(json!({"items": stage}))}},
+    json!({"definitions": {"stage": stage}, "allOf": [
+        {"properties": Value::from_iter(["prepare", "install", "teardown"].map(|phase| (phase, stages(json!({"items": {"$ref": "#/definitions/stage"}})))))},
         {"anyOf": placed, "errorMessage": words::UNPLACED_DEFAULTS, "errorPath": ".teardown.stages"},
     ]})
 }

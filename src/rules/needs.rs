@@ -35,6 +35,7 @@ impl<'a> Needs<'a> {
         let mut needs = Self { with_optional: true, ..Self::new(plan) };
         needs.own(rights::STATE).own(rights::RECORD);
         match mode {
+            Mode::Prepare => needs.prepare(),
             Mode::Install => needs.install(),
             Mode::Teardown => needs.teardown(),
             Mode::Sidecar => needs.sidecar(),
@@ -66,7 +67,11 @@ impl<'a> Needs<'a> {
     }
 
     fn add(&mut self, right: &Right, selector: &Selector) {
-        let subresource = (matches!(right.on, On::Scale) && selector.resource != known::DAEMON_SETS).then_some("scale");
+        let subresource = match right.on {
+            On::Scale if selector.resource != known::DAEMON_SETS => Some("scale"),
+            On::Definition { subresource } => subresource,
+            _ => None,
+        };
         for target in self.targets(right.on, selector) {
             for (namespace, name) in target.reach(&self.plan.namespace) {
                 self.permissions.extend(right.verbs.split(' ').map(|verb| Permission {
@@ -89,6 +94,8 @@ impl<'a> Needs<'a> {
                 Selector { namespaces: vec!["default".into()], ..named(resource, None) }
             }
             On::Beside { resource } => Selector { namespaces: selector.namespaces.clone(), ..named(resource, None) },
+            On::Everywhere => everywhere(&selector.resource.to_string()),
+            On::Definition { .. } => named(known::CRDS, Some(selector.resource.to_string())),
             On::Contents => return selector.names.iter().map(everywhere).collect(),
             On::Own { resource, suffix } => named(resource, suffix.map(|suffix| self.plan.own_name(suffix))),
             On::OwnNamespace => named(known::NAMESPACES, Some(self.plan.namespace.clone())),
@@ -100,7 +107,12 @@ impl<'a> Needs<'a> {
         self.on(&[Right::selected("get")], &named(known::JOBS, Some(name.to_owned())))
     }
 
-    pub fn guards(&mut self, guards: Guards<'_>) -> &mut Self {
+    /// To apply the CRDs of these names.
+    pub fn crds(&mut self, names: Vec<String>) -> &mut Self {
+        names.into_iter().fold(self, |needs, name| needs.on(rights::CRD, &named(known::CRDS, Some(name))))
+    }
+
+    pub fn guards(&mut self, guards: &Guards<'_>) -> &mut Self {
         guards.iter().fold(self, |needs, guard| needs.on(rights::GUARD, guard))
     }
 
@@ -117,7 +129,7 @@ impl<'a> Needs<'a> {
         if stage.deletes_dependents() {
             self.parents();
         }
-        self
+        self.guards(&stage.conditions())
     }
 
     /// To finalize parents.
@@ -133,12 +145,19 @@ impl<'a> Needs<'a> {
 
     /// To tell a custom kind that is not installed from one that is only not served. This is asked
     /// for only beside other cluster-wide rights, since whoever installs a plan may have none.
-    fn definitions(&mut self) {
+    fn definitions_if_wide(&mut self) {
         if self.permissions.iter().any(|permission| permission.namespace.is_none()) {
-            let listed = self.permissions.iter().filter(|it| it.verb == "list" && it.resource.is_custom());
-            for name in listed.map(|permission| permission.resource.to_string()).collect::<BTreeSet<_>>() {
-                self.on(rights::PROOF_OF_ABSENCE, &named(known::CRDS, Some(name)));
-            }
+            self.definitions();
+        }
+    }
+
+    fn definitions(&mut self) {
+        let listed = self.permissions.iter().filter(|it| it.verb == "list" && it.resource.is_custom());
+        for resource in listed.map(|permission| permission.resource.clone()).collect::<BTreeSet<_>>() {
+            match resource.is_whole_group() {
+                true => self.on(rights::PROOF_FOR_A_GROUP, &named(known::CRDS, None)),
+                false => self.on(rights::PROOF_OF_ABSENCE, &named(known::CRDS, Some(resource.to_string()))),
+            };
         }
     }
 
@@ -154,13 +173,29 @@ impl<'a> Needs<'a> {
         self.plan.defaults.iter().filter(|default| !default.keep).map(DefaultObject::selector).collect()
     }
 
+    fn stages(&mut self, stages: &[Stage]) {
+        let defaults = self.deleted_defaults();
+        for stage in stages {
+            self.stage(stage, &defaults);
+        }
+    }
+
+    fn prepare(&mut self) {
+        let prepare = &self.plan.prepare;
+        self.own(rights::PREPARE).guards(&prepare.guards()).stages(&prepare.stages);
+        // Before a first install, the kinds that it looks for are usually not there.
+        self.definitions();
+    }
+
     fn install(&mut self) {
         let plan = self.plan;
+        self.stages(&plan.install.stages);
+        self.definitions_if_wide();
         self.own(rights::INSTALL);
         for default in plan.defaults.iter().filter(|default| !default.retired) {
             self.on(rights::CREATE, &default.selector());
         }
-        for stage in &plan.teardown.stages {
+        for stage in plan.written_stages() {
             for selector in stage.selectors() {
                 self.on(verbs::definition(stage.verb()).undo_rights, selector);
             }
@@ -168,20 +203,17 @@ impl<'a> Needs<'a> {
     }
 
     fn teardown(&mut self) {
-        let (plan, defaults) = (self.plan, self.deleted_defaults());
-        self.own(rights::TEARDOWN).guards(plan.teardown.guards());
-        for stage in plan.stages() {
-            self.stage(&stage, &defaults);
-        }
+        let plan = self.plan;
+        self.own(rights::TEARDOWN).guards(&plan.teardown.guards()).stages(&plan.stages());
         self.other_namespaces();
-        self.definitions();
+        self.definitions_if_wide();
     }
 
     fn sidecar(&mut self) {
         let (plan, defaults) = (self.plan, self.deleted_defaults());
         self.own(rights::SIDECAR).parents();
         if plan.sidecar.on_shutdown.when != When::Never {
-            self.own(rights::SHUTDOWN).guards(plan.teardown.guards());
+            self.own(rights::SHUTDOWN).guards(&plan.teardown.guards());
             for stage in verbs::shutdown_stages(plan) {
                 self.stage(stage, &defaults);
             }
@@ -203,6 +235,6 @@ impl<'a> Needs<'a> {
         for default in plan.restored_defaults() {
             self.on(rights::CREATE, &default.selector());
         }
-        self.definitions();
+        self.definitions_if_wide();
     }
 }

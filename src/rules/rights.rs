@@ -19,6 +19,9 @@ const EVENTS_BESIDE: Right = Right::new("create", On::Beside { resource: known::
 pub const STATE: &[Right] = &[own("get", known::CONFIG_MAPS, "plan"), own("get", known::CONFIG_MAPS, "record")];
 pub const RECORD: &[Right] =
     &[own("create patch", known::CONFIG_MAPS, "record"), any("create", known::EVENTS).optional()];
+pub const PREPARE: &[Right] = &[];
+/// For each CRD that `prepare` applies.
+pub const CRD: &[Right] = &[Right::selected("get create patch")];
 pub const INSTALL: &[Right] =
     &[own("delete", known::CONFIG_MAPS, "record"), own("get create patch", known::CONFIG_MAPS, "witness")];
 pub const TEARDOWN: &[Right] = &[own("get", known::CONFIG_MAPS, "witness")];
@@ -46,11 +49,14 @@ pub const REFERRER: &[Right] = &[
 pub const WOKEN: &[Right] = &[Right::selected("list watch patch")];
 /// On a namespace or a CRD, to tell one that is gone from one that only seems so.
 pub const PROOF_OF_ABSENCE: &[Right] = &[Right::selected("get")];
+pub const PROOF_FOR_A_GROUP: &[Right] = &[Right::selected("get list")];
 
 /// By the names that the chart knows them by.
-pub const TABLE: [(&str, &[Right]); 14] = [
+pub const TABLE: [(&str, &[Right]); 17] = [
     ("state", STATE),
     ("record", RECORD),
+    ("prepare", PREPARE),
+    ("crd", CRD),
     ("install", INSTALL),
     ("teardown", TEARDOWN),
     ("sidecar", SIDECAR),
@@ -63,4 +69,5 @@ pub const TABLE: [(&str, &[Right]); 14] = [
     ("referrer", REFERRER),
     ("woken", WOKEN),
     ("proofOfAbsence", PROOF_OF_ABSENCE),
+    ("proofForAGroup", PROOF_FOR_A_GROUP),
 ];

@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::{
     engine::verbs,
     plan::{
-        DefaultObject, Dependent, Force, GUARDS, Manifest, Parent, Plan, Reference, Resource, Scope, Selector, Stage,
-        Target, Verb, Violation, known, names, nearest, template,
+        DefaultObject, Dependent, Force, GUARDS, Guards, Manifest, Parent, Plan, Reference, Resource, Scope, Selector,
+        Stage, Target, Update, Verb, Violation, known, names, nearest, pattern, template,
     },
 };
 
@@ -47,6 +47,8 @@ pub mod words {
 enum Place {
     Stage(Verb),
     Guard,
+    /// `skipIf` or `skipUnless`.
+    Condition,
     Watched,
     Dependent,
 }
@@ -62,6 +64,7 @@ pub fn violations(plan: &Plan) -> Vec<Violation> {
         }
     }
     for (path, timeout) in [
+        (".prepare.timeout", plan.prepare.timeout),
         (".install.timeout", plan.install.timeout),
         (".teardown.timeout", plan.teardown.timeout),
         (".sidecar.onShutdown.timeout", plan.sidecar.on_shutdown.timeout),
@@ -69,12 +72,15 @@ pub fn violations(plan: &Plan) -> Vec<Violation> {
         found.forbid(timeout.0.is_zero(), path, "must be more than zero");
     }
     found.defaults(plan);
-    found.teardown(plan);
+    found.phase(".prepare", &plan.prepare.guards(), &plan.prepare.stages);
+    found.phase(".install", &Guards::default(), &plan.install.stages);
+    found.phase(".teardown", &plan.teardown.guards(), &plan.teardown.stages);
+    found.upgrade(plan);
     found.sidecar(plan);
     found.0
 }
 
-fn each<'a, T>(path: &str, items: &'a [T]) -> impl Iterator<Item = (String, &'a T)> + use<'a, T> {
+fn each<'a, T>(path: &str, items: &'a [T]) -> impl Iterator<Item = (String, &'a T)> + Clone + use<'a, T> {
     let path = path.to_owned();
     items.iter().enumerate().map(move |(index, item)| (format!("{path}[{index}]"), item))
 }
@@ -98,8 +104,16 @@ impl Findings {
             let identity =
                 (object.group(), object.kind(), object.namespace().unwrap_or(&plan.namespace), object.name());
             self.forbid(!seen.insert(identity), &path, "this object is already a default");
-            let aimless = wait_for.as_ref().is_some_and(|wait| wait.condition.is_empty() && wait.filter.is_empty());
-            self.forbid(aimless, &format!("{path}.waitFor"), "needs `condition` or `where`");
+            let resource = default.selector().resource;
+            if let Some(fault) = wait_for.as_ref().and_then(|wait_for| verbs::wait::fault(wait_for, resource.as_str()))
+            {
+                self.add(&format!("{path}.waitFor"), fault);
+            }
+            self.forbid(
+                default.update == Update::Replace && resource.is_one_of(&known::DATA_HOLDERS),
+                &format!("{path}.update"),
+                &format!("{resource} hold data, which replacing one would lose: use `apply`, or give it a new name"),
+            );
             self.with_contents(&path, &default.selector(), true);
         }
         let stages = &plan.teardown.stages;
@@ -126,7 +140,9 @@ impl Findings {
         if let Some(problem) = object.malformed(excused) {
             self.add(&format!("{path}.object.metadata"), problem);
         }
-        if let Some(resource) = resource.filter(|resource| resource.group() != object.group()) {
+        if let Some(resource) =
+            resource.filter(|resource| resource.group() != object.group() || resource.is_whole_group())
+        {
             self.add(
                 &format!("{path}.resource"),
                 format!("`{resource}` is not in the group of the object's apiVersion"),
@@ -171,6 +187,23 @@ impl Findings {
             &format!("{path}.message"),
             "is only for a guard",
         );
+        self.forbid(
+            selector.name.is_some() && place != Place::Guard,
+            &format!("{path}.name"),
+            "is only for a guard; did you mean `names`?",
+        );
+        let takes_kinds = matches!(place, Place::Stage(verb) if verbs::definition(verb).takes_kinds);
+        self.forbid(
+            selector.resource.is_whole_group() && (takes_kinds || matches!(place, Place::Watched | Place::Dependent)),
+            &format!("{path}.resource"),
+            "has to name one kind here",
+        );
+        let everywhere = selector.namespaces.is_empty() || selector.namespaces == ["*"];
+        self.forbid(
+            takes_kinds && (selector.is_narrowed() || !everywhere || !selector.resource.is_custom()),
+            path,
+            "this verb takes every object of a custom kind, so give only its `resource`",
+        );
         let (needs_all, takes) = match place {
             Place::Stage(verb) => (verbs::definition(verb).needs_all, verbs::definition(verb).resources),
             _ => (place == Place::Dependent, &[][..]),
@@ -205,32 +238,67 @@ impl Findings {
         }
     }
 
-    fn finalizers(&mut self, path: &str, names: &[String]) {
-        each(&format!("{path}.finalizers"), names).for_each(|(path, name)| self.finalizer(&path, name));
+    fn patterns(&mut self, path: &str, patterns: &[String]) {
+        for (path, text) in each(path, patterns) {
+            pattern::fault(text).into_iter().for_each(|fault| self.add(&path, format!("`{text}` {fault}")));
+        }
     }
 
     fn force(&mut self, path: &str, force: Option<&Force>) {
-        self.finalizers(&format!("{path}.force"), force.map_or(&[], |force| &force.finalizers));
+        self.patterns(&format!("{path}.force.finalizers"), force.map_or(&[], |force| &force.finalizers));
     }
 
-    fn teardown(&mut self, plan: &Plan) {
-        let teardown = &plan.teardown;
-        let guards = each(".teardown.refuseIf", &teardown.refuse_if);
-        for (path, guard) in guards.chain(each(".teardown.refuseUnless", &teardown.refuse_unless)) {
-            self.selector(&path, guard, Place::Guard);
-        }
+    fn phase(&mut self, section: &str, guards: &Guards<'_>, stages: &[Stage]) {
         let mut seen = HashSet::new();
-        for (path, stage) in each(".teardown.stages", &teardown.stages) {
-            let at = format!("{path}.name");
-            let plain = !stage.name.is_empty() && names::is_label_value(&stage.name);
-            self.forbid(
-                !plain,
+        let mut name = |found: &mut Self, path: &str, name: &str| {
+            let (at, is_plain) = (format!("{path}.name"), !name.is_empty() && names::is_label_value(name));
+            found.forbid(
+                !is_plain,
                 &at,
                 "must be one word of letters, digits, `-`, `_` and `.`, so that it can be skipped",
             );
-            self.forbid(stage.name == GUARDS, &at, "`guards` is what skips the guards: pick another name");
-            self.forbid(!seen.insert(&stage.name), &at, "an earlier stage has this name");
+            found.forbid(name == GUARDS, &at, "`guards` is what skips the guards: pick another name");
+            found.forbid(!seen.insert(name.to_owned()), &at, "an earlier stage has this name, or a guard has");
+        };
+        let unless = each(&format!("{section}.refuseUnless"), &guards.refuse_unless);
+        for (path, guard) in each(&format!("{section}.refuseIf"), &guards.refuse_if).chain(unless.clone()) {
+            self.selector(&path, guard, Place::Guard);
+            if let Some(own) = &guard.name {
+                name(self, &path, own);
+                // Skipping the guard would skip the implied stage too.
+                self.forbid(
+                    ["defaults", "dependents"].contains(&own.as_str()),
+                    &format!("{path}.name"),
+                    "is the name of an implied stage",
+                );
+            }
+        }
+        // Someone who meant `names` would get a guard that any object satisfies.
+        for (path, _) in unless.filter(|(_, guard)| guard.name.is_some() && !guard.is_narrowed() && !guard.all) {
+            self.add(
+                &path,
+                "`name` names the guard and selects nothing: add `names`, `labels` or `where`, or `all: true`",
+            );
+        }
+        for (path, stage) in each(&format!("{section}.stages"), stages) {
+            name(self, &path, &stage.name);
             self.stage(&path, stage);
+        }
+    }
+
+    /// The sidecar goes on through an install or an upgrade, and the parents are its business.
+    fn upgrade(&mut self, plan: &Plan) {
+        for (path, stage) in
+            each(".prepare.stages", &plan.prepare.stages).chain(each(".install.stages", &plan.install.stages))
+        {
+            self.forbid(stage.deletes_dependents(), &path, "`dependents: true` is only for a teardown");
+            let is_released = |parent: &&Parent| {
+                pattern::any_matches(&stage.finalizers, &parent.finalizer)
+                    && stage.release.iter().any(|selector| selector.resource.covers(&parent.select.resource))
+            };
+            if let Some(Parent { finalizer, .. }) = plan.sidecar.parents.iter().find(is_released) {
+                self.add(&path, format!("{finalizer} is the sidecar's: give its entry `retired: true` to take it off"));
+            }
         }
     }
 
@@ -257,7 +325,18 @@ impl Findings {
         for (key, message) in verbs::handler(verb).violations(stage) {
             self.add(&format!("{path}.{key}"), message);
         }
-        self.finalizers(path, &stage.finalizers);
+        for (path, selector) in each(&format!("{path}.skipIf"), &stage.skip_if)
+            .chain(each(&format!("{path}.skipUnless"), &stage.skip_unless))
+        {
+            self.selector(&path, selector, Place::Condition);
+        }
+        self.forbid(
+            stage.timeout.is_some_and(|timeout| timeout.0.is_zero()),
+            &format!("{path}.timeout"),
+            "must be more than zero",
+        );
+        self.patterns(&format!("{path}.keys"), &stage.keys);
+        self.patterns(&format!("{path}.finalizers"), &stage.finalizers);
         self.force(path, stage.force.as_ref());
     }
 

@@ -96,7 +96,7 @@ async fn unselected(
     let mut add_selected_by = async |task: &Task<'_>| {
         let note = |found: &mut Vec<_>, object: Object| {
             if task.removes(cluster, &object) {
-                found.push((object.uid().to_owned(), object.orphans()));
+                found.push((object.uid().to_owned(), task.goal.orphans(&object)));
             }
         };
         for (uid, orphans) in cluster.fold(&task.query, note).await? {
@@ -125,7 +125,7 @@ async fn unselected(
     for task in doomed {
         let is_inside =
             async || matches!(cluster.api(&task.query.kind).await, Ok(Some(api)) if kinds.contains(&api.resource));
-        if has_owners || is_inside().await {
+        if has_owners || task.query.kind.resource().is_whole_group() || is_inside().await {
             add_selected_by(task).await?;
         }
     }

@@ -9,7 +9,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 use super::slips::{self, Purpose, Slip};
 use crate::{
-    cluster::{self, Backoff, Cluster, ErrorKind, Kind},
+    cluster::{self, Backoff, Cluster, ErrorKind, Kind, Query},
     engine::verbs,
     plan::{Condition, Filter, Guards, Parent, Plan, Resource, Selector, Stage, names},
     report::{Exit, Failure, Outcome, Problem, Reporter},
@@ -23,13 +23,18 @@ const PUBLISHING_DELAY: Duration = Duration::from_secs(2);
 pub struct Use(pub Selector, pub Purpose);
 
 pub fn of_guards(guards: Guards<'_>) -> impl Iterator<Item = Use> {
-    let refuse_if = guards.refuse_if.iter().map(|guard| Use(guard.clone(), Purpose::RefuseIf));
-    refuse_if.chain(guards.refuse_unless.iter().map(|guard| Use(guard.clone(), Purpose::RefuseUnless)))
+    let refuse_if = guards.refuse_if.into_iter().map(|guard| Use(guard.clone(), Purpose::RefuseIf));
+    refuse_if.chain(guards.refuse_unless.into_iter().map(|guard| Use(guard.clone(), Purpose::RefuseUnless)))
 }
 
 pub fn of_stage(stage: &Stage) -> impl Iterator<Item = Use> {
     let purpose = if verbs::definition(stage.verb()).writes { Purpose::Write } else { Purpose::Read };
-    stage.selectors().iter().map(move |selector| Use(selector.clone(), purpose))
+    let uses = stage.selectors().iter().map(move |selector| {
+        // An object is read at one version, which has to have the fields of `until` too.
+        let filter = stage.until.iter().fold(selector.filter.clone(), |filter, until| filter.and(&until.filter));
+        Use(Selector { filter, ..selector.clone() }, purpose)
+    });
+    uses.chain(of_guards(stage.conditions()))
 }
 
 pub fn of_parent(parent: &Parent) -> impl Iterator<Item = Use> {
@@ -44,18 +49,44 @@ pub fn of_references(plan: &Plan) -> impl Iterator<Item = Use> {
     })
 }
 
+/// These are checked against the cluster as it is before an upgrade, and by `prepare` alone.
+pub fn of_prepare(plan: &Plan) -> impl Iterator<Item = Use> {
+    of_guards(plan.prepare.guards()).chain(plan.prepare.stages.iter().flat_map(of_stage))
+}
+
+/// All but those of `prepare`.
 pub fn of_plan(plan: &Plan) -> Vec<Use> {
     let awaited = plan.defaults.iter().filter_map(|default| {
         Some(Use(Selector { filter: default.wait_for.as_ref()?.filter.clone(), ..default.selector() }, Purpose::Read))
     });
-    let stages = plan.teardown.stages.iter().flat_map(of_stage);
+    let stages = plan.install.stages.iter().chain(&plan.teardown.stages).flat_map(of_stage);
     let parents = plan.sidecar.parents.iter().flat_map(of_parent);
     of_guards(plan.teardown.guards()).chain(stages).chain(parents).chain(of_references(plan)).chain(awaited).collect()
 }
 
 /// What the record knows a condition by.
-pub fn digest(resource: &Resource, Condition { path, any_of, negated }: &Condition) -> String {
-    names::digest(&serde_json::json!([resource, path.to_string(), any_of, negated]).to_string())
+fn digest(resource: &Resource, Condition { path, any_of, negated, is_glob }: &Condition) -> String {
+    let like = if *is_glob { "like" } else { "" };
+    names::digest(&format!("{}{like}", serde_json::json!([resource, path.to_string(), any_of, negated])))
+}
+
+pub fn digests(uses: impl IntoIterator<Item = Use>) -> BTreeSet<String> {
+    let of = |Use(selector, _): Use| {
+        Vec::from_iter(selector.filter.conditions().iter().map(|it| digest(&selector.resource, it)))
+    };
+    uses.into_iter().flat_map(of).collect()
+}
+
+/// Each of `uses` that has a `where`, once for each kind that it stands for. The second is as written.
+async fn by_kind<'a>(cluster: &Cluster, uses: &'a [Use]) -> cluster::Result<Vec<(Selector, &'a Use)>> {
+    let mut all = Vec::new();
+    for written @ Use(selector, _) in uses.iter().filter(|Use(selector, _)| !selector.filter.is_empty()) {
+        let query =
+            Query { scope: selector.required_scope(), ..Query::all(Kind::Resource(selector.resource.clone()), None) };
+        let kinds = cluster.expand(&query).await?.into_iter();
+        all.extend(kinds.map(|query| (Selector { resource: query.kind.resource(), ..selector.clone() }, written)));
+    }
+    Ok(all)
 }
 
 /// What a check found.
@@ -149,9 +180,10 @@ impl Checker {
         max_age: Duration,
     ) -> cluster::Result<Findings> {
         let mut findings = Findings::offline(uses, Some(namespace));
+        let uses = &by_kind(cluster, uses).await?;
         let mut readings = self.0.lock().await;
         let mut stale = BTreeMap::<&Resource, Vec<&Selector>>::new();
-        for Use(selector, _) in uses.iter().filter(|Use(selector, _)| !selector.filter.is_empty()) {
+        for (selector, _) in uses {
             if readings.get(&key(selector)).is_none_or(|reading| reading.at.elapsed() >= max_age) {
                 readings.remove(&key(selector));
                 stale.entry(&selector.resource).or_default().push(selector);
@@ -170,10 +202,10 @@ impl Checker {
                 Err(error) => return Err(error),
             }
         }
-        for Use(selector, purpose) in uses {
+        for (selector, Use(written, purpose)) in uses {
             let slips = readings.get(&key(selector)).into_iter().flat_map(|reading| &reading.slips);
             for (condition, slip) in selector.filter.conditions().iter().zip(slips) {
-                let digest = digest(&selector.resource, condition);
+                let digest = digest(&written.resource, condition);
                 match slip {
                     Some(slip) => findings.add(
                         &selector.resource,

@@ -6,4 +6,5 @@ pub mod guards;
 pub mod preflight;
 pub mod proof;
 pub mod slips;
+pub mod stuck;
 pub mod volumes;

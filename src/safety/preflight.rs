@@ -75,6 +75,12 @@ pub async fn selectors<'a>(
     let check = async |selector: &Selector| {
         let resource = &selector.resource;
         let kind = Kind::Resource(resource.clone());
+        if resource.is_whole_group() {
+            let kinds = cluster.expand(&Query { scope: selector.required_scope(), ..Query::all(kind, None) }).await;
+            return Ok(kinds
+                .is_ok_and(|kinds| kinds.is_empty())
+                .then(|| format!("{selector} stands for no kind that is installed")));
+        }
         match cluster.look_up(&kind).await {
             Ok(Lookup::Served(api)) => {
                 Query { scope: Some(selector.scope()), ..Query::all(kind, None) }.check_scope(&api)?;

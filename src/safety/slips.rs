@@ -75,10 +75,13 @@ pub fn in_metadata(condition: &Condition, selector: &Selector, namespace: Option
         let text = text(value);
         let why = match (field.as_str(), rest) {
             _ if root != "metadata" || value.is_null() => return None,
-            ("name" | "namespace" | "labels", _) if text.contains('*') => "a `*` is taken literally",
+            ("namespace", []) if selector.scope() == Scope::Cluster => "the kind is cluster-scoped",
+            _ if condition.is_glob => return None,
+            ("name" | "namespace" | "labels", _) if text.contains('*') => {
+                "a `*` is taken literally, except in `{like: ...}`"
+            }
             ("name", []) if !names::is_object_name(&text) => "that is no name",
             ("name", []) if is_outside(&selector.names, &text) => "it is not among the selector's `names`",
-            ("namespace", []) if selector.scope() == Scope::Cluster => "the kind is cluster-scoped",
             ("namespace", []) if !names::is_dns_label(&text) => "that is no namespace",
             ("namespace", []) if is_outside(&namespaces, &text) => "it is not among the selector's `namespaces`",
             ("labels", [_]) if !names::is_label_value(&text) => "that is no label value",
@@ -105,13 +108,25 @@ pub fn in_schema(condition: &Condition, schemas: &Schemas) -> Option<Slip> {
                 }
             },
             (Segment::Key(key), "array") => return missing(format!("`{key}` follows a list, so put `[*]` before it")),
+            (Segment::Keyed(key, value), "array") => {
+                let element = schema.items.as_deref()?;
+                let fault = match property(schemas.resolve(element)?, key) {
+                    Field::Known(field) => objection(schemas.resolve(field)?, &value.as_str().into(), same),
+                    Field::Any => None,
+                    Field::Missing => Some("is no field of the list's elements".into()),
+                };
+                if let Some(fault) = fault {
+                    return missing(format!("`{key}` {fault}"));
+                }
+                element
+            }
             (_, "array" | "") => schema.items.as_deref()?,
             (Segment::Key(key), other) => return missing(format!("`{key}` follows a field of the type {other}")),
             (_, other) => return missing(format!("an index follows a field of the type {other}")),
         };
         schema = schemas.resolve(next)?;
     }
-    Slip::in_values(condition, |value| objection(schema, value))
+    Slip::in_values(condition, |value| objection(schema, value, |wanted, found| condition.accepts(wanted, found)))
 }
 
 enum Field<'a> {
@@ -130,7 +145,7 @@ fn property<'a>(schema: &'a Schema, key: &str) -> Field<'a> {
     }
 }
 
-fn objection(schema: &Schema, value: &Value) -> Option<String> {
+fn objection(schema: &Schema, value: &Value, same: impl Fn(&Value, &Value) -> bool) -> Option<String> {
     Some(match &*schema.r#type {
         _ if value.is_null() => return None,
         "array" => "is a list, so it equals no single value; add `[*]` for any element".into(),
@@ -177,11 +192,13 @@ mod tests {
             "type: [A, null]",
             "'on': 'True'",
             "data.any: x",
-            "open.b.c[0]: x",
+            "'open.b.c[0]': x",
             "'ports[*].port': '80'",
             "ports: null",
             "type: '${parent.spec.type}'",
             "metadata.namespace: home",
+            "metadata.name: {like: 'a-*'}",
+            "'ports[port=80].port': 80",
             "metadata.namespace: {not: away}",
         ] {
             assert_eq!(slip(&format!("where: {{{condition}}}")), None, "{condition}");
@@ -197,6 +214,8 @@ mod tests {
             ("tpye: null", "did you mean `type`?", &[Write, RefuseUnless]),
             ("tpye: {not: null}", "did you mean `type`?", &[RefuseIf]),
             ("'ports[0].prot': 80", "did you mean `ports[0].port`?", &[RefuseIf]),
+            ("'ports[prot=80].port': 80", "no field of the list's elements", &[RefuseIf]),
+            ("type: {like: 'C*'}", "one of A, B", everywhere),
             ("ports.port: 80", "put `[*]` before it", &[RefuseIf]),
             ("data.a.b: x", "of the type string", &[RefuseIf]),
             ("type: [A, b]", "one of A, B", &[RefuseIf]),

@@ -27,7 +27,7 @@ impl<'a> Gate<'a> {
     }
 
     fn observe(&self, record: &Record) {
-        let shut = record.teardown.is_some();
+        let shut = record.is_torn_down();
         if self.shut.send_if_modified(|was| std::mem::replace(was, shut) != shut) {
             self.cluster.reporter().note(if shut {
                 "a teardown is under way, so nothing is created or added"
@@ -88,7 +88,7 @@ impl<'a> Gate<'a> {
             );
             return Err(Error::new(ErrorKind::NotFound, "go on", message));
         }
-        Ok(!self.is_known_shut() && record.is_none_or(|record| record.teardown.is_none()))
+        Ok(!self.is_known_shut() && record.is_none_or(|record| !record.is_torn_down()))
     }
 
     pub async fn reopened(&self) {

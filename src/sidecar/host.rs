@@ -13,6 +13,7 @@ use crate::{
 struct Workload {
     resource: Resource,
     name: String,
+    uid: String,
 }
 
 /// What controls the pod.
@@ -22,6 +23,8 @@ enum Controller {
     Workload(Workload),
     /// A kind that the chart grants no right to read, such as an Argo Rollout.
     Other(String),
+    /// Its workload was deleted and left it, as an upgrade does that replaces the workload.
+    Orphaned,
 }
 
 #[derive(Debug)]
@@ -39,11 +42,14 @@ pub struct Host {
 }
 
 fn controller_of(object: &Object) -> Controller {
-    let Some(owner) = object.owners().find(|owner| owner["controller"] == true) else { return Controller::None };
+    let Some(owner) = object.owners().find(|owner| owner["controller"] == true) else {
+        let had_one = ["pod-template-hash", "controller-revision-hash"].iter().any(|key| object.label(key).is_some());
+        return if had_one { Controller::Orphaned } else { Controller::None };
+    };
     let text = |field: &str| owner.get(field).and_then(Value::as_str).unwrap_or_default().to_owned();
     let resource = Resource::guess(text("apiVersion").split_once('/').map_or("", |(group, _)| group), &text("kind"));
     if resource.is_one_of(&known::WORKLOADS) {
-        Controller::Workload(Workload { resource, name: text("name") })
+        Controller::Workload(Workload { resource, name: text("name"), uid: text("uid") })
     } else {
         Controller::Other(text("kind"))
     }
@@ -79,7 +85,7 @@ impl Host {
             return Ok(known);
         }
         let mut controller = controller_of(&self.pod(cluster).await?.ok_or_else(|| missing("pod", name))?);
-        if let Controller::Workload(Workload { resource, name }) = &controller
+        if let Controller::Workload(Workload { resource, name, .. }) = &controller
             && *resource == known::REPLICA_SETS
         {
             let set = cluster.get(&Kind::known(known::REPLICA_SETS), Some(&self.namespace), name).await?;
@@ -92,7 +98,12 @@ impl Host {
         Ok(controller)
     }
 
-    pub async fn shutdown_kind(&self, cluster: &Cluster) -> ShutdownKind {
+    /// `superseded` gives the UIDs of the workloads that an upgrade has deleted.
+    pub async fn shutdown_kind(
+        &self,
+        cluster: &Cluster,
+        superseded: impl Future<Output = Vec<String>>,
+    ) -> ShutdownKind {
         if self.pod.is_none() {
             // A pod that was not told its name has a workload all the same.
             return match std::env::var_os("KUBERNETES_SERVICE_HOST") {
@@ -101,32 +112,38 @@ impl Host {
             };
         }
         let namespaces = Kind::known(known::NAMESPACES);
-        let (namespace, workload) =
-            tokio::join!(cluster.get(&namespaces, None, &self.namespace), self.workload(cluster));
-        classify(namespace, workload)
+        let (namespace, workload, superseded) =
+            tokio::join!(cluster.get(&namespaces, None, &self.namespace), self.workload(cluster), superseded);
+        classify(namespace, workload, &superseded)
     }
 
     /// What controls the pod, and that workload as it is now.
     async fn workload(&self, cluster: &Cluster) -> Result<(Controller, Option<Object>)> {
         let controller = self.controller(cluster).await?;
-        let Controller::Workload(Workload { resource, name }) = &controller else { return Ok((controller, None)) };
+        let Controller::Workload(Workload { resource, name, .. }) = &controller else { return Ok((controller, None)) };
         let live = cluster.get(&Kind::Resource(resource.clone()), Some(&self.namespace), name).await?;
         Ok((controller, live))
     }
 }
 
 /// Either read can prove that the shutdown is final. It takes both to show a restart.
-fn classify(namespace: Result<Option<Object>>, workload: Result<(Controller, Option<Object>)>) -> ShutdownKind {
+fn classify(
+    namespace: Result<Option<Object>>,
+    workload: Result<(Controller, Option<Object>)>,
+    superseded: &[String],
+) -> ShutdownKind {
     let is_going = |object: &Option<Object>| object.as_ref().is_none_or(Object::is_deleting);
     match (namespace, workload) {
         // While a namespace is deleted, its pods go before their workloads are touched.
         (Ok(namespace), _) if is_going(&namespace) => ShutdownKind::Final("its namespace is being deleted".into()),
         (_, Ok((Controller::None, _))) => ShutdownKind::Final("its pod has no workload".into()),
-        (_, Ok((Controller::Workload(Workload { resource, name }), live))) if is_going(&live) => {
+        (_, Ok((Controller::Workload(Workload { uid, .. }), _))) if superseded.contains(&uid) => ShutdownKind::Restart,
+        (_, Ok((Controller::Workload(Workload { resource, name, .. }), live))) if is_going(&live) => {
             ShutdownKind::Final(format!("{resource}/{name} is deleted"))
         }
         (_, Err(error)) | (Err(error), _) => ShutdownKind::Unknown(error.to_string()),
         (_, Ok((Controller::Other(kind), _))) => ShutdownKind::Unknown(format!("its pod belongs to a {kind}")),
+        (_, Ok((Controller::Orphaned, _))) => ShutdownKind::Unknown("its workload has left it behind".into()),
         // It may be a replacement of the same name, which carries on the work just as well.
         (_, Ok((Controller::Workload(_), _))) => ShutdownKind::Restart,
     }
@@ -140,20 +157,24 @@ mod tests {
     fn a_shutdown_is_final_only_on_proof() {
         let object = |metadata: &str| Some(Object::example("any", &format!("metadata: {{{metadata}}}")));
         let (live, deleting) = (|| object("name: a"), || object("deletionTimestamp: x"));
-        let workload =
-            |live| Ok((Controller::Workload(Workload { resource: Resource::default(), name: "a".into() }), live));
+        let of = |uid: &str| {
+            Controller::Workload(Workload { resource: Resource::default(), name: "a".into(), uid: uid.into() })
+        };
+        let workload = |live| Ok((of("current"), live));
         let failed = || Error::new(ErrorKind::Forbidden, "read it", "no");
         for (scene, namespace, workload, expected) in [
             ("a rollout", Ok(live()), workload(live()), "Restart"),
             ("a deleted workload", Ok(live()), workload(None), "Final"),
             ("a workload in deletion", Err(failed()), workload(deleting()), "Final"),
             ("a deleted namespace", Ok(deleting()), Err(failed()), "Final"),
+            ("an upgrade", Ok(live()), Ok((of("old"), None)), "Restart"),
+            ("an orphan", Ok(live()), Ok((Controller::Orphaned, None)), "Unknown"),
             ("a bare pod", Ok(live()), Ok((Controller::None, None)), "Final"),
             ("another controller", Ok(live()), Ok((Controller::Other("Rollout".into()), None)), "Unknown"),
             ("an unreadable workload", Ok(live()), Err(failed()), "Unknown"),
             ("an unreadable namespace", Err(failed()), workload(live()), "Unknown"),
         ] {
-            let kind = format!("{:?}", classify(namespace, workload));
+            let kind = format!("{:?}", classify(namespace, workload, &["old".into()]));
             assert!(kind.starts_with(expected), "{scene}: {kind}");
         }
     }

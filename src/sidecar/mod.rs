@@ -73,8 +73,7 @@ pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl 
 
 /// Says now what would otherwise come to light in the last seconds of the pod.
 async fn check_plan(cx: &Context, conditions: &Conditions) {
-    let staged =
-        verbs::shutdown_stages(&cx.plan).flat_map(|stage| stage.selectors()).filter(|selector| !selector.defaults);
+    let staged = verbs::shutdown_stages(&cx.plan).flat_map(verbs::object_selectors);
     let mut outcomes =
         vec![preflight::selectors_or_warn(&cx.cluster, &cx.plan, staged.chain(cx.plan.sidecar_selectors())).await];
     if cx.plan.sidecar.on_shutdown.when != When::Never {
@@ -83,7 +82,7 @@ async fn check_plan(cx: &Context, conditions: &Conditions) {
             .collect();
         outcomes.push(conditions.check(&cx.cluster, &uses, Duration::MAX).await.map(drop));
         let mut needs = Needs::new(&cx.plan);
-        needs.guards(cx.plan.teardown.guards());
+        needs.guards(&cx.plan.teardown.guards());
         outcomes.push(preflight::permissions(&cx.cluster, &needs, tokio::time::Instant::now()).await);
     }
     let problems = outcomes.into_iter().filter_map(Result::err).flat_map(|failure| failure.problems);

@@ -62,7 +62,7 @@ async fn restore(cx: &Context, gate: &Gate<'_>, default: &DefaultObject) -> Outc
 
 fn disarmed(record: &Record) -> Vec<Replaced> {
     let webhooks = record.replaced.iter().filter(|entry| matches!(entry.was, PreviousValue::FailurePolicies(_)));
-    webhooks.filter(|_| record.teardown.is_none()).cloned().collect()
+    webhooks.filter(|_| !record.is_torn_down()).cloned().collect()
 }
 
 /// Arms webhooks again whenever the record shows some disarmed outside a teardown.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use serde_json::{Value, json};
 
 use super::{
@@ -13,7 +14,7 @@ use crate::{
     engine::verbs::{self, Trigger},
     phases::{self, Context},
     plan::{Plan, Verb, When},
-    report::{Exit, NextStep, Report, shell},
+    report::{Exit, NextStep, Report},
     safety::fields::Checker,
 };
 
@@ -36,8 +37,13 @@ pub async fn run(cx: &Context, gate: &Gate<'_>, host: &Host, fields: &Checker) -
     let cx = &cx.on(cx.cluster.with_retry_budget(RETRY_BUDGET));
     let started = tokio::time::Instant::now();
     let brief = &cx.within(DECISION_TIME);
+    // Where the record is gone or out of reach, it is as the watch last showed it.
+    let record =
+        async { gate.refresh(&brief.store).await.ok().flatten().unwrap_or_else(|| gate.record().borrow().clone()) }
+            .shared();
+    let superseded = record.clone().map(|record| record.superseded);
     let (kind, pod, record) =
-        tokio::join!(host.shutdown_kind(&brief.cluster), host.pod(&brief.cluster), gate.refresh(&brief.store));
+        tokio::join!(host.shutdown_kind(&brief.cluster, superseded), host.pod(&brief.cluster), record);
     if gate.is_known_shut() {
         return idle("a teardown is under way, and it keeps the order");
     }
@@ -59,7 +65,6 @@ pub async fn run(cx: &Context, gate: &Gate<'_>, host: &Host, fields: &Checker) -
         }
     };
 
-    let record = record.ok().flatten().unwrap_or_default();
     let limit = settings.timeout.0.saturating_sub(started.elapsed()).min(grace_left(&cx.cluster, pod.as_ref()));
     let outcome = phases::shutdown::run(&cx.within(limit).triggered_by(trigger), fields, &record).await;
     let mut report = reporter.conclude(outcome).with_remark(&remark);
@@ -90,30 +95,35 @@ fn left(plan: &Plan) -> String {
     stages.chain(parents).collect::<Vec<_>>().join("; ")
 }
 
-/// A command that carries its plan, since the release's copy may be gone by the time it is read.
-/// It holds only what a shutdown does, and so no object of the plan's and no Secret.
+/// `entry` of a parent's `dependents`, with only what it takes to find and delete them.
+fn without_body(entry: &Value) -> Value {
+    let mut entry = entry.clone();
+    if let Some(object) = entry.get_mut("object") {
+        let metadata = json!({"name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"]});
+        *object = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata});
+    }
+    entry
+}
+
+/// The plan that the command carries holds only what a shutdown does, and so no Secret's data.
 fn finish_by_hand(cx: &Context, to: &str) -> NextStep {
     let plan = &cx.plan;
-    let items = |pointer| plan.source.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
-    let stages =
-        items("/teardown/stages").filter(|stage| verbs::shutdown_stages(plan).any(|ours| stage["name"] == ours.name));
-    let mut stages: Vec<_> = stages.cloned().collect();
-    stages
-        .iter_mut()
-        .filter(|stage| stage["name"] == "defaults")
-        .for_each(|stage| stage["name"] = "defaults.release".into());
-    let parents: Value = items("/sidecar/parents")
-        .map(|parent| json!({"select": parent["select"], "finalizer": parent["finalizer"]}))
+    let items = |list: &Value| list.as_array().cloned().unwrap_or_default().into_iter();
+    let teardown = &plan.source["teardown"];
+    let stages: Value = items(&teardown["stages"])
+        .filter(|stage| verbs::shutdown_stages(plan).any(|ours| stage["name"] == ours.name))
         .collect();
+    let parent = |mut parent: Value| {
+        parent
+            .get_mut("dependents")
+            .into_iter()
+            .for_each(|all| *all = items(all).map(|it| without_body(&it)).collect());
+        parent
+    };
+    let parents: Value = items(&plan.source["sidecar"]["parents"]).map(parent).collect();
     let mut rest = json!({"name": plan.name, "teardown": {"stages": stages}, "sidecar": {"parents": parents}});
     for guards in ["refuseIf", "refuseUnless"] {
-        json_patch::merge(&mut rest, &json!({"teardown": {guards: plan.source["teardown"][guards]}}));
+        json_patch::merge(&mut rest, &json!({"teardown": {guards: teardown[guards]}}));
     }
-    let release = cx.launch.release.iter().map(|release| format!("BOOKEND_RELEASE={} ", shell([release])));
-    // That implied stage would delete the defaults on the record.
-    let step = cx.launch.command(to, "bookend", &["teardown", "--skip", "defaults"]);
-    NextStep {
-        command: format!("{}BOOKEND_PLAN={} {}", release.collect::<String>(), shell([rest.to_string()]), step.command),
-        ..step
-    }
+    cx.launch.carrying(to, &rest, &["teardown", "--as-shutdown"])
 }

@@ -4,14 +4,23 @@ use crate::{
     managed::defaults::Owned,
     phases::{Context, Phase, RunMode, Runner},
     report::{Exit, Outcome, Report},
-    safety::fields::Checker,
+    safety::{fields::Checker, stuck},
 };
 
 pub async fn run(cx: &Context) -> Report {
     cx.report_start(false);
     let mut report = cx.reporter().conclude(leftovers(cx).await);
     match report.summary.outcome {
-        Exit::Done => report.remark = Some("nothing is left".into()),
+        Exit::Done => {
+            report.remark = Some(
+                if cx.reporter().warnings() == 0 {
+                    "nothing is left"
+                } else {
+                    "nothing is left that the plan has to remove"
+                }
+                .into(),
+            )
+        }
         Exit::NotDone => {
             report.summary.next.extend(cx.launch.explain(&report));
             report.summary.next.push(cx.launch.with_plan("finish the teardown", &["teardown"]));
@@ -24,5 +33,9 @@ pub async fn run(cx: &Context) -> Report {
 async fn leftovers(cx: &Context) -> Outcome {
     let (stages, record) = (cx.plan.stages(), cx.store.read_or_do_without().await?);
     let (defaults, fields) = (Owned::all(&cx.plan, &record), Checker::default());
-    Runner::new(&cx.cluster, &cx.plan, &fields, RunMode::Verify).run(Phase::of(cx, &stages, &defaults), &record).await
+    let outcome = Runner::new(&cx.cluster, &cx.plan, &fields, RunMode::Verify)
+        .run(Phase::of(cx, &stages, &defaults), &record)
+        .await;
+    stuck::warn(&cx.cluster, &cx.plan, |_| true).await;
+    outcome
 }

@@ -1,4 +1,4 @@
-//! The six verbs, `force`, and what they must leave alone.
+//! The verbs of a teardown, `force`, and what they must leave alone.
 
 use serde_json::json;
 

@@ -17,6 +17,21 @@ bookend:
       - object: {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: built-in}, provisioner: a.test}
       - object: {apiVersion: v1, kind: Namespace, metadata: {name: scratch}}
         withContents: true
+    prepare:
+      refuseIf: [{name: no-legacy, resource: legacies.a.test}]
+      stages:
+        - {name: old, delete: [{resource: deployments.apps, names: [old]}], orphan: true}
+        - {name: pause, stop: [{resource: deployments.apps, namespaces: [east], names: [paused]}]}
+        - {name: storage, migrate: [{resource: networks.a.test}]}
+    install:
+      stages:
+        - {name: ready, wait: [{defaults: true}], until: {condition: Ready}}
+        - {name: nodes, strip: [{resource: nodes, all: true}], keys: [a.test/*]}
+        - name: group
+          release: [{resource: "*.b.test", namespaces: ["*"]}]
+          finalizers: [b.test/*]
+          skipIf: [{resource: others.a.test, namespaces: [north]}]
+          skipUnless: [{resource: pods, labels: a=b}]
     teardown:
       refuseIf:
         - {resource: volumes.a.test, namespaces: ["*"], where: {status.state: attached}}

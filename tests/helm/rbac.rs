@@ -75,9 +75,12 @@ fn needed(objects: &[Value]) -> BTreeSet<Right> {
         name: text(&event["name"]),
     });
     let on_jobs = objects.iter().filter(|object| object["kind"] == "Job").flat_map(|job| {
-        let rights = [("teardown", "get"), ("teardown", "delete"), ("install", "get")];
-        let count = if name(job).ends_with("-teardown") { 1 } else { rights.len() };
-        rights.into_iter().take(count).map(|(mode, verb)| Right {
+        let rights: &[_] = match name(job).rsplit('-').next() {
+            Some("prepare") => &[("prepare", "get")],
+            Some("teardown") => &[("teardown", "get")],
+            _ => &[("teardown", "get"), ("teardown", "delete"), ("install", "get")],
+        };
+        rights.iter().map(|&(mode, verb)| Right {
             mode: mode.into(),
             resource: "jobs.batch".into(),
             verb: verb.into(),

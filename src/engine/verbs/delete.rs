@@ -5,12 +5,13 @@ use std::{cell::RefCell, collections::HashMap};
 use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Definition, Handler, Input};
+use super::{Definition, Handler, Input, Trigger};
 use crate::{
     cluster::{self, Cluster, Object, Query, by_managers},
-    engine::{ActionError, Change, Goal, Task, Verdict, Write, cascade, finalizers},
-    plan::{Force, On, Plan, Resource, Right, known, names::KEEP_ANNOTATION},
-    report::{Action, ObjectRef},
+    engine::{ActionError, Change, Goal, Task, Verdict, Write, cascade, finalizers, resume},
+    plan::{Force, On, Plan, Resource, Right, Selector, Stage, known, names::KEEP_ANNOTATION},
+    record::Store,
+    report::{Action, ObjectRef, Outcome},
 };
 
 pub const RIGHTS: &[Right] = &[
@@ -25,7 +26,7 @@ pub struct DeleteVerb;
 impl Handler for DeleteVerb {
     fn definition(&self) -> Definition {
         Definition {
-            optional_keys: &["force"],
+            optional_keys: &["force", "orphan"],
             takes_defaults: true,
             ends_servers: true,
             rights: RIGHTS,
@@ -33,23 +34,41 @@ impl Handler for DeleteVerb {
         }
     }
 
+    fn violations(&self, stage: &Stage) -> Vec<(String, String)> {
+        let is_unfit = |selector: &Selector| selector.dependents || selector.resource.is_one_of(&known::CONTAINERS);
+        let message = "is not for dependents, nor for a CRD or a namespace, whose contents go regardless";
+        Vec::from_iter((stage.orphan && stage.delete.iter().any(is_unfit)).then(|| ("orphan".into(), message.into())))
+    }
+
     fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
-        let mut task = Task::new(query, Deleted::new(input.plan, input.stage.force.as_ref()));
+        let goal = Deleted {
+            orphan: input.stage.orphan,
+            upgrade: (input.trigger == Trigger::Upgrade).then_some(input.store),
+            ..Deleted::new(input.plan, input.stage.force.as_ref())
+        };
+        let mut task = Task::new(query, goal).following();
         task.with_contents = false;
         task
+    }
+
+    fn run<'a>(&self, input: Input<'a>, cluster: &'a Cluster, tasks: &'a [Task<'a>]) -> LocalBoxFuture<'a, Outcome> {
+        resume::converge_on_record(cluster, input.store, tasks).boxed_local()
     }
 }
 
 pub struct Deleted<'a> {
     plan: &'a Plan,
     force: Option<&'a Force>,
+    orphan: bool,
+    /// It is there during an upgrade, when a workload is deleted only to be replaced.
+    upgrade: Option<&'a Store>,
     /// By UID, the objects that would take a kept one along, and that one.
     spared: RefCell<HashMap<String, ObjectRef>>,
 }
 
 impl<'a> Deleted<'a> {
     pub fn new(plan: &'a Plan, force: Option<&'a Force>) -> Self {
-        Self { plan, force, spared: RefCell::default() }
+        Self { plan, force, orphan: false, upgrade: None, spared: RefCell::default() }
     }
 
     fn force(&self, force: &Force, object: &Object, now: Timestamp) -> Verdict {
@@ -80,7 +99,7 @@ impl Goal for Deleted<'_> {
         }
         match self.force {
             _ if !object.is_deleting() => Verdict::Change(
-                Change::new(Action::Deleted, Write::Delete, "is still there")
+                Change::new(Action::Deleted, if self.orphan { Write::Orphan } else { Write::Delete }, "is still there")
                     .if_undone(format!("was created anew{}", by_managers(&object.managers_of("")))),
             ),
             Some(force) => self.force(force, object, now),
@@ -92,13 +111,17 @@ impl Goal for Deleted<'_> {
         true
     }
 
+    fn orphans(&self, object: &Object) -> bool {
+        object.orphans() || (self.orphan && !object.is_deleting())
+    }
+
     fn examines(&self, resource: &Resource) -> bool {
-        cascade::takes_others_along(resource)
+        !self.orphan && cascade::takes_others_along(resource)
     }
 
     fn examine<'a>(&'a self, cluster: &'a Cluster, object: &'a Object) -> LocalBoxFuture<'a, cluster::Result<()>> {
         async move {
-            if !object.is_deleting() && !object.is_kept() {
+            if self.examines(&object.api.resource) && !object.is_deleting() && !object.is_kept() {
                 let kept = cascade::kept_within(cluster, object).await?;
                 self.spared.borrow_mut().extend(kept.map(|kept| (object.uid().to_owned(), kept)));
             }
@@ -115,7 +138,13 @@ impl Goal for Deleted<'_> {
     ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
         async move {
             self.examine(cluster, object).await?;
-            if self.spared.borrow().contains_key(object.uid()) { Ok(()) } else { change.send(cluster, object).await }
+            if self.spared.borrow().contains_key(object.uid()) {
+                return Ok(());
+            }
+            if let Some(store) = self.upgrade {
+                store.on(cluster).supersede(object).await?;
+            }
+            change.send(cluster, object).await
         }
         .boxed_local()
     }

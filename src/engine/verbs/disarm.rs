@@ -6,7 +6,7 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Definition, Handler, Input};
+use super::{Definition, Handler, Input, Trigger};
 use crate::{
     cluster::{Cluster, Object, Patch, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write},
@@ -30,7 +30,7 @@ impl Handler for DisarmVerb {
     }
 
     fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
-        Task::new(query, Disarmed(input.store))
+        Task::new(query, Disarmed { store: input.store, is_upgrade: input.trigger == Trigger::Upgrade })
     }
 }
 
@@ -77,7 +77,10 @@ fn assess(configuration: &Object) -> Verdict {
     )
 }
 
-struct Disarmed<'a>(&'a Store);
+struct Disarmed<'a> {
+    store: &'a Store,
+    is_upgrade: bool,
+}
 
 impl Goal for Disarmed<'_> {
     fn assess(&self, configuration: &Object, _: Timestamp) -> Verdict {
@@ -95,7 +98,13 @@ impl Goal for Disarmed<'_> {
         change: &'a Change,
     ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
         async move {
-            self.0.on(cluster).save(configuration, armed(configuration)).await?;
+            let store = self.store.on(cluster);
+            if self.is_upgrade {
+                // With no teardown under way, the sidecar would arm it again at once.
+                let until = cluster.now().checked_add(cluster.time_left()).ok();
+                store.try_update(|record| record.shutdown_until = record.shutdown_until.max(until)).await?;
+            }
+            store.save(configuration, armed(configuration)).await?;
             change.send(cluster, configuration).await
         }
         .boxed_local()

@@ -14,8 +14,10 @@ use crate::{
 /// Why bookend is at work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
-    /// A hook or a person has started a phase.
+    /// A hook or a person has started a teardown.
     Command,
+    /// The release is being installed or upgraded, so the operator goes on.
+    Upgrade,
     /// The sidecar is at its everyday work.
     Upkeep,
     /// The operator is going for good, with no hook to tear it down.
@@ -48,6 +50,9 @@ pub struct Definition {
     /// Whether a selector that takes every object has to say `all: true`.
     #[serde(skip)]
     pub needs_all: bool,
+    /// Whether its selectors name whole kinds, and so have nothing but `resource`.
+    #[serde(skip)]
+    pub takes_kinds: bool,
     #[serde(skip)]
     pub takes_defaults: bool,
     #[serde(skip)]
@@ -68,6 +73,7 @@ impl Definition {
         optional_keys: &[],
         resources: &[],
         needs_all: true,
+        takes_kinds: false,
         takes_defaults: false,
         writes: true,
         ends_servers: false,

@@ -4,13 +4,15 @@
 pub mod delete;
 pub mod disarm;
 mod handler;
+mod migrate;
 mod patch;
 mod release;
 pub mod stop;
+mod strip;
 pub mod wait;
 
 pub use self::handler::{Definition, Handler, Input, Trigger};
-use crate::plan::{Plan, Stage, Verb};
+use crate::plan::{Plan, Selector, Stage, Target, Verb};
 
 pub fn handler(verb: Verb) -> &'static dyn Handler {
     match verb {
@@ -19,12 +21,20 @@ pub fn handler(verb: Verb) -> &'static dyn Handler {
         Verb::Stop => &stop::StopVerb,
         Verb::Disarm => &disarm::DisarmVerb,
         Verb::Patch => &patch::PatchVerb,
+        Verb::Strip => &strip::StripVerb,
+        Verb::Migrate => &migrate::MigrateVerb,
         Verb::Wait => &wait::WaitVerb,
     }
 }
 
 pub fn definition(verb: Verb) -> Definition {
     handler(verb).definition()
+}
+
+/// The selectors of `stage` and of its conditions that pick objects of a resource.
+pub fn object_selectors(stage: &Stage) -> impl Iterator<Item = &Selector> {
+    let own = if definition(stage.verb()).takes_kinds { &[] } else { stage.selectors() };
+    own.iter().chain(stage.conditions().iter()).filter(|selector| selector.target() == Target::Objects)
 }
 
 /// The stages that the sidecar runs on SIGTERM, in the teardown's order.

@@ -1,20 +1,23 @@
 //! `stop`: the workloads run no pods, and a rollback can start them again.
 
 use futures::{FutureExt, future::LocalBoxFuture};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{Definition, Handler, Input, wait::Gone};
+use super::{Definition, Handler, Input};
 use crate::{
     cluster::{self, Cluster, Kind, Object, Patch, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, converge, hold},
     plan::{Labels, On, Right, known},
     record::{PreviousValue, Store},
-    report::{Action, Outcome},
+    report::{Action, Exit, Failure, Outcome, Problem},
 };
 
 /// A DaemonSet has no replicas. It is stopped by asking for a label that no node has.
 const STOPPED: &str = "bookend.dev/stopped";
+
+/// A kubelet that is alive kills a pod at the end of its grace period, and says so within this time.
+const KUBELET_SILENCE: SignedDuration = SignedDuration::from_secs(20);
 
 const RIGHTS: &[Right] = &[
     Right::selected("get list watch"),
@@ -150,16 +153,72 @@ fn pods(workload: &Object) -> Task<'static> {
         let stem = owner["name"].as_str().and_then(|name| name.rsplit_once('-')).map(|(stem, _)| stem);
         owner["uid"] == *uid || (is_deployment && owner["kind"] == "ReplicaSet" && stem == Some(&name))
     };
-    Task::new(query, Gone).only(move |pod| {
+    Task::new(query, Ended).only(move |pod| {
         // No controller deletes a pod that was evicted, and it runs nothing.
-        let ended = ["Succeeded", "Failed"].iter().any(|phase| pod.value["status"]["phase"] == *phase);
-        pod.owners().any(&is_owner) && (pod.is_deleting() || !ended)
+        pod.owners().any(&is_owner) && (pod.is_deleting() || !has_ended(pod))
     })
+}
+
+fn has_ended(pod: &Object) -> bool {
+    ["Succeeded", "Failed"].iter().any(|phase| pod.value["status"]["phase"] == *phase)
+}
+
+/// The node whose kubelet has yet to say that the deleted `pod` has ended.
+fn awaited_node(pod: &Object) -> Option<&str> {
+    pod.value["spec"]["nodeName"].as_str().filter(|_| pod.is_deleting() && !has_ended(pod))
+}
+
+/// The pod is gone. Only a person can know that it no longer runs on a node that does not answer.
+struct Ended;
+
+impl Goal for Ended {
+    fn assess(&self, pod: &Object, now: Timestamp) -> Verdict {
+        let Some(node) = awaited_node(pod) else { return Verdict::Wait { due: None } };
+        match pod.deletion_timestamp().and_then(|kill| kill.checked_add(KUBELET_SILENCE).ok()) {
+            Some(due) if due <= now => {
+                let lack = format!("is past its grace period, and its node {node} has not ended it");
+                Verdict::Change(Change::new(Action::Awaited, Write::Custom, lack))
+            }
+            due => Verdict::Wait { due },
+        }
+    }
+
+    fn obstacle(&self, pod: &Object) -> Option<String> {
+        awaited_node(pod).map(|node| format!("is still terminating on the node {node}"))
+    }
+
+    fn act<'a>(
+        &'a self,
+        _: &'a Cluster,
+        pod: &'a Object,
+        change: &'a Change,
+    ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
+        let advice = format!(
+            "Bring that node back. If it is down for good, run: kubectl delete pod {} -n {} --force --grace-period=0",
+            pod.name(),
+            pod.namespace().unwrap_or_default()
+        );
+        let problem = Problem::about(pod.reference(), &change.lack).advise(advice);
+        async { Err(ActionError::Final(Failure::new(Exit::NotDone, problem))) }.boxed_local()
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pod_is_given_up_on_only_if_its_kubelet_stays_silent_past_the_grace_period() {
+        let now = "2026-01-01T00:01:00Z".parse().unwrap();
+        for (kill, phase, expected) in
+            [(50, "Running", "wait until 2026-01-01T00:01:10Z"), (30, "Running", "wait for"), (30, "Failed", "wait")]
+        {
+            let yaml = format!(
+                "{{metadata: {{deletionTimestamp: '2026-01-01T00:00:{kill}Z'}}, spec: {{nodeName: a}}, status: {{phase: {phase}}}}}"
+            );
+            assert_eq!(Ended.assess(&Object::example("pods", &yaml), now).summary(), expected, "{yaml}");
+        }
+    }
 
     #[test]
     fn a_workload_is_stopped_once_its_controller_has_seen_that() {

@@ -117,13 +117,13 @@ async fn selected_tasks<'a>(
     let tasks = |held: Rc<HashSet<String>>| {
         let task = |query| {
             let held = held.clone();
-            Task::new(Query { whole: sharing::needs_body(parents, select), ..query }, deletion(plan, entry, None)).only(
-                move |it| {
+            Task::new(Query { whole: sharing::needs_body(parents, select), ..query }, deletion(plan, entry, None))
+                .following()
+                .only(move |it| {
                     it.uid() != parent.uid()
                         && Link::read(it).is_none_or(|link| link.uid == parent.uid())
                         && !held.contains(it.uid())
-                },
-            )
+                })
         };
         Query::covering(&selector, &plan.namespace).into_iter().map(task).collect::<Vec<_>>()
     };

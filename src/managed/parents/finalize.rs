@@ -9,6 +9,7 @@ use super::{Parents, Rule, dependents};
 use crate::{
     cluster::{Cluster, ErrorKind, Object, Patch, Result, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, finalizers, verbs::Trigger},
+    plan::pattern,
     report::{Action, Outcome},
 };
 
@@ -117,7 +118,8 @@ impl Goal for LetGo<'_> {
     fn preview<'a>(&'a self, cluster: &'a Cluster, object: &'a Object) -> LocalBoxFuture<'a, Result<Option<String>>> {
         async move {
             // The stage that takes every parent shows their dependents, so that none is shown twice.
-            if let (Some(rule), None) = (self.rule_for(object), &self.otherwise) {
+            let loses_them = object.is_deleting() || self.parents.trigger != Trigger::FinalShutdown;
+            if let (Some(rule), None, true) = (self.rule_for(object), &self.otherwise, loses_them) {
                 dependents::preview_selected(cluster, self.parents, rule, object).await?;
             }
             Ok(None)
@@ -138,7 +140,8 @@ impl Parents {
 
     /// Has a task that removes the finalizers `names` first let go of a parent that has one of them.
     pub fn finalize_first<'a>(&'a self, names: &[String], mut task: Task<'a>) -> Task<'a> {
-        let rules: Vec<_> = self.rules.iter().filter(|rule| names.contains(&rule.parent.finalizer)).collect();
+        let rules: Vec<_> =
+            self.rules.iter().filter(|rule| pattern::any_matches(names, &rule.parent.finalizer)).collect();
         if !rules.is_empty() && self.trigger != Trigger::Restart {
             task.goal = Rc::new(LetGo { parents: self, rules, only_deleted: false, otherwise: Some(task.goal) });
         }

@@ -1,4 +1,4 @@
-//! `bookend install`: undoes an unfinished teardown, and creates the defaults in order.
+//! `bookend install`: undoes an unfinished teardown, creates the defaults in order, and runs its stages.
 
 mod defaults;
 mod drift;
@@ -8,27 +8,26 @@ use std::collections::BTreeSet;
 
 use futures::FutureExt;
 
-use super::{Context, Options, Phase, hook::Hook, phase::Step};
+use super::{Context, Options, Phase, hook::Hook, phase::Step, skip::Skipped};
 use crate::{
-    engine::undo,
-    plan::{DefaultObject, Plan, Selector},
-    record::Record,
-    report::{Exit, Outcome, Report},
+    engine::{undo, verbs::Trigger},
+    managed::defaults::Owned,
+    plan::{DefaultObject, Guards, Plan, Selector},
+    record::{Record, Replaced},
+    report::{Outcome, Report},
     rules::{Needs, rights},
     safety::{
-        fields::{self, Checker, Use},
+        fields::{self, Checker},
         preflight,
     },
 };
 
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
-    let fields = Checker::default();
+    let (cx, fields) = (&cx.triggered_by(Trigger::Upgrade), Checker::default());
     let hook = Hook::new(cx, options, &fields);
     let (mut report, _) = hook.run(work(&hook), signal).await;
-    if matches!(report.summary.outcome, Exit::NotDone | Exit::NoAccess) {
-        report.summary.next.push(cx.launch.with_plan("try again", &["install"]));
-    }
-    hook.close("Install", report).await
+    report.summary.next = hook.ways_forward(&report, &Guards::default(), &[]);
+    hook.close("Install", None, report).await
 }
 
 fn wanted(plan: &Plan) -> impl Iterator<Item = &DefaultObject> {
@@ -43,6 +42,7 @@ fn later_selectors(plan: &Plan) -> impl Iterator<Item = &Selector> {
 async fn work(hook: &Hook<'_>) -> Outcome {
     let Hook { cx, options, runner, rights_due, .. } = hook;
     let Context { cluster, plan, store, .. } = cx;
+    let skipped = Skipped::new(&options.skip, &Guards::default(), &plan.install.stages)?;
     if !options.dry_run {
         let mut needs = Needs::new(plan);
         needs.own(rights::STATE).own(rights::RECORD);
@@ -60,12 +60,20 @@ async fn work(hook: &Hook<'_>) -> Outcome {
         true => Step::chore(defaults::preview(cluster, store, plan, default)),
         false => Step::chore(defaults::establish(cluster, store, plan, default)),
     };
+    let owned = Owned::planned(plan, record);
     let mut steps = vec![Step::chore(reopen(cx, options)), Step::chore(note_conditions(hook, record))];
     steps.extend(wanted(plan).map(create));
     // A kind that was missing at first may have come by now.
     steps.push(Step::chore(preflight::selectors_or_warn(cluster, plan, later_selectors(plan))));
     steps.push(Step::chore(note_conditions(hook, record)));
-    runner.run(Phase { checks: vec![check.boxed_local()], steps, ..Phase::of(cx, [], &[]) }, record).await
+    steps.extend(Phase::of(cx, &plan.install.stages, &owned).steps);
+    if !options.dry_run && !plan.install.stages.is_empty() {
+        // A stage that deleted a workload has marked the record again.
+        let settle = async || store.update(|record| drift::settle(plan, record)).await.map(drop);
+        steps.push(Step::chore(async move { Ok(cluster.retry(settle).await?) }));
+    }
+    let (checks, rights) = (vec![check.boxed_local()], Some((Needs::new(plan), *rights_due)));
+    runner.run(Phase { checks, steps, skipped, rights, ..Phase::of(cx, [], &[]) }, record).await
 }
 
 async fn sound_conditions(hook: &Hook<'_>, record: &Record) -> Outcome<BTreeSet<String>> {
@@ -77,10 +85,7 @@ async fn sound_conditions(hook: &Hook<'_>, record: &Record) -> Outcome<BTreeSet<
 /// names, the plan is still known to have no slip there.
 async fn note_conditions(hook: &Hook<'_>, record: &Record) -> Outcome {
     let Context { cluster, plan, store, .. } = &hook.cx;
-    let digests = |Use(selector, _): Use| -> Vec<_> {
-        selector.filter.conditions().iter().map(|condition| fields::digest(&selector.resource, condition)).collect()
-    };
-    let planned: BTreeSet<_> = fields::of_plan(plan).into_iter().flat_map(digests).collect();
+    let planned = fields::digests(fields::of_plan(plan));
     let sound = sound_conditions(hook, record).await?;
     if !hook.options.dry_run {
         let note = |record: &mut Record| record.conditions = &(&record.conditions & &planned) | &sound;
@@ -108,12 +113,34 @@ async fn reopen(cx: &Context, options: &Options) -> Outcome {
     for warning in drift::warnings(plan, launch, &record, config_map.as_ref()) {
         cluster.reporter().warn(warning);
     }
-    undo::restore(cluster, store, &record.replaced, dry_run).await?;
+    undo::restore(cluster, store, &within_reach(cx, &record).await?, dry_run).await?;
     if !dry_run {
         cluster.retry(async || store.update(|record| drift::settle(plan, record)).await).await?;
     }
-    if record.teardown.is_some() {
+    if record.is_torn_down() {
         cluster.reporter().note(if dry_run { "would call off the teardown" } else { "called off the teardown" });
     }
     Ok(())
+}
+
+/// What there is to put back. After a rollback, the hook has no right to what only the newer revision's stages changed.
+async fn within_reach(cx: &Context, record: &Record) -> Outcome<Vec<Replaced>> {
+    let mut reachable = Vec::new();
+    for replaced in &record.replaced {
+        let mut needs = Needs::new(&cx.plan);
+        needs.on(undo::rights(&replaced.was), &replaced.object.selector());
+        let mut selectors = cx.plan.written_stages().flat_map(|stage| stage.stop.iter().chain(&stage.disarm));
+        let is_planned = selectors.any(|selector| {
+            selector.resource == replaced.object.resource()
+                && (selector.names.is_empty() || selector.names.contains(&replaced.object.name))
+        });
+        if is_planned || cx.cluster.missing(needs.permissions.iter().collect()).await?.is_empty() {
+            reachable.push(replaced.clone());
+        } else {
+            let (object, by_hand) = (replaced.object.reference(), cx.launch.with_plan("", &["install"]).command);
+            cx.reporter()
+                .warn(format!("this revision has no right to restore {} of {object}. Run: {by_hand}", replaced.was));
+        }
+    }
+    Ok(reachable)
 }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{Backoff, Cluster, ErrorKind, Kind, Object, Query},
-    phases::Context,
+    phases::{Context, Options},
     plan::{Plan, known},
     record::{Record, Store},
     report::Outcome,
@@ -25,9 +25,14 @@ pub enum Mandate {
 }
 
 /// Finds out who started the Job `name`, and says so unless that was an uninstall.
-pub async fn mandate(cx: &Context, name: &str, install_jobs: &[String], rights_due: Instant) -> Outcome<Mandate> {
-    let (evidence, unreadable) = gather(&cx.cluster, &cx.store, &cx.plan, name, install_jobs.first()).await?;
+pub async fn mandate(cx: &Context, name: &str, options: &Options, rights_due: Instant) -> Outcome<Mandate> {
+    let (evidence, unreadable) = gather(&cx.cluster, &cx.store, &cx.plan, name, options.install_jobs.first()).await?;
     let by_hand = format!("To tear down, run: {}", cx.launch.with_plan("", &["teardown"]).command);
+    if options.follows_prepare && evidence.plan.is_none() {
+        cx.reporter().warn("the release never got past its prepare hook, so nothing of it is torn down");
+        // An earlier revision, from before the chart had a plan, may be what is being uninstalled.
+        return Ok(if cx.launch.revision.as_deref() == Some("1") { Mandate::Nothing } else { Mandate::GuardsOnly });
+    }
     let proof = match (evidence.weigh(), &evidence.job) {
         (Proof::ArgoCd, Some(job)) => ask_the_application(&cx.cluster, job, rights_due).await?,
         (proof, _) => proof,

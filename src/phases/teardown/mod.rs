@@ -2,6 +2,7 @@
 
 mod job;
 mod next;
+mod out_of_reach;
 
 use std::cell::{Cell, RefCell};
 
@@ -10,21 +11,27 @@ use super::{
     Context, Options, Phase,
     hook::Hook,
     phase::{AfterFailure, Step},
+    shutdown,
     skip::Skipped,
 };
 use crate::{
+    engine::verbs::{self, Trigger},
     managed::defaults::Owned,
-    plan::{GUARDS, OnFailure, Stage},
+    plan::{OnFailure, Stage},
     record::Record,
-    report::{Exit, Outcome, Report},
+    report::{Exit, NextStep, Outcome, Report},
     rules::{Needs, rights},
-    safety::{fields::Checker, guards, preflight},
+    safety::{fields::Checker, guards, preflight, stuck},
 };
 
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     let fields = Checker::default();
-    let teardown =
-        Teardown { hook: Hook::new(cx, options, &fields), skipped: RefCell::default(), is_marked: Cell::default() };
+    let teardown = Teardown {
+        hook: Hook::new(cx, options, &fields),
+        skipped: RefCell::default(),
+        is_marked: Cell::default(),
+        by_hand: RefCell::default(),
+    };
     let Teardown { hook, skipped, .. } = &teardown;
     if cx.plan.teardown.guards().iter().next().is_none() {
         hook.runner.clear();
@@ -37,38 +44,55 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
             report.summary.exit_code = 0;
         }
         report.summary.next = next::steps(&cx.launch, &cx.plan, &report, &skipped.borrow(), hook.runner.has_begun());
+        report.summary.next.extend(teardown.by_hand.take());
     }
-    hook.close("Teardown", report).await
+    hook.close("Teardown", None, report).await
 }
 
 struct Teardown<'a> {
     hook: Hook<'a>,
     skipped: RefCell<Skipped>,
     is_marked: Cell<bool>,
+    /// What another revision left, and this one cannot remove.
+    by_hand: RefCell<Vec<NextStep>>,
 }
 
 impl Teardown<'_> {
     async fn work(&self) -> Outcome {
         let Hook { cx, options, runner, rights_due, .. } = &self.hook;
-        let (Context { cluster, plan, store, .. }, stages) = (cx, cx.plan.stages());
-        let mut skipped = Skipped::new(&options.skip, &stages)?;
+        let (Context { cluster, plan, store, .. }, mut stages) = (cx, cx.plan.stages());
+        let mut skipped = Skipped::new(&options.skip, &plan.teardown.guards(), &stages)?;
+        if cx.parents.trigger == Trigger::FinalShutdown {
+            stages = verbs::shutdown_stages(plan).cloned().collect();
+        }
         self.skipped.replace(skipped.clone());
         self.await_first_rights(&stages, &skipped).await?;
         let mandate = match &options.job {
-            Some(name) => job::mandate(cx, name, &options.install_jobs, *rights_due).await?,
+            Some(name) => job::mandate(cx, name, options, *rights_due).await?,
             None => Mandate::Teardown,
         };
         if mandate == Mandate::Nothing {
             return Ok(());
         }
-        skipped.add_annotated(cluster.retry(async || store.plan_config_map().await).await?.as_ref(), &stages)?;
+        skipped.add_annotated(cluster.retry(async || store.plan_config_map().await).await?.as_ref())?;
         self.skipped.replace(skipped.clone());
         let record = cluster.retry(async || store.read_or_do_without().await).await?;
-        let defaults = Owned::all(plan, &record);
+        let mut defaults = Owned::all(plan, &record);
+        if mandate == Mandate::Teardown {
+            let mut by_hand = out_of_reach::finalizers(cx, &record).await;
+            if options.job.is_some() {
+                by_hand.extend(out_of_reach::set_aside_defaults(cx, &mut defaults, *rights_due).await?);
+            }
+            self.by_hand.replace(by_hand);
+        }
         let phase = Phase {
             guards: plan.teardown.guards(),
             settled_guards: guards::settled(plan, &record.passed_guards()),
-            steps: if mandate == Mandate::Teardown { self.steps(&stages, &defaults, &skipped) } else { Vec::new() },
+            steps: if mandate == Mandate::Teardown {
+                self.steps(&stages, &defaults, &record, &skipped)
+            } else {
+                Vec::new()
+            },
             skipped,
             after_failure: match plan.teardown.on_failure {
                 OnFailure::Fail => AfterFailure::Stop,
@@ -77,7 +101,15 @@ impl Teardown<'_> {
             rights: Some((Needs::new(plan), *rights_due)),
             ..Phase::of(cx, [], &[])
         };
-        runner.run(phase, &record).await
+        runner.run(phase, &record).await?;
+        if mandate == Mandate::Teardown && !options.dry_run {
+            let skipped = self.skipped.borrow().clone();
+            stuck::warn(cluster, plan, |stage| {
+                !skipped.contains(&stage.name) && stages.iter().any(|it| it.name == stage.name)
+            })
+            .await;
+        }
+        Ok(())
     }
 
     /// What to skip and what was created are in the cluster, and decide which other rights are
@@ -87,9 +119,7 @@ impl Teardown<'_> {
         let mut needs = Needs::new(plan);
         options.job.iter().fold(needs.own(rights::STATE), |needs, job| needs.job(job));
         let Err(failure) = preflight::permissions(cluster, &needs, *rights_due).await else { return Ok(()) };
-        if !skipped.contains(GUARDS) {
-            needs.guards(plan.teardown.guards());
-        }
+        needs.guards(&skipped.leave(plan.teardown.guards()));
         let defaults: Vec<_> = Owned::all(plan, &Record::default()).into_iter().map(|owned| owned.selector).collect();
         for stage in stages.iter().filter(|stage| !skipped.contains(&stage.name)) {
             needs.stage(stage, &defaults);
@@ -97,22 +127,32 @@ impl Teardown<'_> {
         Err(preflight::permissions(cluster, &needs, *rights_due).await.err().unwrap_or(failure))
     }
 
-    fn steps<'a>(&'a self, stages: &'a [Stage], defaults: &'a [Owned], skipped: &Skipped) -> Vec<Step<'a>> {
+    fn steps<'a>(
+        &'a self,
+        stages: &'a [Stage],
+        defaults: &'a [Owned],
+        record: &'a Record,
+        skipped: &Skipped,
+    ) -> Vec<Step<'a>> {
         let Hook { cx, options, .. } = &self.hook;
+        let parents = (cx.parents.trigger == Trigger::FinalShutdown)
+            .then(|| shutdown::let_parents_go(cx, self.hook.fields, record, options.dry_run));
         if options.dry_run {
-            return Phase::of(cx, stages, defaults).steps;
+            return Phase::of(cx, stages, defaults).steps.into_iter().chain(parents.map(Step::chore)).collect();
         }
         let end_installs = job::end_installs(&cx.cluster, &cx.plan, &options.install_jobs);
         let mut steps = vec![Step::chore(self.mark()), Step::chore(end_installs)];
         let mut staged = stages.iter().filter_map(|stage| Some((stage, Step::stage(cx, stage, defaults)?))).peekable();
         while let Some((stage, step)) = staged.next() {
             steps.push(step);
-            if stage.deletes_defaults() && !skipped.contains(&stage.name) {
-                steps.push(Step::chore(self.forget_dropped_defaults()));
+            let is_certain = !skipped.contains(&stage.name) && stage.is_unconditional();
+            if stage.deletes_defaults() && is_certain {
+                steps.push(Step::chore(self.forget_dropped(defaults)));
             }
             // The stage may have cleared a webhook that kept the mark out.
             steps.extend(staged.peek().map(|_| Step::chore(self.mark())));
         }
+        steps.extend(parents.map(Step::chore));
         steps
     }
 
@@ -122,8 +162,8 @@ impl Teardown<'_> {
         if self.is_marked.get() {
             return Ok(());
         }
-        let has_checked = !self.skipped.borrow().contains(GUARDS);
-        let (now, passed) = (cluster.now(), guards::digests(plan).filter(|_| has_checked).collect());
+        let checked = guards::digests(plan).filter(|(guard, _)| !self.skipped.borrow().has_guard(guard));
+        let (now, passed) = (cluster.now(), checked.map(|(_, digest)| digest).collect());
         if cluster.retry(async || store.try_update(|record| record.mark_teardown(now, &passed)).await).await? {
             self.is_marked.set(true);
             lock.expect_mark();
@@ -132,10 +172,12 @@ impl Teardown<'_> {
     }
 
     /// The hook has no right to look for these, so it must not be asked to again.
-    async fn forget_dropped_defaults(&self) -> Outcome {
-        let Context { cluster, plan, store, .. } = &self.hook.cx;
+    async fn forget_dropped(&self, deleted: &[Owned]) -> Outcome {
+        let Context { cluster, store, .. } = &self.hook.cx;
         if self.is_marked.get() {
-            let forget = |record: &mut Record| record.defaults.retain(|entry| entry.keep || !entry.is_dropped(plan));
+            let forget = |record: &mut Record| {
+                record.defaults.retain(|entry| deleted.iter().all(|it| it.dropped() != Some(entry)))
+            };
             cluster.retry(async || store.try_update(forget).await).await?;
         }
         Ok(())

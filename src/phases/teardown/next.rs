@@ -1,8 +1,11 @@
 //! The commands that a teardown ends with when it is not done.
 
 use crate::{
-    phases::{Launch, skip::Skipped},
-    plan::{GUARDS, Plan, names::SKIP_ANNOTATION},
+    phases::{
+        Launch,
+        skip::{Skipped, skipping},
+    },
+    plan::{Plan, names::SKIP_ANNOTATION},
     report::{Exit, NextStep, Report},
 };
 
@@ -18,12 +21,7 @@ pub(super) fn steps(
         return Vec::new();
     }
     let mut steps: Vec<_> = launch.explain(report).filter(|_| summary.outcome != Exit::Refused).into_iter().collect();
-    let skip = summary.stage.as_deref().map(|stage| {
-        (
-            if stage == GUARDS { "skip the guards".to_owned() } else { format!("skip the stage {stage}") },
-            skipped.and(stage),
-        )
-    });
+    let skip = summary.stage.as_deref().map(|stage| (skipping(stage, &plan.teardown.guards()), skipped.and(stage)));
     let Some(release) = launch.release.as_deref() else {
         steps.push(launch.with_plan("try again", &["teardown"]));
         steps.extend(skip.map(|(to, list)| launch.with_plan(to, &["teardown", "--skip", &list])));

@@ -140,7 +140,7 @@ impl Space {
         api::path(resource, if is_cluster_wide { "" } else { namespace }) + name
     }
 
-    fn define(&self, kind: &str, group: &str, scope: &str) {
+    pub fn define(&self, kind: &str, group: &str, scope: &str) {
         let plural = format!("{}s", kind.to_lowercase());
         self.apply(&crd(kind, group, scope).to_string());
         eventually(|| {
@@ -173,7 +173,12 @@ impl Space {
         let resource =
             builtin.map_or_else(|| format!("{}s.{}", kind.to_lowercase(), group.unwrap()), |row| row[0].into());
         let (namespace, name) = (text("/metadata/namespace").unwrap_or("$NS"), text("/metadata/name").unwrap());
-        let path = self.path(&format!("{namespace}:{resource}/{name}?force=true&{options}"));
+        let version = text("/apiVersion").unwrap().rsplit('/').next().unwrap();
+        let path = self.path(&format!("{namespace}:{resource}/{name}?force=true&{options}")).replacen(
+            "/v1/",
+            &format!("/{version}/"),
+            1,
+        );
         api::settled("PATCH", &path, "application/apply-patch+yaml", object)
     }
 

@@ -1,0 +1,105 @@
+{{/*
+The prepare hook. Nothing of the release exists before a first install, and before an upgrade it is
+the old revision's. So the Job's RBAC and the ConfigMaps that carry the CRDs are hooks too.
+*/}}
+{{- define "bookend.internal.prepare" -}}
+  {{- $b := . -}}
+  {{- include "bookend.internal.loadCrds" . -}}
+  {{- include "bookend.internal.rbac" (list . "prepare") -}}
+  {{- range .crds.carriers }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "bookend.internal.metadata" (list $b (dict
+     "name" .name "namespace" $b.namespace "component" "prepare"
+     "annotations" (include "bookend.internal.prepareHook" (list $b -1) | fromYaml))) }}
+data: {{ toJson .data }}
+binaryData: {{ toJson .binaryData }}
+{{ end -}}
+  {{- include "bookend.internal.job" (list . "prepare" (include "bookend.internal.name" (list . "prepare")) "pre-install,pre-upgrade" list) -}}
+{{- end -}}
+
+{{/*
+($b, how far its weight is from the Job's): the annotations of one of those hooks, as YAML. Each goes
+after a failure too, since nothing would ever remove what a refused first install left.
+*/}}
+{{- define "bookend.internal.prepareHook" -}}
+helm.sh/hook: pre-install,pre-upgrade
+helm.sh/hook-weight: {{ add (((index . 0).values.prepare | default dict).weight | int) (index . 1) | quote }}
+helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+{{- end -}}
+
+{{/*
+Sets `crds` in $b:
+
+  carriers    the ConfigMaps that hold the files, each with name, data and binaryData
+  names       the CRDs to grant rights on, where "" is any
+  args        the flags of `bookend prepare`, quoted
+  image       an image to run in place of the usual one
+*/}}
+{{- define "bookend.internal.loadCrds" -}}
+  {{- $b := . -}}
+  {{- $values := .values.crds | default dict -}}
+  {{- $crds := dict "carriers" list "names" list "args" list "image" $values.image -}}
+  {{- $_ := set . "crds" $crds -}}
+  {{- $files := dict -}}
+  {{- range $glob := $values.files -}}
+    {{- range $path, $_ := $b.root.Files.Glob $glob -}}
+      {{- $_ := set $files $path ($b.root.Files.Get $path) -}}
+    {{- else -}}
+      {{- fail (printf "%scrds.files: %q matches no file of the chart %s; templates, and what .helmignore names, cannot be read" $b.prefix $glob $b.root.Chart.Name) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- range $i, $path := keys $files | sortAlpha -}}
+    {{- include "bookend.internal.carry" (list $b (printf "%03d-%s" $i (regexReplaceAll "[^-._a-zA-Z0-9]" (base $path) "_")) (get $files $path)) -}}
+  {{- end -}}
+  {{- $args := ternary (list "--crds=/bookend-crds") list (not (empty $files)) -}}
+  {{- with $values.path -}}
+    {{- $args = append $args (printf "--crds=%s" .) -}}
+    {{- $_ := set $crds "names" (list "") -}}
+  {{- end -}}
+  {{- if $args -}}
+    {{- $version := semver ($values.version | default .root.Chart.Version) -}}
+    {{- range append $args (printf "--crds-version=%s@%s" .root.Chart.Name $version.String) -}}
+      {{- $_ := set $crds "args" (append $crds.args (toJson .)) -}}
+    {{- end -}}
+    {{- $_ := set $crds "names" ($values.names | default $crds.names) -}}
+  {{- end -}}
+{{- end -}}
+
+{{/*
+($b, key, content): puts one file into the carriers, and notes the names of its CRDs. A client-side
+apply copies a ConfigMap into an annotation of at most 256 KiB, so a large file goes in parts. Text
+stays text, which compresses far better in Helm's release than base64 does.
+*/}}
+{{- define "bookend.internal.carry" -}}
+  {{- $b := index . 0 -}}
+  {{- $crds := $b.crds -}}
+  {{- $content := index . 2 -}}
+  {{- $field := "data" -}}
+  {{- $names := list -}}
+  {{- if or (hasSuffix ".gz" (index . 1)) (regexMatch "[\\x00\\x7f-\\x{9f}\\x{feff}\\x{fffd}]" $content) -}}
+    {{- $field = "binaryData" -}}
+    {{- $content = b64enc $content -}}
+    {{- $names = list "" -}}
+  {{- else -}}
+    {{- range regexSplit "(?m)^---" $content -1 -}}
+      {{- with fromYaml . -}}
+        {{- $names = append $names (dig "metadata" "name" "" .) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $_ := set $crds "names" (concat $crds.names $names | uniq) -}}
+  {{- /* A regular expression cuts between characters, and a thousand of base64 are whole bytes. */ -}}
+  {{- range $i, $pieces := regexFindAll "(?s).{1,1000}" $content -1 | chunk 150 -}}
+    {{- $part := join "" $pieces -}}
+    {{- $size := len (toJson $part) -}}
+    {{- if or (not $crds.carriers) (gt (add (last $crds.carriers).size $size) 200000) -}}
+      {{- $name := include "bookend.internal.name" (list $b (printf "crds-%d" (len $crds.carriers))) -}}
+      {{- $_ := set $crds "carriers" (append $crds.carriers (dict "name" $name "size" 0 "data" dict "binaryData" dict)) -}}
+    {{- end -}}
+    {{- $carrier := last $crds.carriers -}}
+    {{- $_ := set $carrier "size" (add $carrier.size $size) -}}
+    {{- $_ := set (get $carrier $field) (printf "%s.part%03d" (index $ 1) $i) $part -}}
+  {{- end -}}
+{{- end -}}

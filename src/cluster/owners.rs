@@ -1,0 +1,97 @@
+//! Edits of `managedFields`, the API server's record of who owns which field. All of it is pure.
+
+use serde_json::Value;
+
+use super::{FIELD_MANAGER, Object};
+
+fn entries(object: &Object) -> Vec<Value> {
+    object.metadata()["managedFields"].as_array().cloned().unwrap_or_default()
+}
+
+fn is_our_apply(entry: &Value) -> bool {
+    entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply"
+}
+
+/// The entries of `object`, with those of a version that `is_old` put under `api_version`. An entry
+/// of a version that its CRD has dropped fails every server-side apply. `None` if there is none.
+pub fn moved(object: &Object, is_old: impl Fn(&str) -> bool, api_version: &str) -> Option<Vec<Value>> {
+    let (mut moved, mut is_changed) = (Vec::<Value>::new(), false);
+    for mut entry in entries(object) {
+        if let Some(version) = entry.get_mut("apiVersion").filter(|it| it.as_str().is_some_and(&is_old)) {
+            (*version, is_changed) = (api_version.into(), true);
+        }
+        // Of two entries that agree in these, the API server would keep one.
+        let identity = ["manager", "operation", "subresource", "apiVersion"];
+        match moved.iter_mut().find(|other| identity.iter().all(|key| other[key] == entry[key])) {
+            Some(other) => json_patch::merge(other, &entry),
+            None => moved.push(entry),
+        }
+    }
+    is_changed.then_some(moved)
+}
+
+/// Takes the fields of `ours` out of `theirs`, and says whether nothing of `theirs` is left.
+fn subtract(theirs: &mut Value, ours: &Value) -> bool {
+    let Some(fields) = theirs.as_object_mut() else { return false };
+    // A leaf, or `.`, is the field itself. The rest are the fields below it.
+    let is_leaf = |fields: &Value| fields.as_object().is_some_and(|fields| fields.is_empty());
+    if fields.is_empty() {
+        return is_leaf(ours);
+    }
+    fields.retain(|key, below| ours.get(key).is_none_or(|ours| !subtract(below, ours)));
+    fields.is_empty()
+}
+
+/// The entries of `object`, with the fields that bookend applies taken from the others that
+/// `gives_way`. A field that another manager co-owns stays when the plan drops it. `None` if none is shared.
+pub fn unshared(object: &Object, gives_way: impl Fn(&Value) -> bool) -> Option<Vec<Value>> {
+    let before = entries(object);
+    let ours = &before.iter().find(|entry| is_our_apply(entry))?["fieldsV1"];
+    let mut after = before.clone();
+    after.retain_mut(|entry| {
+        let is_rival = !is_our_apply(entry) && gives_way(entry);
+        !(is_rival && entry.get_mut("fieldsV1").is_some_and(|theirs| subtract(theirs, ours)))
+    });
+    (after != before).then_some(after)
+}
+
+/// Whether bookend's server-side apply has set the label or annotation `key`. `map` says which.
+pub fn is_applied(object: &Object, map: &str, key: &str) -> bool {
+    let has = |entry: &Value| entry["fieldsV1"]["f:metadata"][format!("f:{map}")].get(format!("f:{key}")).is_some();
+    object.writes_of("").into_iter().any(|entry| is_our_apply(entry) && has(entry))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn object(entries: &[(&str, &str, &str, Value)]) -> Object {
+        let entry = |(manager, operation, version, fields): &(&str, &str, &str, Value)| json!({"manager": manager, "operation": operation, "apiVersion": version, "fieldsV1": fields});
+        let metadata = json!({"managedFields": entries.iter().map(entry).collect::<Value>()});
+        Object::example("any", &json!({"metadata": metadata}).to_string())
+    }
+
+    #[test]
+    fn an_owner_keeps_its_fields_when_its_version_is_dropped() {
+        let (a, b) = (json!({"f:a": {}}), json!({"f:b": {}}));
+        let before =
+            object(&[("x", "Update", "v1", a.clone()), ("x", "Update", "v2", b), ("y", "Apply", "v1", a.clone())]);
+        let after = object(&[("x", "Update", "v2", json!({"f:a": {}, "f:b": {}})), ("y", "Apply", "v2", a)]);
+        assert_eq!(moved(&before, |version| version == "v1", "v2"), Some(entries(&after)));
+        assert_eq!(moved(&after, |version| version == "v1", "v2"), None);
+    }
+
+    #[test]
+    fn another_owner_loses_only_the_fields_that_bookend_applies() {
+        let ours = ("bookend", "Apply", "v1", json!({"f:data": {"f:a": {}}}));
+        let theirs = |fields| ("x", "Update", "v1", json!({"f:data": fields}));
+        let before = object(&[theirs(json!({".": {}, "f:a": {}, "f:b": {}})), ours.clone()]);
+        let after = object(&[theirs(json!({".": {}, "f:b": {}})), ours.clone()]);
+        assert_eq!(unshared(&before, |_| true), Some(entries(&after)));
+        assert_eq!((unshared(&before, |_| false), unshared(&after, |_| true)), (None, None));
+        let alone = entries(&object(std::slice::from_ref(&ours)));
+        assert_eq!(unshared(&object(&[theirs(json!({"f:a": {}})), ours]), |_| true), Some(alone));
+    }
+}

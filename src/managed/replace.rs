@@ -1,0 +1,68 @@
+//! `update: replace`: deletes a default whose immutable fields differ, and gives its successor the
+//! labels and annotations that users had put on it. The record holds those in between.
+
+use serde_json::{Map, Value, json};
+
+use crate::{
+    cluster::{Cluster, Error, ErrorKind, Object, Patch, Result, owners},
+    plan::names::KEEP_ANNOTATION,
+    record::{Carried, Record, Store},
+};
+
+const MAPS: [&str; 2] = ["labels", "annotations"];
+/// These describe the old object, and would mislead on the new one.
+const STALE: [&str; 2] = ["kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"];
+
+/// The labels and annotations of `metadata` that pass `keep`.
+fn picked(metadata: &Value, keep: impl Fn(&str, &str) -> bool) -> Value {
+    let pick = |map| {
+        let entries = metadata[map].as_object().into_iter().flatten().filter(|(key, _)| keep(map, key));
+        (map, Map::from_iter(entries.map(|(key, value)| (key.clone(), value.clone()))))
+    };
+    MAPS.into_iter().map(pick).collect()
+}
+
+/// Deletes `live`, which `refusal` says cannot be updated. Returns whether it did.
+pub async fn begin(cluster: &Cluster, store: &Store, live: &Object, refusal: Error) -> Result<bool> {
+    let key = live.reference().to_string();
+    if live.is_kept() {
+        cluster.reporter().warn(format!("{key} is not replaced: it has the annotation {KEEP_ANNOTATION}"));
+        return Ok(false);
+    }
+    if let Some(finalizer) = live.finalizers().first() {
+        let message = format!("its finalizer {finalizer} may clean up what it stands for ({})", refusal.message);
+        return Err(Error::new(ErrorKind::Invalid, format!("replace {key}"), message));
+    }
+    let metadata = picked(live.metadata(), |map, key| !owners::is_applied(live, map, key) && !STALE.contains(&key));
+    let save = |record: &mut Record| {
+        // An earlier attempt's are kept, if something put an object back before they were handed on.
+        let earlier = record.carried.remove(&key).filter(|earlier| earlier.uid != live.uid());
+        let mut all = earlier.map_or(json!({}), |earlier| earlier.metadata);
+        json_patch::merge(&mut all, &metadata);
+        record.carried.insert(key.clone(), Carried { uid: live.uid().to_owned(), metadata: all });
+    };
+    store.update(save).await?;
+    // What a custom object owns is unknown, and may hold data.
+    if live.api.resource.is_custom() {
+        cluster.delete_alone(live).await?
+    } else {
+        cluster.delete(live).await?
+    };
+    Ok(true)
+}
+
+pub fn is_under_way(record: &Record, key: &str) -> bool {
+    record.carried.contains_key(key)
+}
+
+/// Hands on what the record holds for `object`. A patch does so, since the next apply would drop
+/// what an earlier apply had set.
+pub async fn finish(cluster: &Cluster, store: &Store, record: &Record, object: &Object) -> Result<()> {
+    let key = object.reference().to_string();
+    let Some(carried) = record.carried.get(&key) else { return Ok(()) };
+    if carried.uid != object.uid() {
+        let missing = picked(&carried.metadata, |map, key| object.metadata()[map].get(key).is_none());
+        cluster.patch(object, "update", Patch::Merge(json!({"metadata": missing}))).await?;
+    }
+    store.update(|record| _ = record.carried.remove(&key)).await.map(drop)
+}

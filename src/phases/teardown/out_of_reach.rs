@@ -1,0 +1,93 @@
+//! What another revision of the plan left, and the running one has no right or no rule to remove.
+//!
+//! After a rollback, the hook has the old revision's RBAC and the record has the newer one's
+//! defaults. Failing on those would keep the release from ever being uninstalled.
+
+use futures::future::join_all;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::{
+    cluster::Kind,
+    engine::verbs,
+    managed::defaults::Owned,
+    phases::Context,
+    plan::{Plan, Resource, Scope, Selector, pattern},
+    record::{Finalizer, Record},
+    report::{NextStep, Outcome},
+    rules::Needs,
+    safety::preflight,
+};
+
+fn needs<'a>(plan: &'a Plan, defaults: &[Selector]) -> Needs<'a> {
+    let mut needs = Needs::new(plan);
+    for stage in plan.stages() {
+        needs.stage(&stage, defaults);
+    }
+    needs
+}
+
+/// Takes those out of `defaults` that the plan has dropped and this run may not touch.
+pub async fn set_aside_defaults(
+    cx: &Context,
+    defaults: &mut Vec<Owned>,
+    rights_due: Instant,
+) -> Outcome<Vec<NextStep>> {
+    let Context { cluster, plan, launch, .. } = cx;
+    let dropped: Vec<_> = defaults.extract_if(.., |owned| owned.dropped().is_some()).collect();
+    let planned = needs(plan, &Vec::from_iter(defaults.iter().map(|owned| owned.selector.clone())));
+    // Once these rights have arrived, no others are still to come.
+    if dropped.is_empty() || preflight::permissions(cluster, &planned, rights_due).await.is_err() {
+        defaults.extend(dropped);
+        return Ok(Vec::new());
+    }
+    let mut steps = Vec::new();
+    for owned in dropped {
+        let needed = needs(plan, std::slice::from_ref(&owned.selector)).permissions;
+        let missing = cluster.missing(needed.difference(&planned.permissions).collect()).await?;
+        let Some(object) = owned.dropped().filter(|_| !missing.is_empty()).map(|entry| entry.object.reference()) else {
+            defaults.push(owned);
+            continue;
+        };
+        let arguments = object.arguments();
+        let words: Vec<_> = ["delete"].into_iter().chain(arguments.iter().map(String::as_str)).collect();
+        let step = launch.command(format!("delete {object}, which is left"), "kubectl", &words);
+        cluster.reporter().warn(format!(
+            "{object} is a default of another revision, and this one has no right to delete it. Run: {}",
+            step.command
+        ));
+        steps.push(step);
+    }
+    Ok(steps)
+}
+
+fn is_removed_by(plan: &Plan, finalizer: &Finalizer) -> bool {
+    let resource = Resource::known(&finalizer.resource);
+    plan.sidecar.parents.iter().any(|parent| parent.select.resource == resource && parent.finalizer == finalizer.name)
+        || plan.teardown.stages.iter().any(|stage| {
+            pattern::any_matches(&stage.finalizers, &finalizer.name)
+                && verbs::object_selectors(stage).any(|selector| selector.resource.covers(&resource))
+        })
+}
+
+/// Warns of each finalizer that another revision put on parents, and that nothing in this one takes off.
+pub async fn finalizers(cx: &Context, record: &Record) -> Vec<NextStep> {
+    let step = async |Finalizer { resource, name, namespaces, .. }: &Finalizer| {
+        let api = cx.cluster.api(&Kind::known(resource)).await.ok()??;
+        let select = match &namespaces[..] {
+            _ if api.scope == Scope::Cluster => json!({"resource": resource, "scope": "cluster"}),
+            [] => json!({"resource": resource, "namespaces": ["*"]}),
+            _ => json!({"resource": resource, "namespaces": namespaces}),
+        };
+        let plan = json!({"name": cx.plan.name, "sidecar": {"parents": [{"select": select, "finalizer": name}]}});
+        let to = format!("take {name} off the {resource} that still have it");
+        let step = cx.launch.carrying(to, &plan, &["teardown", "--skip", "defaults"]);
+        cx.reporter().warn(format!(
+            "another revision put the finalizer {name} on {resource}, and this one does not take it off. Run: {}",
+            step.command
+        ));
+        Some(step)
+    };
+    let left = record.finalizers.iter().filter(|finalizer| !is_removed_by(&cx.plan, finalizer));
+    join_all(left.map(step)).await.into_iter().flatten().collect()
+}

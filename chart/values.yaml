@@ -75,6 +75,9 @@ sidecar:
   # Have the sidecar keep a copy of its identity and its rights until it has shut down, so that it
   # can release finalizers under `helm uninstall --no-hooks` and `kubectl delete`.
   keepAccess: false
+  # Where the kept ServiceAccount lives, if not in the release's namespace. Before Kubernetes 1.33,
+  # only one in another namespace outlasts the pod when the release's is deleted.
+  keepAccessNamespace: ""
   # Serve /metrics and /healthz on this port. 0 is off.
   metricsPort: 0
   # Replaces `resources` for the sidecar.

@@ -40,6 +40,10 @@ fails one takes the operator out of service.
       {{- fail (printf "%ssidecar.serviceAccountName: name the ServiceAccount of the pod that includes bookend.sidecar, so that it gets the sidecar's RBAC" $b.prefix) -}}
     {{- end -}}
     {{- $env := list (dict "name" "BOOKEND_POD" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) -}}
+    {{- if include "bookend.internal.keepsAccess" $b -}}
+      {{- include "bookend.internal.needs" (list $b "sidecar" dict) -}}
+      {{- $env = append $env (dict "name" "BOOKEND_KEEP_ACCESS" "value" (toJson $b.access)) -}}
+    {{- end -}}
     {{- with $sidecar.metricsPort -}}
       {{- $env = append $env (dict "name" "BOOKEND_METRICS_ADDR" "value" (printf ":%d" (int .))) -}}
     {{- end -}}

@@ -24,6 +24,9 @@
 {{- define "bookend.internal.teardownJob" -}}
   {{- $name := include "bookend.internal.name" (list . "teardown") -}}
   {{- $env := list (dict "name" "BOOKEND_INSTALL_JOBS" "value" (include "bookend.internal.installJobNames" .)) -}}
+  {{- if include "bookend.internal.keepsAccess" . -}}
+    {{- $env = append $env (dict "name" "BOOKEND_KEEPS_ACCESS" "value" "true") -}}
+  {{- end -}}
   {{- if .prepares -}}
     {{- $env = append $env (dict "name" "BOOKEND_FOLLOWS_PREPARE" "value" "true") -}}
   {{- end -}}

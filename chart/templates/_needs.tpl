@@ -64,6 +64,10 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
     {{- end -}}
   {{- end -}}
   {{- include "bookend.internal.needDefinitions" $n -}}
+  {{- if include "bookend.internal.keepsAccess" $n.b -}}
+    {{- $anchor := printf "bookend:%s:%s:kept" $n.b.namespace $n.b.name -}}
+    {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "clusterroles.rbac.authorization.k8s.io" "namespaces" (list "*") "names" (list $anchor)) "get delete") -}}
+  {{- end -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.sidecar" -}}
@@ -100,6 +104,9 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
     {{- include "bookend.internal.needOwn" (list $n $n.rights.lease) -}}
   {{- end -}}
   {{- include "bookend.internal.needDefinitions" $n -}}
+  {{- if include "bookend.internal.keepsAccess" $n.b -}}
+    {{- include "bookend.internal.needAccess" (list $n.b $n.grants) -}}
+  {{- end -}}
 {{- end -}}
 
 {{/* ($n, a section of the plan) */}}

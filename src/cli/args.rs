@@ -5,7 +5,13 @@ use std::{net::SocketAddr, path::PathBuf};
 use clap::{ArgAction, Args, Parser, Subcommand};
 
 use super::{explore, source::Subject};
-use crate::{managed::crds, phases::Options, plan::Duration, report::Format, sidecar::metrics};
+use crate::{
+    managed::crds,
+    phases::Options,
+    plan::Duration,
+    report::Format,
+    sidecar::{access, metrics},
+};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -157,7 +163,16 @@ impl Hook {
     pub fn options(self, timeout: Duration) -> Options {
         let Self { dry_run, job, skip, .. } = self;
         let (timeout, rbac_wait) = (self.timeout.unwrap_or(timeout).0, self.rbac_wait.0);
-        Options { dry_run, timeout, rbac_wait, job, skip, install_jobs: Vec::new(), follows_prepare: false }
+        Options {
+            dry_run,
+            timeout,
+            rbac_wait,
+            job,
+            skip,
+            install_jobs: Vec::new(),
+            follows_prepare: false,
+            keeps_access: false,
+        }
     }
 }
 
@@ -193,6 +208,8 @@ pub struct Teardown {
     pub as_shutdown: bool,
     #[arg(long, env = "BOOKEND_FOLLOWS_PREPARE", hide = true)]
     pub follows_prepare: bool,
+    #[arg(long, env = "BOOKEND_KEEPS_ACCESS", hide = true)]
+    pub keeps_access: bool,
     #[arg(long, env = "BOOKEND_INSTALL_JOBS", hide = true, value_delimiter = ',')]
     pub install_jobs: Vec<String>,
     #[command(flatten)]
@@ -209,6 +226,8 @@ pub struct Sidecar {
     /// This replica's name on the Lease [default: the pod's, or one made up]
     #[arg(long, value_name = "NAME")]
     pub identity: Option<String>,
+    #[arg(long, env = "BOOKEND_KEEP_ACCESS", hide = true)]
+    pub keep_access: Option<access::Settings>,
     /// Serve /metrics and /healthz here
     #[arg(long, env = "BOOKEND_METRICS_ADDR", value_name = "[HOST]:PORT", value_parser = metrics::address)]
     pub metrics_addr: Option<SocketAddr>,

@@ -176,11 +176,12 @@ async fn run_prepare(args: args::Prepare, reporter: &Reporter, signals: &Signals
 }
 
 async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
-    let args::Teardown { yes, as_shutdown, follows_prepare, install_jobs, hook, mut subject } = args;
+    let args::Teardown { yes, as_shutdown, follows_prepare, keeps_access, install_jobs, hook, mut subject } = args;
     subject.source.is_for_teardown = true;
     let cx = connect(&subject, reporter, signals).await?;
     let cx = if as_shutdown { cx.triggered_by(Trigger::FinalShutdown) } else { cx };
-    let options = phases::Options { install_jobs, follows_prepare, ..hook.options(cx.plan.teardown.timeout) };
+    let options =
+        phases::Options { install_jobs, follows_prepare, keeps_access, ..hook.options(cx.plan.teardown.timeout) };
     let run = async |options| with_heartbeat(reporter, teardown::run(&cx, options, signals.first())).await;
     let preview = phases::Options { dry_run: true, ..options.clone() };
     if !yes && !options.dry_run && confirm::has_terminal(subject.source.is_stdin()) {
@@ -197,9 +198,9 @@ async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signa
 }
 
 async fn run_sidecar(args: args::Sidecar, reporter: &Reporter, signals: &Signals) -> Report {
-    let args::Sidecar { pod, identity, metrics_addr, subject } = args;
+    let args::Sidecar { pod, identity, keep_access, metrics_addr, subject } = args;
     let made_up = || format!("{}-{}", std::process::id(), jiff::Timestamp::now().as_microsecond());
-    let options = sidecar::Options { identity: identity.or(pod.clone()).unwrap_or_else(made_up), pod };
+    let options = sidecar::Options { identity: identity.or(pod.clone()).unwrap_or_else(made_up), pod, keep_access };
     let health = metrics::Health::default();
     let run = async {
         // A plan's file or ConfigMap may yet be mended, and exiting would take the operator down.

@@ -97,8 +97,9 @@ impl Connection {
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
+        let client = kube::Client::try_from(config.clone()).map_err(|error| failure(chain(&error)))?.into();
         let shared = Shared {
-            client: kube::Client::try_from(config).map_err(|error| failure(chain(&error)))?,
+            config,
             context,
             request_timeout: self.request_timeout.0.max(Duration::from_millis(100)),
             discovery: Default::default(),
@@ -109,6 +110,7 @@ impl Connection {
         let (fence, writes) = Default::default();
         Ok(Cluster {
             shared: Rc::new(shared),
+            client,
             deadline: Instant::now() + DECADE,
             retry_budget: RETRY_BUDGET,
             is_hurried: false,

@@ -182,6 +182,8 @@ impl ErrorKind {
                  stage for apiservices.apiregistration.k8s.io named {service} first."
             ),
             Self::Initializing => "If this lasts and the kind has a conversion webhook, that webhook does not answer. Bring it up.".into(),
+            Self::AdmissionNotReady => "A ResourceQuota counts a new kind when its limits change, and otherwise about every five minutes. \
+                Edit the quota, or try again then.".into(),
             Self::DroppedVersion => "Its managedFields name a version that its CRD has dropped. A `migrate` stage mends them.".into(),
             Self::Immutable => "That field cannot be changed. For a default, `update: replace` creates the object anew.".into(),
             Self::Hidden => "Set `served: true` on a version of the CRD, or delete the CRD if its objects are not wanted.".into(),

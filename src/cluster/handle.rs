@@ -15,7 +15,7 @@ use crate::report::Reporter;
 pub const RETRY_BUDGET: Duration = Duration::from_secs(30);
 
 pub struct Shared {
-    pub(super) client: kube::Client,
+    pub(super) config: kube::Config,
     pub(super) context: String,
     pub(super) request_timeout: Duration,
     pub(super) discovery: kind::Cache,
@@ -28,6 +28,7 @@ pub struct Shared {
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) shared: Rc<Shared>,
+    pub(super) client: Rc<kube::Client>,
     pub(super) deadline: Instant,
     pub(super) retry_budget: Duration,
     pub(super) is_hurried: bool,
@@ -45,7 +46,7 @@ impl Cluster {
 
     /// The namespace of the flag, the context or the pod.
     pub fn default_namespace(&self) -> &str {
-        self.shared.client.default_namespace()
+        self.client.default_namespace()
     }
 
     pub fn reporter(&self) -> &Reporter {

@@ -5,7 +5,7 @@ use std::{cell::Cell, rc::Rc};
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 
 use super::{
     Api, Cluster, ErrorKind, Object, Query, Result,
@@ -13,8 +13,11 @@ use super::{
 };
 
 /// Pages are sized in bytes, since an object may be 500 bytes or a megabyte. The first is small,
-/// to find out which.
+/// to find out which. One page says little of the next, so they grow by steps, and one that turns
+/// out too large is dropped unread and asked for in smaller parts.
 const PAGE_BYTES: usize = 1 << 20;
+const MOST_BYTES: usize = 2 * PAGE_BYTES;
+const STEP: usize = 8;
 const FIRST_PAGE: usize = 32;
 const LARGEST_PAGE: usize = 2000;
 
@@ -59,15 +62,21 @@ impl Listing<'_> {
     }
 
     async fn turn_page(&mut self, api: &Api) -> Result<()> {
-        let limit = self.limit.to_string();
-        let path = self.query.path(api, &[("limit", &limit), ("continue", &self.metadata.r#continue)]);
-        let accept = if self.query.needs_body() { JSON } else { METADATA_LIST };
-        let call = Call { accept, ..Call::get(format!("list {}", self.query), path) };
-        let body = self.cluster.fetch(&call).await?;
+        let (call, body) = loop {
+            let limit = self.limit.to_string();
+            let path = self.query.path(api, &[("limit", &limit), ("continue", &self.metadata.r#continue)]);
+            let accept = if self.query.needs_body() { JSON } else { METADATA_LIST };
+            let call = Call { accept, ..Call::get(format!("list {}", self.query), path) };
+            match self.cluster.fetch_at_most(&call, if self.limit > 1 { MOST_BYTES } else { usize::MAX }).await? {
+                Some(body) => break (call, body),
+                None => self.limit = self.limit.div_ceil(STEP),
+            }
+        };
         let page: Page = call.parse(&body)?;
         let items = page.items.unwrap_or_default();
         if !items.is_empty() {
-            self.limit = (PAGE_BYTES.saturating_mul(items.len()) / body.len()).clamp(1, LARGEST_PAGE);
+            self.limit =
+                (PAGE_BYTES.saturating_mul(items.len()) / body.len()).clamp(1, LARGEST_PAGE.min(STEP * self.limit));
         }
         (self.items, self.metadata) = (items.into_iter(), page.metadata);
         Ok(())
@@ -112,12 +121,22 @@ impl Listing<'_> {
             Ok(())
         };
         let unreadable = Cell::new(None);
-        let visit = async |(item, remaining): (Box<RawValue>, u64)| match matching(query, api, &item) {
-            Ok(Some(object)) => visit(object, remaining).await,
-            Ok(None) => {}
-            Err(error) => unreadable.set(Some(error)),
+        let visit = async |(item, remaining, _room): (Box<RawValue>, u64, _)| {
+            let object = matching(query, api, &item);
+            drop(item);
+            match object {
+                Ok(Some(object)) => visit(object, remaining).await,
+                Ok(None) => {}
+                Err(error) => unreadable.set(Some(error)),
+            }
         };
-        let items = stream::poll_fn(|context| pages.poll_recv(context)).flat_map(stream::iter);
+        // Fewer large objects are in work at once than small ones.
+        let bytes_in_work = Semaphore::new(2 * MOST_BYTES);
+        let admit = async |(item, remaining): (Box<RawValue>, u64)| {
+            let room = bytes_in_work.acquire_many(item.get().len().min(MOST_BYTES) as u32).await;
+            (item, remaining, room)
+        };
+        let items = stream::poll_fn(|context| pages.poll_recv(context)).flat_map(stream::iter).then(admit);
         let (fetched, ()) = tokio::join!(fetch, items.for_each_concurrent(width, visit));
         unreadable.into_inner().map_or(fetched, Err)
     }

@@ -26,6 +26,7 @@ mod read;
 mod redact;
 mod request;
 mod throttle;
+mod token;
 mod watch;
 mod write;
 

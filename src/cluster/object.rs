@@ -97,6 +97,11 @@ impl Object {
         conditions.any(|entry| entry["type"] == condition && entry["status"] == "True")
     }
 
+    /// For a pod: whether all its containers have ended for good.
+    pub fn has_ended(&self) -> bool {
+        ["Succeeded", "Failed"].iter().any(|phase| self.value["status"]["phase"] == *phase)
+    }
+
     /// Any value but `false` counts, since a user who wrote `yes` did not ask for a deletion.
     pub fn is_kept(&self) -> bool {
         self.annotation(KEEP_ANNOTATION).is_some_and(|value| !value.eq_ignore_ascii_case("false"))

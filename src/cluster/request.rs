@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::{HeaderMap, Method, Request, Response, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Bytes;
 use kube::client::Body;
 use serde_json::Value;
@@ -81,6 +82,16 @@ impl Cluster {
         self.exchange(call, read, || call.removes.then(Bytes::new)).await
     }
 
+    /// For a read. `None` where the answer is longer than `most` bytes, and so was left unread.
+    pub(super) async fn fetch_at_most(&self, call: &Call, most: usize) -> Result<Option<Bytes>> {
+        let read = async |body: Body| match Limited::new(body, most).collect().await {
+            Ok(collected) => Ok(Some(collected.to_bytes())),
+            Err(error) if error.is::<LengthLimitError>() => Ok(None),
+            Err(error) => Err(kube::Error::Service(error)),
+        };
+        self.exchange(call, read, || None).await
+    }
+
     /// Runs `work`, and then waits for the answers to whatever is being written beside it. A watch
     /// can show a write before its answer comes, and a write dropped then would go unreported.
     pub async fn settling<T>(&self, work: impl Future<Output = T>) -> T {
@@ -150,7 +161,7 @@ impl Cluster {
             .map_err(|error| (call.error(ErrorKind::Invalid, error.to_string()).caused_by(error), None))?;
         let slot = self.admit(call).await.map_err(|error| (error, None))?;
         let round_trip = async {
-            let (head, body) = Response::into_parts(self.shared.client.send(request).await.map_err(lost)?);
+            let (head, body) = Response::into_parts(self.client.send(request).await.map_err(lost)?);
             tracing::trace!(method = %call.method, path = call.path, status = head.status.as_u16());
             self.learn_from(&head.headers, call);
             if head.status.is_success() {
@@ -170,7 +181,7 @@ impl Cluster {
 
     /// Waits for the call's turn. The fence has the last word, since a turn can be long in coming.
     async fn admit(&self, call: &Call) -> Result<Slot<'_>> {
-        // A POST only asks about permissions or leaves an Event.
+        // A POST only asks for permissions or a token, or leaves an Event.
         let is_fenced = matches!(call.method, Method::PATCH | Method::DELETE);
         loop {
             if is_fenced && !self.fence.pass().await {

@@ -24,6 +24,8 @@ pub struct Options {
     pub install_jobs: Vec<String>,
     /// Whether the chart has a `prepare` hook, which comes before the plan's ConfigMap.
     pub follows_prepare: bool,
+    /// Whether the chart has `sidecar.keepAccess`.
+    pub keeps_access: bool,
 }
 
 pub struct Hook<'a> {

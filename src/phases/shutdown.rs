@@ -10,12 +10,13 @@ use super::{
     skip::Skipped,
 };
 use crate::{
+    cluster::{ErrorKind, Kind},
     engine::{
         converge,
         verbs::{self, Trigger},
     },
-    managed::defaults::Owned,
-    plan::Verb,
+    managed::{defaults::Owned, parents::aftermath},
+    plan::{Verb, known},
     record::Record,
     report::Outcome,
     safety::fields::{self, Checker},
@@ -41,7 +42,11 @@ pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
     let cx = &cx.on(cx.cluster.hurried());
     let Context { cluster, plan, store, parents, .. } = cx;
     let mut skipped = Skipped::new(&[], &plan.teardown.guards(), &plan.stages())?;
-    skipped.add_annotated(store.plan_config_map().await?.as_ref())?;
+    match store.plan_config_map().await {
+        // A namespace that is being deleted takes the Role along, and the ConfigMap too.
+        Err(error) if error.kind == ErrorKind::Forbidden && is_namespace_going(cx).await => {}
+        config_map => skipped.add_annotated(config_map?.as_ref())?,
+    }
     let defaults = Owned::all(plan, record);
     let mut phase = Phase {
         guards: plan.teardown.guards(),
@@ -51,6 +56,7 @@ pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
     };
     if parents.trigger == Trigger::FinalShutdown {
         phase.steps.push(Step::chore(let_parents_go(cx, fields, record, false)));
+        phase.steps.push(Step::chore(aftermath::settle(cluster, parents)));
     }
     if verbs::shutdown_stages(plan).any(|stage| stage.verb() == Verb::Disarm) {
         // This tells a replica that is still running not to arm the webhooks again just yet.
@@ -63,4 +69,9 @@ pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
         phase.steps.push(Step::chore(async move { mark(None).await }));
     }
     Runner::new(cluster, plan, fields, RunMode::Apply).run(phase, record).await
+}
+
+async fn is_namespace_going(cx: &Context) -> bool {
+    let namespace = cx.cluster.get(&Kind::known(known::NAMESPACES), None, &cx.plan.namespace).await;
+    namespace.is_ok_and(|namespace| namespace.is_none_or(|namespace| namespace.is_deleting()))
 }

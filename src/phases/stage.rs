@@ -13,7 +13,7 @@ use crate::{
     },
     managed::{
         defaults::Owned,
-        parents::{Parents, dependents},
+        parents::{Parents, aftermath, dependents},
     },
     plan::{Selector, Stage, Target},
     report::{self, Event, Failure, Outcome},
@@ -149,7 +149,8 @@ impl<'a> StageRunner<'a> {
     pub async fn run(&self, cluster: &Cluster) -> Outcome {
         let (started, changes, name) = (Instant::now(), cluster.reporter().changes(), &self.stage().name);
         self.report_start(cluster);
-        let outcome = if self.stage().deletes_dependents() {
+        let departures = self.parents.departures();
+        let mut outcome = if self.stage().deletes_dependents() {
             self.parents.let_all_go();
             self.converge(cluster).await
         } else if self.removes() {
@@ -157,6 +158,9 @@ impl<'a> StageRunner<'a> {
         } else {
             self.converge(cluster).await
         };
+        if outcome.is_ok() && self.parents.departures() > departures && !cluster.is_hurried() {
+            outcome = aftermath::settle(cluster, self.parents).await;
+        }
         outcome.map_err(|failure| failure.in_stage(name))?;
         let (changed, seconds) = (cluster.reporter().changes() - changes, report::seconds(started));
         cluster.reporter().emit(Event::StageDone { stage: name.clone(), changed, seconds });

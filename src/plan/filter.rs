@@ -126,8 +126,13 @@ impl Filter {
 
     /// The values that an object must have, with no alternative.
     pub fn required_values(&self) -> impl Iterator<Item = &str> {
+        self.required().map(|(_, value)| value)
+    }
+
+    /// The same, each with its path.
+    pub fn required(&self) -> impl Iterator<Item = (&FieldPath, &str)> {
         let exact = self.0.iter().filter(|it| !it.negated && !it.is_glob && it.any_of.len() == 1);
-        exact.flat_map(|condition| &condition.any_of).filter_map(Value::as_str)
+        exact.filter_map(|condition| Some((&condition.path, condition.any_of.first()?.as_str()?)))
     }
 }
 

@@ -74,7 +74,12 @@ impl Labels {
 
     /// The values that an object must have, with no alternative.
     pub fn required_values(&self) -> impl Iterator<Item = &String> {
-        self.0.iter().filter(|r| !r.negated && r.values.len() == 1).flat_map(|r| &r.values)
+        self.required().map(|(_, value)| value)
+    }
+
+    /// The same, each with its key.
+    pub fn required(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().filter(|r| !r.negated && r.values.len() == 1).filter_map(|r| Some((&r.key, r.values.first()?)))
     }
 
     fn parse(text: &str) -> Result<Self, String> {

@@ -10,6 +10,8 @@ pub const SKIP_ANNOTATION: &str = "bookend.dev/skip";
 pub const KEEP_ANNOTATION: &str = "bookend.dev/keep";
 /// Helm writes this on each ordinary object as it applies it. `helm template` does not render it.
 pub const HELM_RELEASE_ANNOTATION: &str = "meta.helm.sh/release-name";
+/// The role of the copies that `sidecar.keepAccess` makes, and the end of their names.
+pub const KEPT: &str = "kept";
 /// The key of the plan in its ConfigMap.
 pub const PLAN_KEY: &str = "plan.yaml";
 

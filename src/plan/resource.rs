@@ -11,6 +11,7 @@ use super::{names, names::nearest};
 pub mod known {
     pub const ARGO_APPLICATIONS: &str = "applications.argoproj.io";
     pub const CLAIMS: &str = "persistentvolumeclaims";
+    pub const CLUSTER_ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
     pub const CONFIG_MAPS: &str = "configmaps";
     pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
     pub const DAEMON_SETS: &str = "daemonsets.apps";

@@ -119,6 +119,11 @@ impl Plan {
         self.own_name("witness")
     }
 
+    /// Of the roles and bindings that the chart renders for `mode`, or that the sidecar keeps.
+    pub fn role_name(&self, mode: &str) -> String {
+        format!("bookend:{}:{}:{mode}", self.namespace, self.name)
+    }
+
     pub fn lease_name(&self) -> String {
         self.own_name("sidecar")
     }

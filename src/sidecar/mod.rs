@@ -3,6 +3,7 @@
 //! Nothing in here ends because of the plan, RBAC or the API server. A native sidecar that exits
 //! takes the operator's pod out of service.
 
+pub mod access;
 mod conditions;
 mod forever;
 mod gate;
@@ -20,6 +21,7 @@ use std::{convert::Infallible, time::Duration};
 use futures::FutureExt;
 
 use self::{
+    access::Access,
     conditions::Conditions,
     forever::{then_idle, together},
     gate::Gate,
@@ -28,10 +30,10 @@ use self::{
     metrics::Health,
 };
 use crate::{
-    cluster::Backoff,
+    cluster::{Backoff, Cluster, Kind},
     engine::verbs::{self, Trigger},
     phases::Context,
-    plan::When,
+    plan::{When, known},
     report::Report,
     rules::Needs,
     safety::{fields, preflight},
@@ -42,6 +44,7 @@ pub struct Options {
     pub pod: Option<String>,
     /// Tells this process from other replicas on the Lease.
     pub identity: String,
+    pub keep_access: Option<access::Settings>,
 }
 
 pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl Future<Output = ()>) -> Report {
@@ -52,6 +55,8 @@ pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl 
         Host::new(&cx.plan.namespace, options.pod.clone()),
         Lease::new(&cx.cluster, &cx.store, &cx.plan, &options.identity),
     );
+    let access = options.keep_access.as_ref().zip(options.pod.as_ref());
+    let access = access.map(|(settings, pod)| Access::new(&cx.cluster, &cx.plan, settings, pod));
     let mut loops = vec![
         gate.follow(health).boxed_local(),
         then_idle(check_plan(cx, conditions)).boxed_local(),
@@ -60,6 +65,7 @@ pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl 
     if cx.plan.sidecar.on_shutdown.when != When::Never {
         loops.push(then_idle(host.learn(&cx.cluster)).boxed_local());
     }
+    loops.extend(access.iter().map(|access| access.keep(&gate).boxed_local()));
     if cx.plan.needs_lease() {
         loops.push(lease.lead(health, || look_after(cx, &gate, conditions)).boxed_local());
     }
@@ -68,7 +74,21 @@ pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl 
         never = together(loops) => match never {},
         () = signal => {}
     }
-    tokio::join!(shutdown::run(cx, &gate, &host, &conditions.checker), lease.give_up()).0
+    let kept = access.as_ref().and_then(Access::cluster);
+    let cx = &cx.on(working_identity(cx, kept).await);
+    let report = tokio::join!(shutdown::run(cx, &gate, &host, &conditions.checker), lease.give_up()).0;
+    if let Some(access) = &access {
+        access.give_up().await;
+    }
+    report
+}
+
+/// The kept identity, unless something has removed it and left the pod's own.
+async fn working_identity(cx: &Context, kept: Option<Cluster>) -> Cluster {
+    let own = &cx.cluster;
+    let Some(kept) = kept else { return own.clone() };
+    let home = kept.within(Duration::from_secs(1)).get(&Kind::known(known::NAMESPACES), None, &cx.plan.namespace).await;
+    if home.is_err_and(|error| error.kind.is_lasting()) { own.clone() } else { kept }
 }
 
 /// Says now what would otherwise come to light in the last seconds of the pod.

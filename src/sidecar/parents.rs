@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     cluster::{ErrorKind, Key, Kind, Notice, Object, Query, Update},
-    managed::parents::{self, Disposition, Link, Rule, Slot, dependents},
+    managed::parents::{self, Disposition, Link, Rule, Slot, aftermath, dependents},
     phases::Context,
     plan::{Dependent, Manifest, names},
     record::Finalizer,
@@ -114,7 +114,8 @@ impl<'a> Controller<'a> {
         let Self { cx, rule, .. } = self;
         let query = Query { whole: rule.parent.select.filter.needs_body(), ..query };
         let version = |object: &Object| {
-            (rule.selects(&cx.plan, object) || rule.has_claimed(object)).then(|| object.resource_version().to_owned())
+            (rule.selects(&cx.plan, object) || rule.has_claimed(object) || rule.has_released(object))
+                .then(|| object.resource_version().to_owned())
         };
         let update = |update: Update<'_, String>| {
             if let Update::Changed { key, .. } = update {
@@ -187,6 +188,9 @@ impl<'a> Controller<'a> {
         let rule = self.rule;
         let (own, selected) = self.uses.split_at_checked(1).unwrap_or_default();
         self.provided.borrow_mut().remove(key);
+        if Box::pin(aftermath::follow(&cx.cluster, &cx.parents, rule, key, parent)).await? {
+            self.queue.add_after(key.clone(), aftermath::SETTLING);
+        }
         // That a live object does not match is proof only if the conditions fit, and all of it is back.
         let is_doubtful = match parent {
             Some(live) if !live.is_deleting() && !rule.parent.retired && !rule.selects(&cx.plan, live) => {

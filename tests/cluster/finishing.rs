@@ -84,7 +84,18 @@ fn an_install_waits_for_a_quota_to_count_a_new_kind() {
     lab.apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {count/things.$GROUP: '5'}}}");
     eventually(|| lab.get("resourcequotas/q")["status"]["hard"].is_object());
     lab.crd("Thing", "Namespaced");
-    lab.run("install", "defaults: [{object: {apiVersion: $GROUP/v1, kind: Thing, metadata: {name: a}}}]").exits(0);
+    let plan = "defaults: [{object: {apiVersion: $GROUP/v1, kind: Thing, metadata: {name: a}}}]";
+    lab.run("install --timeout 6s", plan).exits(1).says("every five minutes").says("the timeout of 6s has run out");
+    let mut install = lab.bookend("install", plan).spawn();
+    // A change of the quota has it counted before those five minutes are over.
+    let mut limit = 5;
+    eventually(|| {
+        limit += 1;
+        lab.patch("resourcequotas/q", &format!("spec: {{hard: {{count/things.$GROUP: '{limit}'}}}}"));
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        !install.is_running()
+    });
+    install.finish().exits(0);
     assert!(lab.exists("things.$GROUP/a"));
 }
 

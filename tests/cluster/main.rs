@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod aftermath;
 mod backups;
 mod crash;
 mod crds;

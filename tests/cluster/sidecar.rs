@@ -260,7 +260,7 @@ fn with_the_api_server_unreachable_it_exits_and_says_what_is_left() {
         running.terminate().exits(code);
         let message = std::fs::read_to_string(&log).unwrap();
         assert_eq!(
-            message.contains("widgets.acme.test") && message.contains("bookend teardown --skip"),
+            message.contains("widgets.acme.test") && message.contains("bookend teardown --as-shutdown"),
             when != "never",
             "{message}"
         );

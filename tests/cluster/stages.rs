@@ -70,7 +70,7 @@ fn release_takes_every_copy_of_its_finalizer_and_no_other_and_deletes_nothing() 
     assert_eq!(lab.finalizers("widgets/mixed"), ["other.test/theirs", "acme.test/ours-too"]);
     assert_eq!(lab.finalizers("widgets/w39"), NONE);
     assert_eq!(lab.get("widgets/plain"), untouched);
-    let on_widgets = |method| proxy.log().iter().filter(|seen| seen.is(method, "/widgets")).count();
+    let on_widgets = |method| proxy.log().iter().filter(|seen| seen.is(method, &lab.fill("/$NS/widgets"))).count();
     assert_eq!((on_widgets("PATCH"), on_widgets("DELETE"), on_widgets("GET")), (41, 0, 4));
 }
 

@@ -155,17 +155,13 @@ fn pods(workload: &Object) -> Task<'static> {
     };
     Task::new(query, Ended).only(move |pod| {
         // No controller deletes a pod that was evicted, and it runs nothing.
-        pod.owners().any(&is_owner) && (pod.is_deleting() || !has_ended(pod))
+        pod.owners().any(&is_owner) && (pod.is_deleting() || !pod.has_ended())
     })
-}
-
-fn has_ended(pod: &Object) -> bool {
-    ["Succeeded", "Failed"].iter().any(|phase| pod.value["status"]["phase"] == *phase)
 }
 
 /// The node whose kubelet has yet to say that the deleted `pod` has ended.
 fn awaited_node(pod: &Object) -> Option<&str> {
-    pod.value["spec"]["nodeName"].as_str().filter(|_| pod.is_deleting() && !has_ended(pod))
+    pod.value["spec"]["nodeName"].as_str().filter(|_| pod.is_deleting() && !pod.has_ended())
 }
 
 /// The pod is gone. Only a person can know that it no longer runs on a node that does not answer.

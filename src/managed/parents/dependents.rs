@@ -2,14 +2,19 @@
 
 use std::{collections::HashSet, rc::Rc};
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::{
-    Parents, Rule,
+    Parents, Rule, index,
     link::{Link, PARENT_UID_LABEL, RULE_LABEL, belongs},
     sharing,
 };
 use crate::{
     cluster::{Cluster, Key, Kind, Notice, Object, Query, Result},
-    engine::{Task, Verdict, converge, verbs::delete::Deleted},
+    engine::{
+        Task, Verdict, converge,
+        verbs::{Trigger, delete::Deleted},
+    },
     plan::{Dependent, Force, Labels, Manifest, Plan, Selector, template},
     report::{Action, Outcome},
 };
@@ -69,13 +74,15 @@ pub async fn prune(
 }
 
 /// The tasks that delete what the `object` entry at `position` stands for under `parent`.
-fn created_tasks<'a>(
-    plan: &'a Plan,
+async fn created_tasks<'a>(
+    cluster: &Cluster,
+    parents: &'a Parents,
     rule: &'a Rule,
     position: usize,
     entry: &'a Dependent,
     parent: &'a Object,
-) -> Vec<Task<'a>> {
+) -> Result<Vec<Task<'a>>> {
+    let plan = &*parents.plan;
     // One of the same kind that an earlier entry stands for has to wait its turn.
     let is_early = move |object: &Object| {
         let mut earlier = rule.parent.dependents.iter().take(position).filter_map(|earlier| earlier.object.as_ref());
@@ -89,43 +96,85 @@ fn created_tasks<'a>(
     let task = |query| {
         Task::new(query, deletion(plan, entry, None)).only(move |it| belongs(rule, parent.uid(), it) && !is_early(it))
     };
-    queries(plan, rule, entry, Some((&parent.key(), parent.uid()))).into_iter().map(task).collect()
+    let own = queries(plan, rule, entry, Some((&parent.key(), parent.uid())));
+    let own = narrowed(cluster, plan, rule, position, own, complete_since(cluster, parents, parent)).await?;
+    Ok(own.into_iter().map(task).collect())
 }
 
-/// The tasks that delete what `select` picks for `parent`, and for no parent that stays.
-async fn selected_tasks<'a>(
+/// From when on a list has all the dependents of `parent`. The sidecar makes none for one that is
+/// being deleted, nor for any during a teardown.
+fn complete_since(cluster: &Cluster, parents: &Parents, parent: &Object) -> Timestamp {
+    let since = match parents.trigger {
+        Trigger::Upkeep => {
+            parent.deletion_began().and_then(|began| began.checked_add(SignedDuration::from_secs(2)).ok())
+        }
+        _ => cluster.now().checked_sub(SignedDuration::from_secs(10)).ok(),
+    };
+    since.unwrap_or(Timestamp::MAX)
+}
+
+/// `own`, the queries of one parent for the entry at `position`, in the form that costs least.
+async fn narrowed(
+    cluster: &Cluster,
+    plan: &Plan,
+    rule: &Rule,
+    position: usize,
+    own: Vec<Query>,
+    since: Timestamp,
+) -> Result<Vec<Query>> {
+    let Some((entry, index)) = rule.parent.dependents.get(position).zip(rule.indexes.get(position)) else {
+        return Ok(own);
+    };
+    let by_uid = Selector { labels: Labels::equal_to([(PARENT_UID_LABEL, template::UID)]), ..Selector::default() };
+    let written = entry.select.as_ref().unwrap_or(&by_uid);
+    let identifies = |value: &str| value.contains(template::UID) || value.contains(template::NAME);
+    let Some((tie, _)) = index::requirements(&written.labels, &written.filter).find(|(_, value)| identifies(value))
+    else {
+        return Ok(own);
+    };
+    let extent = match entry.select {
+        Some(_) => Query::covering(&entry.extent(&rule.parent.select), &plan.namespace),
+        None => queries(plan, rule, entry, None),
+    };
+    index.narrow(cluster, extent, &tie, own, since).await
+}
+
+/// What the `select` entry picks for `parent`. With `None`, a warning has said why nothing is deleted.
+pub(super) fn selector(cluster: &Cluster, rule: &Rule, select: &Selector, parent: &Object) -> Option<Selector> {
+    let why = match template::selector(select, &parent.value) {
+        _ if rule.stays_for_another_plan(parent) => "another plan still has it as a parent".into(),
+        Ok(selector) => return Some(selector),
+        // Holding the parent for ever would not bring the field back.
+        Err(problem) => format!("cannot tell which are its dependents: {problem}"),
+    };
+    cluster.reporter().warn(format!("{}: its {} are not deleted: {why}", parent.reference(), select.resource));
+    None
+}
+
+/// The tasks that delete what `selector` picks for the parent `uid`, and for no parent that stays.
+pub(super) async fn selected_tasks<'a>(
     cluster: &Cluster,
     parents: &'a Parents,
-    rule: &Rule,
-    entry: &'a Dependent,
-    select: &Selector,
-    parent: &'a Object,
+    rule: &'a Rule,
+    (position, selector): &(usize, Selector),
+    uid: &'a str,
+    since: Timestamp,
 ) -> Result<Vec<Task<'a>>> {
     let plan = &*parents.plan;
-    let leave = |why: String| {
-        cluster.reporter().warn(format!("{}: its {} are not deleted: {why}", parent.reference(), select.resource));
-        Ok(Vec::new())
+    let Some(entry @ Dependent { select: Some(select), .. }) = rule.parent.dependents.get(*position) else {
+        return Ok(Vec::new());
     };
-    if rule.stays_for_another_plan(parent) {
-        return leave("another plan still has it as a parent".into());
-    }
-    let selector = match template::selector(select, &parent.value) {
-        Ok(selector) => selector,
-        // Holding the parent for ever would not bring the field back.
-        Err(problem) => return leave(format!("cannot tell which are its dependents: {problem}")),
-    };
+    let own = narrowed(cluster, plan, rule, *position, Query::covering(selector, &plan.namespace), since).await?;
     let tasks = |held: Rc<HashSet<String>>| {
         let task = |query| {
             let held = held.clone();
             Task::new(Query { whole: sharing::needs_body(parents, select), ..query }, deletion(plan, entry, None))
                 .following()
                 .only(move |it| {
-                    it.uid() != parent.uid()
-                        && Link::read(it).is_none_or(|link| link.uid == parent.uid())
-                        && !held.contains(it.uid())
+                    it.uid() != uid && Link::read(it).is_none_or(|link| link.uid == uid) && !held.contains(it.uid())
                 })
         };
-        Query::covering(&selector, &plan.namespace).into_iter().map(task).collect::<Vec<_>>()
+        own.iter().cloned().map(task).collect::<Vec<_>>()
     };
     if !sharing::is_possible(parents, select) {
         return Ok(tasks(Rc::default()));
@@ -138,7 +187,7 @@ async fn selected_tasks<'a>(
     Ok(tasks(sharing::held(cluster, parents, select, &picked).await?.into()))
 }
 
-async fn found(cluster: &Cluster, tasks: &[Task<'_>]) -> Result<Vec<Object>> {
+pub(super) async fn found(cluster: &Cluster, tasks: &[Task<'_>]) -> Result<Vec<Object>> {
     let mut all = Vec::new();
     for task in tasks {
         let note = |found: &mut Vec<_>, object: Object| found.extend(task.takes(&object).then_some(object));
@@ -147,20 +196,60 @@ async fn found(cluster: &Cluster, tasks: &[Task<'_>]) -> Result<Vec<Object>> {
     Ok(all)
 }
 
+/// Has `tasks` take only `objects`, so that they end though something puts others in their place.
+pub(super) fn only_these<'a>(tasks: Vec<Task<'a>>, objects: &[Object]) -> Vec<Task<'a>> {
+    let uids: Rc<HashSet<_>> = Rc::new(objects.iter().map(|object| object.uid().to_owned()).collect());
+    let narrow = |task: Task<'a>| {
+        let uids = uids.clone();
+        task.only(move |object| uids.contains(object.uid()))
+    };
+    tasks.into_iter().map(narrow).collect()
+}
+
+async fn tasks<'a>(
+    cluster: &Cluster,
+    parents: &'a Parents,
+    rule: &'a Rule,
+    (position, entry): (usize, &'a Dependent),
+    parent: &'a Object,
+) -> Result<Vec<Task<'a>>> {
+    let Some(select) = &entry.select else {
+        return created_tasks(cluster, parents, rule, position, entry, parent).await;
+    };
+    let Some(selector) = selector(cluster, rule, select, parent) else { return Ok(Vec::new()) };
+    selected_tasks(
+        cluster,
+        parents,
+        rule,
+        &(position, selector),
+        parent.uid(),
+        complete_since(cluster, parents, parent),
+    )
+    .await
+}
+
 /// Deletes the dependents of `parent` in reverse order, each seen gone before the next.
 pub(super) async fn remove(cluster: &Cluster, parents: &Parents, rule: &Rule, parent: &Object) -> Outcome {
-    for (position, entry) in rule.parent.dependents.iter().enumerate().rev() {
-        let tasks = match &entry.select {
-            Some(select) => {
-                cluster.retry(async || selected_tasks(cluster, parents, rule, entry, select, parent).await).await?
-            }
-            None => created_tasks(&parents.plan, rule, position, entry, parent),
-        };
+    // A teardown has its own report, and an Event for each of thousands would only slow it down.
+    let is_announced = parents.trigger != Trigger::Command;
+    for entry in rule.parent.dependents.iter().enumerate().rev() {
+        let mut tasks = cluster.retry(async || tasks(cluster, parents, rule, entry, parent).await).await?;
+        // An operator may put these back for as long as it can read the parent. Those go afterwards.
+        let may_return = entry.1.select.is_some() && parent.is_deleting();
+        if !is_announced && !may_return {
+            converge(cluster, &tasks).await?;
+            continue;
+        }
         let dependents = cluster.retry(async || found(cluster, &tasks).await).await?;
+        if may_return {
+            tasks = only_these(tasks, &dependents);
+        }
         if !dependents.is_empty() {
             converge(cluster, &tasks).await?;
         }
-        for dependent in dependents.iter().filter(|it| tasks.iter().all(|task| task.removes(cluster, it))) {
+        for dependent in
+            dependents.iter().filter(|it| is_announced && tasks.iter().all(|task| task.removes(cluster, it)))
+        {
             let message = format!("Deleted {}", dependent.reference());
             cluster.announce(parent, Notice::Normal, "DependentDeleted", &message).await;
         }
@@ -172,8 +261,8 @@ pub(super) async fn remove(cluster: &Cluster, parents: &Parents, rule: &Rule, pa
 pub(super) async fn preview_selected(cluster: &Cluster, parents: &Parents, rule: &Rule, parent: &Object) -> Result<()> {
     let Some(parent) = cluster.refresh(parent).await? else { return Ok(()) };
     parents.let_go(&parent);
-    for (entry, select) in rule.parent.dependents.iter().rev().filter_map(|it| Some((it, it.select.as_ref()?))) {
-        for task in selected_tasks(cluster, parents, rule, entry, select, &parent).await? {
+    for entry in rule.parent.dependents.iter().enumerate().rev().filter(|(_, entry)| entry.select.is_some()) {
+        for task in tasks(cluster, parents, rule, entry, &parent).await? {
             for dependent in found(cluster, std::slice::from_ref(&task)).await? {
                 task.goal.examine(cluster, &dependent).await?;
                 if task.assess(cluster, &dependent) != Verdict::Met {

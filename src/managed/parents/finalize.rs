@@ -5,7 +5,7 @@ use std::rc::Rc;
 use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::Timestamp;
 
-use super::{Parents, Rule, dependents};
+use super::{Parents, Rule, aftermath, dependents};
 use crate::{
     cluster::{Cluster, ErrorKind, Object, Patch, Result, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, finalizers, verbs::Trigger},
@@ -47,6 +47,13 @@ pub async fn finalize(cluster: &Cluster, parents: &Parents, rule: &Rule, parent:
         parents.let_go(&whole);
     }
     dependents::remove(cluster, parents, rule, &whole).await?;
+    if whole.is_deleting() {
+        aftermath::note(cluster, rule, &whole);
+    }
+    // Most parents have not changed meanwhile, which spares a read.
+    if disown(cluster, rule, &whole).await.is_ok() {
+        return Ok(());
+    }
     // If two plans let go at once, each has left the `select` dependents to the other. The patch
     // holds only on an unchanged parent, so exactly one of them finds itself the last.
     let release = async || match latest().await? {

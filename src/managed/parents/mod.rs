@@ -1,7 +1,9 @@
 //! Parents, and the dependents that are kept in place for them and deleted before them.
 
+pub mod aftermath;
 pub mod dependents;
 mod finalize;
+mod index;
 mod lineage;
 mod link;
 mod rule;

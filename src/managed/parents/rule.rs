@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     rc::Rc,
     time::Duration,
 };
@@ -10,16 +10,18 @@ use std::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::lineage::Lineage;
+use super::{index::Index, lineage::Lineage};
 use crate::{
-    cluster::{FIELD_MANAGER, Object, Query},
+    cluster::{FIELD_MANAGER, Key, Object, Query},
     engine::{
         finalizers::{CLAIM_PREFIX, has_other_claim, rule_id},
         verbs::Trigger,
     },
-    plan::{Parent, Plan},
+    plan::{Parent, Plan, Selector},
 };
 
+/// With a rule's id after it, this marks a deleted parent that the rule has released, and that other finalizers hold.
+const RELEASED_PREFIX: &str = "bookend.dev/released-";
 const RESTORE_WAIT: Duration = Duration::from_secs(60);
 
 /// One entry of `sidecar.parents`.
@@ -27,12 +29,26 @@ pub struct Rule {
     pub parent: Parent,
     pub id: String,
     claim: String,
+    /// One for each entry of `dependents`.
+    pub(super) indexes: Vec<Index>,
+    /// The deleted parents that have been released, and whose dependents may yet be put back.
+    pub(super) departures: RefCell<HashMap<Key, Departure>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Departure {
+    pub uid: String,
+    /// What each `select` entry picks for it, by the entry's position.
+    pub selectors: Rc<[(usize, Selector)]>,
+    /// When it was first seen gone.
+    pub gone: Option<Timestamp>,
 }
 
 impl Rule {
     pub fn new(plan: &Plan, parent: &Parent) -> Self {
         let id = rule_id(plan, &parent.select.resource, &parent.finalizer);
-        Self { parent: parent.clone(), claim: format!("{CLAIM_PREFIX}{id}"), id }
+        let (indexes, departures) = (parent.dependents.iter().map(|_| Index::default()).collect(), RefCell::default());
+        Self { parent: parent.clone(), claim: format!("{CLAIM_PREFIX}{id}"), id, indexes, departures }
     }
 
     /// Wider than the selector: a parent that no longer matches still has to be found.
@@ -116,7 +132,22 @@ impl Rule {
         let shared = self.is_shared(object);
         let mut finalizers = object.finalizers();
         finalizers.retain(|other| shared || !self.owns_finalizer(object) || *other != finalizer);
-        json!({"metadata": {"finalizers": finalizers, "annotations": {&self.claim: null, Lineage::key(&self.id): null}}})
+        let released = (object.is_deleting() && self.parent.selectors().count() > 1).then(|| object.uid());
+        let annotations = json!({&self.claim: null, Lineage::key(&self.id): null, self.released_key(): released});
+        json!({"metadata": {"finalizers": finalizers, "annotations": annotations}})
+    }
+
+    pub(super) fn departed(&self) -> Vec<Key> {
+        self.departures.borrow().keys().cloned().collect()
+    }
+
+    fn released_key(&self) -> String {
+        format!("{RELEASED_PREFIX}{}", self.id)
+    }
+
+    /// Whether it was a parent with `select` dependents, and is still on its way out.
+    pub fn has_released(&self, object: &Object) -> bool {
+        object.is_deleting() && object.annotation(&self.released_key()) == Some(object.uid())
     }
 }
 
@@ -137,6 +168,11 @@ impl Parents {
         let parents = plan.sidecar.parents.iter().filter(|_| trigger != Trigger::Upgrade);
         let rules = parents.map(|parent| Rule::new(&plan, parent)).collect();
         Self { plan, rules, trigger, leaving: RefCell::default(), all_are_leaving: Cell::default() }
+    }
+
+    /// How many deleted parents with `select` dependents it has released.
+    pub fn departures(&self) -> usize {
+        self.rules.iter().map(|rule| rule.departures.borrow().len()).sum()
     }
 
     /// Notes that no parent will stay, so that no dependent is left for one.

@@ -84,7 +84,10 @@ pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &
                     _ => (format!("this to pass: {error}"), None),
                 };
                 obstacle = error.into();
-                obstacle.problems.iter_mut().for_each(|problem| problem.advice = advice.map(str::to_owned));
+                obstacle
+                    .problems
+                    .iter_mut()
+                    .for_each(|problem| problem.advice = advice.map(str::to_owned).or(problem.advice.take()));
                 Some(what)
             }
         };

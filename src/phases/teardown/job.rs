@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::{
     cluster::{Backoff, Cluster, ErrorKind, Kind, Object, Query},
     phases::{Context, Options},
-    plan::{Plan, known},
+    plan::{Plan, known, names::KEPT},
     record::{Record, Store},
     report::Outcome,
     safety::proof::{self, Evidence, Proof, UNINSTALLERS_ANNOTATION},
@@ -125,4 +125,16 @@ pub async fn end_installs(cluster: &Cluster, plan: &Plan, jobs: &[String]) -> Ou
         }
     }
     Ok(())
+}
+
+/// Deletes what `sidecar.keepAccess` has kept. A sidecar that is dead or killed cannot do so itself.
+pub async fn end_kept_access(cluster: &Cluster, plan: &Plan) {
+    let end = async || match cluster.get(&Kind::known(known::CLUSTER_ROLES), None, &plan.role_name(KEPT)).await? {
+        Some(anchor) if plan.has_labelled(&anchor.value) && !anchor.is_kept() => cluster.delete(&anchor).await,
+        _ => Ok(()),
+    };
+    if let Some(error) = cluster.within(ENDING).retry(end).await.err().filter(|error| error.kind != ErrorKind::NotFound)
+    {
+        cluster.reporter().warn(error.to_string());
+    }
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     engine::verbs::{self, Trigger},
-    managed::defaults::Owned,
+    managed::{defaults::Owned, parents::aftermath},
     plan::{OnFailure, Stage},
     record::Record,
     report::{Exit, NextStep, Outcome, Report},
@@ -103,6 +103,9 @@ impl Teardown<'_> {
         };
         runner.run(phase, &record).await?;
         if mandate == Mandate::Teardown && !options.dry_run {
+            if options.keeps_access {
+                job::end_kept_access(cluster, plan).await;
+            }
             let skipped = self.skipped.borrow().clone();
             stuck::warn(cluster, plan, |stage| {
                 !skipped.contains(&stage.name) && stages.iter().any(|it| it.name == stage.name)
@@ -153,6 +156,7 @@ impl Teardown<'_> {
             steps.extend(staged.peek().map(|_| Step::chore(self.mark())));
         }
         steps.extend(parents.map(Step::chore));
+        steps.push(Step::chore(aftermath::settle(&cx.cluster, &cx.parents)));
         steps
     }
 

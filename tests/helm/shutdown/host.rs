@@ -25,7 +25,11 @@ pub struct Host {
 impl Host {
     /// `on_shutdown` goes into the plan, and `flags` to Helm.
     pub fn install(kind: &str, on_shutdown: &str, flags: &str) -> Self {
-        let lab = Sandbox::new(Helm::V4);
+        Self::install_with(Helm::V4, kind, on_shutdown, flags)
+    }
+
+    pub fn install_with(helm: Helm, kind: &str, on_shutdown: &str, flags: &str) -> Self {
+        let lab = Sandbox::new(helm);
         let (east, west) = (lab.namespace("east"), lab.namespace("west"));
         let chart = lab.host();
         chart.write("templates/operator.yaml", include_str!("workload.yaml"));

@@ -1,5 +1,6 @@
 //! The sidecar's shutdown, in real pods under the derived RBAC.
 
+mod access;
 mod host;
 mod matrix;
 mod operator;

@@ -1,0 +1,145 @@
+//! Deletes the `select` dependents that an operator put back while their parent was on its way out.
+//!
+//! An operator does so for as long as it can read the parent, and a moment longer from its cache.
+//! So each released parent is remembered until it has been gone for a while.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+
+use super::{Parents, Rule, dependents, index, rule::Departure};
+use crate::{
+    cluster::{Cluster, Key, Kind, Object, Query},
+    engine::converge,
+    plan::Selector,
+    report::{Exit, Failure, Outcome, Problem},
+};
+
+/// How long an operator is given to notice that a parent has gone.
+pub const SETTLING: Duration = Duration::from_secs(2);
+/// The sidecar has time for a slower one.
+const WATCHED_FOR: Duration = Duration::from_secs(15);
+const ROUNDS: usize = 4;
+
+/// Remembers `parent`, which is being deleted and no longer has the finalizer of `rule`.
+pub fn note(cluster: &Cluster, rule: &Rule, parent: &Object) {
+    let entries = rule.parent.dependents.iter().enumerate().rev();
+    let selectors = entries.filter_map(|(position, it)| {
+        Some((position, dependents::selector(cluster, rule, it.select.as_ref()?, parent)?))
+    });
+    let departure = Departure { uid: parent.uid().to_owned(), selectors: selectors.collect(), gone: None };
+    if !departure.selectors.is_empty() {
+        rule.departures.borrow_mut().insert(parent.key(), departure);
+    }
+}
+
+fn requires(selector: &Selector, uid: &str) -> bool {
+    index::requirements(&selector.labels, &selector.filter).any(|(_, value)| value.contains(uid))
+        || selector.names.iter().any(|name| name.contains(uid))
+}
+
+/// A dependent that is known only by its parent's name may be meant for the next parent of that name.
+/// It is the old one's if it came as that went, and the next has had time to come and has not.
+fn was_put_back(created: Timestamp, gone: Timestamp, now: Timestamp) -> bool {
+    created.duration_since(gone).as_secs_f64() <= SETTLING.as_secs_f64()
+        && now.duration_since(created).as_secs_f64() >= 2.0 * SETTLING.as_secs_f64()
+}
+
+/// Deletes what has come back for the parent `key`, if that has gone. Says whether there was any.
+async fn sweep(cluster: &Cluster, parents: &Parents, rule: &Rule, key: &Key, since: Timestamp) -> Outcome<bool> {
+    let Some(Departure { uid, selectors, gone }) = rule.departures.borrow().get(key).cloned() else { return Ok(false) };
+    let mut found_any = false;
+    for selector in selectors.iter() {
+        let look = async || {
+            let tasks = dependents::selected_tasks(cluster, parents, rule, selector, &uid, since).await?;
+            let mut found = dependents::found(cluster, &tasks).await?;
+            found.retain(|object| tasks.iter().any(|task| task.removes(cluster, object)));
+            if let (Some(gone), false) = (gone, requires(&selector.1, &uid)) {
+                found.retain(|object| {
+                    object.created().is_some_and(|created| was_put_back(created, gone, cluster.now()))
+                });
+            }
+            Ok((tasks, found))
+        };
+        let (tasks, found) = cluster.retry(look).await?;
+        if found.is_empty() {
+            continue;
+        }
+        // Only a read after that list shows that they are not those of a new parent of the same name.
+        let query =
+            Query::one(Kind::Resource(rule.parent.select.resource.clone()), key.namespace.as_deref(), &key.name);
+        if let Some(parent) = cluster.retry(async || cluster.get_one(&query).await).await? {
+            if parent.uid() == uid {
+                let warn = |it: &Object| {
+                    format!("{} was put back, and its parent {} has yet to go", it.reference(), parent.reference())
+                };
+                found.iter().for_each(|dependent| _ = cluster.reporter().warn(warn(dependent)));
+            }
+            return Ok(false);
+        }
+        converge(cluster, &dependents::only_these(tasks, &found)).await?;
+        found_any = true;
+    }
+    Ok(found_any)
+}
+
+/// For the sidecar, which has just read `parent` under `key`. Says whether to look again in a moment.
+pub async fn follow(
+    cluster: &Cluster,
+    parents: &Parents,
+    rule: &Rule,
+    key: &Key,
+    parent: Option<&Object>,
+) -> Outcome<bool> {
+    match parent {
+        Some(parent) if rule.has_released(parent) => note(cluster, rule, parent),
+        Some(_) => _ = rule.departures.borrow_mut().remove(key),
+        None => {
+            let now = cluster.now();
+            let Some(gone) = rule.departures.borrow_mut().get_mut(key).map(|it| *it.gone.get_or_insert(now)) else {
+                return Ok(false);
+            };
+            let found_any = sweep(cluster, parents, rule, key, now.checked_sub(SETTLING / 2).unwrap_or(now)).await?;
+            if now.duration_since(gone).unsigned_abs() < if found_any { 4 * WATCHED_FOR } else { WATCHED_FOR } {
+                return Ok(true);
+            }
+            rule.departures.borrow_mut().remove(key);
+        }
+    }
+    Ok(false)
+}
+
+/// For a teardown or a shutdown: looks until nothing has come back for a moment.
+pub async fn settle(cluster: &Cluster, parents: &Parents) -> Outcome {
+    let keys = |rule| Rule::departed(rule).into_iter().map(move |key| (rule, key));
+    let all: Vec<_> = parents.rules.iter().flat_map(keys).collect();
+    if all.is_empty() {
+        return Ok(());
+    }
+    for _ in 0..ROUNDS {
+        tokio::time::sleep(SETTLING.min(cluster.time_left() / 4)).await;
+        let since = cluster.now();
+        let sweeps = stream::iter(&all).map(|(rule, key)| sweep(cluster, parents, rule, key, since));
+        if !Failure::collect(sweeps.buffer_unordered(4 * cluster.concurrency()).collect::<Vec<_>>().await)?
+            .contains(&true)
+        {
+            return Ok(());
+        }
+    }
+    let problem = Problem::new("something keeps creating the dependents of parents that are gone");
+    Err(Failure::new(Exit::NotDone, problem.advise("If that is the operator, put a `stop` stage first.")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namesake_is_taken_only_if_it_came_as_its_parent_went_and_has_waited_in_vain() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        for (created, now, expected) in [(99, 104, true), (101, 103, false), (101, 105, true), (103, 110, false)] {
+            assert_eq!(was_put_back(at(created), at(100), at(now)), expected, "{created} at {now}");
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The prepare hook, stages at install, and CRDs in the chart.
+
+use std::{fs, io::Write};
+
+use flate2::{Compression, write::GzEncoder};
+use serde_json::{Value, json};
+
+use crate::harness::{Helm, Sandbox, Workspace, eventually, finalizers, get, name, strings};
+
+on_both_helms!(
+    a_refused_first_install_leaves_nothing_and_tears_nothing_down,
+    an_upgrade_is_refused_while_a_dropped_kind_is_in_use_and_then_runs_its_stages,
+    replacing_the_operators_deployment_is_a_restart_to_its_sidecar,
+    the_recipe_crosses_a_crd_version_and_a_rollback_downgrades_nothing,
+    large_crds_travel_in_the_chart_as_text_or_compressed,
+);
+
+const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
+
+fn crd(lab: &Workspace, kind: &str, filler: usize) -> String {
+    let plural = format!("{}s", kind.to_lowercase());
+    let field =
+        |n| format!("            field{n}: {{type: string, description: \"ünï <cödé> of the field number {n}\"}}\n");
+    lab.localize(&format!(
+        "apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {{name: {plural}.acme.io}}
+spec:
+  group: acme.io
+  scope: Namespaced
+  names: {{kind: {kind}, plural: {plural}}}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+{}",
+        (0..=filler).map(field).collect::<String>()
+    ))
+}
+
+fn a_refused_first_install_leaves_nothing_and_tears_nothing_down(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    let host = lab.host();
+    host.write("definitions/a.yaml", &crd(&lab, "Thing", 0));
+    lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, labels: {user: data}}}");
+    let before = lab.inventory();
+    let values = lab.values(
+        "bookend: {crds: {files: [definitions/*]}, plan: {
+           prepare: {refuseIf: [{name: unused, resource: configmaps, labels: user}]},
+           teardown: {stages: [{name: data, delete: [{resource: configmaps, labels: user}]}]}}}",
+    );
+    let atomic = if helm == Helm::V3 { "--atomic" } else { "--rollback-on-failure" };
+    let output = lab.helm(&format!("install op {host} {values} {atomic}")).fails("the guard unused refuses");
+    assert!(output.contains("bookend.prepare.skip={unused}"), "{output}");
+    lab.assert_inventory(&before, &[]);
+    lab.await_event(&lab.id, "op-host-bookend-prepare", "PrepareRefused");
+
+    lab.helm(&format!("install op {host} {values} --set bookend.prepare.skip={{unused}}")).ok();
+    lab.helm("uninstall op").ok();
+    assert!(lab.get("configmaps", "theirs").is_null());
+}
+
+fn an_upgrade_is_refused_while_a_dropped_kind_is_in_use_and_then_runs_its_stages(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    let host = lab.host();
+    lab.apply(&crd(&lab, "Legacie", 0));
+    lab.apply("{apiVersion: acme.io/v1, kind: Legacie, metadata: {name: in-use}}");
+    lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: users, finalizers: [acme.io/old, theirs.test/a]}}");
+    let first = lab.values("objects: [{apiVersion: v1, kind: Secret, metadata: {name: dropped}}]");
+    lab.helm(&format!("install op {host} {first}")).ok();
+
+    let second = lab.values(&format!(
+        "operator: {{enabled: true}}
+bookend:
+  plan:
+    prepare:
+      refuseIf: [{{resource: '*.acme.io', namespaces: ['*']}}]
+      stages:
+        - {{name: keep, patch: [{{resource: secrets, names: [dropped]}}], with: {{metadata: {{annotations: {{helm.sh/resource-policy: keep}}}}}}}}
+        - {{name: label, patch: [{{resource: namespaces, names: [{}]}}], with: {{metadata: {{labels: {{acme.io/home: 'true'}}}}}}}}
+    install:
+      stages:
+        - {{name: ready, wait: [{{resource: deployments.apps, names: [op-host]}}], until: {{rolledOut: true}}}}
+        - {{name: finalizer, release: [{{resource: configmaps}}], finalizers: ['acme.io/*']}}",
+        lab.id
+    ));
+    lab.helm(&format!("upgrade op {host} {second}")).fails("/in-use");
+    assert!(lab.list("deployments.apps").is_empty());
+    lab.kubectl("delete legacies.acme.io in-use").ok();
+    lab.helm(&format!("upgrade op {host} {second}")).ok();
+
+    assert_eq!(lab.get("deployments.apps", "op-host")["status"]["availableReplicas"], 1);
+    assert!(lab.get("secrets", "dropped").is_object());
+    assert_eq!(get("namespaces", "", &lab.id)["metadata"]["labels"][lab.localize("acme.io/home")], "true");
+    assert_eq!(finalizers(&lab.get("configmaps", "users")), ["theirs.test/a"]);
+    lab.kubectl(r#"patch configmap users --type merge --patch '{"metadata": {"finalizers": null}}'"#).ok();
+    assert!(!lab.inventory().iter().any(|entry| entry.contains("prepare") && !entry.starts_with("pods/")));
+}
+
+fn replacing_the_operators_deployment_is_a_restart_to_its_sidecar(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    let host = lab.host();
+    lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: users, finalizers: [acme.io/cleanup]}}");
+    let values = lab.values(
+        "operator: {enabled: true}
+bookend:
+  plan:
+    prepare:
+      stages: [{name: old, delete: [{resource: deployments.apps, names: [op-host], where: {spec.selector.matchLabels.new: null}}]}]
+    teardown:
+      stages: [{name: finalizers, release: [{resource: configmaps}], finalizers: [acme.io/cleanup]}]",
+    );
+    lab.helm(&format!("install op {host} {values} --wait")).ok();
+    let uid = || lab.get("deployments.apps", "op-host")["metadata"]["uid"].take();
+    let old = uid();
+    let template = fs::read_to_string(host.0.join("templates/operator.yaml")).unwrap();
+    host.write(
+        "templates/operator.yaml",
+        &template.replace("{app.kubernetes.io/name:", "{new: label, app.kubernetes.io/name:"),
+    );
+    lab.helm(&format!("upgrade op {host} {values}")).ok();
+    let new = uid();
+    lab.helm(&format!("upgrade op {host} {values}")).ok();
+    assert!(old != new && new == uid());
+    assert_eq!(finalizers(&lab.get("configmaps", "users")).len(), 1);
+    lab.helm("uninstall op").ok();
+    assert!(finalizers(&lab.get("configmaps", "users")).is_empty());
+}
+
+fn the_recipe_crosses_a_crd_version_and_a_rollback_downgrades_nothing(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    let chart = lab.example("crd-upgrade");
+    let release = |step: u8| format!("upgrade --install op {chart} --values {chart}/release-{step}.yaml");
+    let stored = || strings(&get(CRDS, "", &lab.localize("networks.acme.io"))["status"]["storedVersions"]);
+    lab.helm(&release(1)).ok();
+    lab.apply("{apiVersion: acme.io/v1, kind: Network, metadata: {name: users}, spec: {cidr: 10.0.0.0/8}}");
+    lab.helm(&release(3)).fails("First upgrade to a release whose CRD has both v1 and v2");
+    lab.helm(&release(2)).ok();
+    assert_eq!(stored(), ["v2"]);
+    lab.apply("{apiVersion: acme.io/v1, kind: Network, metadata: {name: late}, spec: {cidr: 10.0.0.0/8}}");
+    lab.helm(&release(3)).ok();
+    for network in ["users", "late"] {
+        let manifest = format!(
+            "---\n{{apiVersion: acme.io/v2, kind: Network, metadata: {{name: {network}}}, spec: {{mtu: 9000}}}}"
+        );
+        let applied = lab
+            .kubectl_with(
+                "apply --server-side --field-manager other --validate=false --output json --filename -",
+                &manifest,
+            )
+            .output();
+        assert_eq!(
+            serde_json::from_str::<Value>(&applied).unwrap()["spec"],
+            json!({"cidr": "10.0.0.0/8", "mtu": 9000})
+        );
+    }
+
+    lab.helm("rollback op 1").ok();
+    assert!(lab.helm(&release(1)).ok().contains("it looks newer"));
+    lab.helm("uninstall op").ok();
+    assert_eq!(stored(), ["v2"]);
+}
+
+fn large_crds_travel_in_the_chart_as_text_or_compressed(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    let host = lab.host();
+    let plain = crd(&lab, "Plain", 9000);
+    assert!(plain.len() > 830_000, "{}", plain.len());
+    host.write("definitions/plain.yaml", &format!("{plain}---\n{}", crd(&lab, "Small", 0)));
+    let flags = "--set bookend.crds.files={definitions/*}";
+    let objects = lab.render(&format!("op {host} {flags}"));
+    let role = objects.iter().find(|it| it["kind"] == "ClusterRole" && name(it).ends_with(":prepare")).unwrap();
+    assert_eq!(
+        strings(&role["rules"][0]["resourceNames"]),
+        ["plains", "smalls"].map(|it| format!("{it}.{}", lab.group))
+    );
+    assert!(objects.iter().all(|object| object.to_string().len() < 256 << 10));
+
+    let mut encoder =
+        GzEncoder::new(fs::File::create(host.0.join("definitions/packed.yaml.gz")).unwrap(), Compression::best());
+    encoder.write_all(crd(&lab, "Packed", 9000).as_bytes()).and_then(|()| encoder.finish()).unwrap();
+    lab.helm(&format!("install op {host} {flags}")).ok();
+    for plural in ["plains", "packeds"] {
+        let schema =
+            get(CRDS, "", &format!("{plural}.{}", lab.group))["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+                .take();
+        let fields = schema["properties"].as_object().unwrap();
+        assert!(
+            fields.len() == 9001
+                && fields.values().all(|it| it["description"].as_str().unwrap().starts_with("ünï <cödé> of"))
+        );
+        lab.kubectl(&format!("delete crd {plural}.acme.io --wait=false")).ok();
+    }
+    eventually("the end of the carriers", || !lab.inventory().iter().any(|entry| entry.contains("crds-")));
+}

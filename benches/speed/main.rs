@@ -10,6 +10,8 @@ mod common;
 mod crd;
 mod lab;
 mod program;
+mod ratios;
+mod shapes;
 mod sidecar;
 mod teardown;
 
@@ -48,6 +50,10 @@ async fn main() {
     match scenario.as_str() {
         "release" => teardown::release(lab).await,
         "delete" => teardown::delete(lab).await,
+        "ratios" => ratios::release_and_delete(lab).await,
+        "mixed" => shapes::mixed(lab).await,
+        "parents" => shapes::parents(lab).await,
+        "migrate" => shapes::migrate(lab).await,
         "requests" => audit::requests(lab).await,
         "scale" => teardown::scale(lab).await,
         "large" => teardown::large(lab).await,

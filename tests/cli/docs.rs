@@ -24,7 +24,9 @@ fn every_plan_in_the_docs_is_valid() {
     for (path, text) in pages() {
         for block in text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
             let is_plan = block.lines().any(|line| {
-                ["defaults:", "teardown:", "sidecar:", "plan:", "  plan:"].iter().any(|key| line.starts_with(key))
+                ["defaults:", "prepare:", "install:", "teardown:", "sidecar:", "plan:", "  plan:"]
+                    .iter()
+                    .any(|key| line.starts_with(key))
             });
             // A template is not a plan until Helm has rendered it, and the Helm tests do that.
             if is_plan && !block.contains("{{") {

@@ -1,0 +1,100 @@
+//! Time and memory for work of an awkward shape: objects of mixed sizes, many parents, and a migration.
+
+use std::cell::Cell;
+
+use serde_json::{Value, json};
+
+use crate::{
+    lab::{FINALIZER, Lab, Widgets, timed, until},
+    program::{delete_plan, plan},
+    ratios::paired,
+    row, runs,
+};
+
+const CONFIG_MAPS: &str = "/api/v1/namespaces/n0/configmaps";
+const GADGETS: &str = "/apis/acme.test/v1/gadgets";
+const WIDGET_CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.acme.test";
+
+/// A page's size is guessed from the one before it, so the order of sizes matters.
+pub async fn mixed(lab: &Lab) {
+    const LARGE: usize = 900_000;
+    for (what, sizes) in [
+        ("40 tiny, then 150 of 900 KB", [vec![1; 40], vec![LARGE; 150]].concat()),
+        ("2,500 tiny, then 150 of 900 KB", [vec![1; 2500], vec![LARGE; 150]].concat()),
+        ("150 of 900 KB, then 40 tiny", [vec![LARGE; 150], vec![1; 40]].concat()),
+        ("300 tiny and 30 of 900 KB, five times over", [vec![1; 300], vec![LARGE; 30]].concat().repeat(5)),
+    ] {
+        let create = async |n: usize| {
+            let metadata = json!({"name": format!("c{n:05}"), "labels": {"ours": "yes"}});
+            let data = json!({"state": "idle", "filler": "x".repeat(sizes[n])});
+            lab.send("POST", CONFIG_MAPS, json!({"metadata": metadata, "data": data})).await
+        };
+        timed(sizes.len(), create).await;
+        let select = "[{resource: configmaps, labels: ours, where: {data.state: idle}}]";
+        let stages =
+            format!("{{name: a, patch: {select}, with: {{data: {{seen: x}}}}}}, {{name: b, delete: {select}}}");
+        let run = lab.teardown(&plan(&stages), &[]).await;
+        assert_eq!(lab.count(CONFIG_MAPS, |metadata| metadata["labels"]["ours"].is_string()).await, 0);
+        row!(format!("Patch and delete {what}"), "{:.1} s, {:.1} MiB", run.seconds, run.peak_mib);
+    }
+}
+
+/// A sidecar sets the scene and is then killed, so that the teardown does all the work.
+pub async fn parents(lab: &Lab) {
+    let rule = format!(
+        "sidecar: {{parents: [{{select: {{resource: widgets.acme.test}}, finalizer: {FINALIZER}, dependents:
+          [{{object: {{apiVersion: acme.test/v1, kind: Gadget, metadata: {{name: 'for-${{parent.metadata.name}}'}}}}}}]}}]}}"
+    );
+    let mut base = None;
+    for count in [300, 3000, 10_000] {
+        lab.create(Widgets::of_1_kb(count), &[]).await;
+        let sidecar = lab.sidecar(&rule).await;
+        let last = format!("/apis/acme.test/v1/namespaces/n0/gadgets/for-w{}", count - 1);
+        until(async || lab.status(&last).await == 200).await;
+        while lab.count(GADGETS, |_| true).await < count {
+            tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        }
+        drop(sidecar);
+        let run = lab.teardown(&format!("{}\n{rule}", delete_plan(None)), &["--timeout=4m"]).await;
+        lab.assert_widgets(0, &[]).await;
+        assert_eq!(lab.count(GADGETS, |_| true).await, 0);
+        lab.send("DELETE", &format!("{CONFIG_MAPS}/bench-bookend-record"), Value::Null).await;
+        let each = run.seconds / count as f64;
+        let relative = each / *base.get_or_insert(each);
+        row!(
+            format!("Delete {count} parents with a dependent each"),
+            "{:.1} s, {relative:.2}x for each, {:.1} MiB",
+            run.seconds,
+            run.peak_mib
+        );
+    }
+}
+
+/// Before each run the storage version changes, so every object has to be stored anew. The floor
+/// sends one empty patch for each.
+pub async fn migrate(lab: &Lab) {
+    let (widgets, stores_v2, peak) = (Widgets::of_1_kb(10_000), Cell::new(false), Cell::new(0.0_f64));
+    lab.create(widgets, &[]).await;
+    let crd = async || serde_json::from_slice::<Value>(&lab.send("GET", WIDGET_CRD, Value::Null).await).unwrap();
+    let run = async |is_ours| {
+        stores_v2.set(!stores_v2.get());
+        let (schema, storage) =
+            (crd().await["spec"]["versions"][0]["schema"].take(), if stores_v2.get() { "v2" } else { "v1" });
+        let versions = ["v1", "v2"]
+            .map(|name| json!({"name": name, "served": true, "storage": name == storage, "schema": schema}));
+        lab.send("PATCH", WIDGET_CRD, json!({"spec": {"versions": versions}})).await;
+        // bookend gives the API server this long to take up the change.
+        tokio::time::sleep(std::time::Duration::from_secs(6)).await;
+        if !is_ours {
+            let path = |n| widgets.path(n).replace("/v1/", &format!("/{storage}/"));
+            return timed(widgets.count, async |n| lab.send("PATCH", &path(n), json!({})).await).await;
+        }
+        let run = lab.teardown(&plan("{name: s, migrate: [{resource: widgets.acme.test}]}"), &[]).await;
+        assert_eq!(crd().await["status"]["storedVersions"], json!([storage]));
+        lab.assert_widgets(widgets.count, &[]).await;
+        peak.set(peak.get().max(run.peak_mib));
+        run.seconds
+    };
+    let ratio = paired(2 * runs(), run).await;
+    row!("Migrate 10,000", "{ratio}, {:.1} MiB", peak.get());
+}

@@ -110,8 +110,8 @@ commonAnnotations: {}
 # More environment variables, as in a pod spec.
 env: []
 
-# For a Job, `auto` is 200m to 400m and 64Mi to 128Mi, which quotas and limit ranges admit. The
-# sidecar requests only 10m and 32Mi. If you set a CPU request and no limit, there is none.
+# For a Job, `auto` is 200m of CPU and 64Mi to 128Mi, which quotas and limit ranges admit. For the
+# sidecar it is 10m with no limit, and 32Mi to 128Mi. If you set a CPU request and no limit, there is none.
 resources:
   requests: {cpu: auto, memory: auto}
   limits: {cpu: auto, memory: auto}

@@ -36,7 +36,8 @@ securityContext: {{- toYaml . | nindent 2 }}
 {{/*
 ($b, mode): the container's resources, with each `auto` filled in. A quota wants every figure set,
 and a LimitRange may want a minimum, and a limit of at most twice the request. Beside a figure that
-the user has set, a request is the least that will do, and the CPU has no limit.
+the user has set, a request is the least that will do, and the CPU has no limit. Nor has the
+sidecar's, which would slow a shutdown that has only the grace period.
 */}}
 {{- define "bookend.internal.resources" -}}
   {{- $values := (index . 0).values -}}
@@ -44,13 +45,13 @@ the user has set, a request is the least that will do, and the CPU has no limit.
   {{- $resources := deepCopy (and $isSidecar $values.sidecar.resources | default $values.resources | default dict) -}}
   {{- $requests := $resources.requests | default dict -}}
   {{- $limits := $resources.limits | default dict -}}
-  {{- range $name, $auto := dict "cpu" (dict "least" "10m" "request" "200m" "limit" "400m") "memory" (dict "least" "32Mi" "request" "64Mi" "limit" "128Mi") -}}
+  {{- range $name, $auto := dict "cpu" (dict "least" "10m" "request" "200m" "limit" "200m") "memory" (dict "least" "32Mi" "request" "64Mi" "limit" "128Mi") -}}
     {{- $isRequestAuto := eq (get $requests $name | toString) "auto" -}}
     {{- $isLimitAuto := eq (get $limits $name | toString) "auto" -}}
     {{- if $isRequestAuto -}}
       {{- $_ := set $requests $name (ternary $auto.request $auto.least (and $isLimitAuto (not $isSidecar))) -}}
     {{- end -}}
-    {{- if and $isLimitAuto (or $isRequestAuto (eq $name "memory")) -}}
+    {{- if and $isLimitAuto (or (and $isRequestAuto (not $isSidecar)) (eq $name "memory")) -}}
       {{- $_ := set $limits $name $auto.limit -}}
     {{- else if $isLimitAuto -}}
       {{- $_ := unset $limits $name -}}

@@ -146,6 +146,12 @@
         "verbs": "create"
       }
     ],
+    "replace": [
+      {
+        "on": "selected",
+        "verbs": "delete"
+      }
+    ],
     "shutdown": [
       {
         "on": "own",

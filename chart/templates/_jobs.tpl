@@ -28,7 +28,7 @@
     {{- $env = append $env (dict "name" "BOOKEND_KEEPS_ACCESS" "value" "true") -}}
   {{- end -}}
   {{- if .prepares -}}
-    {{- $env = append $env (dict "name" "BOOKEND_FOLLOWS_PREPARE" "value" "true") -}}
+    {{- $env = append $env (dict "name" "BOOKEND_AFTER_PREPARE" "value" (include "bookend.internal.name" (list . "install"))) -}}
   {{- end -}}
   {{- include "bookend.internal.job" (list . "teardown" $name "pre-delete" $env) -}}
   {{- if or .values.install.enabled .values.install.alongside -}}

@@ -20,6 +20,7 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
   {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "prepare")) "get") -}}
   {{- include "bookend.internal.needGuards" (list $n $n.prepare) -}}
   {{- include "bookend.internal.needStages" $n -}}
+  {{- include "bookend.internal.needOtherNamespaces" $n -}}
   {{- include "bookend.internal.needDefinitions" $n -}}
   {{- with $n.b.crds.names -}}
     {{- include "bookend.internal.need" (list $n $n.rights.crd (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" .)) -}}
@@ -36,6 +37,9 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
       {{- $target := dict -}}
       {{- include "bookend.internal.objectTarget" (list $n.b $target $default) -}}
       {{- include "bookend.internal.needOn" (list $n $n.rights.create $target dict) -}}
+      {{- if eq (toString .update) "replace" -}}
+        {{- include "bookend.internal.needOn" (list $n $n.rights.replace $target dict) -}}
+      {{- end -}}
       {{- if hasSuffix ".rbac.authorization.k8s.io" $target.resource -}}
         {{- include "bookend.internal.needExtraRules" (list $n (printf "defaults[%d]" $i) "creating a role or a binding takes the rights that it grants, and the chart never derives bind or escalate; make it a template") -}}
       {{- end -}}
@@ -52,17 +56,16 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
   {{- $n := . -}}
   {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "teardown")) "get") -}}
   {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.installJobNames" $n.b) "get delete") -}}
+  {{- if $n.b.prepares -}}
+    {{- $account := include "bookend.internal.name" (list $n.b "install") -}}
+    {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "serviceaccounts" "namespaces" (list $n.b.namespace) "names" (list $account)) "get") -}}
+  {{- end -}}
   {{- include "bookend.internal.needGuards" (list $n $n.teardown) -}}
   {{- /* The implied stage. One that places the defaults needs the same and perhaps more. */ -}}
   {{- include "bookend.internal.needStage" (list $n (dict "delete" (list (dict "defaults" true))) "" "rights") -}}
   {{- include "bookend.internal.needStages" $n -}}
   {{- include "bookend.internal.needParents" $n -}}
-  {{- /* A namespace that is gone took its Role along, so a 403 there has to be told from absence. */ -}}
-  {{- range values $n.grants -}}
-    {{- if not (has .namespace (list "*" $n.b.namespace)) -}}
-      {{- include "bookend.internal.need" (list $n $n.rights.proofOfAbsence (dict "resource" "namespaces" "names" (list .namespace))) -}}
-    {{- end -}}
-  {{- end -}}
+  {{- include "bookend.internal.needOtherNamespaces" $n -}}
   {{- include "bookend.internal.needDefinitions" $n -}}
   {{- if include "bookend.internal.keepsAccess" $n.b -}}
     {{- $anchor := printf "bookend:%s:%s:kept" $n.b.namespace $n.b.name -}}
@@ -181,6 +184,16 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
       {{- if and (eq $n.mode "sidecar") .object (not .retired) (not $entry.retired) -}}
         {{- include "bookend.internal.needOn" (list $n $n.rights.create $target dict) -}}
       {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* A namespace that is gone took its Role along, so a 403 there has to be told from absence. */}}
+{{- define "bookend.internal.needOtherNamespaces" -}}
+  {{- $n := . -}}
+  {{- range values $n.grants -}}
+    {{- if not (has .namespace (list "*" $n.b.namespace)) -}}
+      {{- include "bookend.internal.need" (list $n $n.rights.proofOfAbsence (dict "resource" "namespaces" "names" (list .namespace))) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

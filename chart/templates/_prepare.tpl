@@ -4,6 +4,11 @@ the old revision's. So the Job's RBAC and the ConfigMaps that carry the CRDs are
 */}}
 {{- define "bookend.internal.prepare" -}}
   {{- $b := . -}}
+  {{- range $i, $stage := (.plan.prepare | default dict).stages -}}
+    {{- if and (or .stop .disarm) (not $b.values.install.enabled) -}}
+      {{- fail (printf "%splan.prepare.stages[%d]: only the install hook undoes this, so it needs install.enabled" $b.prefix $i) -}}
+    {{- end -}}
+  {{- end -}}
   {{- include "bookend.internal.loadCrds" . -}}
   {{- include "bookend.internal.rbac" (list . "prepare") -}}
   {{- range .crds.carriers }}
@@ -85,7 +90,9 @@ stays text, which compresses far better in Helm's release than base64 does.
   {{- else -}}
     {{- range regexSplit "(?m)^---" $content -1 -}}
       {{- with fromYaml . -}}
-        {{- $names = append $names (dig "metadata" "name" "" .) -}}
+        {{- range .items | default (list .) -}}
+          {{- $names = append $names (dig "metadata" "name" "" .) -}}
+        {{- end -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}

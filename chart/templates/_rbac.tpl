@@ -27,6 +27,12 @@ automountServiceAccountToken: false
   {{- if $b.values.rbac.create -}}
     {{- $rules := dict -}}
     {{- include "bookend.internal.rules" (list $b $mode $rules) -}}
+    {{- /* A hook in a namespace that is not there would fail every install. Only Helm itself can look. */ -}}
+    {{- range and (eq $mode "prepare") $b.grantsChecks (without (keys $rules) "*" $b.namespace) | default list -}}
+      {{- if and (lookup "v1" "Namespace" "" "default") (not (lookup "v1" "Namespace" "" .)) -}}
+        {{- $_ := unset $rules . -}}
+      {{- end -}}
+    {{- end -}}
     {{- range $namespace, $list := $rules -}}
       {{- $kind := ternary "ClusterRole" "Role" (eq $namespace "*") -}}
       {{- $object := dict "name" (printf "bookend:%s:%s:%s" $b.namespace $b.name $mode) "component" $mode -}}

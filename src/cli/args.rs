@@ -170,7 +170,7 @@ impl Hook {
             job,
             skip,
             install_jobs: Vec::new(),
-            follows_prepare: false,
+            after_prepare: None,
             keeps_access: false,
         }
     }
@@ -206,8 +206,8 @@ pub struct Teardown {
     /// Do only what the sidecar does on a final shutdown
     #[arg(long)]
     pub as_shutdown: bool,
-    #[arg(long, env = "BOOKEND_FOLLOWS_PREPARE", hide = true)]
-    pub follows_prepare: bool,
+    #[arg(long, env = "BOOKEND_AFTER_PREPARE", hide = true)]
+    pub after_prepare: Option<String>,
     #[arg(long, env = "BOOKEND_KEEPS_ACCESS", hide = true)]
     pub keeps_access: bool,
     #[arg(long, env = "BOOKEND_INSTALL_JOBS", hide = true, value_delimiter = ',')]

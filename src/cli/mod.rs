@@ -176,12 +176,12 @@ async fn run_prepare(args: args::Prepare, reporter: &Reporter, signals: &Signals
 }
 
 async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
-    let args::Teardown { yes, as_shutdown, follows_prepare, keeps_access, install_jobs, hook, mut subject } = args;
+    let args::Teardown { yes, as_shutdown, after_prepare, keeps_access, install_jobs, hook, mut subject } = args;
     subject.source.is_for_teardown = true;
     let cx = connect(&subject, reporter, signals).await?;
     let cx = if as_shutdown { cx.triggered_by(Trigger::FinalShutdown) } else { cx };
     let options =
-        phases::Options { install_jobs, follows_prepare, keeps_access, ..hook.options(cx.plan.teardown.timeout) };
+        phases::Options { install_jobs, after_prepare, keeps_access, ..hook.options(cx.plan.teardown.timeout) };
     let run = async |options| with_heartbeat(reporter, teardown::run(&cx, options, signals.first())).await;
     let preview = phases::Options { dry_run: true, ..options.clone() };
     if !yes && !options.dry_run && confirm::has_terminal(subject.source.is_stdin()) {

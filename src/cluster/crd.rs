@@ -54,6 +54,23 @@ impl<'a> Crd<'a> {
         Kind::Manifest { api_version: self.api_version(version), kind }
     }
 
+    /// Every field that the schema of `version` names.
+    pub fn fields(self, version: &str) -> BTreeSet<FieldPath> {
+        fn walk(schema: &Value, path: &[Segment], found: &mut BTreeSet<FieldPath>) {
+            for (key, field) in schema["properties"].as_object().into_iter().flatten() {
+                let path = [path, &[Segment::Key(key.clone())]].concat();
+                walk(field, &path, found);
+                found.insert(path.into());
+            }
+            for inner in ["items", "additionalProperties"].into_iter().filter_map(|key| schema.get(key)) {
+                walk(inner, &[path, &[Segment::Each]].concat(), found);
+            }
+        }
+        let mut found = BTreeSet::new();
+        self.entry(version).into_iter().for_each(|entry| walk(&entry["schema"]["openAPIV3Schema"], &[], &mut found));
+        found
+    }
+
     /// The fields that `version` of this CRD has, and that `theirs` of `other` would prune.
     pub fn fields_beyond(self, version: &str, other: Crd<'_>, theirs: &str) -> BTreeSet<FieldPath> {
         let mut found = BTreeSet::new();

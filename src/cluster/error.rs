@@ -91,7 +91,9 @@ const NOT_READY: [&str; 5] = [
 fn is_only_immutable(status: &Value) -> bool {
     let is_immutable = |cause: &Value| {
         let message = cause["message"].as_str().unwrap_or_default();
-        ["immutable", "may not change", "cannot change", "may not be changed"].iter().any(|it| message.contains(it))
+        ["immutable", "may not change once set", "cannot change roleRef", "may not be changed in an update"]
+            .iter()
+            .any(|it| message.contains(it))
             || (message.contains("updates to") && message.contains("forbidden"))
     };
     status["details"]["causes"].as_array().is_some_and(|causes| !causes.is_empty() && causes.iter().all(is_immutable))

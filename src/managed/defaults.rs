@@ -194,6 +194,14 @@ pub async fn ensure(
     Ok(Presence::Present(object))
 }
 
+/// For a default that cannot be created: puts back the one that it was to replace, if there is one.
+pub async fn abandon(cluster: &Cluster, store: &Store, plan: &Plan, default: &DefaultObject) -> Result<()> {
+    match Wanted::place(cluster, plan, &default.object).await? {
+        Some(wanted) if default.update == Update::Replace => replace::undo(cluster, store, &wanted).await,
+        _ => Ok(()),
+    }
+}
+
 fn needs_replacing(default: &DefaultObject, error: &Error) -> bool {
     default.update == Update::Replace && error.kind == ErrorKind::Immutable
 }

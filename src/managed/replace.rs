@@ -3,10 +3,12 @@
 
 use serde_json::{Map, Value, json};
 
+use super::wanted::Wanted;
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Object, Patch, Result, owners},
     plan::names::KEEP_ANNOTATION,
     record::{Carried, Record, Store},
+    report::Action,
 };
 
 const MAPS: [&str; 2] = ["labels", "annotations"];
@@ -34,12 +36,17 @@ pub async fn begin(cluster: &Cluster, store: &Store, live: &Object, refusal: Err
         return Err(Error::new(ErrorKind::Invalid, format!("replace {key}"), message));
     }
     let metadata = picked(live.metadata(), |map, key| !owners::is_applied(live, map, key) && !STALE.contains(&key));
+    let mut body = live.value.clone();
+    json_patch::merge(&mut body, &json!({"metadata": null, "status": null}));
+    let mut ours = picked(live.metadata(), |map, key| owners::is_applied(live, map, key));
+    json_patch::merge(&mut ours, &json!({"name": live.name(), "namespace": live.namespace()}));
+    json_patch::merge(&mut body, &json!({"metadata": ours}));
     let save = |record: &mut Record| {
         // An earlier attempt's are kept, if something put an object back before they were handed on.
         let earlier = record.carried.remove(&key).filter(|earlier| earlier.uid != live.uid());
         let mut all = earlier.map_or(json!({}), |earlier| earlier.metadata);
         json_patch::merge(&mut all, &metadata);
-        record.carried.insert(key.clone(), Carried { uid: live.uid().to_owned(), metadata: all });
+        record.carried.insert(key.clone(), Carried { uid: live.uid().to_owned(), metadata: all, body: body.clone() });
     };
     store.update(save).await?;
     // What a custom object owns is unknown, and may hold data.
@@ -65,4 +72,16 @@ pub async fn finish(cluster: &Cluster, store: &Store, record: &Record, object: &
         cluster.patch(object, "update", Patch::Merge(json!({"metadata": missing}))).await?;
     }
     store.update(|record| _ = record.carried.remove(&key)).await.map(drop)
+}
+
+/// Creates the deleted object again, since admission has refused its successor.
+pub async fn undo(cluster: &Cluster, store: &Store, wanted: &Wanted) -> Result<()> {
+    let record = store.read().await?.unwrap_or_default();
+    let Some(carried) = record.carried.get(&wanted.reference().to_string()) else { return Ok(()) };
+    if wanted.live(cluster).await?.is_none() {
+        let restored = cluster.create(&wanted.api, carried.body.clone()).await?;
+        cluster.reporter().did(Action::Restored, restored.reference(), None);
+        finish(cluster, store, &record, &restored).await?;
+    }
+    Ok(())
 }

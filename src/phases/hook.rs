@@ -22,8 +22,8 @@ pub struct Options {
     /// The Job that this runs in.
     pub job: Option<String>,
     pub install_jobs: Vec<String>,
-    /// Whether the chart has a `prepare` hook, which comes before the plan's ConfigMap.
-    pub follows_prepare: bool,
+    /// Where the chart has a `prepare` hook: a ServiceAccount that it creates only after that.
+    pub after_prepare: Option<String>,
     /// Whether the chart has `sidecar.keepAccess`.
     pub keeps_access: bool,
 }

@@ -11,7 +11,7 @@ use crate::{
     rules::{Needs, rights},
     safety::{
         fields::{self, Checker},
-        preflight,
+        preflight, proof,
     },
 };
 
@@ -46,12 +46,17 @@ async fn work(hook: &Hook<'_>, crds: &Crds) -> Outcome {
     let (guards, stages) = (plan.prepare.guards(), &plan.prepare.stages);
     let skipped = Skipped::new(&options.skip, &guards, stages)?;
     let mut needs = Needs::new(plan);
-    preflight::permissions(cluster, needs.own(rights::STATE), *rights_due).await?;
+    options.job.iter().fold(needs.own(rights::STATE), |needs, job| needs.job(job));
+    preflight::permissions(cluster, &needs, *rights_due).await?;
+    let is_early = is_before_the_release(cx, options).await?;
+    let stages = if is_early { &stages[..] } else { &[] };
     let mut record = cluster.retry(async || store.read_or_do_without().await).await?;
     // A guard here is about the old version, so the CRD may well have dropped its field by now.
     record.conditions.extend(fields::digests(fields::of_guards(guards.clone())));
-    let (defaults, migrating) =
-        (Owned::planned(plan, &record), migrated(stages.iter().filter(|it| !skipped.contains(&it.name))));
+    let (defaults, migrating) = (
+        Owned::planned(plan, &record),
+        migrated(stages.iter().filter(|it| !it.optional && !skipped.contains(&it.name))),
+    );
     needs.crds(crds.names());
     let phase = Phase {
         guards,
@@ -61,6 +66,26 @@ async fn work(hook: &Hook<'_>, crds: &Crds) -> Outcome {
         ..Phase::of(cx, stages, &defaults)
     };
     runner.run(phase, &record).await?;
-    // The runner's last look at the stages has to be at the old CRDs.
+    if !migrating.is_empty() && !options.dry_run {
+        // The stage may have been skipped, and then none of the CRDs is to change.
+        crds.rehearse(cluster, &[]).await.map_err(Failure::midway)?;
+    }
+    // Taking the lock would stop an install that runs at the same time.
+    let cluster = &if is_early { cluster.clone() } else { cluster.unfenced() };
+    // This is no step of the phase, since the runner's last look at the stages has to be at the old CRDs.
     crds.apply(cluster, &migrated(plan.written_stages()), options.dry_run).await.map_err(Failure::midway)
+}
+
+/// A tool that does not know hooks starts the Job beside the new release, which its stages would then hit.
+async fn is_before_the_release(cx: &Context, options: &Options) -> Outcome<bool> {
+    let Some(name) = &options.job else { return Ok(true) };
+    let read = async || tokio::try_join!(cx.store.neighbour(known::JOBS, name), cx.store.plan_config_map());
+    let (job, plan) = cx.cluster.retry(read).await?;
+    let Some(creator) = job.as_ref().and_then(|job| proof::blind_creator(job, plan.as_ref())) else { return Ok(true) };
+    if !cx.plan.prepare.stages.is_empty() {
+        cx.reporter().warn(format!(
+            "no stage is run, since {creator} does not run this Job before the release. Run `bookend prepare` yourself before you apply"
+        ));
+    }
+    Ok(false)
 }

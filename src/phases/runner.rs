@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::Cluster,
     engine::verbs,
-    plan::{GUARDS, Guards, Plan, Selector, Verb},
+    plan::{GUARDS, Guards, Plan, Selector, Stage, Verb},
     record::Record,
     report::{Exit, Failure, Outcome},
     rules::Needs,
@@ -92,7 +92,7 @@ impl<'a> Runner<'a> {
             let hasty = cluster.within(LISTING_TIME);
             expected.extend(matches!(stage.reason_to_skip(&hasty).await, Ok(None)).then_some(stage));
         }
-        self.check_losses(cluster, &expected).await?;
+        self.check_losses(cluster, &expected, |stage| !stage.optional).await?;
         for check in std::mem::take(&mut phase.checks) {
             check.await?;
         }
@@ -164,11 +164,16 @@ impl<'a> Runner<'a> {
     }
 
     /// The guards against losing data, which no plan has to ask for and `--skip guards` leaves on.
-    async fn check_losses(&self, cluster: &Cluster, stages: &[&StageRunner<'_>]) -> Outcome {
+    async fn check_losses(
+        &self,
+        cluster: &Cluster,
+        stages: &[&StageRunner<'_>],
+        may_refuse: fn(&Stage) -> bool,
+    ) -> Outcome {
         let tasks: Vec<_> = stages.iter().map(|stage| &stage.tasks).collect();
         let outcome = Failure::gather([
-            self.contents.check(cluster, self.plan, &tasks).await,
-            volumes::check(cluster, &tasks).await,
+            self.contents.check(cluster, self.plan, &tasks, may_refuse).await,
+            volumes::check(cluster, &tasks, may_refuse).await,
         ]);
         self.is_cleared.set(outcome.is_ok());
         outcome
@@ -219,7 +224,7 @@ impl<'a> Runner<'a> {
     ) -> Outcome<bool> {
         // Meanwhile a kind may have come to be served, and users have had time to put new objects
         // into what is about to be deleted.
-        let is_stale = self.mode == RunMode::Apply && (has_waited || stage.is_conditional());
+        let is_stale = self.mode == RunMode::Apply && (has_waited || !stage.stage().is_unconditional());
         if is_stale {
             self.check_fields_of(cluster, stage, record).await?;
         }
@@ -227,7 +232,7 @@ impl<'a> Runner<'a> {
             return Ok(false);
         }
         if is_stale {
-            self.check_losses(cluster, &[stage]).await?;
+            self.check_losses(cluster, &[stage], |_| true).await?;
         }
         match self.mode {
             RunMode::DryRun => stage.preview(cluster).await.map(|()| false),

@@ -93,10 +93,6 @@ impl<'a> StageRunner<'a> {
         self.tasks.together.iter().any(|task| task.goal.removes())
     }
 
-    pub fn is_conditional(&self) -> bool {
-        self.stage().conditions().iter().next().is_some()
-    }
-
     pub async fn reason_to_skip(&self, cluster: &Cluster) -> Outcome<Option<String>> {
         let reason = guards::reason_to_skip(cluster, &self.input.plan.namespace, self.stage()).await;
         reason.map_err(|failure| failure.in_stage(&self.stage().name))

@@ -69,6 +69,8 @@ pub struct Carried {
     /// Of the object that they were read from.
     pub uid: String,
     pub metadata: Value,
+    /// The rest of it, to put it back if its successor is refused.
+    pub body: Value,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
@@ -275,6 +277,14 @@ impl Record {
         self.superseded.retain(|other| other != uid);
         self.superseded.insert(0, uid.to_owned());
         self.superseded.truncate(SUPERSEDED_KEPT);
+    }
+
+    /// Takes that back, for a workload whose deletion was refused.
+    pub fn note_spared(&mut self, uid: &str) {
+        self.superseded.retain(|other| other != uid);
+        if self.superseded.is_empty() && self.upgrade.is_some() && !self.is_torn_down() {
+            (self.teardown, self.upgrade) = (None, None);
+        }
     }
 
     /// Marks a teardown as under way, past these guards.

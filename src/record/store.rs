@@ -40,6 +40,13 @@ fn owners(owner: Option<&Object>) -> Value {
     owner.map(reference).into_iter().collect()
 }
 
+fn runs_a_sidecar(spec: &Value) -> bool {
+    let pod = spec.pointer("/template/spec").unwrap_or(spec);
+    let containers = ["initContainers", "containers"].into_iter().filter_map(|key| pod[key].as_array()).flatten();
+    let mut words = containers.flat_map(|container| ["command", "args"].map(|key| container[key].to_string()));
+    words.any(|words| words.contains("sidecar"))
+}
+
 impl Store {
     pub fn new(cluster: Cluster, plan: Rc<Plan>, is_in_release: bool) -> Self {
         Self { cluster, plan, is_in_release, state: Rc::default() }
@@ -172,16 +179,30 @@ impl Store {
         self.try_update(|_| {}).await.map(drop)
     }
 
+    /// The same for an upgrade, which must not go on without it. The plan's ConfigMap may be yet to
+    /// come, and the install then hands the record to it.
+    pub async fn save_for_install(&self, object: &Object, was: Option<PreviousValue>) -> Result<()> {
+        let Some(was) = was else { return Ok(()) };
+        let replaced = Replaced { object: object.reference().into(), uid: object.uid().into(), was };
+        Self { is_in_release: false, ..self.clone() }.update(|record| record.note_replaced(&replaced)).await.map(drop)
+    }
+
     /// Tells a sidecar in the pods of `object`, which an upgrade is about to delete, that it will be back.
-    pub async fn supersede(&self, object: &Object) -> Result<()> {
-        let is_host = object.namespace() == Some(&self.plan.namespace)
-            && (object.api.resource.is_one_of(&known::WORKLOADS) || object.api.resource == known::PODS);
+    /// Returns whether there can be one.
+    pub async fn supersede(&self, object: &Object) -> Result<bool> {
+        let has_pods = object.api.resource.is_one_of(&known::WORKLOADS) || object.api.resource == known::PODS;
         // Before the first install there is no sidecar to tell.
-        if !is_host || (self.is_in_release && self.plan_config_map().await?.is_none()) {
-            return Ok(());
+        if !has_pods
+            || object.namespace() != Some(&self.plan.namespace)
+            || (self.is_in_release && self.plan_config_map().await?.is_none())
+        {
+            return Ok(false);
+        }
+        if !self.cluster.refresh(object).await?.is_some_and(|whole| runs_a_sidecar(&whole.value["spec"])) {
+            return Ok(false);
         }
         let now = self.cluster.now();
-        self.update(|record| record.note_superseded(object.uid(), now)).await.map(drop)
+        self.update(|record| record.note_superseded(object.uid(), now)).await.map(|_| true)
     }
 
     /// Makes `owner` the owner of a record that is already there.

@@ -7,7 +7,8 @@ use super::rights;
 use crate::{
     engine::verbs,
     plan::{
-        DefaultObject, Guards, Mode, On, Permission, Plan, Resource, Right, Scope, Selector, Stage, Target, When, known,
+        DefaultObject, Guards, Mode, On, Permission, Plan, Resource, Right, Scope, Selector, Stage, Target, Update,
+        When, known,
     },
 };
 
@@ -107,6 +108,12 @@ impl<'a> Needs<'a> {
         self.on(&[Right::selected("get")], &named(known::JOBS, Some(name.to_owned())))
     }
 
+    /// To install `default`, which `selector` picks.
+    pub fn default(&mut self, default: &DefaultObject, selector: &Selector) -> &mut Self {
+        self.on(rights::CREATE, selector)
+            .on(if default.update == Update::Replace { rights::REPLACE } else { &[] }, selector)
+    }
+
     /// To apply the CRDs of these names.
     pub fn crds(&mut self, names: Vec<String>) -> &mut Self {
         names.into_iter().fold(self, |needs, name| needs.on(rights::CRD, &named(known::CRDS, Some(name))))
@@ -183,6 +190,7 @@ impl<'a> Needs<'a> {
     fn prepare(&mut self) {
         let prepare = &self.plan.prepare;
         self.own(rights::PREPARE).guards(&prepare.guards()).stages(&prepare.stages);
+        self.other_namespaces();
         // Before a first install, the kinds that it looks for are usually not there.
         self.definitions();
     }
@@ -193,7 +201,7 @@ impl<'a> Needs<'a> {
         self.definitions_if_wide();
         self.own(rights::INSTALL);
         for default in plan.defaults.iter().filter(|default| !default.retired) {
-            self.on(rights::CREATE, &default.selector());
+            self.default(default, &default.selector());
         }
         for stage in plan.written_stages() {
             for selector in stage.selectors() {

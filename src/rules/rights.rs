@@ -39,6 +39,8 @@ pub const LEASE: &[Right] = &[own("get list watch create patch", known::LEASES, 
 pub const GUARD: &[Right] = &[Right::selected("list")];
 /// For a default, or a dependent that the sidecar creates.
 pub const CREATE: &[Right] = &[Right::selected("get list watch create patch")];
+/// For a default with `update: replace`, beside those.
+pub const REPLACE: &[Right] = &[Right::selected("delete")];
 pub const PARENT: &[Right] = &[Right::selected("get list watch patch"), EVENTS_BESIDE];
 pub const DEPENDENT: &[Right] = delete::RIGHTS;
 pub const REFERRER: &[Right] = &[
@@ -52,7 +54,7 @@ pub const PROOF_OF_ABSENCE: &[Right] = &[Right::selected("get")];
 pub const PROOF_FOR_A_GROUP: &[Right] = &[Right::selected("get list")];
 
 /// By the names that the chart knows them by.
-pub const TABLE: [(&str, &[Right]); 17] = [
+pub const TABLE: [(&str, &[Right]); 18] = [
     ("state", STATE),
     ("record", RECORD),
     ("prepare", PREPARE),
@@ -64,6 +66,7 @@ pub const TABLE: [(&str, &[Right]); 17] = [
     ("lease", LEASE),
     ("guard", GUARD),
     ("create", CREATE),
+    ("replace", REPLACE),
     ("parent", PARENT),
     ("dependent", DEPENDENT),
     ("referrer", REFERRER),

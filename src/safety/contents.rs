@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashSet};
 use crate::{
     cluster::{Cluster, Object, Result},
     engine::{StageTasks, Task, cascade},
-    plan::{Plan, known, names},
+    plan::{Plan, Stage, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
@@ -22,13 +22,19 @@ struct Unselected {
 pub struct Contents(RefCell<HashSet<String>>);
 
 impl Contents {
-    /// Checks each of `stages`, counting on those before it and on itself to delete what they select.
-    pub async fn check(&self, cluster: &Cluster, plan: &Plan, stages: &[&StageTasks<'_>]) -> Outcome {
+    /// Checks those of `stages` that `may_refuse`, counting on those before it and on itself to delete what they select.
+    pub async fn check(
+        &self,
+        cluster: &Cluster,
+        plan: &Plan,
+        stages: &[&StageTasks<'_>],
+        may_refuse: fn(&Stage) -> bool,
+    ) -> Outcome {
         let mut doomed: Vec<&Task<'_>> = Vec::new();
         for work in stages {
             // What a `wait` selects is gone by the time a later stage starts.
             doomed.extend(work.iter().filter(|task| task.goal.removes()));
-            for task in work.iter().filter(|task| !task.with_contents) {
+            for task in work.iter().filter(|task| !task.with_contents && may_refuse(work.stage)) {
                 let outcome = check_task(cluster, plan, self, task, &doomed).await;
                 outcome.map_err(|failure| failure.in_stage(&work.stage.name))?;
             }

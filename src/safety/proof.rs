@@ -60,6 +60,17 @@ fn is_named_like_helm(manager: &str) -> bool {
         || manager.starts_with("terraform-provider-helm")
 }
 
+/// The creator of the prepare hook's `job`, if it made that along with the release and not before it.
+pub fn blind_creator<'a>(job: &'a Object, plan: Option<&Object>) -> Option<&'a str> {
+    let is_helms = plan.is_some_and(|plan| plan.annotation(HELM_RELEASE_ANNOTATION).is_some());
+    let runs_hooks = |creator| ARGO_MANAGERS.contains(&creator) || is_named_like_helm(creator);
+    creator(job).filter(|creator| {
+        BLIND_TO_HOOKS.contains(creator)
+            || job.label("velero.io/restore-name").is_some()
+            || (!runs_hooks(*creator) && !is_helms && wrote(creator, plan, "/f:data"))
+    })
+}
+
 impl Evidence {
     pub fn weigh(&self) -> Proof {
         let Some(job) = &self.job else { return Proof::Unknown("its own Job is not there".into()) };

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{Cluster, Object},
     engine::StageTasks,
-    plan::{Verb, known},
+    plan::{Stage, Verb, known},
     report::{Exit, Failure, Outcome, Problem},
 };
 
@@ -24,7 +24,7 @@ fn loses_claims(set: &Object, change: &Value) -> bool {
 }
 
 /// A rollback brings the replicas back, but it could not bring back their data.
-pub async fn check(cluster: &Cluster, stages: &[&StageTasks<'_>]) -> Outcome {
+pub async fn check(cluster: &Cluster, stages: &[&StageTasks<'_>], may_refuse: fn(&Stage) -> bool) -> Outcome {
     for work in stages {
         let change = match work.stage.verb() {
             Verb::Stop => json!({"spec": {"replicas": 0}}),
@@ -35,7 +35,7 @@ pub async fn check(cluster: &Cluster, stages: &[&StageTasks<'_>]) -> Outcome {
         let mut refusal = Failure::none(Exit::Refused).in_stage(&work.stage.name);
         for task in &tasks {
             for set in cluster.retry(async || cluster.collect(&task.query).await).await? {
-                if task.takes(&set) && loses_claims(&set, &change) {
+                if may_refuse(work.stage) && task.takes(&set) && loses_claims(&set, &change) {
                     refusal.push(Problem::about(set.reference(), "deletes its volumes when it is scaled down").advise(
                         "Set spec.persistentVolumeClaimRetentionPolicy.whenScaled to Retain, by hand or in a `patch` \
                          stage before this one, or use `delete` in place of `stop`.",

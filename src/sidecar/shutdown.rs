@@ -48,7 +48,8 @@ pub async fn run(cx: &Context, gate: &Gate<'_>, host: &Host, fields: &Checker) -
         return idle("a teardown is under way, and it keeps the order");
     }
     let pod = pod.ok().flatten();
-    let (trigger, remark) = match kind {
+    let is_superseded = pod.as_ref().is_some_and(|pod| record.superseded.iter().any(|uid| uid == pod.uid()));
+    let (trigger, remark) = match if is_superseded { ShutdownKind::Restart } else { kind } {
         ShutdownKind::Final(why) => (Trigger::FinalShutdown, format!("this shutdown is final: {why}")),
         ShutdownKind::Restart if settings.when == When::Auto => {
             return idle("this is a restart, so the finalizers stay");

@@ -111,7 +111,7 @@ fn the_command_that_a_failed_shutdown_prints_finishes_deleted_parents_and_spares
     eventually(|| lab.names("secrets").len() == 2);
     lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: broken}}");
     lab.delete("widgets/deleted");
-    let command = running.terminate().exits(4).never_says("hunter2").next().remove(0);
+    let command = running.terminate().exits(1).never_says("hunter2").next().remove(0);
 
     let words = shlex::split(&command).unwrap();
     let carried = words[0].strip_prefix("BOOKEND_PLAN=").unwrap();

@@ -45,6 +45,7 @@ fn a_shared_crd_goes_only_with_the_last_installation() {
 
     lab.delete("widgets/other-installation");
     lab.run("teardown", &plan).exits(3).says("would be lost");
+    lab.run("teardown", &plan.replace("name: crd,", "name: crd, optional: true,")).exits(0).says("would be lost");
     lab.delete("things.$GROUP/theirs");
     lab.run("teardown", &plan).exits(0);
     assert!(!lab.exists("customresourcedefinitions/things.$GROUP"));
@@ -191,6 +192,10 @@ fn until_waits_for_an_object_to_be_there_and_to_reach_its_state() {
 fn a_workload_is_deleted_only_while_it_has_the_old_selector_and_with_orphan_its_pods_stay() {
     let lab = Sandbox::new();
     lab.workload("Deployment", "operator");
+    lab.patch(
+        "deployments/operator",
+        "spec: {paused: true, template: {spec: {initContainers: [{name: b, image: b, args: [sidecar]}]}}}",
+    );
     let pods = lab.names("pods");
     let plan = |app: &str| {
         format!(

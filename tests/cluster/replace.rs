@@ -94,3 +94,17 @@ fn a_field_that_the_plan_drops_goes_from_an_adopted_object_and_others_fields_sta
         assert_eq!(lab.get(&format!("configmaps/{name}"))["data"], json!({"a": "1", "theirs": "3"}), "{name}");
     }
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn the_old_object_is_put_back_when_its_successor_is_refused() {
+    let lab = installed();
+    let (mut is_deleted, mut has_refused) = (false, false);
+    let proxy = Proxy::new(move |seen| {
+        is_deleted |= seen.is("DELETE", "/storageclasses/");
+        let refuses = is_deleted && seen.is("PATCH", "/storageclasses/") && !std::mem::replace(&mut has_refused, true);
+        if refuses { Reply::Status(400) } else { Reply::Pass }
+    });
+    lab.bookend("install", &plan("parameters: {tier: two}")).through(&proxy).run().exits(1);
+    assert_tier_with_users_marks(&lab, "one");
+}

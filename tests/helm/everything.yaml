@@ -15,6 +15,7 @@ bookend:
       - object: {apiVersion: a.test/v1, kind: Mouse, metadata: {name: odd}}
         resource: mice.a.test
       - object: {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: built-in}, provisioner: a.test}
+        update: replace
       - object: {apiVersion: v1, kind: Namespace, metadata: {name: scratch}}
         withContents: true
     prepare:

@@ -88,7 +88,16 @@ fn needed(objects: &[Value]) -> BTreeSet<Right> {
             name: Some(name(job).into()),
         })
     });
-    derived.chain(on_jobs).collect()
+    // It shows the teardown whether the release got past its prepare hook.
+    let on_account =
+        objects.iter().filter(|it| it["kind"] == "Job" && name(it).ends_with("-prepare")).map(|job| Right {
+            mode: "teardown".into(),
+            resource: "serviceaccounts".into(),
+            verb: "get".into(),
+            namespace: text(&job["metadata"]["namespace"]),
+            name: Some(name(job).replace("-prepare", "-install")),
+        });
+    derived.chain(on_jobs).chain(on_account).collect()
 }
 
 fn beyond<'a>(rights: &'a BTreeSet<Right>, limit: &BTreeSet<Right>) -> Vec<&'a Right> {

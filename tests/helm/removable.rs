@@ -25,7 +25,7 @@ fn after_a_rollback_the_newer_default_is_reported_with_its_command_and_the_rest_
     let output = lab.helm("uninstall op").ok();
     lab.assert_inventory(&before, &["/made"]);
     assert!(lab.get("configmaps", "made").is_null());
-    shell(output.lines().find_map(|line| line.split_once("Run: ")).unwrap().1.trim_end_matches('"')).ok();
+    shell(output.replace("\\n", "\n").lines().find_map(|line| line.split_once("Run: ")).unwrap().1).ok();
     lab.assert_inventory(&before, &[]);
 }
 
@@ -78,7 +78,7 @@ fn resources_that_a_user_has_set_get_no_figure_beside_them_that_would_be_invalid
         ),
         (
             "limits.memory=48Mi",
-            json!({"requests": {"cpu": "200m", "memory": "32Mi"}, "limits": {"cpu": "400m", "memory": "48Mi"}}),
+            json!({"requests": {"cpu": "200m", "memory": "32Mi"}, "limits": {"cpu": "200m", "memory": "48Mi"}}),
         ),
     ] {
         let objects = work.render(&format!("op {host} --set bookend.resources.{set}"));

@@ -13,6 +13,7 @@ on_both_helms!(
     replacing_the_operators_deployment_is_a_restart_to_its_sidecar,
     the_recipe_crosses_a_crd_version_and_a_rollback_downgrades_nothing,
     large_crds_travel_in_the_chart_as_text_or_compressed,
+    the_upgrade_that_brings_bookend_in_undoes_its_stop_and_a_later_one_replaces_a_default,
 );
 
 const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
@@ -196,4 +197,40 @@ fn large_crds_travel_in_the_chart_as_text_or_compressed(helm: Helm) {
         lab.kubectl(&format!("delete crd {plural}.acme.io --wait=false")).ok();
     }
     eventually("the end of the carriers", || !lab.inventory().iter().any(|entry| entry.contains("crds-")));
+}
+
+fn the_upgrade_that_brings_bookend_in_undoes_its_stop_and_a_later_one_replaces_a_default(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    let (host, id) = (lab.host(), &lab.id);
+    lab.helm(&format!("install op {host} --set operator.enabled=true,bookend.enabled=false")).ok();
+    for tier in ["one", "two"] {
+        let values = lab.values(&format!(
+            "operator: {{enabled: true}}
+bookend:
+  enabled: true
+  plan:
+    prepare:
+      refuseIf: [{{resource: configmaps, namespaces: [{id}-absent]}}]
+      stages: [{{name: pause, stop: [{{resource: deployments.apps, names: [op-host]}}]}}]
+    defaults:
+      - update: replace
+        object: {{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {{name: {id}}}, provisioner: acme.io/csi, parameters: {{tier: {tier}}}}}"
+        ));
+        assert!(lab.helm(&format!("upgrade op {host} {values}")).ok().contains("stopped deployments.apps/op-host"));
+        assert_eq!(lab.get("deployments.apps", "op-host")["spec"]["replicas"], 1);
+        assert_eq!(get("storageclasses.storage.k8s.io", "", id)["parameters"]["tier"], tier);
+    }
+    lab.helm("uninstall op").ok();
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_prepare_job_that_kubectl_created_runs_no_stage() {
+    let lab = Sandbox::new(Helm::V4);
+    lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: new}}");
+    let values = lab
+        .values("bookend: {plan: {prepare: {stages: [{name: old, delete: [{resource: configmaps, names: [new]}]}]}}}");
+    lab.kubectl_with("apply --filename -", &lab.helm(&format!("template op {} {values}", lab.host())).output()).ok();
+    eventually("the Job's end", || lab.get("jobs.batch", "op-host-bookend-prepare")["status"]["succeeded"] == 1);
+    assert!(lab.get("configmaps", "new").is_object());
 }

@@ -141,10 +141,18 @@ impl Goal for Deleted<'_> {
             if self.spared.borrow().contains_key(object.uid()) {
                 return Ok(());
             }
-            if let Some(store) = self.upgrade {
-                store.on(cluster).supersede(object).await?;
+            let Some(store) = self.upgrade.map(|store| store.on(cluster)) else {
+                return change.send(cluster, object).await;
+            };
+            let is_superseded = store.supersede(object).await?;
+            let outcome = change.send(cluster, object).await;
+            if is_superseded
+                && !object.is_deleting()
+                && matches!(&outcome, Err(ActionError::Write(it)) if it.kind.is_lasting())
+            {
+                store.try_update(|record| record.note_spared(object.uid())).await?;
             }
-            change.send(cluster, object).await
+            outcome
         }
         .boxed_local()
     }

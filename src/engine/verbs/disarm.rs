@@ -103,8 +103,10 @@ impl Goal for Disarmed<'_> {
                 // With no teardown under way, the sidecar would arm it again at once.
                 let until = cluster.now().checked_add(cluster.time_left()).ok();
                 store.try_update(|record| record.shutdown_until = record.shutdown_until.max(until)).await?;
+                store.save_for_install(configuration, armed(configuration)).await?;
+            } else {
+                store.save(configuration, armed(configuration)).await?;
             }
-            store.save(configuration, armed(configuration)).await?;
             change.send(cluster, configuration).await
         }
         .boxed_local()

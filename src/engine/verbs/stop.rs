@@ -4,7 +4,7 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{Definition, Handler, Input};
+use super::{Definition, Handler, Input, Trigger};
 use crate::{
     cluster::{self, Cluster, Kind, Object, Patch, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, converge, hold},
@@ -40,7 +40,7 @@ impl Handler for StopVerb {
     }
 
     fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
-        Task::new(query, Stopped(input.store))
+        Task::new(query, Stopped { store: input.store, is_upgrade: input.trigger == Trigger::Upgrade })
     }
 
     fn run<'a>(&self, input: Input<'a>, cluster: &'a Cluster, tasks: &'a [Task<'a>]) -> LocalBoxFuture<'a, Outcome> {
@@ -112,7 +112,10 @@ fn assess(workload: &Object) -> Verdict {
     Verdict::Change(change.if_undone(format!("{undone}{}", by_managers(&workload.managers_of(field)))))
 }
 
-struct Stopped<'a>(&'a Store);
+struct Stopped<'a> {
+    store: &'a Store,
+    is_upgrade: bool,
+}
 
 impl Goal for Stopped<'_> {
     fn assess(&self, workload: &Object, _: Timestamp) -> Verdict {
@@ -134,7 +137,12 @@ impl Goal for Stopped<'_> {
         change: &'a Change,
     ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
         async move {
-            self.0.on(cluster).save(workload, running(workload)).await?;
+            let (store, was) = (self.store.on(cluster), running(workload));
+            if self.is_upgrade {
+                store.save_for_install(workload, was).await?
+            } else {
+                store.save(workload, was).await?
+            }
             change.send(cluster, workload).await
         }
         .boxed_local()

@@ -12,6 +12,8 @@ use crate::{cluster::crd::Crd, plan::names};
 
 pub const RELEASE_ANNOTATION: &str = "bookend.dev/crd-version";
 pub const DIGESTS_ANNOTATION: &str = "bookend.dev/crd-digests";
+/// A digest of the versions and fields that it was given. It reveals that something else has changed them since.
+const SHAPE_ANNOTATION: &str = "bookend.dev/crd-shape";
 const DIGESTS_KEPT: usize = 32;
 
 /// `[NAME@]VERSION`. Only two of the same name can be compared.
@@ -41,6 +43,12 @@ fn digest(crd: Crd<'_>) -> String {
     names::digest(&crd.0["spec"]["versions"].to_string()).chars().take(12).collect()
 }
 
+/// The API server rewrites parts of a schema, but none of this.
+fn shape(crd: Crd<'_>) -> String {
+    let fields = |version| (version, crd.fields(version).iter().map(ToString::to_string).collect::<Vec<_>>());
+    names::digest(&json!(crd.versions().map(fields).collect::<Vec<_>>()).to_string()).chars().take(12).collect()
+}
+
 fn annotation<'a>(live: Crd<'a>, key: &str) -> &'a str {
     live.0["metadata"]["annotations"][key].as_str().unwrap_or_default()
 }
@@ -55,7 +63,7 @@ pub fn stamp(live: Option<Crd<'_>>, wanted: Crd<'_>, release: Option<&Release>) 
     let ours = digest(wanted);
     let earlier = live.into_iter().flat_map(digests).filter(|digest| *digest != ours);
     let all: Vec<_> = [ours.as_str()].into_iter().chain(earlier).take(DIGESTS_KEPT).collect();
-    let mut annotations = json!({DIGESTS_ANNOTATION: all.join(",")});
+    let mut annotations = json!({DIGESTS_ANNOTATION: all.join(","), SHAPE_ANNOTATION: shape(wanted)});
     if let Some(release) = release {
         annotations[RELEASE_ANNOTATION] = release.to_string().into();
     }
@@ -68,29 +76,32 @@ pub fn sign_of_being_newer(live: Crd<'_>, wanted: Crd<'_>, release: Option<&Rele
     let comparable = theirs.as_ref().zip(release).filter(|(theirs, ours)| theirs.name == ours.name);
     let order = comparable.map(|(theirs, ours)| theirs.version.cmp_precedence(&ours.version));
     let ours = digest(wanted);
+    let is_intact = annotation(live, SHAPE_ANNOTATION) == shape(live);
     match (order, digests(live).position(|digest| digest == ours)) {
         (Some(Ordering::Greater), _) => theirs.map(|theirs| format!("it comes from {theirs}")),
-        // If it differs all the same, something other than bookend has changed it since.
-        (_, Some(0)) | (None, None) => sign_in_its_shape(live, wanted),
-        (Some(Ordering::Less), _) | (Some(Ordering::Equal), None) => None,
+        _ if !is_intact => sign_in_its_shape(live, wanted, |lost, gained| lost >= gained),
+        (Some(Ordering::Less), _) | (Some(Ordering::Equal), None) | (_, Some(0)) => None,
         (_, Some(_)) => Some("it has already replaced this one".into()),
+        // Neither has a release, so this is probably the same source again.
+        (None, None) if theirs.is_none() => sign_in_its_shape(live, wanted, |_, gained| gained == 0),
+        (None, None) => sign_in_its_shape(live, wanted, |lost, gained| lost >= gained),
     }
 }
 
-/// With nothing else to go by, a CRD that only takes away is taken for the older.
-fn sign_in_its_shape(live: Crd<'_>, wanted: Crd<'_>) -> Option<String> {
+/// CRDs grow, so with nothing else to go by the smaller is taken for the older. `is_step_back` takes
+/// the numbers of fields that would be lost and gained.
+fn sign_in_its_shape(live: Crd<'_>, wanted: Crd<'_>, is_step_back: fn(usize, usize) -> bool) -> Option<String> {
     let latest = |crd: Crd<'_>| crd.versions().max_by_key(|it| Version::parse(it).generation()).map(str::to_owned);
     let (theirs, ours) = (latest(live)?, latest(wanted)?);
     if Version::parse(&theirs).generation() > Version::parse(&ours).generation() {
         return Some(format!("it has the version {theirs}"));
     }
-    let first_beyond = |a: Crd<'_>, b: Crd<'_>| a.versions().find_map(|it| a.fields_beyond(it, b, it).pop_first());
-    let moves_on = first_beyond(wanted, live).is_some()
-        || wanted.versions().any(|version| live.entry(version).is_none() && version == ours)
-        || (wanted.storage() == ours && live.storage() != ours);
-    first_beyond(live, wanted)
-        .filter(|_| !moves_on)
-        .map(|field| format!("it has the field {field}, and this one adds none"))
+    if live.entry(&ours).is_none() || (wanted.storage() == ours && live.storage() != ours) {
+        return None;
+    }
+    let beyond = |a: Crd<'_>, b: Crd<'_>| a.versions().flat_map(|it| a.fields_beyond(it, b, it)).collect::<Vec<_>>();
+    let (lost, gained) = (beyond(live, wanted), beyond(wanted, live));
+    lost.first().filter(|_| is_step_back(lost.len(), gained.len())).map(|field| format!("it has the field {field}"))
 }
 
 #[cfg(test)]
@@ -120,7 +131,10 @@ mod tests {
             (&[], Some("v1:a v2:a"), ("v1:a,b", "x@1.0.0"), true),
             (&[], Some("v1:a v2:a"), ("v2:a", ""), false),
             (&[], Some("v1:a,b"), ("v1:a", ""), true),
-            (&[], Some("v1:a,b"), ("v1:a,c", ""), false),
+            (&[("v1:a", "x@1.0.0")], Some("v1:a,b,c"), ("v1:a,b", "x@2.0.0"), true),
+            (&[("v1:a,b", "")], None, ("v1:a,c", ""), false),
+            (&[], Some("v1:a,b"), ("v1:a,c", ""), true),
+            (&[], Some("v1:a,b"), ("v1:a,c,d", ""), false),
         ] {
             let mut found = json!({});
             for (versions, release) in history {

@@ -39,6 +39,15 @@ fn requires(selector: &Selector, uid: &str) -> bool {
         || selector.names.iter().any(|name| name.contains(uid))
 }
 
+/// Whether a person or an installer created it, and so no operator.
+fn is_installed(object: &Object) -> bool {
+    let tools = ["kubectl", "helm", "argocd", "kustomize", "kapp", "terraform", "pulumi", "velero"];
+    object
+        .managers_of("")
+        .first()
+        .is_some_and(|manager| tools.iter().any(|tool| manager.to_lowercase().starts_with(tool)))
+}
+
 /// A dependent that is known only by its parent's name may be meant for the next parent of that name.
 /// It is the old one's if it came as that went, and the next has had time to come and has not.
 fn was_put_back(created: Timestamp, gone: Timestamp, now: Timestamp) -> bool {
@@ -57,7 +66,8 @@ async fn sweep(cluster: &Cluster, parents: &Parents, rule: &Rule, key: &Key, sin
             found.retain(|object| tasks.iter().any(|task| task.removes(cluster, object)));
             if let (Some(gone), false) = (gone, requires(&selector.1, &uid)) {
                 found.retain(|object| {
-                    object.created().is_some_and(|created| was_put_back(created, gone, cluster.now()))
+                    !is_installed(object)
+                        && object.created().is_some_and(|created| was_put_back(created, gone, cluster.now()))
                 });
             }
             Ok((tasks, found))

@@ -74,7 +74,12 @@ pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &
                 );
                 Some(format!("{kind} to be served"))
             }
-            Err(error) if patience.is_final(cluster, &error.kind) => return Err(error.into()),
+            Err(error) if patience.is_final(cluster, &error.kind) => {
+                if let Err(error) = defaults::abandon(cluster, store, plan, default).await {
+                    cluster.reporter().warn(error.to_string());
+                }
+                return Err(error.into());
+            }
             Err(error) if error.kind == ErrorKind::OutOfTime => return Err(obstacle),
             Err(error) => {
                 let (what, advice) = match &error.kind {

@@ -47,7 +47,7 @@ async fn work(hook: &Hook<'_>) -> Outcome {
         let mut needs = Needs::new(plan);
         needs.own(rights::STATE).own(rights::RECORD);
         for default in wanted(plan) {
-            needs.on(rights::CREATE, &defaults::served_selector(cluster, default).await);
+            needs.default(default, &defaults::served_selector(cluster, default).await);
         }
         preflight::permissions(cluster, &needs, *rights_due).await?;
     }

@@ -28,8 +28,19 @@ pub enum Mandate {
 pub async fn mandate(cx: &Context, name: &str, options: &Options, rights_due: Instant) -> Outcome<Mandate> {
     let (evidence, unreadable) = gather(&cx.cluster, &cx.store, &cx.plan, name, options.install_jobs.first()).await?;
     let by_hand = format!("To tear down, run: {}", cx.launch.with_plan("", &["teardown"]).command);
-    if options.follows_prepare && evidence.plan.is_none() {
-        cx.reporter().warn("the release never got past its prepare hook, so nothing of it is torn down");
+    if let (Some(account), None) = (&options.after_prepare, &evidence.plan)
+        && cx
+            .cluster
+            .retry(async || cx.store.neighbour("serviceaccounts", account).await)
+            .await
+            .ok()
+            .flatten()
+            .is_none()
+    {
+        cx.reporter().warn(
+            "the release never got past its prepare hook, so nothing is torn down. If it did, render the chart and give \
+             that to `bookend teardown --plan`. If a guard refuses now, uninstall with --no-hooks",
+        );
         // An earlier revision, from before the chart had a plan, may be what is being uninstalled.
         return Ok(if cx.launch.revision.as_deref() == Some("1") { Mandate::Nothing } else { Mandate::GuardsOnly });
     }

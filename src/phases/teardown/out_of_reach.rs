@@ -36,10 +36,9 @@ pub async fn set_aside_defaults(
     let Context { cluster, plan, launch, .. } = cx;
     let dropped: Vec<_> = defaults.extract_if(.., |owned| owned.dropped().is_some()).collect();
     let planned = needs(plan, &Vec::from_iter(defaults.iter().map(|owned| owned.selector.clone())));
-    // Once these rights have arrived, no others are still to come.
-    if dropped.is_empty() || preflight::permissions(cluster, &planned, rights_due).await.is_err() {
-        defaults.extend(dropped);
-        return Ok(Vec::new());
+    if !dropped.is_empty() {
+        // Once these rights have arrived or are overdue, no others are still to come. The runner reports them.
+        let _ = preflight::permissions(cluster, &planned, rights_due).await;
     }
     let mut steps = Vec::new();
     for owned in dropped {

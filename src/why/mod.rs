@@ -1,13 +1,13 @@
 //! `bookend why`: from a stuck thing down to its causes, and the safest way out.
 
 mod causes;
-mod cohort;
-mod inquiry;
-mod remedy;
+mod diagnoser;
+mod group;
+mod rescue;
 mod target;
 
 pub use self::target::Target;
-use self::{causes::Node, inquiry::Inquiry};
+use self::{causes::Node, diagnoser::Inquiry};
 use crate::{
     cluster::Cluster,
     inspect::reader::BestEffortReader,
@@ -33,7 +33,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
     let (reader, reporter) = (BestEffortReader::new(cluster), cluster.reporter());
     let (subject, tree) = Inquiry::explain(&reader, &options.target).await?;
     let unseen = reader.unseen();
-    let remedy = remedy::Remedy::of(&tree);
+    let remedy = rescue::Remedy::of(&tree);
     let failure = |message: &str| Failure::new(Exit::NotDone, Problem::about(subject.object.clone(), message));
 
     if options.print_plan {

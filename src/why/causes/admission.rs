@@ -22,8 +22,8 @@ use crate::{
     plan::{Labels, Resource, Scope, known},
     report::ObjectRef,
     why::{
-        cohort::{Cohort, Fate},
-        inquiry::Inquiry,
+        diagnoser::Inquiry,
+        group::{Cohort, Fate},
     },
 };
 

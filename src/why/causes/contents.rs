@@ -7,8 +7,8 @@ use crate::{
     cluster::{Kind, Object, Query},
     plan::{Scope, known},
     why::{
-        cohort::{Cohort, Fate},
-        inquiry::{Inquiry, Route},
+        diagnoser::{Inquiry, Route},
+        group::{Cohort, Fate},
     },
 };
 

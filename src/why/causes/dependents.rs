@@ -11,8 +11,8 @@ use crate::{
     inspect::reader::text,
     plan::Scope,
     why::{
-        cohort::{Cohort, Fate},
-        inquiry::{Inquiry, Route},
+        diagnoser::{Inquiry, Route},
+        group::{Cohort, Fate},
     },
 };
 

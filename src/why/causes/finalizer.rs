@@ -12,8 +12,8 @@ use crate::{
     },
     report::ObjectRef,
     why::{
-        cohort::{Cohort, Fate},
-        inquiry::Route,
+        diagnoser::Route,
+        group::{Cohort, Fate},
     },
 };
 

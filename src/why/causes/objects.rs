@@ -9,7 +9,7 @@ use crate::{
     inspect::words,
     plan::Resource,
     report::ObjectRef,
-    why::cohort::{Cohort, Fate},
+    why::group::{Cohort, Fate},
 };
 
 #[derive(Serialize)]

@@ -13,7 +13,7 @@ use crate::{
     },
     plan::known,
     report::ObjectRef,
-    why::cohort::{Cohort, Fate},
+    why::group::{Cohort, Fate},
 };
 
 /// What a kubelet may take beyond the grace period, to kill the containers and unmount.

@@ -10,8 +10,8 @@ use crate::{
     inspect::reader::{items, text},
     plan::known,
     why::{
-        cohort::{Cohort, Fate},
-        inquiry::{Inquiry, Route},
+        diagnoser::{Inquiry, Route},
+        group::{Cohort, Fate},
     },
 };
 

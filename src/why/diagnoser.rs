@@ -17,7 +17,7 @@ use super::{
         objects::{Objects, Unreadable},
         pods, volumes,
     },
-    cohort::{Cohort, Cohorts, Fate},
+    group::{Cohort, Cohorts, Fate},
     target::{Resolved, Target},
 };
 use crate::{

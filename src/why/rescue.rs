@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     causes::{Cure, Measure, Node},
-    inquiry::Subject,
+    diagnoser::Subject,
 };
 use crate::{
     inspect::{

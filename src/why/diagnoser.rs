@@ -17,7 +17,7 @@ use super::{
         objects::{Objects, Unreadable},
         pods, volumes,
     },
-    group::{Cohort, Cohorts, Fate},
+    group::{DeletionState, ObjectGroup, ObjectGroups},
     target::{Resolved, Target},
 };
 use crate::{
@@ -34,7 +34,7 @@ pub struct Subject {
     pub is_deleting: bool,
 }
 
-pub struct Inquiry<'a> {
+pub struct Diagnoser<'a> {
     pub reader: &'a BestEffortReader,
     pub webhooks: Vec<Webhook>,
     /// The uids whose dependents have been looked for. Owners can form a circle.
@@ -51,7 +51,7 @@ pub enum Route {
     Use,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Diagnoser<'a> {
     pub async fn explain(reader: &'a BestEffortReader, target: &Target) -> Outcome<(Subject, Node)> {
         let namespace = Some(reader.cluster.default_namespace());
         let api = match target.resolve(reader).await? {
@@ -82,24 +82,24 @@ impl<'a> Inquiry<'a> {
         };
         let object = object.ok_or_else(absent)?;
 
-        let inquiry = Self { reader, webhooks: admission::strict_webhooks(reader).await, traced: RefCell::default() };
-        let mut alone = Cohorts::default();
-        alone.add(&object, Fate::of(&object, false), None, &inquiry.webhooks);
-        let tree = inquiry.explain_all(alone, Route::Direct).await.pop().ok_or_else(absent)?;
+        let diagnoser = Self { reader, webhooks: admission::strict_webhooks(reader).await, traced: RefCell::default() };
+        let mut alone = ObjectGroups::default();
+        alone.add(&object, DeletionState::of(&object, false), None, &diagnoser.webhooks);
+        let tree = diagnoser.explain_all(alone, Route::Direct).await.pop().ok_or_else(absent)?;
         Ok((Subject { object: reference, uid: Some(object.uid().to_owned()), is_deleting: object.is_deleting() }, tree))
     }
 
-    /// Explains the objects that `select` gives a fate, and perhaps the uid of a stuck owner.
-    pub async fn sweep(
+    /// Explains the objects that `select` gives a state, and perhaps the uid of a stuck owner.
+    pub async fn explain_list(
         &self,
         api: &Rc<Api>,
         query: Query,
         route: Route,
-        select: impl Fn(&Object) -> Option<(Fate, Option<String>)>,
+        select: impl Fn(&Object) -> Option<(DeletionState, Option<String>)>,
     ) -> Vec<Node> {
-        let sort = |cohorts: &mut Cohorts, object: Object| {
-            if let Some((fate, owner)) = select(&object) {
-                cohorts.add(&object, fate, owner.as_deref(), &self.webhooks);
+        let sort = |groups: &mut ObjectGroups, object: Object| {
+            if let Some((state, owner)) = select(&object) {
+                groups.add(&object, state, owner.as_deref(), &self.webhooks);
             }
         };
         let (mut listed, mut broken) = (self.reader.cluster.fold(&query, sort).await, None);
@@ -109,39 +109,39 @@ impl<'a> Inquiry<'a> {
         if let Some(broken) = &broken {
             listed = self.reader.cluster.fold(&Query { kind: broken.stored_as.clone(), ..query }, sort).await;
         }
-        let Some(cohorts) = self.reader.seen(listed) else {
+        let Some(groups) = self.reader.seen(listed) else {
             return broken.map(|broken| Node::leaf(Reason::ConversionWebhook(broken.hiding()))).into_iter().collect();
         };
-        if cohorts.uncounted > 0 {
-            let operation = format!("look into {} more {}", cohorts.uncounted, api.resource);
+        if groups.uncounted > 0 {
+            let operation = format!("look into {} more {}", groups.uncounted, api.resource);
             self.reader.miss(operation, "they have too many different finalizers");
         }
-        self.explain_all(cohorts, route).await
+        self.explain_all(groups, route).await
     }
 
     /// Boxed, since objects lead to more objects.
-    fn explain_all(&self, cohorts: Cohorts, route: Route) -> LocalBoxFuture<'_, Vec<Node>> {
-        let explain = move |cohort| async move { self.explain_one(&cohort, route).await };
-        join_all(cohorts.into_vec().into_iter().map(explain)).boxed_local()
+    fn explain_all(&self, groups: ObjectGroups, route: Route) -> LocalBoxFuture<'_, Vec<Node>> {
+        let explain = move |group| async move { self.explain_one(&group, route).await };
+        join_all(groups.into_vec().into_iter().map(explain)).boxed_local()
     }
 
-    async fn explain_one(&self, cohort: &Cohort, route: Route) -> Node {
-        let age = cohort.since.map(|since| words::seconds_between(since, self.reader.cluster.now()));
+    async fn explain_one(&self, group: &ObjectGroup, route: Route) -> Node {
+        let age = group.since.map(|since| words::seconds_between(since, self.reader.cluster.now()));
         let (contents, dependents, volumes, pods, admission, conversion) = tokio::join!(
-            contents::of(self, cohort),
-            dependents::of(self, cohort, route),
-            volumes::of(self, cohort, route),
-            pods::of(self.reader, cohort),
-            admission::of(self, cohort),
-            conversion::of(self.reader, &cohort.api.resource, None),
+            contents::of(self, group),
+            dependents::of(self, group, route),
+            volumes::of(self, group, route),
+            pods::of(self.reader, group),
+            admission::of(self, group),
+            conversion::of(self.reader, &group.api.resource, None),
         );
-        let mut children: Vec<_> = finalizer::of(cohort, route, age).map(Reason::Finalizer).map(Node::leaf).collect();
+        let mut children: Vec<_> = finalizer::of(group, route, age).map(Reason::Finalizer).map(Node::leaf).collect();
         children.extend(dependents.into_iter().chain(volumes));
         children.extend(pods.map(Reason::Pod).map(Node::leaf));
         children.extend(admission.into_iter().map(Reason::AdmissionWebhook).map(Node::leaf));
         children.extend(conversion.map(Reason::ConversionWebhook).map(Node::leaf));
         children.extend(contents);
-        Node { reason: Reason::Objects(Objects::of(cohort, age)), children }
+        Node { reason: Reason::Objects(Objects::of(group, age)), children }
     }
 }
 

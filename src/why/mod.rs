@@ -7,7 +7,7 @@ mod rescue;
 mod target;
 
 pub use self::target::Target;
-use self::{causes::Node, diagnoser::Inquiry};
+use self::{causes::Node, diagnoser::Diagnoser};
 use crate::{
     cluster::Cluster,
     inspect::reader::BestEffortReader,
@@ -31,18 +31,18 @@ impl Options {
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
     let (reader, reporter) = (BestEffortReader::new(cluster), cluster.reporter());
-    let (subject, tree) = Inquiry::explain(&reader, &options.target).await?;
+    let (subject, tree) = Diagnoser::explain(&reader, &options.target).await?;
     let unseen = reader.unseen();
-    let remedy = rescue::Remedy::of(&tree);
+    let rescue = rescue::Rescue::of(&tree);
     let failure = |message: &str| Failure::new(Exit::NotDone, Problem::about(subject.object.clone(), message));
 
     if options.print_plan {
-        if remedy.is_empty() {
+        if rescue.is_empty() {
             return Err(failure("nothing that a plan can clear holds it. Run this without --print-plan"));
         }
-        let text = remedy.plan(&subject, cluster.context(), &unseen)?;
+        let text = rescue.plan(&subject, cluster.context(), &unseen)?;
         unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
-        remedy.beyond.iter().for_each(|what| _ = reporter.warn(format!("the plan does not clear this: {what}")));
+        rescue.manual.iter().for_each(|what| _ = reporter.warn(format!("the plan does not clear this: {what}")));
         reporter.emit(Event::Plan { text });
         return Ok(());
     }
@@ -51,7 +51,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
     let is_all_seen = unseen.is_empty();
     unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
     let advise = |safest, action, risk, command| reporter.emit(Event::Advice(Advice { safest, action, risk, command }));
-    match tree.causes().into_iter().filter_map(|cause| cause.step()).min_by_key(|step| step.urgency) {
+    match tree.causes().into_iter().filter_map(|cause| cause.suggestion()).min_by_key(|step| step.priority) {
         Some(step) => {
             let command = (!step.kubectl.is_empty()).then(|| options.command(&["kubectl"], &step.kubectl));
             advise(true, step.action, step.risk.into(), command);
@@ -63,9 +63,9 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
         }
         None => advise(true, "None is needed: nothing was found that would hold it.".into(), "None.".into(), None),
     }
-    if !remedy.is_empty() {
+    if !rescue.is_empty() {
         let arguments = [vec!["why".into()], subject.object.arguments(), vec!["--print-plan".into()]].concat();
-        advise(false, remedy.action(), remedy.risk(), Some(options.command(options.program, &arguments)));
+        advise(false, rescue.action(), rescue.risk(), Some(options.command(options.program, &arguments)));
     }
     Ok(())
 }

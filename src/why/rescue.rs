@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    causes::{Cure, Measure, Node},
+    causes::{Fix, Node, RescueStage},
     diagnoser::Subject,
 };
 use crate::{
@@ -16,21 +16,21 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Remedy {
-    measures: BTreeMap<Measure, Vec<Entry>>,
-    /// The finalizers that [`Measure::Finish`] forces.
+pub struct Rescue {
+    entries: BTreeMap<RescueStage, Vec<Entry>>,
+    /// The finalizers that [`RescueStage::ForceDelete`] forces.
     forced: BTreeSet<String>,
     /// The causes that no plan can clear.
-    pub beyond: BTreeSet<String>,
+    pub manual: BTreeSet<String>,
 }
 
-impl Measure {
+impl RescueStage {
     fn action(&self) -> &'static str {
         match self {
             Self::Disarm => "disarms the webhooks that are down",
             Self::DropConversion => "turns conversion off",
             Self::DropApiService => "deletes the unavailable APIServices",
-            Self::Release(_) | Self::Finish => "removes the finalizers",
+            Self::Release(_) | Self::ForceDelete => "removes the finalizers",
         }
     }
 
@@ -48,7 +48,7 @@ impl Measure {
                 "The API group goes from the whole cluster until it is registered again, and what its server stores \
                  is not deleted."
             }
-            Self::Release(_) | Self::Finish => {
+            Self::Release(_) | Self::ForceDelete => {
                 "The clean-up that a finalizer stands for never runs, so volumes, addresses or other things outside \
                  the cluster may be left behind. That cannot be undone."
             }
@@ -56,35 +56,35 @@ impl Measure {
     }
 }
 
-impl Remedy {
+impl Rescue {
     pub fn of(tree: &Node) -> Self {
-        let mut remedy = Self::default();
-        for cure in tree.causes().into_iter().flat_map(|cause| cause.cures()) {
-            match cure {
-                Cure::Take(measure, entry) => remedy.take(measure, entry),
-                Cure::Force(finalizer, entry) => {
-                    remedy.forced.insert(finalizer);
-                    remedy.take(Measure::Finish, entry);
+        let mut rescue = Self::default();
+        for fix in tree.causes().into_iter().flat_map(|cause| cause.fixes()) {
+            match fix {
+                Fix::Stage(stage, entry) => rescue.take(stage, entry),
+                Fix::Force(finalizer, entry) => {
+                    rescue.forced.insert(finalizer);
+                    rescue.take(RescueStage::ForceDelete, entry);
                 }
-                Cure::Beyond(what) => _ = remedy.beyond.insert(what),
+                Fix::Manual(what) => _ = rescue.manual.insert(what),
             }
         }
-        remedy
+        rescue
     }
 
-    fn take(&mut self, measure: Measure, entry: Entry) {
-        let entries = self.measures.entry(measure).or_default();
+    fn take(&mut self, stage: RescueStage, entry: Entry) {
+        let entries = self.entries.entry(stage).or_default();
         if entries.iter().all(|known| known.pick != entry.pick) {
             entries.push(entry);
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.measures.is_empty()
+        self.entries.is_empty()
     }
 
-    fn each(&self, say: fn(&Measure) -> &'static str) -> Vec<&'static str> {
-        let mut phrases: Vec<_> = self.measures.keys().map(say).collect();
+    fn each(&self, say: fn(&RescueStage) -> &'static str) -> Vec<&'static str> {
+        let mut phrases: Vec<_> = self.entries.keys().map(say).collect();
         phrases.dedup();
         phrases
     }
@@ -92,32 +92,32 @@ impl Remedy {
     pub fn action(&self) -> String {
         format!(
             "Print a plan that {}. Read it, then give it to `teardown`.",
-            self.each(Measure::action).join(", then ")
+            self.each(RescueStage::action).join(", then ")
         )
     }
 
     pub fn risk(&self) -> String {
-        self.each(Measure::risk).join(" ")
+        self.each(RescueStage::risk).join(" ")
     }
 
     fn stages(&self) -> Vec<Stage> {
         let mut releases = 0;
-        let stage = |(measure, entries): (&Measure, &Vec<Entry>)| {
-            let stage = |name: &str, verb| Stage::new(name, verb, format!("RISK: {}", measure.risk()), entries.clone());
-            match measure {
-                Measure::Disarm => stage("webhooks", Verb::Disarm),
-                Measure::DropConversion => stage("conversion", Verb::Patch).set(NO_CONVERSION),
-                Measure::DropApiService => stage("apiservices", Verb::Delete),
-                Measure::Release(finalizer) => {
+        let stage = |(kind, entries): (&RescueStage, &Vec<Entry>)| {
+            let stage = |name: &str, verb| Stage::new(name, verb, format!("RISK: {}", kind.risk()), entries.clone());
+            match kind {
+                RescueStage::Disarm => stage("webhooks", Verb::Disarm),
+                RescueStage::DropConversion => stage("conversion", Verb::Patch).set(NO_CONVERSION),
+                RescueStage::DropApiService => stage("apiservices", Verb::Delete),
+                RescueStage::Release(finalizer) => {
                     releases += 1;
                     stage(&format!("finalizer-{releases}"), Verb::Release)
                         .set(format!("finalizers: {}", list([finalizer])))
                 }
-                Measure::Finish => stage("contents", Verb::Delete)
+                RescueStage::ForceDelete => stage("contents", Verb::Delete)
                     .set(format!("force: {{after: 10s, finalizers: {}}}", list(&self.forced))),
             }
         };
-        self.measures.iter().map(stage).collect()
+        self.entries.iter().map(stage).collect()
     }
 
     pub fn plan(&self, subject: &Subject, context: &str, unseen: &[Unseen]) -> Outcome<String> {
@@ -129,13 +129,13 @@ impl Remedy {
         let identity = names::digest(&subject.uid.clone().unwrap_or_else(|| object.to_string()));
         let name = format!("why-{}", truncate(&identity, 8));
         writer.paragraph(&format!("The run leaves a ConfigMap, {name}-bookend-record, in your namespace."));
-        if self.measures.contains_key(&Measure::Disarm) {
+        if self.entries.contains_key(&RescueStage::Disarm) {
             writer.paragraph("To arm the webhooks again afterwards: bookend install --plan FILE");
         }
         if !subject.is_deleting {
             writer.paragraph("It clears the way, and does not delete the object. Run `bookend why` again afterwards.");
         }
-        self.beyond.iter().for_each(|what| writer.paragraph(&format!("It does not clear this: {what}.")));
+        self.manual.iter().for_each(|what| writer.paragraph(&format!("It does not clear this: {what}.")));
         if !unseen.is_empty() {
             let unseen = words::few(unseen.iter().map(|unseen| &unseen.message));
             writer.paragraph(&format!("There may be more to clear, since bookend {unseen}."));
@@ -151,14 +151,14 @@ impl Remedy {
             let named = Pick::named(&object.resource, object.namespace.as_deref(), vec![object.name.clone()]);
             let itself = named.clone().with("metadata.uid", scalar(uid));
             // Guards run first, and could not list a kind whose conversion is broken.
-            if object.resource.builtin_scope().is_some() || !self.measures.contains_key(&Measure::DropConversion) {
+            if object.resource.builtin_scope().is_some() || !self.entries.contains_key(&RescueStage::DropConversion) {
                 let guard = |pick, message: &str| [Entry::sure("", Pick { message: Some(message.into()), ..pick })];
                 writer.guards(2, "refuseUnless", &guard(itself.clone(), "It is gone, or this is another cluster."));
                 // A second run may pass over `refuseUnless`, taking itself for a resumed one.
                 let namesake = named.with("metadata.uid", format!("{{not: {}}}", scalar(uid)));
                 writer.guards(2, "refuseIf", &guard(namesake, "This is a new object of the same name."));
             }
-            if subject.is_deleting && self.beyond.is_empty() {
+            if subject.is_deleting && self.manual.is_empty() {
                 stages.push(Stage::new("gone", Verb::Wait, "Kubernetes does the rest.", vec![Entry::sure("", itself)]));
             }
         }

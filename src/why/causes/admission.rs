@@ -8,9 +8,9 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{
-    Cause, Cure, Measure, Step,
+    Cause, Fix, RescueStage, Suggestion,
     backend::{
-        Dead, {self},
+        DeadService, {self},
     },
 };
 use crate::{
@@ -22,8 +22,8 @@ use crate::{
     plan::{Labels, Resource, Scope, known},
     report::ObjectRef,
     why::{
-        diagnoser::Inquiry,
-        group::{Cohort, Fate},
+        diagnoser::Diagnoser,
+        group::{DeletionState, ObjectGroup},
     },
 };
 
@@ -37,7 +37,7 @@ pub struct Webhook {
     is_conditional: bool,
     /// `null` for one that is called by URL.
     service: Value,
-    dead: OnceCell<Option<Dead>>,
+    dead: OnceCell<Option<DeadService>>,
 }
 
 #[derive(Serialize)]
@@ -47,7 +47,7 @@ pub struct Down {
     operations: Vec<&'static str>,
     /// Whether it has `matchConditions`, which are not evaluated.
     conditional: bool,
-    service: Dead,
+    service: DeadService,
 }
 
 /// A selector that cannot be read is taken to match.
@@ -107,26 +107,26 @@ impl Webhook {
             && (api.resource != known::NAMESPACES || self.namespaces.matches(labels))
     }
 
-    async fn reaches(&self, reader: &BestEffortReader, cohort: &Cohort) -> bool {
-        if self.namespaces.is_empty() || cohort.api.scope == Scope::Cluster {
+    async fn reaches(&self, reader: &BestEffortReader, group: &ObjectGroup) -> bool {
+        if self.namespaces.is_empty() || group.api.scope == Scope::Cluster {
             return true;
         }
-        let (name, labels) = (cohort.namespace().map(str::to_owned), self.namespaces.clone());
+        let (name, labels) = (group.namespace().map(str::to_owned), self.namespaces.clone());
         let query = Query { name, labels, ..Query::all(Kind::known(known::NAMESPACES), None) };
-        let note = |any: &mut bool, namespace: Object| *any |= cohort.namespaces.contains(namespace.name());
+        let note = |any: &mut bool, namespace: Object| *any |= group.namespaces.contains(namespace.name());
         reader.seen(reader.cluster.fold(&query, note).await).unwrap_or(true)
     }
 }
 
-pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort) -> Vec<Down> {
-    let (reader, api) = (inquiry.reader, &cohort.api);
-    let judge = cohort.webhooks.iter().filter_map(|at| inquiry.webhooks.get(*at)).map(async |webhook| {
-        if webhook.service.is_null() && webhook.reaches(reader, cohort).await {
+pub async fn of(diagnoser: &Diagnoser<'_>, group: &ObjectGroup) -> Vec<Down> {
+    let (reader, api) = (diagnoser.reader, &group.api);
+    let judge = group.webhooks.iter().filter_map(|at| diagnoser.webhooks.get(*at)).map(async |webhook| {
+        if webhook.service.is_null() && webhook.reaches(reader, group).await {
             reader.miss(format!("tell whether the webhook {} answers", webhook.name), "it is called by URL");
         }
         let service = webhook.dead.get_or_init(|| backend::if_dead(reader, &webhook.service)).await.clone()?;
-        let (is_deleting, has_finalizers) = (cohort.fate == Fate::Deleting, !cohort.finalizers.is_empty());
-        webhook.reaches(reader, cohort).await.then(|| Down {
+        let (is_deleting, has_finalizers) = (group.state == DeletionState::Deleting, !group.finalizers.is_empty());
+        webhook.reaches(reader, group).await.then(|| Down {
             webhook: webhook.name.clone(),
             configuration: webhook.configuration.clone(),
             operations: webhook.operations(&api.resource, api.scope, is_deleting, has_finalizers),
@@ -147,13 +147,13 @@ impl fmt::Display for Down {
 }
 
 impl Cause for Down {
-    fn step(&self) -> Option<Step> {
-        Some(backend::revive(&format!("the webhook {}", self.webhook), Some(&self.service), &self.configuration))
+    fn suggestion(&self) -> Option<Suggestion> {
+        Some(backend::bring_back(&format!("the webhook {}", self.webhook), Some(&self.service), &self.configuration))
     }
 
-    fn cures(&self) -> Vec<Cure> {
+    fn fixes(&self) -> Vec<Fix> {
         let pick = Pick::named(&self.configuration.resource, None, vec![self.configuration.name.clone()]);
-        vec![Cure::Take(Measure::Disarm, Entry::sure(format!("{} is down: {}.", self.webhook, self.service), pick))]
+        vec![Fix::Stage(RescueStage::Disarm, Entry::sure(format!("{} is down: {}.", self.webhook, self.service), pick))]
     }
 }
 

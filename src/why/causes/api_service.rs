@@ -5,9 +5,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{
-    Cause, Cure, Measure, Node, Reason, Step,
+    Cause, Fix, Node, Reason, RescueStage, Suggestion,
     backend::{
-        Dead, {self},
+        DeadService, {self},
     },
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
 pub struct Unavailable {
     api_service: ObjectRef,
     #[serde(skip_serializing_if = "Option::is_none")]
-    service: Option<Dead>,
+    service: Option<DeadService>,
     /// The message of its `Available` condition, where that was seen to be false.
     #[serde(skip_serializing_if = "Option::is_none")]
     says: Option<String>,
@@ -53,25 +53,25 @@ pub async fn behind(reader: &BestEffortReader, failures: &[Error]) -> Vec<Node> 
 impl fmt::Display for Unavailable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "APIService {} is unavailable", self.api_service.name)?;
-        let detail = self.service.as_ref().map(Dead::to_string).or(self.says.clone());
+        let detail = self.service.as_ref().map(DeadService::to_string).or(self.says.clone());
         detail.map_or(Ok(()), |detail| write!(f, ": {detail}"))
     }
 }
 
 impl Cause for Unavailable {
-    fn step(&self) -> Option<Step> {
-        Some(backend::revive(
+    fn suggestion(&self) -> Option<Suggestion> {
+        Some(backend::bring_back(
             &format!("the server of {}", self.api_service.name),
             self.service.as_ref(),
             &self.api_service,
         ))
     }
 
-    fn cures(&self) -> Vec<Cure> {
+    fn fixes(&self) -> Vec<Fix> {
         let pick = Pick::named(&self.api_service.resource, None, vec![self.api_service.name.clone()]);
         let note = format!("{self}. It is left alone if it has recovered.");
-        vec![Cure::Take(
-            Measure::DropApiService,
+        vec![Fix::Stage(
+            RescueStage::DropApiService,
             Entry::sure(note, pick.with("status.conditions[*].status", "\"False\"")),
         )]
     }

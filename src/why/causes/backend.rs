@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{NO_NEW_RISK, Step, Urgency, kubectl};
+use super::{NO_NEW_RISK, Priority, Suggestion, kubectl};
 use crate::{
     cluster::{Kind, Object, Query},
     inspect::reader::{BestEffortReader, items},
@@ -15,19 +15,19 @@ use crate::{
 
 /// A Service that nothing answers on.
 #[derive(Clone, Serialize)]
-pub struct Dead {
+pub struct DeadService {
     #[serde(flatten)]
     service: ObjectRef,
     exists: bool,
 }
 
 /// Takes a `service` reference. `None` unless it is known to be dead.
-pub async fn if_dead(reader: &BestEffortReader, reference: &Value) -> Option<Dead> {
+pub async fn if_dead(reader: &BestEffortReader, reference: &Value) -> Option<DeadService> {
     let (namespace, name) = (reference["namespace"].as_str()?, reference["name"].as_str()?);
     let resource = Resource::known("services");
     let found = reader.seen(reader.cluster.get(&Kind::Resource(resource.clone()), Some(namespace), name).await)?;
     let service = ObjectRef { resource, namespace: Some(namespace.to_owned()), name: name.to_owned() };
-    let Some(found) = found else { return Some(Dead { service, exists: false }) };
+    let Some(found) = found else { return Some(DeadService { service, exists: false }) };
     if found.value["spec"]["type"] == "ExternalName" {
         reader.miss(format!("tell whether {service} answers"), "it is outside the cluster");
         return None;
@@ -40,24 +40,24 @@ pub async fn if_dead(reader: &BestEffortReader, reference: &Value) -> Option<Dea
         *any |= items(&slice.value["endpoints"]).iter().any(|endpoint| endpoint["conditions"]["ready"] != false);
     };
     let is_ready = reader.seen(reader.cluster.fold(&slices, note).await)?;
-    (!is_ready).then_some(Dead { service, exists: true })
+    (!is_ready).then_some(DeadService { service, exists: true })
 }
 
 /// The step that brings `server` back.
-pub fn revive(server: &str, dead: Option<&Dead>, registration: &ObjectRef) -> Step {
+pub fn bring_back(server: &str, dead: Option<&DeadService>, registration: &ObjectRef) -> Suggestion {
     let (action, look_at) = match dead {
-        Some(Dead { service, exists: true }) => {
+        Some(DeadService { service, exists: true }) => {
             (format!("Bring {server} back: get a pod ready behind the Service {}.", service.name), service)
         }
-        Some(Dead { service, exists: false }) => {
+        Some(DeadService { service, exists: false }) => {
             (format!("Bring {server} back: install again what had the Service {}.", service.name), registration)
         }
         None => (format!("Get {server} to answer again."), registration),
     };
-    Step { urgency: Urgency::Obstacle, action, risk: NO_NEW_RISK, kubectl: kubectl("describe", look_at) }
+    Suggestion { priority: Priority::Blocker, action, risk: NO_NEW_RISK, kubectl: kubectl("describe", look_at) }
 }
 
-impl fmt::Display for Dead {
+impl fmt::Display for DeadService {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ObjectRef { namespace, name, .. } = &self.service;
         let state = if self.exists { "has no ready endpoints" } else { "does not exist" };

@@ -5,9 +5,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{
-    Cause, Cure, Measure, Step,
+    Cause, Fix, RescueStage, Suggestion,
     backend::{
-        Dead, {self},
+        DeadService, {self},
     },
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
 pub struct Broken {
     crd: ObjectRef,
     #[serde(skip_serializing_if = "Option::is_none")]
-    service: Option<Dead>,
+    service: Option<DeadService>,
     /// Whether it kept the objects from being listed.
     hides_objects: bool,
     /// The version that can be read with no conversion, if the objects were all written at it.
@@ -71,14 +71,18 @@ impl fmt::Display for Broken {
 }
 
 impl Cause for Broken {
-    fn step(&self) -> Option<Step> {
-        Some(backend::revive(&format!("the conversion webhook of {}", self.crd.name), self.service.as_ref(), &self.crd))
+    fn suggestion(&self) -> Option<Suggestion> {
+        Some(backend::bring_back(
+            &format!("the conversion webhook of {}", self.crd.name),
+            self.service.as_ref(),
+            &self.crd,
+        ))
     }
 
-    fn cures(&self) -> Vec<Cure> {
+    fn fixes(&self) -> Vec<Fix> {
         let pick = Pick::named(&self.crd.resource, None, vec![self.crd.name.clone()]);
         let hidden = format!("whatever holds the {}, which cannot be seen until the plan has run", self.crd.name);
-        let take = Cure::Take(Measure::DropConversion, Entry::sure(format!("Because {self}."), pick));
-        [take].into_iter().chain(self.hides_objects.then_some(Cure::Beyond(hidden))).collect()
+        let take = Fix::Stage(RescueStage::DropConversion, Entry::sure(format!("Because {self}."), pick));
+        [take].into_iter().chain(self.hides_objects.then_some(Fix::Manual(hidden))).collect()
     }
 }

@@ -5,14 +5,14 @@ use std::{collections::HashSet, fmt};
 use futures::future::join_all;
 use serde::Serialize;
 
-use super::{Cause, Node, Reason, Step, Urgency};
+use super::{Cause, Node, Priority, Reason, Suggestion};
 use crate::{
     cluster::{Kind, Object, Query},
     inspect::reader::text,
     plan::Scope,
     why::{
-        diagnoser::{Inquiry, Route},
-        group::{Cohort, Fate},
+        diagnoser::{Diagnoser, Route},
+        group::{DeletionState, ObjectGroup},
     },
 };
 
@@ -26,15 +26,15 @@ pub struct Dependents {
     repeated: bool,
 }
 
-pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort, route: Route) -> Option<Node> {
-    let finalizer = [FOREGROUND, ORPHAN].into_iter().find(|name| cohort.finalizers.contains_key(*name))?;
+pub async fn of(diagnoser: &Diagnoser<'_>, group: &ObjectGroup, route: Route) -> Option<Node> {
+    let finalizer = [FOREGROUND, ORPHAN].into_iter().find(|name| group.finalizers.contains_key(*name))?;
     let node =
         |repeated, children| Some(Node { reason: Reason::Dependents(Dependents { finalizer, repeated }), children });
-    if finalizer == ORPHAN || cohort.fate != Fate::Deleting || route == Route::Namespace {
+    if finalizer == ORPHAN || group.state != DeletionState::Deleting || route == Route::Namespace {
         return node(false, Vec::new());
     }
-    let is_new = |uid: &&String| inquiry.traced.borrow_mut().insert((*uid).clone());
-    let owners: HashSet<_> = cohort.members.keys().filter(is_new).map(String::as_str).collect();
+    let is_new = |uid: &&String| diagnoser.traced.borrow_mut().insert((*uid).clone());
+    let owners: HashSet<_> = group.members.keys().filter(is_new).map(String::as_str).collect();
     if owners.is_empty() {
         return node(true, Vec::new());
     }
@@ -43,15 +43,20 @@ pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort, route: Route) -> Option<
             .owners()
             .find(|owner| owner["blockOwnerDeletion"] == true && owners.contains(text(&owner["uid"])))?;
         // One that has another owner may only lose the reference.
-        Some((Fate::of(object, object.owners().count() == 1), Some(text(&blocked["uid"]).to_owned())))
+        Some((DeletionState::of(object, object.owners().count() == 1), Some(text(&blocked["uid"]).to_owned())))
     };
-    let apis = inquiry.reader.stored_apis().await;
-    let possible = apis.iter().filter(|api| cohort.api.scope == Scope::Cluster || api.scope == Scope::Namespaced);
-    let sweeps = possible.map(|api| {
-        inquiry.sweep(api, Query::all(Kind::Resource(api.resource.clone()), cohort.namespace()), Route::Direct, select)
+    let apis = diagnoser.reader.stored_apis().await;
+    let possible = apis.iter().filter(|api| group.api.scope == Scope::Cluster || api.scope == Scope::Namespaced);
+    let lists = possible.map(|api| {
+        diagnoser.explain_list(
+            api,
+            Query::all(Kind::Resource(api.resource.clone()), group.namespace()),
+            Route::Direct,
+            select,
+        )
     });
     // A kind that cannot be listed is not known to hold a dependent, and is nothing to act on.
-    let found = join_all(sweeps).await.into_iter().flatten().filter(|node| matches!(node.reason, Reason::Objects(_)));
+    let found = join_all(lists).await.into_iter().flatten().filter(|node| matches!(node.reason, Reason::Objects(_)));
     node(false, found.collect())
 }
 
@@ -67,9 +72,9 @@ impl fmt::Display for Dependents {
 }
 
 impl Cause for Dependents {
-    fn step(&self) -> Option<Step> {
+    fn suggestion(&self) -> Option<Suggestion> {
         let action = "Wait for the garbage collector. If nothing moves, read the log of kube-controller-manager: a \
                       broken conversion webhook anywhere in the cluster can stall it, and so can owners in a circle.";
-        Some(Step { urgency: Urgency::Idle, action: action.into(), risk: "None.", kubectl: Vec::new() })
+        Some(Suggestion { priority: Priority::Idle, action: action.into(), risk: "None.", kubectl: Vec::new() })
     }
 }

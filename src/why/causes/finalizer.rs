@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::Serialize;
 
-use super::{Cause, Cure, Measure, NO_NEW_RISK, Step, Urgency, contents, dependents, kubectl, volumes};
+use super::{Cause, Fix, NO_NEW_RISK, Priority, RescueStage, Suggestion, contents, dependents, kubectl, volumes};
 use crate::{
     inspect::{
         plan_writer::{Entry, Pick, scalar},
@@ -13,7 +13,7 @@ use crate::{
     report::ObjectRef,
     why::{
         diagnoser::Route,
-        group::{Cohort, Fate},
+        group::{DeletionState, ObjectGroup},
     },
 };
 
@@ -39,19 +39,19 @@ pub struct Finalizer {
 }
 
 struct Holds {
-    fate: Fate,
+    state: DeletionState,
     count: usize,
     first: Option<ObjectRef>,
     picks: Vec<Pick>,
 }
 
-pub fn of(cohort: &Cohort, route: Route, seconds: Option<u64>) -> impl Iterator<Item = Finalizer> {
-    let foreign = cohort.finalizers.iter().filter(|(name, _)| !GUARDING.contains(&name.as_str()));
+pub fn of(group: &ObjectGroup, route: Route, seconds: Option<u64>) -> impl Iterator<Item = Finalizer> {
+    let foreign = group.finalizers.iter().filter(|(name, _)| !GUARDING.contains(&name.as_str()));
     foreign.map(move |(name, managers)| {
-        let first = cohort.sample.first().map(|key| cohort.api.reference(key.namespace.as_deref(), &key.name));
-        let is_pickable = route != Route::Use || cohort.count == cohort.sample.len();
-        let picks = if is_pickable { cohort.picks() } else { Vec::new() };
-        let holds = Holds { fate: cohort.fate, count: cohort.count, first, picks };
+        let first = group.sample.first().map(|key| group.api.reference(key.namespace.as_deref(), &key.name));
+        let is_pickable = route != Route::Use || group.count == group.sample.len();
+        let picks = if is_pickable { group.picks() } else { Vec::new() };
+        let holds = Holds { state: group.state, count: group.count, first, picks };
         Finalizer { finalizer: name.clone(), managers: managers.clone(), seconds, holds }
     })
 }
@@ -68,18 +68,18 @@ impl fmt::Display for Finalizer {
 }
 
 impl Cause for Finalizer {
-    fn step(&self) -> Option<Step> {
+    fn suggestion(&self) -> Option<Suggestion> {
         let name = &self.finalizer;
-        let (urgency, risk, action) = match self.holds.fate {
-            Fate::Live => (
-                Urgency::Passing,
+        let (priority, risk, action) = match self.holds.state {
+            DeletionState::Live => (
+                Priority::Transient,
                 "None.",
                 format!(
                     "None is needed now. A deletion will wait for the controller behind {name}, so keep it running."
                 ),
             ),
-            Fate::Deleting | Fate::Doomed => (
-                if self.holds.fate == Fate::Deleting { Urgency::Holder } else { Urgency::Passing },
+            DeletionState::Deleting | DeletionState::Pending => (
+                if self.holds.state == DeletionState::Deleting { Priority::Holder } else { Priority::Transient },
                 NO_NEW_RISK,
                 format!(
                     "Let the controller behind {name} finish. If it is running, its log and the object's events say \
@@ -87,33 +87,33 @@ impl Cause for Finalizer {
                 ),
             ),
         };
-        Some(Step { urgency, action, risk, kubectl: kubectl("describe", self.holds.first.as_ref()?) })
+        Some(Suggestion { priority, action, risk, kubectl: kubectl("describe", self.holds.first.as_ref()?) })
     }
 
-    fn cures(&self) -> Vec<Cure> {
-        let Holds { fate, count, picks, .. } = &self.holds;
-        if picks.is_empty() && *fate != Fate::Live {
-            return vec![Cure::Beyond(format!("the {self}, on more objects than can be named"))];
+    fn fixes(&self) -> Vec<Fix> {
+        let Holds { state, count, picks, .. } = &self.holds;
+        if picks.is_empty() && *state != DeletionState::Live {
+            return vec![Fix::Manual(format!("the {self}, on more objects than can be named"))];
         }
-        let cure = |(at, pick): (usize, &Pick)| {
+        let fix = |(at, pick): (usize, &Pick)| {
             let note =
                 if at == 0 { format!("{} with the {self}.", words::counted(*count, "object")) } else { String::new() };
-            match fate {
-                Fate::Deleting => {
+            match state {
+                DeletionState::Deleting => {
                     let pick = pick.clone().with("metadata.deletionTimestamp", "{not: null}");
-                    Some(Cure::Take(Measure::Release(self.finalizer.clone()), Entry::sure(note, pick)))
+                    Some(Fix::Stage(RescueStage::Release(self.finalizer.clone()), Entry::sure(note, pick)))
                 }
                 // Its controller has not been asked to clean up yet, and gets its chance.
-                Fate::Doomed => {
+                DeletionState::Pending => {
                     let pick = match pick.names.len() {
                         0 => pick.clone().with("metadata.finalizers[*]", scalar(&self.finalizer)),
                         _ => pick.clone(),
                     };
-                    Some(Cure::Force(self.finalizer.clone(), Entry::sure(note, pick)))
+                    Some(Fix::Force(self.finalizer.clone(), Entry::sure(note, pick)))
                 }
-                Fate::Live => None,
+                DeletionState::Live => None,
             }
         };
-        picks.iter().enumerate().filter_map(cure).collect()
+        picks.iter().enumerate().filter_map(fix).collect()
     }
 }

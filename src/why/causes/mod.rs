@@ -56,17 +56,17 @@ impl Reason {
 /// Displays as its line in the tree.
 pub trait Cause: Display {
     /// The safest thing to do about it, unless that is up to the causes under it.
-    fn step(&self) -> Option<Step> {
+    fn suggestion(&self) -> Option<Suggestion> {
         None
     }
 
-    fn cures(&self) -> Vec<Cure> {
+    fn fixes(&self) -> Vec<Fix> {
         Vec::new()
     }
 }
 
-pub struct Step {
-    pub urgency: Urgency,
+pub struct Suggestion {
+    pub priority: Priority,
     pub action: String,
     pub risk: &'static str,
     /// The arguments of a kubectl command that only reads, if one helps.
@@ -75,13 +75,13 @@ pub struct Step {
 
 /// The order in which causes are best dealt with.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Urgency {
+pub enum Priority {
     /// It keeps controllers from doing their part, so the other causes may go with it.
-    Obstacle,
+    Blocker,
     Holder,
     /// Kubernetes reports trouble that nothing else accounts for.
-    Hearsay,
-    Passing,
+    Reported,
+    Transient,
     /// Only Kubernetes itself has yet to move.
     Idle,
 }
@@ -93,22 +93,22 @@ fn kubectl(verb: &str, object: &ObjectRef) -> Vec<String> {
     [vec![verb.to_owned()], object.arguments()].concat()
 }
 
-pub enum Cure {
-    Take(Measure, Entry),
+pub enum Fix {
+    Stage(RescueStage, Entry),
     /// Delete the objects, and remove this finalizer if its controller does not.
     Force(String, Entry),
     /// What no plan can clear.
-    Beyond(String),
+    Manual(String),
 }
 
 /// A stage of the plan. Each clears the way for those after it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub enum Measure {
+pub enum RescueStage {
     Disarm,
     DropConversion,
     DropApiService,
     Release(String),
-    Finish,
+    ForceDelete,
 }
 
 pub struct Node {

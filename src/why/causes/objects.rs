@@ -9,7 +9,7 @@ use crate::{
     inspect::words,
     plan::Resource,
     report::ObjectRef,
-    why::group::{Cohort, Fate},
+    why::group::{DeletionState, ObjectGroup},
 };
 
 #[derive(Serialize)]
@@ -18,18 +18,18 @@ pub struct Objects {
     count: usize,
     sample: Vec<ObjectRef>,
     namespaces: usize,
-    state: Fate,
+    state: DeletionState,
     /// Since the first of their deletions began.
     #[serde(skip_serializing_if = "Option::is_none")]
     seconds: Option<u64>,
 }
 
 impl Objects {
-    pub fn of(cohort: &Cohort, seconds: Option<u64>) -> Self {
-        let Cohort { api, count, fate, .. } = cohort;
-        let sample = cohort.sample.iter().map(|key| api.reference(key.namespace.as_deref(), &key.name)).collect();
-        let namespaces = cohort.namespaces.len();
-        Self { resource: api.resource.clone(), count: *count, sample, namespaces, state: *fate, seconds }
+    pub fn of(group: &ObjectGroup, seconds: Option<u64>) -> Self {
+        let ObjectGroup { api, count, state, .. } = group;
+        let sample = group.sample.iter().map(|key| api.reference(key.namespace.as_deref(), &key.name)).collect();
+        let namespaces = group.namespaces.len();
+        Self { resource: api.resource.clone(), count: *count, sample, namespaces, state: *state, seconds }
     }
 }
 
@@ -51,10 +51,10 @@ impl fmt::Display for Objects {
         }
         let age = words::age(self.seconds.unwrap_or_default());
         match self.state {
-            Fate::Deleting if *count > 1 => write!(f, "deleting for up to {age}"),
-            Fate::Deleting => write!(f, "deleting for {age}"),
-            Fate::Doomed => f.write_str("not deleted yet"),
-            Fate::Live => f.write_str("not being deleted"),
+            DeletionState::Deleting if *count > 1 => write!(f, "deleting for up to {age}"),
+            DeletionState::Deleting => write!(f, "deleting for {age}"),
+            DeletionState::Pending => f.write_str("not deleted yet"),
+            DeletionState::Live => f.write_str("not being deleted"),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Cause, Cure, NO_NEW_RISK, Step, Urgency, kubectl};
+use super::{Cause, Fix, NO_NEW_RISK, Priority, Suggestion, kubectl};
 use crate::{
     cluster::{Kind, Object},
     inspect::{
@@ -13,7 +13,7 @@ use crate::{
     },
     plan::known,
     report::ObjectRef,
-    why::group::{Cohort, Fate},
+    why::group::{DeletionState, ObjectGroup},
 };
 
 /// What a kubelet may take beyond the grace period, to kill the containers and unmount.
@@ -35,11 +35,11 @@ enum State {
 }
 
 /// The worst off among the sample.
-pub async fn of(reader: &BestEffortReader, cohort: &Cohort) -> Option<Terminating> {
-    if cohort.api.resource != known::PODS || cohort.fate != Fate::Deleting {
+pub async fn of(reader: &BestEffortReader, group: &ObjectGroup) -> Option<Terminating> {
+    if group.api.resource != known::PODS || group.state != DeletionState::Deleting {
         return None;
     }
-    let judge = cohort.sample.iter().map(async |key| {
+    let judge = group.sample.iter().map(async |key| {
         let pod = reader.get(known::PODS, key.namespace.as_deref(), &key.name).await?;
         // The kubelet says that it is done by setting the grace period to zero.
         pod.metadata()["deletionGracePeriodSeconds"].as_u64().filter(|seconds| *seconds > 0)?;
@@ -71,28 +71,28 @@ impl fmt::Display for Terminating {
 }
 
 impl Cause for Terminating {
-    fn step(&self) -> Option<Step> {
+    fn suggestion(&self) -> Option<Suggestion> {
         let node = &self.node;
-        let (urgency, action) = match self.state {
+        let (priority, action) = match self.state {
             State::NodeDown => (
-                Urgency::Holder,
+                Priority::Holder,
                 format!(
                     "Bring the node {node} back. Only if it is sure to stay off, delete the Node, and its pods go too."
                 ),
             ),
             State::Overdue => {
-                (Urgency::Holder, format!("Read the pod's events, and the log of the kubelet on {node}."))
+                (Priority::Holder, format!("Read the pod's events, and the log of the kubelet on {node}."))
             }
-            State::InGracePeriod => (Urgency::Passing, "Wait for the pod's grace period to end.".into()),
+            State::InGracePeriod => (Priority::Transient, "Wait for the pod's grace period to end.".into()),
         };
         let risk = match self.state {
             State::NodeDown => "A node that is only cut off still runs the pod, beside any replacement for it.",
             _ => NO_NEW_RISK,
         };
-        Some(Step { urgency, action, risk, kubectl: kubectl("describe", &self.pod) })
+        Some(Suggestion { priority, action, risk, kubectl: kubectl("describe", &self.pod) })
     }
 
-    fn cures(&self) -> Vec<Cure> {
-        (self.state != State::InGracePeriod).then(|| Cure::Beyond(self.to_string())).into_iter().collect()
+    fn fixes(&self) -> Vec<Fix> {
+        (self.state != State::InGracePeriod).then(|| Fix::Manual(self.to_string())).into_iter().collect()
     }
 }

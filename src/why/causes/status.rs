@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Cause, Cure, NO_NEW_RISK, Reason, Step, Urgency, kubectl};
+use super::{Cause, Fix, NO_NEW_RISK, Priority, Reason, Suggestion, kubectl};
 use crate::{
     cluster::Object,
     inspect::reader::{items, text},
@@ -62,20 +62,25 @@ impl fmt::Display for Condition {
 }
 
 impl Cause for Condition {
-    fn step(&self) -> Option<Step> {
-        let (urgency, action) = if self.is_denial() {
-            (Urgency::Obstacle, "Meet the demand of the webhook or policy that refuses the deletion, or ask its owner.")
+    fn suggestion(&self) -> Option<Suggestion> {
+        let (priority, action) = if self.is_denial() {
+            (Priority::Blocker, "Meet the demand of the webhook or policy that refuses the deletion, or ask its owner.")
         } else {
             (
-                Urgency::Hearsay,
+                Priority::Reported,
                 "Follow up what Kubernetes reports. If something was forbidden, run this with more rights.",
             )
         };
-        Some(Step { urgency, action: action.into(), risk: NO_NEW_RISK, kubectl: kubectl("describe", &self.object) })
+        Some(Suggestion {
+            priority,
+            action: action.into(),
+            risk: NO_NEW_RISK,
+            kubectl: kubectl("describe", &self.object),
+        })
     }
 
-    fn cures(&self) -> Vec<Cure> {
-        let denial = self.is_denial().then(|| Cure::Beyond("a live webhook or policy refuses the deletion".into()));
+    fn fixes(&self) -> Vec<Fix> {
+        let denial = self.is_denial().then(|| Fix::Manual("a live webhook or policy refuses the deletion".into()));
         denial.into_iter().collect()
     }
 }
@@ -87,15 +92,15 @@ impl fmt::Display for SpecFinalizer {
 }
 
 impl Cause for SpecFinalizer {
-    fn step(&self) -> Option<Step> {
+    fn suggestion(&self) -> Option<Suggestion> {
         let action = format!(
             "Bring back the controller behind {}. It takes its finalizer off through the namespace's /finalize.",
             self.finalizer
         );
-        Some(Step { urgency: Urgency::Holder, action, risk: NO_NEW_RISK, kubectl: Vec::new() })
+        Some(Suggestion { priority: Priority::Holder, action, risk: NO_NEW_RISK, kubectl: Vec::new() })
     }
 
-    fn cures(&self) -> Vec<Cure> {
-        vec![Cure::Beyond(format!("the {self}, which only the namespace's /finalize removes"))]
+    fn fixes(&self) -> Vec<Fix> {
+        vec![Fix::Manual(format!("the {self}, which only the namespace's /finalize removes"))]
     }
 }

@@ -4,14 +4,14 @@ use std::{collections::HashSet, fmt};
 
 use serde::Serialize;
 
-use super::{Cause, Cure, Node, Reason, Step, Urgency};
+use super::{Cause, Fix, Node, Priority, Reason, Suggestion};
 use crate::{
     cluster::{Key, Kind, Object, Query},
     inspect::reader::{items, text},
     plan::known,
     why::{
-        diagnoser::{Inquiry, Route},
-        group::{Cohort, Fate},
+        diagnoser::{Diagnoser, Route},
+        group::{DeletionState, ObjectGroup},
     },
 };
 
@@ -35,29 +35,28 @@ fn claims_of(pod: &Object) -> impl Iterator<Item = Key> {
     })
 }
 
-pub async fn of(inquiry: &Inquiry<'_>, cohort: &Cohort, route: Route) -> Option<Node> {
-    let finalizer =
-        [CLAIM_PROTECTION, VOLUME_PROTECTION].into_iter().find(|name| cohort.finalizers.contains_key(*name));
-    let finalizer = finalizer.filter(|_| cohort.fate == Fate::Deleting)?;
-    let is_claim = cohort.api.resource == CLAIMS;
-    let claims: HashSet<_> = cohort.members.values().collect();
+pub async fn of(diagnoser: &Diagnoser<'_>, group: &ObjectGroup, route: Route) -> Option<Node> {
+    let finalizer = [CLAIM_PROTECTION, VOLUME_PROTECTION].into_iter().find(|name| group.finalizers.contains_key(*name));
+    let finalizer = finalizer.filter(|_| group.state == DeletionState::Deleting)?;
+    let is_claim = group.api.resource == CLAIMS;
+    let claims: HashSet<_> = group.members.values().collect();
     let has_live_user = std::cell::Cell::new(false);
     let select = |user: &Object| {
         let uses = if is_claim {
             // A pod that was never scheduled does not hold its claims.
             user.value["spec"]["nodeName"].is_string() && claims_of(user).any(|claim| claims.contains(&claim))
         } else {
-            cohort.sample.iter().any(|volume| user.value["spec"]["volumeName"] == *volume.name)
+            group.sample.iter().any(|volume| user.value["spec"]["volumeName"] == *volume.name)
         };
         has_live_user.set(has_live_user.get() || (uses && !user.is_deleting()));
-        uses.then(|| (Fate::of(user, false), None))
+        uses.then(|| (DeletionState::of(user, false), None))
     };
     let mut children = Vec::new();
     if route != Route::Namespace {
         let users = if is_claim { known::PODS } else { CLAIMS };
-        if let Some(api) = inquiry.reader.seen(inquiry.reader.cluster.builtin(users).await) {
-            let query = Query::all(Kind::known(users), cohort.namespace()).whole();
-            children = inquiry.sweep(&api, query, Route::Use, select).await;
+        if let Some(api) = diagnoser.reader.seen(diagnoser.reader.cluster.builtin(users).await) {
+            let query = Query::all(Kind::known(users), group.namespace()).whole();
+            children = diagnoser.explain_list(&api, query, Route::Use, select).await;
         }
     }
     Some(Node { reason: Reason::VolumeInUse(InUse { finalizer, has_live_user: has_live_user.get() }), children })
@@ -76,9 +75,9 @@ impl fmt::Display for InUse {
 }
 
 impl Cause for InUse {
-    fn step(&self) -> Option<Step> {
-        self.has_live_user.then(|| Step {
-            urgency: Urgency::Holder,
+    fn suggestion(&self) -> Option<Suggestion> {
+        self.has_live_user.then(|| Suggestion {
+            priority: Priority::Holder,
             action: format!(
                 "Remove each {} that uses it, or what creates them, once you can do without it.",
                 self.user()
@@ -88,8 +87,8 @@ impl Cause for InUse {
         })
     }
 
-    fn cures(&self) -> Vec<Cure> {
-        let live = self.has_live_user.then(|| Cure::Beyond(format!("a {} still uses the volume", self.user())));
+    fn fixes(&self) -> Vec<Fix> {
+        let live = self.has_live_user.then(|| Fix::Manual(format!("a {} still uses the volume", self.user())));
         live.into_iter().collect()
     }
 }

@@ -1,6 +1,10 @@
-//! Walks from an object down to its causes. What each cause looks like is in its own file.
+//! Walks from one object down to its causes, through its contents, its dependents and its users.
 
-use std::{cell::RefCell, collections::HashSet, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashSet,
+    rc::Rc,
+};
 
 use futures::{
     FutureExt,
@@ -9,97 +13,95 @@ use futures::{
 
 use super::{
     causes::{
-        Node, Reason,
-        admission::{
-            Webhook, {self},
-        },
-        api_service, contents, conversion, dependents, finalizer,
+        admission, api_service, conversion, dependents, finalizer,
         objects::{Objects, Unreadable},
-        pods, volumes,
+        pods, status, volumes,
     },
-    group::{DeletionState, ObjectGroup, ObjectGroups},
+    group::{DeletionState, Membership, ObjectGroup, ObjectGroups, Via},
     target::{Resolved, Target},
+    tree::{Node, Reason, Subject},
+    webhooks::{self, Webhook},
 };
 use crate::{
     cluster::{Api, ErrorKind, Kind, Object, Query},
     inspect::{reader::BestEffortReader, words},
+    plan::{Scope, known},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
-/// What was asked about.
-pub struct Subject {
-    pub object: ObjectRef,
-    /// `None` where the object could not be read.
-    pub uid: Option<String>,
-    pub is_deleting: bool,
+/// Finds the object that `target` names, and explains it.
+pub async fn explain(reader: &BestEffortReader, target: &Target) -> Outcome<(Subject, Node)> {
+    let namespace = Some(reader.cluster.default_namespace());
+    let api = match target.resolve(reader).await? {
+        Resolved::Api(api) => api,
+        Resolved::GroupDown(error) => {
+            let name = target.name.clone();
+            let object = ObjectRef { resource: target.as_written(), namespace: namespace.map(str::to_owned), name };
+            return Ok(unreadable(
+                object,
+                api_service::behind(reader, &[error]).await.into_iter().map(Reason::ApiService),
+            ));
+        }
+    };
+    let reference = api.reference(namespace, &target.name);
+    let read = async |kind| reader.cluster.get(&kind, api.namespace(namespace), &target.name).await;
+    let object = match read(Kind::Resource(api.resource.clone())).await {
+        Ok(object) => object,
+        Err(error) => {
+            let Some(broken) = conversion::of(reader, &api.resource, Some(&error)).await else {
+                return Err(error.into());
+            };
+            match reader.seen(read(broken.stored_as.clone()).await) {
+                Some(object) => object,
+                None => return Ok(unreadable(reference, [Reason::ConversionWebhook(broken)])),
+            }
+        }
+    };
+    let absent = || {
+        let hint = if reference.namespace.is_some() { ", or it is in another namespace (-n)" } else { "" };
+        Failure::new(Exit::NotDone, Problem::about(reference.clone(), format!("not found. It is gone{hint}")))
+    };
+    let object = object.ok_or_else(absent)?;
+
+    let diagnoser = Diagnoser { reader, webhooks: webhooks::strict_webhooks(reader).await, traced: RefCell::default() };
+    let tree = diagnoser.explain_object(&object).await.ok_or_else(absent)?;
+    Ok((Subject { object: reference, uid: Some(object.uid().to_owned()), is_deleting: object.is_deleting() }, tree))
 }
 
-pub struct Diagnoser<'a> {
-    pub reader: &'a BestEffortReader,
-    pub webhooks: Vec<Webhook>,
+fn unreadable(object: ObjectRef, causes: impl IntoIterator<Item = Reason>) -> (Subject, Node) {
+    let reason = Reason::Unreadable(Unreadable { object: object.clone() });
+    let children = causes.into_iter().map(Node::leaf).collect();
+    (Subject { object, uid: None, is_deleting: false }, Node { reason, children })
+}
+
+struct Diagnoser<'a> {
+    reader: &'a BestEffortReader,
+    webhooks: Vec<Webhook>,
     /// The uids whose dependents have been looked for. Owners can form a circle.
-    pub traced: RefCell<HashSet<String>>,
+    traced: RefCell<HashSet<String>>,
 }
 
-/// How an object came to be looked at.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Route {
-    Direct,
-    /// With everything else in its namespace, so that what it waits for is in the tree already.
-    Namespace,
-    /// As the user of a volume, which no selector can express.
-    Use,
-}
-
-impl<'a> Diagnoser<'a> {
-    pub async fn explain(reader: &'a BestEffortReader, target: &Target) -> Outcome<(Subject, Node)> {
-        let namespace = Some(reader.cluster.default_namespace());
-        let api = match target.resolve(reader).await? {
-            Resolved::Api(api) => api,
-            Resolved::GroupDown(error) => {
-                let name = target.name.clone();
-                let object = ObjectRef { resource: target.as_written(), namespace: namespace.map(str::to_owned), name };
-                return Ok(unreadable(object, api_service::behind(reader, &[error]).await));
-            }
-        };
-        let reference = api.reference(namespace, &target.name);
-        let read = async |kind| reader.cluster.get(&kind, api.namespace(namespace), &target.name).await;
-        let object = match read(Kind::Resource(api.resource.clone())).await {
-            Ok(object) => object,
-            Err(error) => {
-                let Some(broken) = conversion::of(reader, &api.resource, Some(&error)).await else {
-                    return Err(error.into());
-                };
-                match reader.seen(read(broken.stored_as.clone()).await) {
-                    Some(object) => object,
-                    None => return Ok(unreadable(reference, vec![Node::leaf(Reason::ConversionWebhook(broken))])),
-                }
-            }
-        };
-        let absent = || {
-            let hint = if reference.namespace.is_some() { ", or it is in another namespace (-n)" } else { "" };
-            Failure::new(Exit::NotDone, Problem::about(reference.clone(), format!("not found. It is gone{hint}")))
-        };
-        let object = object.ok_or_else(absent)?;
-
-        let diagnoser = Self { reader, webhooks: admission::strict_webhooks(reader).await, traced: RefCell::default() };
-        let mut alone = ObjectGroups::default();
-        alone.add(&object, DeletionState::of(&object, false), None, &diagnoser.webhooks);
-        let tree = diagnoser.explain_all(alone, Route::Direct).await.pop().ok_or_else(absent)?;
-        Ok((Subject { object: reference, uid: Some(object.uid().to_owned()), is_deleting: object.is_deleting() }, tree))
+impl Diagnoser<'_> {
+    fn covering(&self, object: &Object) -> Vec<usize> {
+        self.webhooks.iter().enumerate().filter(|(_, webhook)| webhook.covers(object)).map(|(at, _)| at).collect()
     }
 
-    /// Explains the objects that `select` gives a state, and perhaps the uid of a stuck owner.
-    pub async fn explain_list(
+    async fn explain_object(&self, object: &Object) -> Option<Node> {
+        let mut alone = ObjectGroups::default();
+        alone.add(object, Membership::new(DeletionState::of(object, false), Via::Itself), self.covering(object));
+        self.explain_groups(alone.into_vec()).await.pop()
+    }
+
+    /// Lists objects, and explains those that `select` takes.
+    async fn explain_list(
         &self,
         api: &Rc<Api>,
         query: Query,
-        route: Route,
-        select: impl Fn(&Object) -> Option<(DeletionState, Option<String>)>,
+        select: impl Fn(&Object) -> Option<Membership>,
     ) -> Vec<Node> {
         let sort = |groups: &mut ObjectGroups, object: Object| {
-            if let Some((state, owner)) = select(&object) {
-                groups.add(&object, state, owner.as_deref(), &self.webhooks);
+            if let Some(membership) = select(&object) {
+                groups.add(&object, membership, self.covering(&object));
             }
         };
         let (mut listed, mut broken) = (self.reader.cluster.fold(&query, sort).await, None);
@@ -116,36 +118,132 @@ impl<'a> Diagnoser<'a> {
             let operation = format!("look into {} more {}", groups.uncounted, api.resource);
             self.reader.miss(operation, "they have too many different finalizers");
         }
-        self.explain_all(groups, route).await
+        self.explain_groups(groups.into_vec()).await
     }
 
-    /// Boxed, since objects lead to more objects.
-    fn explain_all(&self, groups: ObjectGroups, route: Route) -> LocalBoxFuture<'_, Vec<Node>> {
-        let explain = move |group| async move { self.explain_one(&group, route).await };
-        join_all(groups.into_vec().into_iter().map(explain)).boxed_local()
+    /// The future is boxed because the walk is recursive: objects lead to more objects.
+    fn explain_groups(&self, groups: Vec<ObjectGroup>) -> LocalBoxFuture<'_, Vec<Node>> {
+        join_all(groups.into_iter().map(move |group| async move { self.explain_group(&group).await })).boxed_local()
     }
 
-    async fn explain_one(&self, group: &ObjectGroup, route: Route) -> Node {
+    async fn explain_group(&self, group: &ObjectGroup) -> Node {
         let age = group.since.map(|since| words::seconds_between(since, self.reader.cluster.now()));
-        let (contents, dependents, volumes, pods, admission, conversion) = tokio::join!(
-            contents::of(self, group),
-            dependents::of(self, group, route),
-            volumes::of(self, group, route),
+        let (contents, dependents, users, pods, admission, conversion) = tokio::join!(
+            self.contents(group),
+            self.dependents(group),
+            self.users(group),
             pods::of(self.reader, group),
-            admission::of(self, group),
+            admission::of(self.reader, &self.webhooks, group),
             conversion::of(self.reader, &group.api.resource, None),
         );
-        let mut children: Vec<_> = finalizer::of(group, route, age).map(Reason::Finalizer).map(Node::leaf).collect();
-        children.extend(dependents.into_iter().chain(volumes));
+        let mut children: Vec<_> = finalizer::of(group, age).map(Reason::Finalizer).map(Node::leaf).collect();
+        children.extend(dependents.into_iter().chain(users));
         children.extend(pods.map(Reason::Pod).map(Node::leaf));
         children.extend(admission.into_iter().map(Reason::AdmissionWebhook).map(Node::leaf));
         children.extend(conversion.map(Reason::ConversionWebhook).map(Node::leaf));
         children.extend(contents);
         Node { reason: Reason::Objects(Objects::of(group, age)), children }
     }
-}
 
-fn unreadable(object: ObjectRef, children: Vec<Node>) -> (Subject, Node) {
-    let reason = Reason::Unreadable(Unreadable { object: object.clone() });
-    (Subject { object, uid: None, is_deleting: false }, Node { reason, children })
+    /// Explains what is left in a group of namespaces, or under a group of CRDs.
+    async fn contents(&self, group: &ObjectGroup) -> Vec<Node> {
+        let resource = &group.api.resource;
+        if !resource.is_one_of(&known::CONTAINERS) {
+            return Vec::new();
+        }
+        if group.count > group.sample.len() {
+            let operation = format!("look into {} more {resource}", group.count - group.sample.len());
+            self.reader.miss(operation, "there are too many");
+        }
+        let mut nodes = Vec::new();
+        for key in &group.sample {
+            let Some(container) = self.reader.get(resource.as_str(), None, &key.name).await else { continue };
+            let mut inside = if *resource == known::CRDS {
+                self.under_crd(&container).await
+            } else {
+                self.in_namespace(&container).await
+            };
+            // While nobody has asked for them to go, only those that would be in the way are of interest.
+            inside.retain(|node| {
+                container.is_deleting() || !node.children.is_empty() || !matches!(node.reason, Reason::Objects(_))
+            });
+            let with_inventories = inside.is_empty() || !self.reader.unseen().is_empty();
+            let finalizers = status::spec_finalizers(&container).into_iter().map(Reason::NamespaceFinalizer);
+            let conditions = status::conditions(&container, with_inventories).into_iter().map(Reason::Condition);
+            nodes.extend(inside.into_iter().chain(finalizers.chain(conditions).map(Node::leaf)));
+        }
+        nodes
+    }
+
+    async fn in_namespace(&self, namespace: &Object) -> Vec<Node> {
+        let select =
+            |object: &Object| Some(Membership::new(DeletionState::of(object, namespace.is_deleting()), Via::Namespace));
+        let apis = self.reader.stored_apis().await;
+        let lists = apis.iter().filter(|api| api.scope == Scope::Namespaced).map(|api| {
+            self.explain_list(api, Query::all(Kind::Resource(api.resource.clone()), Some(namespace.name())), select)
+        });
+        // The namespace controller does not finish while any group at all fails to say what it serves.
+        let (_, failures) = self.reader.apis().await;
+        let (left, services) = tokio::join!(join_all(lists), api_service::behind(self.reader, failures));
+        left.into_iter().flatten().chain(services.into_iter().map(Reason::ApiService).map(Node::leaf)).collect()
+    }
+
+    async fn under_crd(&self, crd: &Object) -> Vec<Node> {
+        let kind = Kind::known(crd.name());
+        let select = |object: &Object| Some(Membership::new(DeletionState::of(object, crd.is_deleting()), Via::Crd));
+        match self.reader.seen(self.reader.cluster.api(&kind).await) {
+            Some(Some(api)) => return self.explain_list(&api, Query::all(kind, None), select).await,
+            Some(None) => self.reader.miss(format!("list {kind}"), "the CRD serves no version"),
+            None => {}
+        }
+        Vec::new()
+    }
+
+    /// Explains the dependents that block a deletion in the foreground.
+    async fn dependents(&self, group: &ObjectGroup) -> Option<Node> {
+        let cause = dependents::of(group)?;
+        // The dependents of an owner in a listed namespace are in the tree already.
+        if !cause.waits_for_deletion() || group.state != DeletionState::Deleting || group.via == Via::Namespace {
+            return Some(Node::leaf(Reason::Dependents(cause)));
+        }
+        let is_new = |uid: &&String| self.traced.borrow_mut().insert((*uid).clone());
+        let owners: HashSet<_> = group.members.keys().filter(is_new).map(String::as_str).collect();
+        if owners.is_empty() {
+            return Some(Node::leaf(Reason::Dependents(cause.repeated())));
+        }
+        let select = |object: &Object| {
+            let owner = dependents::blocked_owners(object).find(|uid| owners.contains(uid))?;
+            Some(Membership { state: dependents::state_of(object), via: Via::Owner, owner: Some(owner.to_owned()) })
+        };
+        let apis = self.reader.stored_apis().await;
+        let possible = apis.iter().filter(|api| group.api.scope == Scope::Cluster || api.scope == Scope::Namespaced);
+        let lists = possible.map(|api| {
+            self.explain_list(api, Query::all(Kind::Resource(api.resource.clone()), group.namespace()), select)
+        });
+        // A kind that cannot be listed is not known to hold a dependent, and is nothing to act on.
+        let found =
+            join_all(lists).await.into_iter().flatten().filter(|node| matches!(node.reason, Reason::Objects(_)));
+        Some(Node { reason: Reason::Dependents(cause), children: found.collect() })
+    }
+
+    /// Explains the pods that use a group of claims, or the claims that use a group of volumes.
+    async fn users(&self, group: &ObjectGroup) -> Option<Node> {
+        let cause = volumes::of(group)?;
+        let used: HashSet<_> = group.members.values().collect();
+        let has_live_user = Cell::new(false);
+        let select = |user: &Object| {
+            volumes::used_by(user).iter().find(|key| used.contains(key))?;
+            has_live_user.set(has_live_user.get() || !user.is_deleting());
+            Some(Membership::new(DeletionState::of(user, false), Via::Volume))
+        };
+        let mut children = Vec::new();
+        // The users of a claim in a listed namespace are in the tree already.
+        if group.via != Via::Namespace
+            && let Some(api) = self.reader.seen(self.reader.cluster.builtin(cause.users()).await)
+        {
+            let query = Query::all(Kind::known(cause.users()), group.namespace()).whole();
+            children = self.explain_list(&api, query, select).await;
+        }
+        Some(Node { reason: Reason::VolumeInUse(cause.with_live_user(has_live_user.get())), children })
+    }
 }

@@ -1,4 +1,5 @@
-//! Like objects, counted as they stream past so that thousands take the room of a few.
+//! Objects that are held in the same way. They are counted as they stream past, so that thousands
+//! take the room of a few.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::causes::{admission::Webhook, dependents::FOREGROUND, volumes::CLAIM_PROTECTION};
+use super::finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION};
 use crate::{
     cluster::{Api, Key, Object},
     inspect::plan_writer::{Pick, list},
@@ -16,7 +17,7 @@ use crate::{
 
 /// Up to this many objects, or namespaces, are picked by name.
 const SAMPLE_SIZE: usize = 10;
-/// One list is told apart into this many groups, and the rest only counted.
+/// One list is split into at most this many groups. Objects that fit none of them are only counted.
 const MAX_GROUPS: usize = 20;
 const OWNERS: &str = "metadata.ownerReferences[*].uid";
 
@@ -40,44 +41,96 @@ impl DeletionState {
     }
 }
 
+/// How an object came to be looked at, which decides how a plan can select it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Via {
+    /// It was asked about, or its own deletion has begun.
+    Itself,
+    /// It was listed with everything else in its namespace.
+    Namespace,
+    /// It was listed with every other object of its CRD.
+    Crd,
+    /// It blocks the deletion of an owner.
+    Owner,
+    /// It uses a claim or a volume, which no selector can express.
+    Volume,
+}
+
+/// Why an object belongs in the answer.
+pub struct Membership {
+    pub state: DeletionState,
+    pub via: Via,
+    /// The uid of the stuck owner that it blocks, if it was found through one.
+    pub owner: Option<String>,
+}
+
+impl Membership {
+    pub fn new(state: DeletionState, via: Via) -> Self {
+        Self { state, via, owner: None }
+    }
+}
+
 pub struct ObjectGroup {
     pub api: Rc<Api>,
     pub state: DeletionState,
-    /// Each with the field managers that set it.
+    pub via: Via,
+    /// Each finalizer maps to the field managers that set it.
     pub finalizers: BTreeMap<String, BTreeSet<String>>,
-    /// The positions of the webhooks whose rules and object selector cover these.
+    /// The positions of the webhooks whose rules and object selector cover these objects.
     pub webhooks: Vec<usize>,
     pub count: usize,
     pub sample: Vec<Key>,
     pub namespaces: BTreeSet<String>,
     /// When the first of their deletions began.
     pub since: Option<Timestamp>,
-    /// By uid, and only where other objects have to be traced back to these.
+    /// The members by uid. They are kept only where other objects have to be traced back to them.
     pub members: BTreeMap<String, Key>,
-    /// The uids of the stuck owners through which these were found.
-    pub owners: BTreeSet<String>,
+    /// The uids of the stuck owners through which these objects were found.
+    owners: BTreeSet<String>,
 }
 
+/// What the objects of one group have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Traits {
+    state: DeletionState,
+    via: Via,
+    finalizers: BTreeSet<String>,
+    webhooks: Vec<usize>,
+}
+
+/// The groups that the objects of one list fall into.
 #[derive(Default)]
 pub struct ObjectGroups {
-    by_traits: BTreeMap<(DeletionState, BTreeSet<String>, Vec<usize>), ObjectGroup>,
+    by_traits: BTreeMap<Traits, ObjectGroup>,
+    /// How many objects were left out because there were too many groups.
     pub uncounted: usize,
 }
 
 impl ObjectGroups {
-    pub fn add(&mut self, object: &Object, state: DeletionState, owner: Option<&str>, webhooks: &[Webhook]) {
-        let finalizers: BTreeSet<_> = object.finalizers().into_iter().map(str::to_owned).collect();
-        let covering = webhooks.iter().enumerate().filter(|(_, webhook)| webhook.covers(object));
-        let webhooks: Vec<_> = covering.map(|(at, _)| at).collect();
-        let traits = (state, finalizers, webhooks.clone());
+    pub fn add(&mut self, object: &Object, membership: Membership, webhooks: Vec<usize>) {
+        let Membership { state, via, owner } = membership;
+        let finalizers = object.finalizers().into_iter().map(str::to_owned).collect();
+        let traits = Traits { state, via, finalizers, webhooks };
         if self.by_traits.len() >= MAX_GROUPS && !self.by_traits.contains_key(&traits) {
             self.uncounted += 1;
             return;
         }
-        let group = self.by_traits.entry(traits).or_insert_with(|| {
+        let group = self.by_traits.entry(traits).or_insert_with_key(|traits| {
             let (finalizers, sample, namespaces, members, owners) = Default::default();
-            let api = object.api.clone();
-            ObjectGroup { api, state, finalizers, webhooks, count: 0, sample, namespaces, since: None, members, owners }
+            let (api, webhooks) = (object.api.clone(), traits.webhooks.clone());
+            ObjectGroup {
+                api,
+                state,
+                via,
+                finalizers,
+                webhooks,
+                count: 0,
+                sample,
+                namespaces,
+                since: None,
+                members,
+                owners,
+            }
         });
         group.add(object, owner);
     }
@@ -88,29 +141,29 @@ impl ObjectGroups {
 }
 
 impl ObjectGroup {
-    fn add(&mut self, object: &Object, owner: Option<&str>) {
+    fn add(&mut self, object: &Object, owner: Option<String>) {
         self.count += 1;
         self.sample.extend((self.sample.len() < SAMPLE_SIZE).then(|| object.key()));
         self.namespaces.extend(object.namespace().map(str::to_owned));
         self.since = self.since.into_iter().chain(object.deletion_began()).min();
-        self.owners.extend(owner.map(str::to_owned));
+        self.owners.extend(owner);
         for finalizer in object.finalizers() {
             let managers = self.finalizers.entry(finalizer.to_owned()).or_default();
             let room = SAMPLE_SIZE.saturating_sub(managers.len());
             managers.extend(object.managers_of_finalizer(finalizer).into_iter().take(room).map(str::to_owned));
-            if [FOREGROUND, CLAIM_PROTECTION].contains(&finalizer) {
+            if [FOREGROUND, CLAIM_PROTECTION, VOLUME_PROTECTION].contains(&finalizer) {
                 self.members.insert(object.uid().to_owned(), object.key());
             }
         }
     }
 
-    /// The one namespace that they are all in.
+    /// Returns the namespace that they are all in, if there is just one.
     pub fn namespace(&self) -> Option<&str> {
         self.namespaces.first().filter(|_| self.namespaces.len() == 1).map(String::as_str)
     }
 
-    /// The narrowest selectors that cover them. Whatever else one matches is in the same namespace,
-    /// under the same CRD or of the same owner, and so on its way out too.
+    /// Returns the narrowest selectors that cover them, or none if no selector is safe. Whatever else
+    /// a selector matches has the same namespace, CRD or owner, and so is on its way out too.
     pub fn picks(&self) -> Vec<Pick> {
         let resource = &self.api.resource;
         let owned = |pick: Pick| match (self.owners.is_empty(), self.state) {
@@ -129,6 +182,9 @@ impl ObjectGroup {
                 .into_iter()
                 .map(|(namespace, names)| owned(Pick::named(resource, namespace, names)))
                 .collect();
+        }
+        if self.via == Via::Volume {
+            return Vec::new();
         }
         let few = self.namespaces.len() <= SAMPLE_SIZE;
         let namespaces = if few { self.namespaces.iter().cloned().collect() } else { vec!["*".to_owned()] };
@@ -152,9 +208,8 @@ mod tests {
             let metadata = json!({"name": format!("c{n}"), "namespace": "a", "finalizers": [finalizer(n)]});
             groups.add(
                 &Object { api: api.clone(), value: json!({"metadata": metadata}) },
-                DeletionState::Pending,
-                None,
-                &[],
+                Membership::new(DeletionState::Pending, Via::Namespace),
+                Vec::new(),
             );
         }
         groups

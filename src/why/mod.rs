@@ -1,13 +1,17 @@
 //! `bookend why`: from a stuck thing down to its causes, and the safest way out.
 
+mod cause;
 mod causes;
 mod diagnoser;
+mod finalizers;
 mod group;
 mod rescue;
 mod target;
+mod tree;
+mod webhooks;
 
 pub use self::target::Target;
-use self::{causes::Node, diagnoser::Diagnoser};
+use self::tree::Node;
 use crate::{
     cluster::Cluster,
     inspect::reader::BestEffortReader,
@@ -31,7 +35,7 @@ impl Options {
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
     let (reader, reporter) = (BestEffortReader::new(cluster), cluster.reporter());
-    let (subject, tree) = Diagnoser::explain(&reader, &options.target).await?;
+    let (subject, tree) = diagnoser::explain(&reader, &options.target).await?;
     let unseen = reader.unseen();
     let rescue = rescue::Rescue::of(&tree);
     let failure = |message: &str| Failure::new(Exit::NotDone, Problem::about(subject.object.clone(), message));

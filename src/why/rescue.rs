@@ -1,10 +1,10 @@
-//! The narrowest plan that clears a tree of causes. All of it is pure.
+//! Writes the narrowest plan that clears a set of causes. Nothing here talks to the cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    causes::{Fix, Node, RescueStage},
-    diagnoser::Subject,
+    cause::{Fix, RescueStage},
+    tree::{Node, Subject},
 };
 use crate::{
     inspect::{

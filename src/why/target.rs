@@ -55,7 +55,7 @@ impl Target {
         api.resource.plural() == self.word || api.kind.eq_ignore_ascii_case(&self.word)
     }
 
-    /// The best first: a name wins over a short name, and a whole group over the start of one.
+    /// Returns the best match first. A name wins over a short name, and a whole group over the start of one.
     fn matches<'a>(&self, apis: &'a [Rc<Api>]) -> Vec<&'a Rc<Api>> {
         let is_in_group = |api: &Api| {
             let version = api.api_version.rsplit('/').next().unwrap_or_default();

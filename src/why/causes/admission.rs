@@ -2,43 +2,23 @@
 
 use std::fmt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Serialize;
-use serde_json::Value;
-use tokio::sync::OnceCell;
 
-use super::{
-    Cause, Fix, RescueStage, Suggestion,
-    backend::{
-        DeadService, {self},
-    },
-};
+use super::backend::{self, DeadService};
 use crate::{
     cluster::{Kind, Object, Query},
     inspect::{
         plan_writer::{Entry, Pick},
-        reader::{BestEffortReader, admits, items, text},
+        reader::BestEffortReader,
     },
-    plan::{Labels, Resource, Scope, known},
+    plan::{Scope, known},
     report::ObjectRef,
     why::{
-        diagnoser::Diagnoser,
+        cause::{Cause, Fix, RescueStage, Suggestion},
         group::{DeletionState, ObjectGroup},
+        webhooks::Webhook,
     },
 };
-
-/// One whose failure fails the request.
-pub struct Webhook {
-    configuration: ObjectRef,
-    name: String,
-    rules: Vec<Value>,
-    objects: Labels,
-    namespaces: Labels,
-    is_conditional: bool,
-    /// `null` for one that is called by URL.
-    service: Value,
-    dead: OnceCell<Option<DeadService>>,
-}
 
 #[derive(Serialize)]
 pub struct Down {
@@ -50,83 +30,25 @@ pub struct Down {
     service: DeadService,
 }
 
-/// A selector that cannot be read is taken to match.
-fn labels(selector: &Value) -> Labels {
-    let selector = serde_json::from_value::<LabelSelector>(selector.clone()).ok();
-    let selector = selector.and_then(|selector| kube::core::Selector::try_from(selector).ok());
-    selector.and_then(|selector| Labels::try_from(Value::from(selector.to_string())).ok()).unwrap_or_default()
+async fn reaches(reader: &BestEffortReader, webhook: &Webhook, group: &ObjectGroup) -> bool {
+    if webhook.namespaces.is_empty() || group.api.scope == Scope::Cluster {
+        return true;
+    }
+    let (name, labels) = (group.namespace().map(str::to_owned), webhook.namespaces.clone());
+    let query = Query { name, labels, ..Query::all(Kind::known(known::NAMESPACES), None) };
+    let note = |any: &mut bool, namespace: Object| *any |= group.namespaces.contains(namespace.name());
+    reader.seen(reader.cluster.fold(&query, note).await).unwrap_or(true)
 }
 
-pub async fn strict_webhooks(reader: &BestEffortReader) -> Vec<Webhook> {
-    let lists = known::WEBHOOK_CONFIGURATIONS.map(|resource| reader.gather(resource, None, |it| Webhook::all_in(&it)));
-    futures::future::join_all(lists).await.into_iter().flatten().flatten().collect()
-}
-
-impl Webhook {
-    fn all_in(configuration: &Object) -> Vec<Self> {
-        let strict = items(&configuration.value["webhooks"]).iter().filter(|it| it["failurePolicy"] != "Ignore");
-        let read = |webhook: &Value| Self {
-            configuration: configuration.reference(),
-            name: text(&webhook["name"]).to_owned(),
-            rules: items(&webhook["rules"]).to_vec(),
-            objects: labels(&webhook["objectSelector"]),
-            namespaces: labels(&webhook["namespaceSelector"]),
-            is_conditional: !items(&webhook["matchConditions"]).is_empty(),
-            service: webhook["clientConfig"]["service"].clone(),
-            dead: OnceCell::new(),
-        };
-        strict.map(read).collect()
-    }
-
-    /// Which it intercepts of the DELETE that has yet to come, and the UPDATE that removes a finalizer.
-    fn operations(
-        &self,
-        resource: &Resource,
-        scope: Scope,
-        is_deleting: bool,
-        has_finalizers: bool,
-    ) -> Vec<&'static str> {
-        let scope = if scope == Scope::Cluster { "Cluster" } else { "Namespaced" };
-        let plural = resource.plural();
-        let covers = |rule: &&Value| {
-            admits(&rule["apiGroups"], resource.group())
-                && [plural, "*/*", &format!("{plural}/*")].iter().any(|word| admits(&rule["resources"], word))
-                && rule["scope"].as_str().is_none_or(|wanted| wanted == "*" || wanted == scope)
-        };
-        // The API server never puts webhook configurations through webhooks.
-        let rules = || self.rules.iter().filter(covers).filter(|_| !resource.is_one_of(&known::WEBHOOK_CONFIGURATIONS));
-        let needed = [("DELETE", !is_deleting), ("UPDATE", has_finalizers)].into_iter().filter(|(_, needed)| *needed);
-        needed.map(|(name, _)| name).filter(|name| rules().any(|rule| admits(&rule["operations"], name))).collect()
-    }
-
-    /// By all that the object itself shows, which leaves out its namespace's labels.
-    pub fn covers(&self, object: &Object) -> bool {
-        let (api, labels) = (&object.api, &object.metadata()["labels"]);
-        !self.operations(&api.resource, api.scope, object.is_deleting(), !object.finalizers().is_empty()).is_empty()
-            && self.objects.matches(labels)
-            && (api.resource != known::NAMESPACES || self.namespaces.matches(labels))
-    }
-
-    async fn reaches(&self, reader: &BestEffortReader, group: &ObjectGroup) -> bool {
-        if self.namespaces.is_empty() || group.api.scope == Scope::Cluster {
-            return true;
-        }
-        let (name, labels) = (group.namespace().map(str::to_owned), self.namespaces.clone());
-        let query = Query { name, labels, ..Query::all(Kind::known(known::NAMESPACES), None) };
-        let note = |any: &mut bool, namespace: Object| *any |= group.namespaces.contains(namespace.name());
-        reader.seen(reader.cluster.fold(&query, note).await).unwrap_or(true)
-    }
-}
-
-pub async fn of(diagnoser: &Diagnoser<'_>, group: &ObjectGroup) -> Vec<Down> {
-    let (reader, api) = (diagnoser.reader, &group.api);
-    let judge = group.webhooks.iter().filter_map(|at| diagnoser.webhooks.get(*at)).map(async |webhook| {
-        if webhook.service.is_null() && webhook.reaches(reader, group).await {
+pub async fn of(reader: &BestEffortReader, webhooks: &[Webhook], group: &ObjectGroup) -> Vec<Down> {
+    let api = &group.api;
+    let judge = group.webhooks.iter().filter_map(|at| webhooks.get(*at)).map(async |webhook| {
+        if webhook.service.is_null() && reaches(reader, webhook, group).await {
             reader.miss(format!("tell whether the webhook {} answers", webhook.name), "it is called by URL");
         }
-        let service = webhook.dead.get_or_init(|| backend::if_dead(reader, &webhook.service)).await.clone()?;
+        let service = backend::if_dead(reader, &webhook.service).await?;
         let (is_deleting, has_finalizers) = (group.state == DeletionState::Deleting, !group.finalizers.is_empty());
-        webhook.reaches(reader, group).await.then(|| Down {
+        reaches(reader, webhook, group).await.then(|| Down {
             webhook: webhook.name.clone(),
             configuration: webhook.configuration.clone(),
             operations: webhook.operations(&api.resource, api.scope, is_deleting, has_finalizers),
@@ -154,53 +76,5 @@ impl Cause for Down {
     fn fixes(&self) -> Vec<Fix> {
         let pick = Pick::named(&self.configuration.resource, None, vec![self.configuration.name.clone()]);
         vec![Fix::Stage(RescueStage::Disarm, Entry::sure(format!("{} is down: {}.", self.webhook, self.service), pick))]
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::rc::Rc;
-
-    use serde_json::json;
-
-    use super::*;
-    use crate::cluster::Api;
-
-    fn secret(value: Value) -> Object {
-        let (resource, api_version, kind) = (Resource::known("secrets"), "v1".into(), "Secret".into());
-        let api = Api { resource, api_version, kind, scope: Scope::Namespaced, aliases: vec![], verbs: vec![] };
-        Object { api: Rc::new(api), value }
-    }
-
-    #[test]
-    fn a_webhook_counts_only_if_it_would_fail_a_write_that_the_deletion_still_needs() {
-        let held = secret(json!({"metadata": {"deletionTimestamp": "x", "finalizers": ["f"], "labels": {"a": "b"}}}));
-        let rule = |key: &str, value: Value| {
-            let mut rule = json!({"apiGroups": [""], "resources": ["secrets"], "operations": ["UPDATE"]});
-            rule[key] = value;
-            json!({"rules": [rule]})
-        };
-        let with = |key: &str, value: Value| {
-            let mut webhook = rule("scope", json!("*"));
-            webhook[key] = value;
-            webhook
-        };
-        let expression =
-            |operator| json!({"matchExpressions": [{"key": "a", "operator": operator, "values": ["b", "c"]}]});
-        for (webhook, counts) in [
-            (rule("operations", json!(["*"])), true),
-            (rule("operations", json!(["CREATE", "DELETE"])), false),
-            (rule("resources", json!(["*/*"])), true),
-            (rule("resources", json!(["secrets/status"])), false),
-            (rule("apiGroups", json!(["apps"])), false),
-            (rule("scope", json!("Cluster")), false),
-            (with("failurePolicy", json!("Ignore")), false),
-            (with("objectSelector", json!({"matchLabels": {"a": "c"}})), false),
-            (with("objectSelector", expression("In")), true),
-            (with("objectSelector", expression("NotIn")), false),
-        ] {
-            let webhooks = Webhook::all_in(&secret(json!({"webhooks": [webhook]})));
-            assert_eq!(webhooks.iter().any(|it| it.covers(&held)), counts, "{webhook}");
-        }
     }
 }

@@ -4,12 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{
-    Cause, Fix, Node, Reason, RescueStage, Suggestion,
-    backend::{
-        DeadService, {self},
-    },
-};
+use super::backend::{self, DeadService};
 use crate::{
     cluster::{Error, ErrorKind},
     inspect::{
@@ -18,6 +13,7 @@ use crate::{
     },
     plan::Resource,
     report::{ObjectRef, truncate},
+    why::cause::{Cause, Fix, RescueStage, Suggestion},
 };
 
 #[derive(Serialize)]
@@ -31,8 +27,8 @@ pub struct Unavailable {
     says: Option<String>,
 }
 
-/// Those to blame for `failures` of discovery, which takes no right to read APIServices.
-pub async fn behind(reader: &BestEffortReader, failures: &[Error]) -> Vec<Node> {
+/// Finds the APIServices behind `failures` of discovery. Naming them takes no right to read them.
+pub async fn behind(reader: &BestEffortReader, failures: &[Error]) -> Vec<Unavailable> {
     let names = failures.iter().filter_map(|error| match &error.kind {
         ErrorKind::GroupDown(name) => Some(name),
         _ => None,
@@ -41,11 +37,11 @@ pub async fn behind(reader: &BestEffortReader, failures: &[Error]) -> Vec<Node> 
         let found = reader.get(API_SERVICES, None, name).await.map(|object| object.value).unwrap_or_default();
         let conditions = items(&found["status"]["conditions"]);
         let condition = conditions.iter().find(|it| it["type"] == "Available" && it["status"] == "False");
-        Node::leaf(Reason::ApiService(Unavailable {
+        Unavailable {
             api_service: ObjectRef { resource: Resource::known(API_SERVICES), namespace: None, name: name.clone() },
             service: backend::if_dead(reader, &found["spec"]["service"]).await,
             says: condition.and_then(|it| it["message"].as_str()).map(|says| truncate(says, 400).to_owned()),
-        }))
+        }
     });
     futures::future::join_all(look_into).await
 }

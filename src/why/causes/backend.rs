@@ -5,12 +5,12 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{NO_NEW_RISK, Priority, Suggestion, kubectl};
 use crate::{
     cluster::{Kind, Object, Query},
     inspect::reader::{BestEffortReader, items},
     plan::{Labels, Resource},
     report::ObjectRef,
+    why::cause::{NO_NEW_RISK, Priority, Suggestion, kubectl},
 };
 
 /// A Service that nothing answers on.
@@ -21,7 +21,7 @@ pub struct DeadService {
     exists: bool,
 }
 
-/// Takes a `service` reference. `None` unless it is known to be dead.
+/// Looks up a `service` reference, and returns it only if it is known to be dead.
 pub async fn if_dead(reader: &BestEffortReader, reference: &Value) -> Option<DeadService> {
     let (namespace, name) = (reference["namespace"].as_str()?, reference["name"].as_str()?);
     let resource = Resource::known("services");
@@ -43,7 +43,7 @@ pub async fn if_dead(reader: &BestEffortReader, reference: &Value) -> Option<Dea
     (!is_ready).then_some(DeadService { service, exists: true })
 }
 
-/// The step that brings `server` back.
+/// Suggests how to bring `server` back.
 pub fn bring_back(server: &str, dead: Option<&DeadService>, registration: &ObjectRef) -> Suggestion {
     let (action, look_at) = match dead {
         Some(DeadService { service, exists: true }) => {

@@ -4,12 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{
-    Cause, Fix, RescueStage, Suggestion,
-    backend::{
-        DeadService, {self},
-    },
-};
+use super::backend::{self, DeadService};
 use crate::{
     cluster::{Error, ErrorKind, Kind},
     inspect::{
@@ -18,6 +13,7 @@ use crate::{
     },
     plan::{Resource, known},
     report::ObjectRef,
+    why::cause::{Cause, Fix, RescueStage, Suggestion},
 };
 
 #[derive(Serialize)]

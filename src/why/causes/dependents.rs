@@ -1,23 +1,18 @@
 //! An owner that the garbage collector holds until it has dealt with the dependents.
 
-use std::{collections::HashSet, fmt};
+use std::fmt;
 
-use futures::future::join_all;
 use serde::Serialize;
 
-use super::{Cause, Node, Priority, Reason, Suggestion};
 use crate::{
-    cluster::{Kind, Object, Query},
+    cluster::Object,
     inspect::reader::text,
-    plan::Scope,
     why::{
-        diagnoser::{Diagnoser, Route},
+        cause::{Cause, NO_RISK, Priority, Suggestion},
+        finalizers::{FOREGROUND, ORPHAN},
         group::{DeletionState, ObjectGroup},
     },
 };
-
-pub const FOREGROUND: &str = "foregroundDeletion";
-pub const ORPHAN: &str = "orphan";
 
 #[derive(Serialize)]
 pub struct Dependents {
@@ -26,38 +21,31 @@ pub struct Dependents {
     repeated: bool,
 }
 
-pub async fn of(diagnoser: &Diagnoser<'_>, group: &ObjectGroup, route: Route) -> Option<Node> {
+/// Returns the garbage collector's finalizer on the group, if it has one.
+pub fn of(group: &ObjectGroup) -> Option<Dependents> {
     let finalizer = [FOREGROUND, ORPHAN].into_iter().find(|name| group.finalizers.contains_key(*name))?;
-    let node =
-        |repeated, children| Some(Node { reason: Reason::Dependents(Dependents { finalizer, repeated }), children });
-    if finalizer == ORPHAN || group.state != DeletionState::Deleting || route == Route::Namespace {
-        return node(false, Vec::new());
+    Some(Dependents { finalizer, repeated: false })
+}
+
+impl Dependents {
+    /// Whether the dependents have to go first. An orphaned one only loses its reference.
+    pub fn waits_for_deletion(&self) -> bool {
+        self.finalizer == FOREGROUND
     }
-    let is_new = |uid: &&String| diagnoser.traced.borrow_mut().insert((*uid).clone());
-    let owners: HashSet<_> = group.members.keys().filter(is_new).map(String::as_str).collect();
-    if owners.is_empty() {
-        return node(true, Vec::new());
+
+    pub fn repeated(self) -> Self {
+        Self { repeated: true, ..self }
     }
-    let select = |object: &Object| {
-        let blocked = object
-            .owners()
-            .find(|owner| owner["blockOwnerDeletion"] == true && owners.contains(text(&owner["uid"])))?;
-        // One that has another owner may only lose the reference.
-        Some((DeletionState::of(object, object.owners().count() == 1), Some(text(&blocked["uid"]).to_owned())))
-    };
-    let apis = diagnoser.reader.stored_apis().await;
-    let possible = apis.iter().filter(|api| group.api.scope == Scope::Cluster || api.scope == Scope::Namespaced);
-    let lists = possible.map(|api| {
-        diagnoser.explain_list(
-            api,
-            Query::all(Kind::Resource(api.resource.clone()), group.namespace()),
-            Route::Direct,
-            select,
-        )
-    });
-    // A kind that cannot be listed is not known to hold a dependent, and is nothing to act on.
-    let found = join_all(lists).await.into_iter().flatten().filter(|node| matches!(node.reason, Reason::Objects(_)));
-    node(false, found.collect())
+}
+
+/// Returns the uids of the owners whose foreground deletion has to wait for `object`.
+pub fn blocked_owners(object: &Object) -> impl Iterator<Item = &str> {
+    object.owners().filter(|owner| owner["blockOwnerDeletion"] == true).map(|owner| text(&owner["uid"]))
+}
+
+/// A dependent that has a second owner may only lose the reference, so its deletion is not due.
+pub fn state_of(dependent: &Object) -> DeletionState {
+    DeletionState::of(dependent, dependent.owners().count() == 1)
 }
 
 impl fmt::Display for Dependents {
@@ -75,6 +63,6 @@ impl Cause for Dependents {
     fn suggestion(&self) -> Option<Suggestion> {
         let action = "Wait for the garbage collector. If nothing moves, read the log of kube-controller-manager: a \
                       broken conversion webhook anywhere in the cluster can stall it, and so can owners in a circle.";
-        Some(Suggestion { priority: Priority::Idle, action: action.into(), risk: "None.", kubectl: Vec::new() })
+        Some(Suggestion { priority: Priority::Idle, action: action.into(), risk: NO_RISK, kubectl: Vec::new() })
     }
 }

@@ -4,7 +4,6 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::Serialize;
 
-use super::{Cause, Fix, NO_NEW_RISK, Priority, RescueStage, Suggestion, contents, dependents, kubectl, volumes};
 use crate::{
     inspect::{
         plan_writer::{Entry, Pick, scalar},
@@ -12,20 +11,11 @@ use crate::{
     },
     report::ObjectRef,
     why::{
-        diagnoser::Route,
+        cause::{Cause, Fix, NO_NEW_RISK, NO_RISK, Priority, RescueStage, Suggestion, kubectl},
+        finalizers::is_protection,
         group::{DeletionState, ObjectGroup},
     },
 };
-
-/// Kubernetes takes these off itself once what they guard has gone. They are causes of their own,
-/// and no plan removes them.
-const GUARDING: [&str; 5] = [
-    dependents::FOREGROUND,
-    dependents::ORPHAN,
-    volumes::CLAIM_PROTECTION,
-    volumes::VOLUME_PROTECTION,
-    contents::CRD_CLEANUP,
-];
 
 #[derive(Serialize)]
 pub struct Finalizer {
@@ -45,12 +35,11 @@ struct Holds {
     picks: Vec<Pick>,
 }
 
-pub fn of(group: &ObjectGroup, route: Route, seconds: Option<u64>) -> impl Iterator<Item = Finalizer> {
-    let foreign = group.finalizers.iter().filter(|(name, _)| !GUARDING.contains(&name.as_str()));
+pub fn of(group: &ObjectGroup, seconds: Option<u64>) -> impl Iterator<Item = Finalizer> {
+    let foreign = group.finalizers.iter().filter(|(name, _)| !is_protection(name));
     foreign.map(move |(name, managers)| {
         let first = group.sample.first().map(|key| group.api.reference(key.namespace.as_deref(), &key.name));
-        let is_pickable = route != Route::Use || group.count == group.sample.len();
-        let picks = if is_pickable { group.picks() } else { Vec::new() };
+        let picks = group.picks();
         let holds = Holds { state: group.state, count: group.count, first, picks };
         Finalizer { finalizer: name.clone(), managers: managers.clone(), seconds, holds }
     })
@@ -73,7 +62,7 @@ impl Cause for Finalizer {
         let (priority, risk, action) = match self.holds.state {
             DeletionState::Live => (
                 Priority::Transient,
-                "None.",
+                NO_RISK,
                 format!(
                     "None is needed now. A deletion will wait for the controller behind {name}, so keep it running."
                 ),

@@ -4,12 +4,14 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Cause;
 use crate::{
     inspect::words,
     plan::Resource,
     report::ObjectRef,
-    why::group::{DeletionState, ObjectGroup},
+    why::{
+        cause::Cause,
+        group::{DeletionState, ObjectGroup},
+    },
 };
 
 #[derive(Serialize)]
@@ -19,7 +21,7 @@ pub struct Objects {
     sample: Vec<ObjectRef>,
     namespaces: usize,
     state: DeletionState,
-    /// Since the first of their deletions began.
+    /// The time since the first of their deletions began.
     #[serde(skip_serializing_if = "Option::is_none")]
     seconds: Option<u64>,
 }

@@ -4,7 +4,6 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Cause, Fix, NO_NEW_RISK, Priority, Suggestion, kubectl};
 use crate::{
     cluster::{Kind, Object},
     inspect::{
@@ -13,7 +12,10 @@ use crate::{
     },
     plan::known,
     report::ObjectRef,
-    why::group::{DeletionState, ObjectGroup},
+    why::{
+        cause::{Cause, Fix, NO_NEW_RISK, Priority, Suggestion, kubectl},
+        group::{DeletionState, ObjectGroup},
+    },
 };
 
 /// What a kubelet may take beyond the grace period, to kill the containers and unmount.
@@ -34,7 +36,7 @@ enum State {
     InGracePeriod,
 }
 
-/// The worst off among the sample.
+/// Looks at the pods of the group's sample, and returns the one that is in the worst state.
 pub async fn of(reader: &BestEffortReader, group: &ObjectGroup) -> Option<Terminating> {
     if group.api.resource != known::PODS || group.state != DeletionState::Deleting {
         return None;

@@ -5,16 +5,16 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Cause, Fix, NO_NEW_RISK, Priority, Reason, Suggestion, kubectl};
 use crate::{
     cluster::Object,
     inspect::reader::{items, text},
     report::{ObjectRef, truncate},
+    why::cause::{Cause, Fix, NO_NEW_RISK, Priority, Suggestion, kubectl},
 };
 
 const FAILURES: [&str; 3] =
     ["NamespaceDeletionContentFailure", "NamespaceDeletionGroupVersionParsingFailure", "InstanceDeletionFailed"];
-/// These only repeat the tree, where that is whole.
+/// These only repeat the tree, so they are shown only where part of it could not be seen.
 const INVENTORIES: [&str; 3] =
     ["NamespaceDeletionDiscoveryFailure", "NamespaceContentRemaining", "NamespaceFinalizersRemaining"];
 
@@ -25,28 +25,32 @@ pub struct Condition {
     says: String,
 }
 
-/// One in a namespace's `spec.finalizers`, besides Kubernetes' own.
+/// A finalizer in a namespace's `spec.finalizers`, besides Kubernetes' own.
 #[derive(Serialize)]
 pub struct SpecFinalizer {
     finalizer: String,
 }
 
-pub fn of(container: &Object, with_inventories: bool) -> Vec<Reason> {
+/// Returns the failures that `container` reports and, if asked, its lists of what is left.
+pub fn conditions(container: &Object, with_inventories: bool) -> Vec<Condition> {
     let conditions = items(&container.value["status"]["conditions"]).iter().filter(|entry| entry["status"] == "True");
     let conditions = conditions.filter_map(|entry| {
         let (kind, says) = (text(&entry["type"]), truncate(text(&entry["message"]), 400));
         // A CRD also calls it a failure when it has waited a minute for finalizers.
         let is_failure = [kind, text(&entry["reason"])].iter().any(|word| FAILURES.contains(word));
-        (is_failure || (with_inventories && INVENTORIES.contains(&kind))).then(|| {
-            Reason::Condition(Condition { object: container.reference(), condition: kind.into(), says: says.into() })
+        (is_failure || (with_inventories && INVENTORIES.contains(&kind))).then(|| Condition {
+            object: container.reference(),
+            condition: kind.into(),
+            says: says.into(),
         })
     });
-    let finalizers = items(&container.value["spec"]["finalizers"]).iter().map(text);
-    let finalizers = finalizers.filter(|name| container.is_deleting() && *name != "kubernetes");
-    finalizers
-        .map(|name| Reason::NamespaceFinalizer(SpecFinalizer { finalizer: name.into() }))
-        .chain(conditions)
-        .collect()
+    conditions.collect()
+}
+
+pub fn spec_finalizers(namespace: &Object) -> Vec<SpecFinalizer> {
+    let names = items(&namespace.value["spec"]["finalizers"]).iter().map(text);
+    let holding = names.filter(|name| namespace.is_deleting() && *name != "kubernetes");
+    holding.map(|name| SpecFinalizer { finalizer: name.into() }).collect()
 }
 
 impl Condition {

@@ -1,23 +1,22 @@
 //! A claim that pods still use, or a volume that is still claimed.
 
-use std::{collections::HashSet, fmt};
+use std::fmt;
 
 use serde::Serialize;
+use serde_json::Value;
 
-use super::{Cause, Fix, Node, Priority, Reason, Suggestion};
 use crate::{
-    cluster::{Key, Kind, Object, Query},
+    cluster::{Key, Object},
     inspect::reader::{items, text},
     plan::known,
     why::{
-        diagnoser::{Diagnoser, Route},
+        cause::{Cause, Fix, Priority, Suggestion},
+        finalizers::{CLAIM_PROTECTION, VOLUME_PROTECTION},
         group::{DeletionState, ObjectGroup},
     },
 };
 
-pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
-pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
-const CLAIMS: &str = "persistentvolumeclaims";
+pub const CLAIMS: &str = "persistentvolumeclaims";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,42 +26,39 @@ pub struct InUse {
     has_live_user: bool,
 }
 
-fn claims_of(pod: &Object) -> impl Iterator<Item = Key> {
-    items(&pod.value["spec"]["volumes"]).iter().filter_map(|volume| {
-        let ephemeral = volume.get("ephemeral").map(|_| format!("{}-{}", pod.name(), text(&volume["name"])));
-        let name = volume["persistentVolumeClaim"]["claimName"].as_str().or(ephemeral.as_deref())?;
-        Some(Key::new(pod.namespace(), name))
-    })
+/// Returns the protection on a group of claims or volumes that are being deleted.
+pub fn of(group: &ObjectGroup) -> Option<InUse> {
+    let finalizer = [CLAIM_PROTECTION, VOLUME_PROTECTION].into_iter().find(|name| group.finalizers.contains_key(*name));
+    finalizer
+        .filter(|_| group.state == DeletionState::Deleting)
+        .map(|finalizer| InUse { finalizer, has_live_user: false })
 }
 
-pub async fn of(diagnoser: &Diagnoser<'_>, group: &ObjectGroup, route: Route) -> Option<Node> {
-    let finalizer = [CLAIM_PROTECTION, VOLUME_PROTECTION].into_iter().find(|name| group.finalizers.contains_key(*name));
-    let finalizer = finalizer.filter(|_| group.state == DeletionState::Deleting)?;
-    let is_claim = group.api.resource == CLAIMS;
-    let claims: HashSet<_> = group.members.values().collect();
-    let has_live_user = std::cell::Cell::new(false);
-    let select = |user: &Object| {
-        let uses = if is_claim {
-            // A pod that was never scheduled does not hold its claims.
-            user.value["spec"]["nodeName"].is_string() && claims_of(user).any(|claim| claims.contains(&claim))
-        } else {
-            group.sample.iter().any(|volume| user.value["spec"]["volumeName"] == *volume.name)
-        };
-        has_live_user.set(has_live_user.get() || (uses && !user.is_deleting()));
-        uses.then(|| (DeletionState::of(user, false), None))
-    };
-    let mut children = Vec::new();
-    if route != Route::Namespace {
-        let users = if is_claim { known::PODS } else { CLAIMS };
-        if let Some(api) = diagnoser.reader.seen(diagnoser.reader.cluster.builtin(users).await) {
-            let query = Query::all(Kind::known(users), group.namespace()).whole();
-            children = diagnoser.explain_list(&api, query, Route::Use, select).await;
-        }
+/// Returns the claims that a pod holds, or the volume that a claim holds.
+pub fn used_by(user: &Object) -> Vec<Key> {
+    let spec = &user.value["spec"];
+    if user.api.resource == CLAIMS {
+        return spec["volumeName"].as_str().map(|name| Key::new(None, name)).into_iter().collect();
     }
-    Some(Node { reason: Reason::VolumeInUse(InUse { finalizer, has_live_user: has_live_user.get() }), children })
+    let claim = |volume: &Value| {
+        let ephemeral = volume.get("ephemeral").map(|_| format!("{}-{}", user.name(), text(&volume["name"])));
+        let name = volume["persistentVolumeClaim"]["claimName"].as_str().or(ephemeral.as_deref())?;
+        Some(Key::new(user.namespace(), name))
+    };
+    // A pod that was never scheduled does not hold its claims.
+    items(&spec["volumes"]).iter().filter(|_| spec["nodeName"].is_string()).filter_map(claim).collect()
 }
 
 impl InUse {
+    pub fn with_live_user(self, has_live_user: bool) -> Self {
+        Self { has_live_user, ..self }
+    }
+
+    /// The resource whose objects can hold it.
+    pub fn users(&self) -> &'static str {
+        if self.finalizer == CLAIM_PROTECTION { known::PODS } else { CLAIMS }
+    }
+
     fn user(&self) -> &'static str {
         if self.finalizer == CLAIM_PROTECTION { "pod" } else { "claim" }
     }

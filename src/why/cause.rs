@@ -1,0 +1,69 @@
+//! What every cause has to offer: a line of text, a suggestion, and its part in a rescue plan.
+
+use std::fmt::Display;
+
+use crate::{inspect::plan_writer::Entry, report::ObjectRef};
+
+/// The risk of letting a deletion take its normal course.
+pub const NO_NEW_RISK: &str = "None beyond the deletion that was asked for, which then goes ahead.";
+pub const NO_RISK: &str = "None.";
+
+/// A cause displays as its line in the output.
+pub trait Cause: Display {
+    /// The safest thing to do about it. There is none where that is up to the causes under it.
+    fn suggestion(&self) -> Option<Suggestion> {
+        None
+    }
+
+    /// What a rescue plan does about it.
+    fn fixes(&self) -> Vec<Fix> {
+        Vec::new()
+    }
+}
+
+pub struct Suggestion {
+    pub priority: Priority,
+    pub action: String,
+    pub risk: &'static str,
+    /// The arguments of a kubectl command that only reads, if one helps.
+    pub kubectl: Vec<String>,
+}
+
+/// The order in which causes are best dealt with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// It keeps controllers from doing their part, so the other causes may go with it.
+    Blocker,
+    /// It holds the object, and will not go by itself.
+    Holder,
+    /// Kubernetes reports trouble that nothing else accounts for.
+    Reported,
+    /// It is likely to go by itself.
+    Transient,
+    /// Only Kubernetes itself has yet to act.
+    Idle,
+}
+
+/// The arguments of `kubectl VERB OBJECT`.
+pub fn kubectl(verb: &str, object: &ObjectRef) -> Vec<String> {
+    [vec![verb.to_owned()], object.arguments()].concat()
+}
+
+pub enum Fix {
+    /// The plan has this entry in this stage.
+    Stage(RescueStage, Entry),
+    /// The plan deletes the objects, and removes this finalizer if its controller does not.
+    Force(String, Entry),
+    /// No plan can clear it. The text says what is left for a person to do.
+    Manual(String),
+}
+
+/// A stage of a rescue plan. Each clears the way for those after it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum RescueStage {
+    Disarm,
+    DropConversion,
+    DropApiService,
+    Release(String),
+    ForceDelete,
+}

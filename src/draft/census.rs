@@ -11,12 +11,14 @@ use super::{
         Batch, Likeness, {self},
     },
     operator::Operator,
-    release::{Release, Source},
     rights::{CHANGE, CREATE},
 };
 use crate::{
     cluster::{Api, Kind, Object, Query},
-    inspect::reader::BestEffortReader,
+    inspect::{
+        reader::BestEffortReader,
+        release::{Release, Source},
+    },
     plan::{Resource, Scope, known},
     report::ObjectRef,
 };

@@ -2,13 +2,13 @@
 
 use futures::future::join_all;
 
-use super::{
-    operator::{Operator, service_in},
-    release::{Release, Source},
-};
+use super::operator::{Operator, service_in};
 use crate::{
     cluster::{Key, Kind, Object, Query},
-    inspect::reader::{BestEffortReader, items},
+    inspect::{
+        reader::{BestEffortReader, items},
+        release::{Release, Source},
+    },
     plan::{Resource, Scope, known},
 };
 

@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     kinds::{Crd, is_in_domain},
     operator::Operator,
-    release::{Release, Source},
     rights::CREATE,
 };
 use crate::{
@@ -14,6 +13,7 @@ use crate::{
     inspect::{
         plan_writer::{Entry, Pick},
         reader::{API_SERVICES, items, text},
+        release::{Release, Source},
         words,
     },
     plan::{Resource, known, names},

@@ -6,14 +6,13 @@ mod kinds;
 mod leftovers;
 mod operator;
 mod registrations;
-mod release;
 mod rights;
 mod write;
 
-use self::{census::Census, kinds::Crd, operator::Operator, registrations::Registration, release::Release};
+use self::{census::Census, kinds::Crd, operator::Operator, registrations::Registration};
 use crate::{
     cluster::Cluster,
-    inspect::reader::BestEffortReader,
+    inspect::{reader::BestEffortReader, release::Release},
     report::{Event, Exit, Failure, Outcome, Problem},
 };
 

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::{
-    release::{Release, Source},
-    rights::Rights,
-};
+use super::rights::Rights;
 use crate::{
     cluster::{Key, Object},
-    inspect::reader::{BestEffortReader, text},
+    inspect::{
+        reader::{BestEffortReader, text},
+        release::{Release, Source},
+    },
     plan::{Resource, contains},
     report::ObjectRef,
 };

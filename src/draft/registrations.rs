@@ -5,11 +5,13 @@ use futures::future::join_all;
 use super::{
     leftovers::{authors, is_a_persons_tool},
     operator::{Operator, service_in},
-    release::{Release, Source},
 };
 use crate::{
     cluster::{Key, Object},
-    inspect::reader::{API_SERVICES, BestEffortReader, items},
+    inspect::{
+        reader::{API_SERVICES, BestEffortReader, items},
+        release::{Release, Source},
+    },
     plan::known,
     report::ObjectRef,
 };

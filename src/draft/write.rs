@@ -13,7 +13,6 @@ use super::{
     kinds::Crd,
     operator::Workload,
     registrations::{Keeper, Registration},
-    release::Source,
     rights::CHANGE,
 };
 use crate::{
@@ -21,6 +20,7 @@ use crate::{
     inspect::{
         plan_writer::{Entry, NO_CONVERSION, Pick, PlanWriter, Stage, list},
         reader::API_SERVICES,
+        release::Source,
         words,
     },
     plan::{Resource, Scope, Verb, known},

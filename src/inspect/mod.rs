@@ -2,4 +2,5 @@
 
 pub mod plan_writer;
 pub mod reader;
+pub mod release;
 pub mod words;

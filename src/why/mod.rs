@@ -1,14 +1,15 @@
 //! `bookend why`: from a stuck thing down to its causes, and the safest way out.
 
+mod admission;
+mod backend;
 mod cause;
 mod causes;
-mod diagnoser;
 mod finalizers;
 mod group;
 mod rescue;
 mod target;
 mod tree;
-mod webhooks;
+mod walk;
 
 pub use self::target::Target;
 use self::tree::Node;
@@ -35,7 +36,7 @@ impl Options {
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
     let (reader, reporter) = (BestEffortReader::new(cluster), cluster.reporter());
-    let (subject, tree) = diagnoser::explain(&reader, &options.target).await?;
+    let (subject, tree) = walk::explain(&reader, &options.target).await?;
     let unseen = reader.unseen();
     let rescue = rescue::Rescue::of(&tree);
     let failure = |message: &str| Failure::new(Exit::NotDone, Problem::about(subject.object.clone(), message));

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::backend::{self, DeadService};
+use crate::why::backend::{self, DeadService};
 use crate::{
     cluster::{Kind, Object, Query},
     inspect::{
@@ -14,9 +14,9 @@ use crate::{
     plan::{Scope, known},
     report::ObjectRef,
     why::{
+        admission::Webhook,
         cause::{Cause, Fix, RescueStage, Suggestion},
         group::{DeletionState, ObjectGroup},
-        webhooks::Webhook,
     },
 };
 

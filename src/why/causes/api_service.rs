@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::backend::{self, DeadService};
+use crate::why::backend::{self, DeadService};
 use crate::{
     cluster::{Error, ErrorKind},
     inspect::{

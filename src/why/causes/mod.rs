@@ -2,7 +2,7 @@
 
 pub mod admission;
 pub mod api_service;
-mod backend;
+
 pub mod conversion;
 pub mod dependents;
 pub mod finalizer;

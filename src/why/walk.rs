@@ -12,6 +12,7 @@ use futures::{
 };
 
 use super::{
+    admission::{Webhook, strict_webhooks},
     causes::{
         admission, api_service, conversion, dependents, finalizer,
         objects::{Objects, Unreadable},
@@ -20,7 +21,6 @@ use super::{
     group::{DeletionState, Membership, ObjectGroup, ObjectGroups, Via},
     target::{Resolved, Target},
     tree::{Node, Reason, Subject},
-    webhooks::{self, Webhook},
 };
 use crate::{
     cluster::{Api, ErrorKind, Kind, Object, Query},
@@ -63,7 +63,7 @@ pub async fn explain(reader: &BestEffortReader, target: &Target) -> Outcome<(Sub
     };
     let object = object.ok_or_else(absent)?;
 
-    let diagnoser = Diagnoser { reader, webhooks: webhooks::strict_webhooks(reader).await, traced: RefCell::default() };
+    let diagnoser = Diagnoser { reader, webhooks: strict_webhooks(reader).await, traced: RefCell::default() };
     let tree = diagnoser.explain_object(&object).await.ok_or_else(absent)?;
     Ok((Subject { object: reference, uid: Some(object.uid().to_owned()), is_deleting: object.is_deleting() }, tree))
 }

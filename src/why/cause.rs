@@ -2,7 +2,10 @@
 
 use std::fmt::Display;
 
-use crate::{inspect::plan_writer::Entry, report::ObjectRef};
+use crate::{
+    inspect::plan_writer::{Entry, Pick},
+    report::ObjectRef,
+};
 
 /// The risk of letting a deletion take its normal course.
 pub const NO_NEW_RISK: &str = "None beyond the deletion that was asked for, which then goes ahead.";
@@ -10,6 +13,16 @@ pub const NO_RISK: &str = "None.";
 
 /// A cause displays as its line in the output.
 pub trait Cause: Display {
+    /// Two causes of one type with the same identity are one cause that holds several groups.
+    fn identity(&self) -> String {
+        self.to_string()
+    }
+
+    /// Further lines to print under it.
+    fn details(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The safest thing to do about it. There is none where that is up to the causes under it.
     fn suggestion(&self) -> Option<Suggestion> {
         None
@@ -40,6 +53,8 @@ pub enum Priority {
     Reported,
     /// It is likely to go by itself.
     Transient,
+    /// It could hold the object, and nothing shows that it does.
+    Possible,
     /// Only Kubernetes itself has yet to act.
     Idle,
 }
@@ -47,6 +62,11 @@ pub enum Priority {
 /// The arguments of `kubectl VERB OBJECT`.
 pub fn kubectl(verb: &str, object: &ObjectRef) -> Vec<String> {
     [vec![verb.to_owned()], object.arguments()].concat()
+}
+
+/// Narrows a selector to the objects whose deletion has begun.
+pub fn deleting(pick: Pick) -> Pick {
+    pick.with("metadata.deletionTimestamp", "{not: null}")
 }
 
 pub enum Fix {

@@ -9,7 +9,10 @@ use std::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION};
+use super::{
+    admission::Interception,
+    finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
+};
 use crate::{
     cluster::{Api, Key, Object},
     inspect::plan_writer::{Pick, list},
@@ -18,7 +21,7 @@ use crate::{
 /// Up to this many objects, or namespaces, are picked by name.
 const SAMPLE_SIZE: usize = 10;
 /// One list is split into at most this many groups. Objects that fit none of them are only counted.
-const MAX_GROUPS: usize = 20;
+const MAX_GROUPS: usize = 50;
 const OWNERS: &str = "metadata.ownerReferences[*].uid";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -70,14 +73,23 @@ impl Membership {
     }
 }
 
+/// What may hold an object apart from its finalizers.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Circumstances {
+    /// The webhooks and policies that see a write which the deletion still needs.
+    pub interceptions: Vec<Interception>,
+    pub in_missing_namespace: bool,
+    /// The node of a pod whose grace period is over.
+    pub overdue_on: Option<String>,
+}
+
 pub struct ObjectGroup {
     pub api: Rc<Api>,
     pub state: DeletionState,
     pub via: Via,
     /// Each finalizer maps to the field managers that set it.
     pub finalizers: BTreeMap<String, BTreeSet<String>>,
-    /// The positions of the webhooks whose rules and object selector cover these objects.
-    pub webhooks: Vec<usize>,
+    pub circumstances: Circumstances,
     pub count: usize,
     pub sample: Vec<Key>,
     pub namespaces: BTreeSet<String>,
@@ -95,7 +107,7 @@ struct Traits {
     state: DeletionState,
     via: Via,
     finalizers: BTreeSet<String>,
-    webhooks: Vec<usize>,
+    circumstances: Circumstances,
 }
 
 /// The groups that the objects of one list fall into.
@@ -107,23 +119,23 @@ pub struct ObjectGroups {
 }
 
 impl ObjectGroups {
-    pub fn add(&mut self, object: &Object, membership: Membership, webhooks: Vec<usize>) {
+    pub fn add(&mut self, object: &Object, membership: Membership, circumstances: Circumstances) {
         let Membership { state, via, owner } = membership;
         let finalizers = object.finalizers().into_iter().map(str::to_owned).collect();
-        let traits = Traits { state, via, finalizers, webhooks };
+        let traits = Traits { state, via, finalizers, circumstances };
         if self.by_traits.len() >= MAX_GROUPS && !self.by_traits.contains_key(&traits) {
             self.uncounted += 1;
             return;
         }
         let group = self.by_traits.entry(traits).or_insert_with_key(|traits| {
             let (finalizers, sample, namespaces, members, owners) = Default::default();
-            let (api, webhooks) = (object.api.clone(), traits.webhooks.clone());
+            let (api, circumstances) = (object.api.clone(), traits.circumstances.clone());
             ObjectGroup {
                 api,
                 state,
                 via,
                 finalizers,
-                webhooks,
+                circumstances,
                 count: 0,
                 sample,
                 namespaces,
@@ -133,6 +145,10 @@ impl ObjectGroups {
             }
         });
         group.add(object, owner);
+    }
+
+    pub fn has_overdue_pods(&self) -> bool {
+        self.by_traits.keys().any(|traits| traits.circumstances.overdue_on.is_some())
     }
 
     pub fn into_vec(self) -> Vec<ObjectGroup> {
@@ -209,7 +225,7 @@ mod tests {
             groups.add(
                 &Object { api: api.clone(), value: json!({"metadata": metadata}) },
                 Membership::new(DeletionState::Pending, Via::Namespace),
-                Vec::new(),
+                Circumstances::default(),
             );
         }
         groups

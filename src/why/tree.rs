@@ -3,8 +3,10 @@
 use serde::Serialize;
 
 use super::{
-    cause::Cause,
-    causes::{admission, api_service, conversion, dependents, finalizer, objects, pods, status, volumes},
+    cause::{Cause, Priority},
+    causes::{
+        admission, api_service, conversion, dependents, finalizer, missing_namespace, objects, pods, status, volumes,
+    },
 };
 use crate::report::ObjectRef;
 
@@ -27,6 +29,9 @@ pub enum Reason {
     VolumeInUse(volumes::InUse),
     Pod(pods::Terminating),
     AdmissionWebhook(admission::Down),
+    LiveWebhook(admission::MayRefuse),
+    AdmissionPolicy(admission::MayRefuse),
+    MissingNamespace(missing_namespace::MissingNamespace),
     ConversionWebhook(conversion::Broken),
     ApiService(api_service::Unavailable),
     Condition(status::Condition),
@@ -43,10 +48,26 @@ impl Reason {
             Self::VolumeInUse(cause) => cause,
             Self::Pod(cause) => cause,
             Self::AdmissionWebhook(cause) => cause,
+            Self::LiveWebhook(cause) | Self::AdmissionPolicy(cause) => cause,
+            Self::MissingNamespace(cause) => cause,
             Self::ConversionWebhook(cause) => cause,
             Self::ApiService(cause) => cause,
             Self::Condition(cause) => cause,
             Self::NamespaceFinalizer(cause) => cause,
+        }
+    }
+
+    pub fn priority(&self) -> Option<Priority> {
+        self.cause().suggestion().map(|suggestion| suggestion.priority)
+    }
+}
+
+impl From<admission::Verdict> for Reason {
+    fn from(verdict: admission::Verdict) -> Self {
+        match verdict {
+            admission::Verdict::Down(cause) => Self::AdmissionWebhook(cause),
+            admission::Verdict::Webhook(cause) => Self::LiveWebhook(cause),
+            admission::Verdict::Policy(cause) => Self::AdmissionPolicy(cause),
         }
     }
 }

@@ -12,19 +12,20 @@ use futures::{
 };
 
 use super::{
-    admission::{Webhook, strict_webhooks},
+    cause::Priority,
     causes::{
-        admission, api_service, conversion, dependents, finalizer,
+        api_service, conversion, dependents,
         objects::{Objects, Unreadable},
-        pods, status, volumes,
+        status, volumes,
     },
-    group::{DeletionState, Membership, ObjectGroup, ObjectGroups, Via},
+    diagnoser::{Diagnoser, Listed},
+    group::{DeletionState, Membership, ObjectGroup, Via},
     target::{Resolved, Target},
     tree::{Node, Reason, Subject},
 };
 use crate::{
-    cluster::{Api, ErrorKind, Kind, Object, Query},
-    inspect::{reader::BestEffortReader, words},
+    cluster::{Api, Kind, Object, Query},
+    inspect::reader::BestEffortReader,
     plan::{Scope, known},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
@@ -63,8 +64,8 @@ pub async fn explain(reader: &BestEffortReader, target: &Target) -> Outcome<(Sub
     };
     let object = object.ok_or_else(absent)?;
 
-    let diagnoser = Diagnoser { reader, webhooks: strict_webhooks(reader).await, traced: RefCell::default() };
-    let tree = diagnoser.explain_object(&object).await.ok_or_else(absent)?;
+    let home = if api.resource == known::NAMESPACES { Some(object.name()) } else { object.namespace() };
+    let tree = explain_object(&Diagnoser::new(reader, home).await, &object).await.ok_or_else(absent)?;
     Ok((Subject { object: reference, uid: Some(object.uid().to_owned()), is_deleting: object.is_deleting() }, tree))
 }
 
@@ -74,24 +75,27 @@ fn unreadable(object: ObjectRef, causes: impl IntoIterator<Item = Reason>) -> (S
     (Subject { object, uid: None, is_deleting: false }, Node { reason, children })
 }
 
-struct Diagnoser<'a> {
+/// Explains an object that has been read already.
+pub async fn explain_object(diagnoser: &Diagnoser<'_>, object: &Object) -> Option<Node> {
+    let walk = Walk { diagnoser, reader: diagnoser.reader, traced: RefCell::default() };
+    let alone = diagnoser.group([(object, Membership::new(DeletionState::of(object, false), Via::Itself))]);
+    walk.explain_groups(alone).await.pop()
+}
+
+/// Whether a part of a namespace or CRD that is not being deleted would be in the way if it were.
+fn would_hold(node: &Node) -> bool {
+    !matches!(node.reason, Reason::Objects(_))
+        || node.children.iter().any(|it| it.reason.priority() != Some(Priority::Possible))
+}
+
+struct Walk<'a> {
+    diagnoser: &'a Diagnoser<'a>,
     reader: &'a BestEffortReader,
-    webhooks: Vec<Webhook>,
     /// The uids whose dependents have been looked for. Owners can form a circle.
     traced: RefCell<HashSet<String>>,
 }
 
-impl Diagnoser<'_> {
-    fn covering(&self, object: &Object) -> Vec<usize> {
-        self.webhooks.iter().enumerate().filter(|(_, webhook)| webhook.covers(object)).map(|(at, _)| at).collect()
-    }
-
-    async fn explain_object(&self, object: &Object) -> Option<Node> {
-        let mut alone = ObjectGroups::default();
-        alone.add(object, Membership::new(DeletionState::of(object, false), Via::Itself), self.covering(object));
-        self.explain_groups(alone.into_vec()).await.pop()
-    }
-
+impl Walk<'_> {
     /// Lists objects, and explains those that `select` takes.
     async fn explain_list(
         &self,
@@ -99,26 +103,10 @@ impl Diagnoser<'_> {
         query: Query,
         select: impl Fn(&Object) -> Option<Membership>,
     ) -> Vec<Node> {
-        let sort = |groups: &mut ObjectGroups, object: Object| {
-            if let Some(membership) = select(&object) {
-                groups.add(&object, membership, self.covering(&object));
-            }
-        };
-        let (mut listed, mut broken) = (self.reader.cluster.fold(&query, sort).await, None);
-        if let Some(error) = listed.as_ref().err().filter(|error| error.kind != ErrorKind::Forbidden) {
-            broken = conversion::of(self.reader, &api.resource, Some(error)).await;
+        match self.diagnoser.list(api, query, select).await {
+            Listed::Groups(groups) => self.explain_groups(groups).await,
+            Listed::Hidden(cause) => cause.map(Reason::ConversionWebhook).map(Node::leaf).into_iter().collect(),
         }
-        if let Some(broken) = &broken {
-            listed = self.reader.cluster.fold(&Query { kind: broken.stored_as.clone(), ..query }, sort).await;
-        }
-        let Some(groups) = self.reader.seen(listed) else {
-            return broken.map(|broken| Node::leaf(Reason::ConversionWebhook(broken.hiding()))).into_iter().collect();
-        };
-        if groups.uncounted > 0 {
-            let operation = format!("look into {} more {}", groups.uncounted, api.resource);
-            self.reader.miss(operation, "they have too many different finalizers");
-        }
-        self.explain_groups(groups.into_vec()).await
     }
 
     /// The future is boxed because the walk is recursive: objects lead to more objects.
@@ -127,22 +115,10 @@ impl Diagnoser<'_> {
     }
 
     async fn explain_group(&self, group: &ObjectGroup) -> Node {
-        let age = group.since.map(|since| words::seconds_between(since, self.reader.cluster.now()));
-        let (contents, dependents, users, pods, admission, conversion) = tokio::join!(
-            self.contents(group),
-            self.dependents(group),
-            self.users(group),
-            pods::of(self.reader, group),
-            admission::of(self.reader, &self.webhooks, group),
-            conversion::of(self.reader, &group.api.resource, None),
-        );
-        let mut children: Vec<_> = finalizer::of(group, age).map(Reason::Finalizer).map(Node::leaf).collect();
-        children.extend(dependents.into_iter().chain(users));
-        children.extend(pods.map(Reason::Pod).map(Node::leaf));
-        children.extend(admission.into_iter().map(Reason::AdmissionWebhook).map(Node::leaf));
-        children.extend(conversion.map(Reason::ConversionWebhook).map(Node::leaf));
-        children.extend(contents);
-        Node { reason: Reason::Objects(Objects::of(group, age)), children }
+        let (causes, dependents, users, contents) =
+            tokio::join!(self.diagnoser.causes(group), self.dependents(group), self.users(group), self.contents(group));
+        let children = causes.into_iter().map(Node::leaf).chain(dependents).chain(users).chain(contents).collect();
+        Node { reason: Reason::Objects(Objects::of(group, self.diagnoser.age(group))), children }
     }
 
     /// Explains what is left in a group of namespaces, or under a group of CRDs.
@@ -163,10 +139,7 @@ impl Diagnoser<'_> {
             } else {
                 self.in_namespace(&container).await
             };
-            // While nobody has asked for them to go, only those that would be in the way are of interest.
-            inside.retain(|node| {
-                container.is_deleting() || !node.children.is_empty() || !matches!(node.reason, Reason::Objects(_))
-            });
+            inside.retain(|node| container.is_deleting() || would_hold(node));
             let with_inventories = inside.is_empty() || !self.reader.unseen().is_empty();
             let finalizers = status::spec_finalizers(&container).into_iter().map(Reason::NamespaceFinalizer);
             let conditions = status::conditions(&container, with_inventories).into_iter().map(Reason::Condition);

@@ -1,128 +1,141 @@
-//! The cluster's admission webhooks, and the writes that each of them intercepts.
+//! The cluster's admission webhooks and policies, and the writes that each of them intercepts.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+mod matcher;
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
+use self::matcher::Matcher;
+pub use self::matcher::Write;
+use super::backend::{self, DeadService};
 use crate::{
     cluster::Object,
     inspect::reader::{BestEffortReader, admits, items, text},
-    plan::{Labels, Resource, Scope, known},
+    plan::known,
     report::ObjectRef,
 };
 
-/// A webhook whose failure fails the request.
-pub struct Webhook {
-    pub configuration: ObjectRef,
+const POLICIES: &str = "validatingadmissionpolicies.admissionregistration.k8s.io";
+const BINDINGS: &str = "validatingadmissionpolicybindings.admissionregistration.k8s.io";
+
+/// A webhook, or a policy together with one binding that enforces it.
+pub struct Interceptor {
     pub name: String,
-    rules: Vec<Value>,
-    objects: Labels,
-    pub namespaces: Labels,
+    /// The webhook's configuration, or the policy's binding.
+    pub configuration: ObjectRef,
+    /// Whether it has `matchConditions`, which are not evaluated.
     pub is_conditional: bool,
+    pub mechanism: Mechanism,
+    /// A write has to match all of these.
+    matchers: Vec<Matcher>,
+}
+
+pub enum Mechanism {
+    Webhook(Webhook),
+    Policy {
+        policy: ObjectRef,
+        /// The message, or else the expression, of each of its validations.
+        demands: Vec<String>,
+    },
+}
+
+pub struct Webhook {
+    pub fails_closed: bool,
     /// This is `null` for a webhook that is called by URL.
-    pub service: Value,
+    service: Value,
+    dead: OnceCell<Option<DeadService>>,
 }
 
-/// A selector that cannot be read is taken to match.
-fn labels(selector: &Value) -> Labels {
-    let selector = serde_json::from_value::<LabelSelector>(selector.clone()).ok();
-    let selector = selector.and_then(|selector| kube::core::Selector::try_from(selector).ok());
-    selector.and_then(|selector| Labels::try_from(Value::from(selector.to_string())).ok()).unwrap_or_default()
+/// The operations on an object that one interceptor sees.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Interception {
+    position: usize,
+    pub operations: Vec<&'static str>,
 }
 
-pub async fn strict_webhooks(reader: &BestEffortReader) -> Vec<Webhook> {
-    let lists = known::WEBHOOK_CONFIGURATIONS.map(|resource| reader.gather(resource, None, |it| Webhook::all_in(&it)));
-    futures::future::join_all(lists).await.into_iter().flatten().flatten().collect()
+pub struct Admission(Vec<Interceptor>);
+
+impl Admission {
+    pub async fn read(reader: &BestEffortReader) -> Self {
+        let webhooks =
+            known::WEBHOOK_CONFIGURATIONS.map(|resource| reader.gather(resource, None, |it| webhooks_in(&it)));
+        let (webhooks, policies, bindings) = tokio::join!(
+            join_all(webhooks),
+            reader.gather(POLICIES, None, |policy| [(policy.name().to_owned(), policy)]),
+            reader.gather(BINDINGS, None, Some),
+        );
+        let policies: BTreeMap<_, _> = policies.into_iter().flatten().collect();
+        let enforced = bindings.iter().flatten().filter_map(|binding| enforced_by(binding, &policies));
+        Self(webhooks.into_iter().flatten().flatten().chain(enforced).collect())
+    }
+
+    /// Finds what would intercept any of `writes`, which are all to one object.
+    pub fn intercepting(&self, writes: &[Write]) -> Vec<Interception> {
+        let interception = |(position, interceptor): (usize, &Interceptor)| {
+            let operations: Vec<_> = writes.iter().filter(|it| interceptor.sees(it)).map(|it| it.operation).collect();
+            (!operations.is_empty()).then_some(Interception { position, operations })
+        };
+        self.0.iter().enumerate().filter_map(interception).collect()
+    }
+
+    pub fn interceptor(&self, interception: &Interception) -> Option<&Interceptor> {
+        self.0.get(interception.position)
+    }
+}
+
+impl Interceptor {
+    fn sees(&self, write: &Write) -> bool {
+        // The API server exempts the objects that configure admission, so that they can always be repaired.
+        let exempt = match self.mechanism {
+            Mechanism::Webhook(_) => known::WEBHOOK_CONFIGURATIONS,
+            Mechanism::Policy { .. } => [POLICIES, BINDINGS],
+        };
+        !write.resource.is_one_of(&exempt) && self.matchers.iter().all(|matcher| matcher.matches(write))
+    }
 }
 
 impl Webhook {
-    fn all_in(configuration: &Object) -> Vec<Self> {
-        let strict = items(&configuration.value["webhooks"]).iter().filter(|it| it["failurePolicy"] != "Ignore");
-        let read = |webhook: &Value| Self {
-            configuration: configuration.reference(),
-            name: text(&webhook["name"]).to_owned(),
-            rules: items(&webhook["rules"]).to_vec(),
-            objects: labels(&webhook["objectSelector"]),
-            namespaces: labels(&webhook["namespaceSelector"]),
-            is_conditional: !items(&webhook["matchConditions"]).is_empty(),
-            service: webhook["clientConfig"]["service"].clone(),
-        };
-        strict.map(read).collect()
+    pub fn is_called_by_url(&self) -> bool {
+        self.service.is_null()
     }
 
-    /// Which it intercepts of the DELETE that has yet to come, and the UPDATE that removes a finalizer.
-    pub fn operations(
-        &self,
-        resource: &Resource,
-        scope: Scope,
-        is_deleting: bool,
-        has_finalizers: bool,
-    ) -> Vec<&'static str> {
-        let scope = if scope == Scope::Cluster { "Cluster" } else { "Namespaced" };
-        let plural = resource.plural();
-        let covers = |rule: &&Value| {
-            admits(&rule["apiGroups"], resource.group())
-                && [plural, "*/*", &format!("{plural}/*")].iter().any(|word| admits(&rule["resources"], word))
-                && rule["scope"].as_str().is_none_or(|wanted| wanted == "*" || wanted == scope)
-        };
-        // The API server never puts webhook configurations through webhooks.
-        let rules = || self.rules.iter().filter(covers).filter(|_| !resource.is_one_of(&known::WEBHOOK_CONFIGURATIONS));
-        let needed = [("DELETE", !is_deleting), ("UPDATE", has_finalizers)].into_iter().filter(|(_, needed)| *needed);
-        needed.map(|(name, _)| name).filter(|name| rules().any(|rule| admits(&rule["operations"], name))).collect()
-    }
-
-    /// By all that the object itself shows, which leaves out its namespace's labels.
-    pub fn covers(&self, object: &Object) -> bool {
-        let (api, labels) = (&object.api, &object.metadata()["labels"]);
-        !self.operations(&api.resource, api.scope, object.is_deleting(), !object.finalizers().is_empty()).is_empty()
-            && self.objects.matches(labels)
-            && (api.resource != known::NAMESPACES || self.namespaces.matches(labels))
+    /// Looks its Service up once, however many objects it covers.
+    pub async fn dead_service(&self, reader: &BestEffortReader) -> Option<DeadService> {
+        self.dead.get_or_init(|| backend::if_dead(reader, &self.service)).await.clone()
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::rc::Rc;
+fn webhooks_in(configuration: &Object) -> Vec<Interceptor> {
+    let read = |webhook: &Value| Interceptor {
+        name: text(&webhook["name"]).to_owned(),
+        configuration: configuration.reference(),
+        is_conditional: !items(&webhook["matchConditions"]).is_empty(),
+        mechanism: Mechanism::Webhook(Webhook {
+            fails_closed: webhook["failurePolicy"] != "Ignore",
+            service: webhook["clientConfig"]["service"].clone(),
+            dead: OnceCell::new(),
+        }),
+        matchers: vec![Matcher::of_webhook(webhook)],
+    };
+    items(&configuration.value["webhooks"]).iter().map(read).collect()
+}
 
-    use serde_json::json;
-
-    use super::*;
-    use crate::cluster::Api;
-
-    fn secret(value: Value) -> Object {
-        let (resource, api_version, kind) = (Resource::known("secrets"), "v1".into(), "Secret".into());
-        let api = Api { resource, api_version, kind, scope: Scope::Namespaced, aliases: vec![], verbs: vec![] };
-        Object { api: Rc::new(api), value }
-    }
-
-    #[test]
-    fn a_webhook_counts_only_if_it_would_fail_a_write_that_the_deletion_still_needs() {
-        let held = secret(json!({"metadata": {"deletionTimestamp": "x", "finalizers": ["f"], "labels": {"a": "b"}}}));
-        let rule = |key: &str, value: Value| {
-            let mut rule = json!({"apiGroups": [""], "resources": ["secrets"], "operations": ["UPDATE"]});
-            rule[key] = value;
-            json!({"rules": [rule]})
-        };
-        let with = |key: &str, value: Value| {
-            let mut webhook = rule("scope", json!("*"));
-            webhook[key] = value;
-            webhook
-        };
-        let expression =
-            |operator| json!({"matchExpressions": [{"key": "a", "operator": operator, "values": ["b", "c"]}]});
-        for (webhook, counts) in [
-            (rule("operations", json!(["*"])), true),
-            (rule("operations", json!(["CREATE", "DELETE"])), false),
-            (rule("resources", json!(["*/*"])), true),
-            (rule("resources", json!(["secrets/status"])), false),
-            (rule("apiGroups", json!(["apps"])), false),
-            (rule("scope", json!("Cluster")), false),
-            (with("failurePolicy", json!("Ignore")), false),
-            (with("objectSelector", json!({"matchLabels": {"a": "c"}})), false),
-            (with("objectSelector", expression("In")), true),
-            (with("objectSelector", expression("NotIn")), false),
-        ] {
-            let webhooks = Webhook::all_in(&secret(json!({"webhooks": [webhook]})));
-            assert_eq!(webhooks.iter().any(|it| it.covers(&held)), counts, "{webhook}");
-        }
-    }
+/// A binding that only warns or audits cannot hold anything.
+fn enforced_by(binding: &Object, policies: &BTreeMap<String, Object>) -> Option<Interceptor> {
+    let bound = &binding.value["spec"];
+    let policy = policies.get(text(&bound["policyName"])).filter(|_| admits(&bound["validationActions"], "Deny"))?;
+    let spec = &policy.value["spec"];
+    let demand =
+        |validation: &Value| validation["message"].as_str().unwrap_or(text(&validation["expression"])).to_owned();
+    let demands = items(&spec["validations"]).iter().map(demand).collect();
+    Some(Interceptor {
+        name: policy.name().to_owned(),
+        configuration: binding.reference(),
+        is_conditional: !items(&spec["matchConditions"]).is_empty(),
+        mechanism: Mechanism::Policy { policy: policy.reference(), demands },
+        matchers: vec![Matcher::of_policy(&spec["matchConstraints"]), Matcher::of_policy(&bound["matchResources"])],
+    })
 }

@@ -11,8 +11,8 @@ use crate::{
     },
     report::ObjectRef,
     why::{
-        cause::{Cause, Fix, NO_NEW_RISK, NO_RISK, Priority, RescueStage, Suggestion, kubectl},
-        finalizers::is_protection,
+        cause::{Cause, Fix, NO_NEW_RISK, NO_RISK, Priority, RescueStage, Suggestion, deleting, kubectl},
+        controller::{Clues, Controller, State},
         group::{DeletionState, ObjectGroup},
     },
 };
@@ -24,6 +24,7 @@ pub struct Finalizer {
     /// How long it has held a deletion up.
     #[serde(skip_serializing_if = "Option::is_none")]
     seconds: Option<u64>,
+    controller: Controller,
     #[serde(skip)]
     holds: Holds,
 }
@@ -33,16 +34,49 @@ struct Holds {
     count: usize,
     first: Option<ObjectRef>,
     picks: Vec<Pick>,
+    /// Whether another cause, such as a dead webhook, keeps the controller from removing it.
+    is_blocked: bool,
 }
 
-pub fn of(group: &ObjectGroup, seconds: Option<u64>) -> impl Iterator<Item = Finalizer> {
-    let foreign = group.finalizers.iter().filter(|(name, _)| !is_protection(name));
-    foreign.map(move |(name, managers)| {
+impl Finalizer {
+    pub fn new(
+        group: &ObjectGroup,
+        clues: &Clues,
+        controller: Controller,
+        seconds: Option<u64>,
+        is_blocked: bool,
+    ) -> Self {
         let first = group.sample.first().map(|key| group.api.reference(key.namespace.as_deref(), &key.name));
-        let picks = group.picks();
-        let holds = Holds { state: group.state, count: group.count, first, picks };
-        Finalizer { finalizer: name.clone(), managers: managers.clone(), seconds, holds }
-    })
+        let holds = Holds { state: group.state, count: group.count, first, picks: group.picks(), is_blocked };
+        Self { finalizer: clues.finalizer.to_owned(), managers: clues.managers.clone(), seconds, controller, holds }
+    }
+
+    /// Says what to do about the controller, and how to look at it where it is one of the cluster's workloads.
+    fn remedy(&self) -> (String, Option<Vec<String>>) {
+        let (name, workload) = (&self.finalizer, self.controller.workload.as_ref());
+        let log = workload
+            .map(|it| [kubectl("logs", it), vec!["--all-containers".into(), "--tail".into(), "50".into()]].concat());
+        let description = workload.map(|it| kubectl("describe", it));
+        match self.controller.state {
+            State::Running => {
+                (format!("Read the log of the controller behind {name}: it says what it waits for."), log)
+            }
+            State::Crashing => (format!("Repair the controller behind {name}: its log says why it crashes."), log),
+            State::Forbidden => (format!("Give the controller behind {name} its RBAC back."), log),
+            State::NotStarted => (format!("Get a pod of the controller behind {name} to start."), description),
+            State::ScaledToZero => {
+                (format!("Scale the controller behind {name} up until the deletion is over."), description)
+            }
+            State::Gone => (format!("Install the controller behind {name} again until the deletion is over."), None),
+            State::Unknown => (
+                format!(
+                    "Let the controller behind {name} finish. If it is running, its log and the object's events say \
+                     what it waits for. If it was stopped or uninstalled, bring it back until the deletion is over."
+                ),
+                None,
+            ),
+        }
+    }
 }
 
 impl fmt::Display for Finalizer {
@@ -57,52 +91,57 @@ impl fmt::Display for Finalizer {
 }
 
 impl Cause for Finalizer {
+    fn identity(&self) -> String {
+        format!("{} {:?} {:?}", self.finalizer, self.controller.workload, self.controller.state)
+    }
+
+    fn details(&self) -> Vec<String> {
+        vec![self.controller.to_string()]
+    }
+
     fn suggestion(&self) -> Option<Suggestion> {
-        let name = &self.finalizer;
+        let (action, command) = self.remedy();
+        let kubectl = command.or(self.holds.first.as_ref().map(|object| kubectl("describe", object)))?;
         let (priority, risk, action) = match self.holds.state {
-            DeletionState::Live => (
-                Priority::Transient,
-                NO_RISK,
-                format!(
-                    "None is needed now. A deletion will wait for the controller behind {name}, so keep it running."
-                ),
-            ),
-            DeletionState::Deleting | DeletionState::Pending => (
-                if self.holds.state == DeletionState::Deleting { Priority::Holder } else { Priority::Transient },
-                NO_NEW_RISK,
-                format!(
-                    "Let the controller behind {name} finish. If it is running, its log and the object's events say \
-                     what it waits for. If it was stopped or uninstalled, bring it back until the deletion is over."
-                ),
-            ),
+            DeletionState::Deleting => (Priority::Holder, NO_NEW_RISK, action),
+            DeletionState::Pending => (Priority::Transient, NO_NEW_RISK, action),
+            DeletionState::Live => {
+                let name = &self.finalizer;
+                let action = format!(
+                    "None is needed now. A deletion will wait for the controller behind {name}, so it has to run then."
+                );
+                (Priority::Transient, NO_RISK, action)
+            }
         };
-        Some(Suggestion { priority, action, risk, kubectl: kubectl("describe", self.holds.first.as_ref()?) })
+        Some(Suggestion { priority, action, risk, kubectl })
     }
 
     fn fixes(&self) -> Vec<Fix> {
-        let Holds { state, count, picks, .. } = &self.holds;
-        if picks.is_empty() && *state != DeletionState::Live {
-            return vec![Fix::Manual(format!("the {self}, on more objects than can be named"))];
-        }
-        let fix = |(at, pick): (usize, &Pick)| {
-            let note =
-                if at == 0 { format!("{} with the {self}.", words::counted(*count, "object")) } else { String::new() };
-            match state {
-                DeletionState::Deleting => {
-                    let pick = pick.clone().with("metadata.deletionTimestamp", "{not: null}");
-                    Some(Fix::Stage(RescueStage::Release(self.finalizer.clone()), Entry::sure(note, pick)))
-                }
-                // Its controller has not been asked to clean up yet, and gets its chance.
-                DeletionState::Pending => {
-                    let pick = match pick.names.len() {
-                        0 => pick.clone().with("metadata.finalizers[*]", scalar(&self.finalizer)),
-                        _ => pick.clone(),
-                    };
-                    Some(Fix::Force(self.finalizer.clone(), Entry::sure(note, pick)))
-                }
-                DeletionState::Live => None,
+        let Holds { state, count, picks, is_blocked, .. } = &self.holds;
+        let is_running = self.controller.state == State::Running;
+        let mut notes =
+            std::iter::once(format!("{} with the {self}; {}.", words::counted(*count, "object"), self.controller));
+        let mut entry = |pick| Entry { note: notes.next().unwrap_or_default(), pick, sure: !is_running };
+        match state {
+            DeletionState::Live => Vec::new(),
+            DeletionState::Pending if is_running => Vec::new(),
+            _ if picks.is_empty() => vec![Fix::Manual(format!("the {self}, on more objects than can be named"))],
+            // Its controller has not been asked to clean up yet, and gets its chance before the plan forces.
+            DeletionState::Pending => {
+                let narrow = |pick: &Pick| match pick.names.len() {
+                    0 => pick.clone().with("metadata.finalizers[*]", scalar(&self.finalizer)),
+                    _ => pick.clone(),
+                };
+                picks.iter().map(|pick| Fix::Force(self.finalizer.clone(), entry(narrow(pick)))).collect()
             }
-        };
-        picks.iter().enumerate().filter_map(fix).collect()
+            // While the controller runs, the entries are written as comments, for a person to turn on.
+            DeletionState::Deleting => {
+                let release = |pick: &Pick| {
+                    Fix::Stage(RescueStage::Release(self.finalizer.clone()), entry(deleting(pick.clone())))
+                };
+                let left = format!("the finalizer {}, whose controller is running. Read its log first", self.finalizer);
+                picks.iter().map(release).chain((is_running && !is_blocked).then_some(Fix::Manual(left))).collect()
+            }
+        }
     }
 }

@@ -6,6 +6,7 @@ pub mod api_service;
 pub mod conversion;
 pub mod dependents;
 pub mod finalizer;
+pub mod missing_namespace;
 pub mod objects;
 pub mod pods;
 pub mod status;

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
     cluster::{Kind, Object},
     inspect::{
-        reader::{BestEffortReader, items},
+        reader::{BestEffortReader, items, text},
         words,
     },
     plan::known,
@@ -36,24 +37,33 @@ enum State {
     InGracePeriod,
 }
 
+/// Returns the node of a pod that should have stopped by `now`. The name is empty for metadata alone.
+pub fn overdue_on(object: &Object, now: Timestamp) -> Option<String> {
+    let due = object.deletion_timestamp().filter(|_| awaits_kubelet(object))?;
+    (words::seconds_between(due, now) > SLACK_SECONDS).then(|| text(&object.value["spec"]["nodeName"]).to_owned())
+}
+
+/// The kubelet says that it is done with a pod by setting the grace period to zero.
+fn awaits_kubelet(object: &Object) -> bool {
+    object.api.resource == known::PODS
+        && object.metadata()["deletionGracePeriodSeconds"].as_u64().is_some_and(|it| it > 0)
+}
+
 /// Looks at the pods of the group's sample, and returns the one that is in the worst state.
 pub async fn of(reader: &BestEffortReader, group: &ObjectGroup) -> Option<Terminating> {
     if group.api.resource != known::PODS || group.state != DeletionState::Deleting {
         return None;
     }
     let judge = group.sample.iter().map(async |key| {
-        let pod = reader.get(known::PODS, key.namespace.as_deref(), &key.name).await?;
-        // The kubelet says that it is done by setting the grace period to zero.
-        pod.metadata()["deletionGracePeriodSeconds"].as_u64().filter(|seconds| *seconds > 0)?;
+        let pod = reader.get(known::PODS, key.namespace.as_deref(), &key.name).await.filter(awaits_kubelet)?;
         let node = pod.value["spec"]["nodeName"].as_str()?;
         let found = reader.seen(reader.cluster.get(&Kind::known("nodes"), None, node).await);
         let is_ready = |node: &Object| {
             items(&node.value["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
         };
-        let late = words::seconds_between(pod.deletion_timestamp()?, reader.cluster.now());
         let state = match found {
             Some(node) if !node.as_ref().is_some_and(is_ready) => State::NodeDown,
-            _ if late > SLACK_SECONDS => State::Overdue,
+            _ if overdue_on(&pod, reader.cluster.now()).is_some() => State::Overdue,
             _ => State::InGracePeriod,
         };
         Some(Terminating { pod: pod.reference(), node: node.to_owned(), state })
@@ -73,6 +83,11 @@ impl fmt::Display for Terminating {
 }
 
 impl Cause for Terminating {
+    fn identity(&self) -> String {
+        // Pods that are stopping on time are no node's fault.
+        if self.state == State::InGracePeriod { String::new() } else { self.node.clone() }
+    }
+
     fn suggestion(&self) -> Option<Suggestion> {
         let node = &self.node;
         let (priority, action) = match self.state {

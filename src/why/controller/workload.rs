@@ -1,0 +1,43 @@
+//! The little that is kept of each workload in the cluster.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::{
+    cluster::{Key, Object},
+    inspect::reader::{items, text},
+    plan::Labels,
+    report::ObjectRef,
+    why::selector,
+};
+
+pub struct Workload {
+    pub object: ObjectRef,
+    pub account: Key,
+    /// The names that its program may go by. A client's default field manager is its program's name.
+    pub programs: BTreeSet<String>,
+    pub is_scaled_to_zero: bool,
+    pub pods: Labels,
+}
+
+impl Workload {
+    pub fn of(object: &Object) -> Self {
+        let (spec, pod) = (&object.value["spec"], &object.value["spec"]["template"]["spec"]);
+        let containers = items(&pod["containers"]).iter().chain(items(&pod["initContainers"]));
+        let programs = containers.flat_map(programs_of).chain([object.name()]);
+        Self {
+            object: object.reference(),
+            account: Key::new(object.namespace(), pod["serviceAccountName"].as_str().unwrap_or("default")),
+            programs: programs.filter(|name| !name.is_empty()).map(str::to_lowercase).collect(),
+            is_scaled_to_zero: spec["replicas"] == 0,
+            pods: selector::labels(&spec["selector"]),
+        }
+    }
+}
+
+fn programs_of(container: &Value) -> [&str; 3] {
+    let [image, command] = [&container["image"], &container["command"][0]].map(|path| text(path).rsplit('/').next());
+    let image = image.and_then(|image| image.split([':', '@']).next());
+    [text(&container["name"]), image.unwrap_or_default(), command.unwrap_or_default()]
+}

@@ -90,7 +90,7 @@ Examples:
   helm uninstall acme
   bookend verify --plan manifest.yaml")]
     Verify(Verify),
-    /// Explain why an object, a CRD or a namespace is stuck
+    /// Find what is stuck in a cluster, a namespace or a Helm release, and explain why
     #[command(after_help = explore::WHY_HELP)]
     Why(explore::Why),
     /// Write a first plan from a live Helm release

@@ -17,6 +17,7 @@ mod fold;
 mod handle;
 mod kind;
 mod list;
+mod log;
 mod mirror;
 mod object;
 pub mod openapi;

@@ -3,4 +3,5 @@
 pub mod plan_writer;
 pub mod reader;
 pub mod release;
+pub mod release_state;
 pub mod words;

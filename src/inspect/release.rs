@@ -12,7 +12,10 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Cluster, Kind, Object, Query},
-    inspect::reader::{items, text},
+    inspect::{
+        reader::{items, text},
+        release_state::{HookState, Info},
+    },
     plan::{Labels, known, names},
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -25,6 +28,7 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 #[serde(default)]
 struct Stored {
     version: u64,
+    info: Info,
     manifest: String,
     hooks: Option<Vec<Hook>>,
     chart: Chart,
@@ -34,6 +38,8 @@ struct Stored {
 struct Hook {
     #[serde(default)]
     manifest: String,
+    #[serde(flatten)]
+    state: HookState,
 }
 
 #[derive(Default, Deserialize)]
@@ -81,6 +87,8 @@ pub struct Release {
     pub namespace: String,
     pub revision: u64,
     pub chart: String,
+    pub info: Info,
+    pub hooks: Vec<HookState>,
     pub objects: BTreeMap<Shipped, Source>,
     /// How many documents could not be parsed.
     pub unread: usize,
@@ -135,6 +143,8 @@ impl Release {
         }
         stored.hooks.iter().flatten().for_each(|hook| release.add_all(&hook.manifest, Source::Hook));
         release.add_all(&stored.manifest, Source::Template);
+        release.hooks = stored.hooks.into_iter().flatten().map(|hook| hook.state).collect();
+        release.info = stored.info;
         release
     }
 

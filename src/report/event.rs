@@ -130,16 +130,22 @@ impl fmt::Display for Action {
 }
 
 /// A line of the tree that `why` prints. It is under the last one before it that is less deep.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
     pub depth: usize,
     pub message: String,
+    /// Further lines, such as the end of a log.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
     /// `cause`, and the fields that go with it.
     #[serde(flatten)]
     pub facts: serde_json::Value,
     /// The lines that lead up to it on a terminal.
     #[serde(skip)]
     pub branch: String,
+    /// What stands before each of its details on a terminal.
+    #[serde(skip)]
+    pub margin: String,
 }
 
 /// Reads that failed for one reason.
@@ -157,6 +163,16 @@ pub struct Advice {
     pub risk: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    #[serde(skip)]
+    pub layout: Layout,
+}
+
+/// Where a piece of advice stands on a terminal: under a heading of its own, or under a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Section,
+    Inline,
+    InlineWithRisk,
 }
 
 /// A command to run next.

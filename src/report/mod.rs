@@ -10,7 +10,7 @@ mod text;
 
 pub use self::{
     escape::{escape, escape_json, shell, truncate, wrap},
-    event::{Action, Advice, Event, Finding, NextStep, Summary, Unseen},
+    event::{Action, Advice, Event, Finding, Layout, NextStep, Summary, Unseen},
     failure::{Exit, Failure, LISTED, Outcome, Problem},
     object_ref::ObjectRef,
     progress::Progress,

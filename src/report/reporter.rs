@@ -71,6 +71,11 @@ impl Reporter {
         self.state.borrow().text.is_none()
     }
 
+    /// Whether the output is for a person who has not asked for every detail.
+    pub fn is_brief(&self) -> bool {
+        self.state.borrow().text.as_ref().is_some_and(|text| !text.verbose)
+    }
+
     /// Sends all text but an [`Event::Plan`] to standard error, so that the plan can be piped.
     pub fn reserve_stdout(&self) {
         self.state.borrow_mut().text.iter_mut().for_each(|text| text.aside = true);

@@ -5,7 +5,7 @@ use std::io::Write;
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{Action, Advice, Event, Exit, Finding, Problem, Summary, escape, wrap};
+use super::{Action, Advice, Event, Exit, Finding, Layout, Problem, Summary, escape, wrap};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -115,14 +115,16 @@ impl Text {
                 let (namespace, name) = (namespace.as_deref().unwrap_or("*"), name.as_deref().unwrap_or("*"));
                 vec![(plain, format!("{:8} {verb:6} {resource} namespace={namespace} name={name}", mode.to_string()))]
             }
-            Event::Finding(Finding { depth, message, branch, .. }) => {
-                vec![(if *depth == 0 { BOLD } else { plain }, format!("{branch}{message}"))]
+            Event::Finding(Finding { depth, message, details, branch, margin, .. }) => {
+                let line = (if *depth == 0 { BOLD } else { plain }, format!("{branch}{message}"));
+                std::iter::once(line).chain(details.iter().map(|it| (plain, format!("{margin}{it}")))).collect()
             }
             Event::Unseen(unseen) => {
                 let all = unseen.operations.iter().filter(|_| self.verbose).map(|it| (DIM, format!("  {it}")));
                 std::iter::once((YELLOW, format!("not seen: {}", unseen.message))).chain(all).collect()
             }
-            Event::Advice(advice) => advice_lines(advice),
+            Event::Advice(advice) if advice.layout == Layout::Section => advice_lines(advice),
+            Event::Advice(advice) => inline_advice_lines(advice),
             Event::Plan { .. } => Vec::new(),
             Event::Summary(summary) => [self.end_stage(), summary_lines(summary)].concat(),
         }
@@ -153,6 +155,13 @@ fn advice_lines(advice: &Advice) -> Vec<(Style, String)> {
     lines.extend(paragraph(Style::new(), &advice.action));
     lines.extend(advice.command.iter().map(|command| (BOLD, format!("    {command}"))));
     lines.extend(paragraph(if advice.safest { Style::new() } else { YELLOW }, &format!("Risk: {}", advice.risk)));
+    lines
+}
+
+fn inline_advice_lines(advice: &Advice) -> Vec<(Style, String)> {
+    let mut lines = vec![(GREEN, format!("   Next: {}", advice.action))];
+    lines.extend(advice.command.iter().map(|command| (BOLD, format!("     {command}"))));
+    lines.extend((advice.layout == Layout::InlineWithRisk).then(|| (YELLOW, format!("   Risk: {}", advice.risk))));
     lines
 }
 

@@ -78,6 +78,13 @@ pub enum Fix {
     Manual(String),
 }
 
+impl Fix {
+    /// Whether the plan does it as printed, with no line to uncomment.
+    pub fn is_automatic(&self) -> bool {
+        matches!(self, Self::Stage(_, entry) | Self::Force(_, entry) if entry.sure)
+    }
+}
+
 /// A stage of a rescue plan. Each clears the way for those after it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum RescueStage {

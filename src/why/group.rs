@@ -12,10 +12,13 @@ use serde::Serialize;
 use super::{
     admission::Interception,
     finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
+    link::Link,
 };
 use crate::{
     cluster::{Api, Key, Object},
     inspect::plan_writer::{Pick, list},
+    plan::known,
+    report::ObjectRef,
 };
 
 /// Up to this many objects, or namespaces, are picked by name.
@@ -65,11 +68,13 @@ pub struct Membership {
     pub via: Via,
     /// The uid of the stuck owner that it blocks, if it was found through one.
     pub owner: Option<String>,
+    /// What may be waiting for it. A tree shows that by its shape, so only a scan fills this in.
+    pub blocks: Vec<Link>,
 }
 
 impl Membership {
     pub fn new(state: DeletionState, via: Via) -> Self {
-        Self { state, via, owner: None }
+        Self { state, via, owner: None, blocks: Vec::new() }
     }
 }
 
@@ -95,8 +100,9 @@ pub struct ObjectGroup {
     pub namespaces: BTreeSet<String>,
     /// When the first of their deletions began.
     pub since: Option<Timestamp>,
-    /// The members by uid. They are kept only where other objects have to be traced back to them.
+    /// The members by uid. They are kept only for namespaces, CRDs, owners and storage, which wait for others.
     pub members: BTreeMap<String, Key>,
+    pub blocks: BTreeSet<Link>,
     /// The uids of the stuck owners through which these objects were found.
     owners: BTreeSet<String>,
 }
@@ -120,7 +126,7 @@ pub struct ObjectGroups {
 
 impl ObjectGroups {
     pub fn add(&mut self, object: &Object, membership: Membership, circumstances: Circumstances) {
-        let Membership { state, via, owner } = membership;
+        let Membership { state, via, owner, blocks } = membership;
         let finalizers = object.finalizers().into_iter().map(str::to_owned).collect();
         let traits = Traits { state, via, finalizers, circumstances };
         if self.by_traits.len() >= MAX_GROUPS && !self.by_traits.contains_key(&traits) {
@@ -141,9 +147,11 @@ impl ObjectGroups {
                 namespaces,
                 since: None,
                 members,
+                blocks: BTreeSet::new(),
                 owners,
             }
         });
+        group.blocks.extend(blocks);
         group.add(object, owner);
     }
 
@@ -167,10 +175,16 @@ impl ObjectGroup {
             let managers = self.finalizers.entry(finalizer.to_owned()).or_default();
             let room = SAMPLE_SIZE.saturating_sub(managers.len());
             managers.extend(object.managers_of_finalizer(finalizer).into_iter().take(room).map(str::to_owned));
-            if [FOREGROUND, CLAIM_PROTECTION, VOLUME_PROTECTION].contains(&finalizer) {
-                self.members.insert(object.uid().to_owned(), object.key());
-            }
         }
+        let waits = |finalizer: &&str| [FOREGROUND, CLAIM_PROTECTION, VOLUME_PROTECTION].contains(finalizer);
+        if object.api.resource.is_one_of(&known::CONTAINERS) || object.finalizers().iter().any(waits) {
+            self.members.insert(object.uid().to_owned(), object.key());
+        }
+    }
+
+    /// Returns the sample as references.
+    pub fn references(&self) -> impl Iterator<Item = ObjectRef> {
+        self.sample.iter().map(|key| self.api.reference(key.namespace.as_deref(), &key.name))
     }
 
     /// Returns the namespace that they are all in, if there is just one.
@@ -202,8 +216,9 @@ impl ObjectGroup {
         if self.via == Via::Volume {
             return Vec::new();
         }
-        let few = self.namespaces.len() <= SAMPLE_SIZE;
-        let namespaces = if few { self.namespaces.iter().cloned().collect() } else { vec!["*".to_owned()] };
+        // Only a CRD or an owner bounds a selector that names no namespace.
+        let everywhere = self.namespaces.len() > SAMPLE_SIZE && matches!(self.via, Via::Crd | Via::Owner);
+        let namespaces = if everywhere { vec!["*".to_owned()] } else { self.namespaces.iter().cloned().collect() };
         vec![owned(Pick::all(resource, self.api.scope, namespaces))]
     }
 }

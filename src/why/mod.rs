@@ -1,4 +1,7 @@
-//! `bookend why`: from a stuck thing down to its causes, and the safest way out.
+//! `bookend why`: from what is stuck down to its causes, and the safest way out. It only reads.
+//!
+//! There are three ways in. `walk` starts from one object, `scan` from every object, and `release`
+//! from a Helm release. They share the `diagnoser`, which finds the `causes` of a group of objects.
 
 mod admission;
 mod backend;
@@ -8,84 +11,145 @@ mod controller;
 mod diagnoser;
 mod finalizers;
 mod group;
+mod link;
 mod namespaces;
 mod pod;
+mod print;
+mod question;
+mod release;
 mod rescue;
+mod scan;
 mod selector;
 mod target;
 mod tree;
 mod walk;
 
-pub use self::target::Target;
-use self::tree::Node;
+use self::{
+    cause::{NO_RISK, Priority, Suggestion},
+    print::Printer,
+    rescue::{Frame, Rescue},
+    tree::Node,
+};
+pub use self::{
+    question::{Commands, Question},
+    target::Target,
+};
 use crate::{
     cluster::Cluster,
     inspect::reader::BestEffortReader,
-    report::{Advice, Event, Exit, Failure, Finding, Outcome, Problem, Reporter, shell},
+    report::{Event, Exit, Failure, NextStep, Outcome, Problem},
 };
 
 pub struct Options {
-    pub target: Target,
+    pub question: Question,
     pub print_plan: bool,
-    /// The words that start bookend.
-    pub program: &'static [&'static str],
-    /// The flags that make a printed command reach the same cluster.
-    pub flags: Vec<String>,
+    pub commands: Commands,
 }
 
-impl Options {
-    fn command(&self, program: &[&str], arguments: &[String]) -> String {
-        shell(program.iter().copied().chain(arguments.iter().chain(&self.flags).map(String::as_str)))
+/// Answers the question. For a release it also returns the ways forward.
+pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Vec<NextStep>> {
+    let printer = Printer { reporter: cluster.reporter(), commands: &options.commands };
+    let why = Why { reader: BestEffortReader::new(cluster), printer, print_plan: options.print_plan };
+    match &options.question {
+        Question::Object(target) => why.object(target).await?,
+        Question::Namespace => why.scan(Some(cluster.default_namespace())).await?,
+        Question::Cluster => why.scan(None).await?,
+        Question::Release(name) => return why.release(name).await,
     }
+    Ok(Vec::new())
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
-    let (reader, reporter) = (BestEffortReader::new(cluster), cluster.reporter());
-    let (subject, tree) = walk::explain(&reader, &options.target).await?;
-    let unseen = reader.unseen();
-    let rescue = rescue::Rescue::of(&tree);
-    let failure = |message: &str| Failure::new(Exit::NotDone, Problem::about(subject.object.clone(), message));
+struct Why<'a> {
+    reader: BestEffortReader,
+    printer: Printer<'a>,
+    print_plan: bool,
+}
 
-    if options.print_plan {
-        if rescue.is_empty() {
-            return Err(failure("nothing that a plan can clear holds it. Run this without --print-plan"));
+impl Why<'_> {
+    async fn object(&self, target: &Target) -> Outcome {
+        let (subject, tree) = walk::explain(&self.reader, target).await?;
+        let rescue = Rescue::of(tree.causes());
+        let problem = |message: &str| Problem::about(subject.object.clone(), message);
+        if self.print_plan {
+            return self.plan(&rescue, &Frame::around(&subject, &rescue), problem);
         }
-        let text = rescue.plan(&subject, cluster.context(), &unseen)?;
-        unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
+        if !self.tree(&tree) {
+            if !self.reader.unseen().is_empty() {
+                return Err(Failure::new(Exit::NotDone, problem("no cause was found in what could be seen")));
+            }
+            let action = if subject.is_deleting {
+                "Wait: nothing was found that holds it. If it stays, read the log of kube-controller-manager."
+            } else {
+                "None is needed: nothing was found that would hold it."
+            };
+            self.printer.safest(Suggestion {
+                priority: Priority::Idle,
+                action: action.into(),
+                risk: NO_RISK,
+                kubectl: Vec::new(),
+            });
+        }
+        self.printer.last_resort(&rescue, subject.object.arguments());
+        Ok(())
+    }
+
+    async fn scan(&self, namespace: Option<&str>) -> Outcome {
+        let overview = scan::explain(&self.reader, namespace).await?;
+        if self.print_plan {
+            return self.plan(&overview.rescue, &overview.frame, |message| {
+                Problem::new(format!("{}: {message}", overview.place))
+            });
+        }
+        self.printer.overview(&overview);
+        // With every kind listed and nothing stuck, it does not matter that webhooks could not be read.
+        if overview.causes.is_empty() && overview.is_complete {
+            return Ok(());
+        }
+        self.printer.unseen(self.reader.unseen());
+        if overview.causes.is_empty() {
+            return Err(Failure::new(
+                Exit::NotDone,
+                Problem::new("something may be stuck among what could not be seen"),
+            ));
+        }
+        let question = namespace.map_or(vec!["-A".into()], |name| vec!["-n".into(), name.into()]);
+        self.printer.last_resort(&overview.rescue, question);
+        Ok(())
+    }
+
+    async fn release(&self, name: &str) -> Outcome<Vec<NextStep>> {
+        let (tree, ways) = release::explain(&self.reader, name).await?;
+        let (rescue, namespace) = (Rescue::of(tree.causes()), self.reader.cluster.default_namespace());
+        if self.print_plan {
+            let title = format!("the release {name} in {namespace}");
+            let frame = Frame { title: title.clone(), only_clears_the_way: true, ..Frame::default() };
+            return self
+                .plan(&rescue, &frame, |message| Problem::new(format!("{title}: {message}")))
+                .map(|()| Vec::new());
+        }
+        self.tree(&tree);
+        self.printer.last_resort(&rescue, ["--release", name, "-n", namespace].map(String::from).into());
+        Ok(ways.into_iter().map(|way| way.spelled(self.printer.commands)).collect())
+    }
+
+    /// Prints a tree, what could not be seen, and the safest step. Returns whether it had a step to suggest.
+    fn tree(&self, tree: &Node) -> bool {
+        self.printer.tree(tree);
+        self.printer.unseen(self.reader.unseen());
+        let suggestions = tree.causes().into_iter().filter_map(|cause| cause.suggestion());
+        suggestions.min_by_key(|suggestion| suggestion.priority).map(|safest| self.printer.safest(safest)).is_some()
+    }
+
+    fn plan(&self, rescue: &Rescue, frame: &Frame, problem: impl Fn(&str) -> Problem) -> Outcome {
+        if rescue.is_empty() {
+            let problem = problem("nothing that a plan can clear holds it. Run this without --print-plan");
+            return Err(Failure::new(Exit::NotDone, problem));
+        }
+        let (unseen, reporter) = (self.reader.unseen(), self.printer.reporter);
+        let text = rescue.plan(frame, self.reader.cluster.context(), &unseen)?;
+        self.printer.unseen(unseen);
         rescue.manual.iter().for_each(|what| _ = reporter.warn(format!("the plan does not clear this: {what}")));
         reporter.emit(Event::Plan { text });
-        return Ok(());
-    }
-
-    report_tree(reporter, &tree, 0, "", "");
-    let is_all_seen = unseen.is_empty();
-    unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
-    let advise = |safest, action, risk, command| reporter.emit(Event::Advice(Advice { safest, action, risk, command }));
-    match tree.causes().into_iter().filter_map(|cause| cause.suggestion()).min_by_key(|step| step.priority) {
-        Some(step) => {
-            let command = (!step.kubectl.is_empty()).then(|| options.command(&["kubectl"], &step.kubectl));
-            advise(true, step.action, step.risk.into(), command);
-        }
-        None if !is_all_seen => return Err(failure("no cause was found in what could be seen")),
-        None if subject.is_deleting => {
-            let action = "Wait: nothing was found that holds it. If it stays, read the log of kube-controller-manager.";
-            advise(true, action.into(), "None.".into(), None);
-        }
-        None => advise(true, "None is needed: nothing was found that would hold it.".into(), "None.".into(), None),
-    }
-    if !rescue.is_empty() {
-        let arguments = [vec!["why".into()], subject.object.arguments(), vec!["--print-plan".into()]].concat();
-        advise(false, rescue.action(), rescue.risk(), Some(options.command(options.program, &arguments)));
-    }
-    Ok(())
-}
-
-/// `branch` leads up to this node, and `trunk` to those under it.
-fn report_tree(reporter: &Reporter, node: &Node, depth: usize, branch: &str, trunk: &str) {
-    let (facts, message) = (serde_json::to_value(&node.reason).unwrap_or_default(), node.reason.cause().to_string());
-    reporter.emit(Event::Finding(Finding { depth, message, facts, branch: branch.to_owned() }));
-    for (at, child) in node.children.iter().enumerate() {
-        let (fork, stem) = if at + 1 == node.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-        report_tree(reporter, child, depth + 1, &format!("{trunk}{fork}"), &format!("{trunk}{stem}"));
+        Ok(())
     }
 }

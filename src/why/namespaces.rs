@@ -15,7 +15,8 @@ const CONTENT_FAILURE: &str = "NamespaceDeletionContentFailure";
 
 #[derive(Default)]
 pub struct Namespaces {
-    labels: BTreeMap<String, Value>,
+    /// The uid and the labels of each.
+    all: BTreeMap<String, (String, Value)>,
     /// Only the namespaces that are being deleted are kept whole.
     terminating: BTreeMap<String, Object>,
     /// Whether the read succeeded, so that a namespace which it did not return does not exist.
@@ -38,22 +39,27 @@ impl Namespaces {
     }
 
     fn add(&mut self, namespace: Object) {
-        self.labels.insert(namespace.name().to_owned(), namespace.metadata()["labels"].clone());
+        self.all
+            .insert(namespace.name().to_owned(), (namespace.uid().to_owned(), namespace.metadata()["labels"].clone()));
         if namespace.is_deleting() {
             self.terminating.insert(namespace.name().to_owned(), namespace);
         }
     }
 
     pub fn labels(&self, name: &str) -> Option<&Value> {
-        self.labels.get(name)
+        self.all.get(name).map(|(_, labels)| labels)
+    }
+
+    pub fn uid(&self, name: &str) -> Option<&str> {
+        self.all.get(name).map(|(uid, _)| uid.as_str())
     }
 
     pub fn is_missing(&self, name: &str) -> bool {
-        self.is_known && !self.labels.contains_key(name)
+        self.is_known && !self.all.contains_key(name)
     }
 
-    pub fn is_terminating(&self, name: &str) -> bool {
-        self.terminating.contains_key(name)
+    pub fn is_known(&self) -> bool {
+        self.is_known
     }
 
     pub fn terminating(&self) -> impl Iterator<Item = &Object> {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    cause::{Fix, RescueStage},
-    tree::{Node, Subject},
+    cause::{Cause, Fix, RescueStage},
+    tree::Subject,
 };
 use crate::{
     inspect::{
@@ -12,8 +12,67 @@ use crate::{
         words,
     },
     plan::{Verb, known, names},
-    report::{Outcome, Unseen, truncate},
+    report::{ObjectRef, Outcome, Unseen, truncate},
 };
+
+/// An object whose uid ties a plan to one cluster, and to one life of that object.
+pub struct Anchor {
+    pub object: ObjectRef,
+    pub uid: String,
+}
+
+/// What surrounds the stages of a plan: the checks before them, and the wait after them.
+#[derive(Default)]
+pub struct Frame {
+    /// Completes "A last resort for ...".
+    pub title: String,
+    pub anchor: Option<Anchor>,
+    /// The namespaces and CRDs that have to be terminating still, since the plan may delete what is in them.
+    pub containers: Vec<Pick>,
+    /// What goes once the stages have run.
+    pub awaited: Vec<Pick>,
+    /// Whether nothing needs the webhooks to be disarmed once all of that has gone.
+    pub is_final: bool,
+    /// Whether the deletion or the Helm command is still to be given.
+    pub only_clears_the_way: bool,
+}
+
+impl Anchor {
+    fn named(&self) -> Pick {
+        Pick::named(&self.object.resource, self.object.namespace.as_deref(), vec![self.object.name.clone()])
+    }
+
+    fn itself(&self) -> Pick {
+        self.named().with("metadata.uid", scalar(&self.uid))
+    }
+}
+
+impl Frame {
+    pub fn around(subject: &Subject, rescue: &Rescue) -> Self {
+        let anchor = subject.uid.clone().map(|uid| Anchor { object: subject.object.clone(), uid });
+        let is_final = subject.is_deleting && rescue.manual.is_empty();
+        let awaited = anchor.iter().filter(|_| is_final).map(Anchor::itself).collect();
+        // Guards run first, and could not list a kind whose conversion is broken.
+        let can_guard = subject.object.resource.builtin_scope().is_some()
+            || !rescue.entries.contains_key(&RescueStage::DropConversion);
+        let (title, anchor) = (subject.object.to_string(), anchor.filter(|_| can_guard));
+        Self { title, anchor, containers: Vec::new(), awaited, is_final, only_clears_the_way: !subject.is_deleting }
+    }
+
+    fn write_guards(&self, writer: &mut PlanWriter) {
+        let guard = |pick, message: &str| Entry::sure("", Pick { message: Some(message.into()), ..pick });
+        let mut refusals = Vec::new();
+        if let Some(anchor) = &self.anchor {
+            writer.guards(2, "refuseUnless", &[guard(anchor.itself(), "It is gone, or this is another cluster.")]);
+            // A second run may pass over `refuseUnless`, taking itself for a resumed one.
+            let namesake = anchor.named().with("metadata.uid", format!("{{not: {}}}", scalar(&anchor.uid)));
+            refusals.push(guard(namesake, "This is a new object of the same name."));
+        }
+        let revived = self.containers.iter().map(|pick| pick.clone().with("metadata.deletionTimestamp", "null"));
+        refusals.extend(revived.map(|pick| guard(pick, "It is not being deleted any more. Print a new plan.")));
+        writer.guards(2, "refuseIf", &refusals);
+    }
+}
 
 #[derive(Default)]
 pub struct Rescue {
@@ -57,9 +116,9 @@ impl RescueStage {
 }
 
 impl Rescue {
-    pub fn of(tree: &Node) -> Self {
+    pub fn of<'a>(causes: impl IntoIterator<Item = &'a dyn Cause>) -> Self {
         let mut rescue = Self::default();
-        for fix in tree.causes().into_iter().flat_map(|cause| cause.fixes()) {
+        for fix in causes.into_iter().flat_map(|cause| cause.fixes()) {
             match fix {
                 Fix::Stage(stage, entry) => rescue.take(stage, entry),
                 Fix::Force(finalizer, entry) => {
@@ -83,8 +142,17 @@ impl Rescue {
         self.entries.is_empty()
     }
 
+    /// Whether the plan does anything as it is printed. The rest of it is commented out.
+    pub fn acts(&self) -> bool {
+        self.active_stages().next().is_some()
+    }
+
+    fn active_stages(&self) -> impl Iterator<Item = &RescueStage> {
+        self.entries.iter().filter(|(_, entries)| entries.iter().any(|entry| entry.sure)).map(|(stage, _)| stage)
+    }
+
     fn each(&self, say: fn(&RescueStage) -> &'static str) -> Vec<&'static str> {
-        let mut phrases: Vec<_> = self.entries.keys().map(say).collect();
+        let mut phrases: Vec<_> = self.active_stages().map(say).collect();
         phrases.dedup();
         phrases
     }
@@ -120,20 +188,20 @@ impl Rescue {
         self.entries.iter().map(stage).collect()
     }
 
-    pub fn plan(&self, subject: &Subject, context: &str, unseen: &[Unseen]) -> Outcome<String> {
-        let object = &subject.object;
+    pub fn plan(&self, frame: &Frame, context: &str, unseen: &[Unseen]) -> Outcome<String> {
         let mut writer = PlanWriter::default();
-        writer.paragraph(&format!("A last resort for {object}, on {context}. Read each RISK first."));
+        writer.paragraph(&format!("A last resort for {}, on {context}. Read each RISK first.", frame.title));
         writer.line(0, "#   bookend teardown --plan FILE --dry-run");
         writer.line(0, "#   bookend teardown --plan FILE");
-        let identity = names::digest(&subject.uid.clone().unwrap_or_else(|| object.to_string()));
+        let identity = names::digest(frame.anchor.as_ref().map_or(&frame.title, |anchor| &anchor.uid));
         let name = format!("why-{}", truncate(&identity, 8));
         writer.paragraph(&format!("The run leaves a ConfigMap, {name}-bookend-record, in your namespace."));
         if self.entries.contains_key(&RescueStage::Disarm) {
-            writer.paragraph("To arm the webhooks again afterwards: bookend install --plan FILE");
+            let when = if frame.is_final { "afterwards" } else { "once the deletion is over" };
+            writer.paragraph(&format!("To arm the webhooks again {when}: bookend install --plan FILE"));
         }
-        if !subject.is_deleting {
-            writer.paragraph("It clears the way, and does not delete the object. Run `bookend why` again afterwards.");
+        if frame.only_clears_the_way {
+            writer.paragraph("It only clears the way. Repeat the command that failed afterwards.");
         }
         self.manual.iter().for_each(|what| writer.paragraph(&format!("It does not clear this: {what}.")));
         if !unseen.is_empty() {
@@ -145,23 +213,12 @@ impl Rescue {
         writer.line(0, &format!("name: {name}"));
         writer.line(0, "teardown:");
         // The API server may look at a CRD that has long been stuck only every five minutes.
-        writer.line(2, if object.resource == known::CRDS { "timeout: 6m" } else { "timeout: 2m" });
+        let awaits_crd = frame.awaited.iter().any(|pick| pick.resource == known::CRDS);
+        writer.line(2, if awaits_crd { "timeout: 6m" } else { "timeout: 2m" });
+        frame.write_guards(&mut writer);
         let mut stages = self.stages();
-        if let Some(uid) = &subject.uid {
-            let named = Pick::named(&object.resource, object.namespace.as_deref(), vec![object.name.clone()]);
-            let itself = named.clone().with("metadata.uid", scalar(uid));
-            // Guards run first, and could not list a kind whose conversion is broken.
-            if object.resource.builtin_scope().is_some() || !self.entries.contains_key(&RescueStage::DropConversion) {
-                let guard = |pick, message: &str| [Entry::sure("", Pick { message: Some(message.into()), ..pick })];
-                writer.guards(2, "refuseUnless", &guard(itself.clone(), "It is gone, or this is another cluster."));
-                // A second run may pass over `refuseUnless`, taking itself for a resumed one.
-                let namesake = named.with("metadata.uid", format!("{{not: {}}}", scalar(uid)));
-                writer.guards(2, "refuseIf", &guard(namesake, "This is a new object of the same name."));
-            }
-            if subject.is_deleting && self.manual.is_empty() {
-                stages.push(Stage::new("gone", Verb::Wait, "Kubernetes does the rest.", vec![Entry::sure("", itself)]));
-            }
-        }
+        let awaited = frame.awaited.iter().map(|pick| Entry::sure("", pick.clone())).collect();
+        stages.push(Stage::new("gone", Verb::Wait, "Kubernetes does the rest.", awaited));
         writer.stages(2, &stages);
         writer.finish()
     }

@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::{
     cause::{Cause, Priority},
     causes::{
-        admission, api_service, conversion, dependents, finalizer, missing_namespace, objects, pods, status, volumes,
+        admission, api_service, conversion, dependents, finalizer, hook_pod, missing_namespace, objects, pods, release,
+        status, volumes,
     },
 };
 use crate::report::ObjectRef;
@@ -36,6 +37,12 @@ pub enum Reason {
     ApiService(api_service::Unavailable),
     Condition(status::Condition),
     NamespaceFinalizer(status::SpecFinalizer),
+    Unexplained(objects::Unexplained),
+    Release(release::ReleaseStatus),
+    Hook(release::Hook),
+    NoPod(hook_pod::NoPod),
+    HookPod(hook_pod::HookPod),
+    NotReady(release::NotReady),
 }
 
 impl Reason {
@@ -54,6 +61,12 @@ impl Reason {
             Self::ApiService(cause) => cause,
             Self::Condition(cause) => cause,
             Self::NamespaceFinalizer(cause) => cause,
+            Self::Unexplained(cause) => cause,
+            Self::Release(cause) => cause,
+            Self::Hook(cause) => cause,
+            Self::NoPod(cause) => cause,
+            Self::HookPod(cause) => cause,
+            Self::NotReady(cause) => cause,
         }
     }
 

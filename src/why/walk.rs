@@ -20,6 +20,7 @@ use super::{
     },
     diagnoser::{Diagnoser, Listed},
     group::{DeletionState, Membership, ObjectGroup, Via},
+    link,
     target::{Resolved, Target},
     tree::{Node, Reason, Subject},
 };
@@ -65,7 +66,10 @@ pub async fn explain(reader: &BestEffortReader, target: &Target) -> Outcome<(Sub
     let object = object.ok_or_else(absent)?;
 
     let home = if api.resource == known::NAMESPACES { Some(object.name()) } else { object.namespace() };
-    let tree = explain_object(&Diagnoser::new(reader, home).await, &object).await.ok_or_else(absent)?;
+    let tree = explain_objects(&Diagnoser::new(reader, home).await, std::slice::from_ref(&object))
+        .await
+        .pop()
+        .ok_or_else(absent)?;
     Ok((Subject { object: reference, uid: Some(object.uid().to_owned()), is_deleting: object.is_deleting() }, tree))
 }
 
@@ -75,11 +79,12 @@ fn unreadable(object: ObjectRef, causes: impl IntoIterator<Item = Reason>) -> (S
     (Subject { object, uid: None, is_deleting: false }, Node { reason, children })
 }
 
-/// Explains an object that has been read already.
-pub async fn explain_object(diagnoser: &Diagnoser<'_>, object: &Object) -> Option<Node> {
+/// Explains objects that have been read already. Those of one kind have to be next to each other.
+pub async fn explain_objects(diagnoser: &Diagnoser<'_>, objects: &[Object]) -> Vec<Node> {
     let walk = Walk { diagnoser, reader: diagnoser.reader, traced: RefCell::default() };
-    let alone = diagnoser.group([(object, Membership::new(DeletionState::of(object, false), Via::Itself))]);
-    walk.explain_groups(alone).await.pop()
+    let member = |object| (object, Membership::new(DeletionState::of(object, false), Via::Itself));
+    let kinds = objects.chunk_by(|a, b| a.api.resource == b.api.resource);
+    walk.explain_groups(kinds.flat_map(|kind| diagnoser.group(kind.iter().map(member))).collect()).await
 }
 
 /// Whether a part of a namespace or CRD that is not being deleted would be in the way if it were.
@@ -185,8 +190,11 @@ impl Walk<'_> {
             return Some(Node::leaf(Reason::Dependents(cause.repeated())));
         }
         let select = |object: &Object| {
-            let owner = dependents::blocked_owners(object).find(|uid| owners.contains(uid))?;
-            Some(Membership { state: dependents::state_of(object), via: Via::Owner, owner: Some(owner.to_owned()) })
+            let owner = link::blocked_owners(object).find(|uid| owners.contains(uid))?;
+            Some(Membership {
+                owner: Some(owner.to_owned()),
+                ..Membership::new(dependents::state_of(object), Via::Owner)
+            })
         };
         let apis = self.reader.stored_apis().await;
         let possible = apis.iter().filter(|api| group.api.scope == Scope::Cluster || api.scope == Scope::Namespaced);
@@ -205,7 +213,7 @@ impl Walk<'_> {
         let used: HashSet<_> = group.members.values().collect();
         let has_live_user = Cell::new(false);
         let select = |user: &Object| {
-            volumes::used_by(user).iter().find(|key| used.contains(key))?;
+            link::storage_of(user).iter().find(|key| used.contains(key))?;
             has_live_user.set(has_live_user.get() || !user.is_deleting());
             Some(Membership::new(DeletionState::of(user, false), Via::Volume))
         };

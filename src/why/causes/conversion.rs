@@ -54,6 +54,15 @@ pub async fn of(reader: &BestEffortReader, resource: &Resource, failure: Option<
 }
 
 impl Broken {
+    pub fn crd(&self) -> &str {
+        &self.crd.name
+    }
+
+    /// Whether an error of the API server is about this webhook. It names the kind, and not the CRD.
+    pub fn is_named_in(&self, error: &str) -> bool {
+        error.contains(&format!("conversion webhook for {}/", self.stored_as.group()))
+    }
+
     pub fn hiding(self) -> Self {
         Self { hides_objects: true, ..self }
     }

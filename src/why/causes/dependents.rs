@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use crate::{
     cluster::Object,
-    inspect::reader::text,
     why::{
         cause::{Cause, NO_RISK, Priority, Suggestion},
         finalizers::{FOREGROUND, ORPHAN},
@@ -36,11 +35,6 @@ impl Dependents {
     pub fn repeated(self) -> Self {
         Self { repeated: true, ..self }
     }
-}
-
-/// Returns the uids of the owners whose foreground deletion has to wait for `object`.
-pub fn blocked_owners(object: &Object) -> impl Iterator<Item = &str> {
-    object.owners().filter(|owner| owner["blockOwnerDeletion"] == true).map(|owner| text(&owner["uid"]))
 }
 
 /// A dependent that has a second owner may only lose the reference, so its deletion is not due.

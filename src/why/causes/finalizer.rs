@@ -46,7 +46,7 @@ impl Finalizer {
         seconds: Option<u64>,
         is_blocked: bool,
     ) -> Self {
-        let first = group.sample.first().map(|key| group.api.reference(key.namespace.as_deref(), &key.name));
+        let first = group.references().next();
         let holds = Holds { state: group.state, count: group.count, first, picks: group.picks(), is_blocked };
         Self { finalizer: clues.finalizer.to_owned(), managers: clues.managers.clone(), seconds, controller, holds }
     }

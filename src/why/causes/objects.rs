@@ -9,7 +9,7 @@ use crate::{
     plan::Resource,
     report::ObjectRef,
     why::{
-        cause::Cause,
+        cause::{Cause, NO_RISK, Priority, Suggestion},
         group::{DeletionState, ObjectGroup},
     },
 };
@@ -29,7 +29,7 @@ pub struct Objects {
 impl Objects {
     pub fn of(group: &ObjectGroup, seconds: Option<u64>) -> Self {
         let ObjectGroup { api, count, state, .. } = group;
-        let sample = group.sample.iter().map(|key| api.reference(key.namespace.as_deref(), &key.name)).collect();
+        let sample = group.references().collect();
         let namespaces = group.namespaces.len();
         Self { resource: api.resource.clone(), count: *count, sample, namespaces, state: *state, seconds }
     }
@@ -75,3 +75,20 @@ impl fmt::Display for Unreadable {
 }
 
 impl Cause for Unreadable {}
+
+/// Stands in for a cause where objects are being deleted and nothing is seen to hold them.
+#[derive(Serialize)]
+pub struct Unexplained {}
+
+impl fmt::Display for Unexplained {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("no cause was found: Kubernetes has yet to finish the deletion")
+    }
+}
+
+impl Cause for Unexplained {
+    fn suggestion(&self) -> Option<Suggestion> {
+        let action = "Wait. If it stays, read the log of kube-controller-manager.".into();
+        Some(Suggestion { priority: Priority::Idle, action, risk: NO_RISK, kubectl: Vec::new() })
+    }
+}

@@ -3,20 +3,18 @@
 use std::fmt;
 
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::{
-    cluster::{Key, Object},
-    inspect::reader::{items, text},
+    inspect::words,
     plan::known,
+    report::ObjectRef,
     why::{
         cause::{Cause, Fix, Priority, Suggestion},
         finalizers::{CLAIM_PROTECTION, VOLUME_PROTECTION},
         group::{DeletionState, ObjectGroup},
+        link::CLAIMS,
     },
 };
-
-pub const CLAIMS: &str = "persistentvolumeclaims";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,32 +22,28 @@ pub struct InUse {
     finalizer: &'static str,
     /// Whether a user has not been deleted, so that waiting will not help.
     has_live_user: bool,
+    /// A sample of the live users. It is empty in a tree, where they are under this cause.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    used_by: Vec<ObjectRef>,
 }
 
 /// Returns the protection on a group of claims or volumes that are being deleted.
 pub fn of(group: &ObjectGroup) -> Option<InUse> {
     let finalizer = [CLAIM_PROTECTION, VOLUME_PROTECTION].into_iter().find(|name| group.finalizers.contains_key(*name));
-    finalizer
-        .filter(|_| group.state == DeletionState::Deleting)
-        .map(|finalizer| InUse { finalizer, has_live_user: false })
-}
-
-/// Returns the claims that a pod holds, or the volume that a claim holds.
-pub fn used_by(user: &Object) -> Vec<Key> {
-    let spec = &user.value["spec"];
-    if user.api.resource == CLAIMS {
-        return spec["volumeName"].as_str().map(|name| Key::new(None, name)).into_iter().collect();
-    }
-    let claim = |volume: &Value| {
-        let ephemeral = volume.get("ephemeral").map(|_| format!("{}-{}", user.name(), text(&volume["name"])));
-        let name = volume["persistentVolumeClaim"]["claimName"].as_str().or(ephemeral.as_deref())?;
-        Some(Key::new(user.namespace(), name))
-    };
-    // A pod that was never scheduled does not hold its claims.
-    items(&spec["volumes"]).iter().filter(|_| spec["nodeName"].is_string()).filter_map(claim).collect()
+    finalizer.filter(|_| group.state == DeletionState::Deleting).map(|finalizer| InUse {
+        finalizer,
+        has_live_user: false,
+        used_by: Vec::new(),
+    })
 }
 
 impl InUse {
+    /// Takes a group of pods or claims that are not being deleted.
+    pub fn by(users: &ObjectGroup) -> Self {
+        let finalizer = if users.api.resource == CLAIMS { VOLUME_PROTECTION } else { CLAIM_PROTECTION };
+        Self { finalizer, has_live_user: true, used_by: users.references().collect() }
+    }
+
     pub fn with_live_user(self, has_live_user: bool) -> Self {
         Self { has_live_user, ..self }
     }
@@ -71,6 +65,10 @@ impl fmt::Display for InUse {
 }
 
 impl Cause for InUse {
+    fn details(&self) -> Vec<String> {
+        (!self.used_by.is_empty()).then(|| format!("it is used by {}", words::few(&self.used_by))).into_iter().collect()
+    }
+
     fn suggestion(&self) -> Option<Suggestion> {
         self.has_live_user.then(|| Suggestion {
             priority: Priority::Holder,

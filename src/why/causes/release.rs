@@ -1,0 +1,140 @@
+//! A Helm release that is not `deployed`, the hook that holds it, and the workloads that it waits for.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{
+    inspect::words,
+    report::ObjectRef,
+    why::{
+        cause::{Cause, NO_RISK, Priority, Suggestion, kubectl},
+        pod::PodStatus,
+    },
+};
+
+#[derive(Serialize)]
+pub struct ReleaseStatus {
+    pub release: String,
+    pub namespace: String,
+    pub revision: u64,
+    pub status: String,
+    /// The time since Helm began the operation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<u64>,
+    /// The error that Helm stored with a release that failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub says: Option<String>,
+}
+
+impl fmt::Display for ReleaseStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { release, namespace, revision, status, .. } = self;
+        write!(f, "release {release} in {namespace}, revision {revision}: {status}")?;
+        self.seconds.map_or(Ok(()), |seconds| write!(f, ", begun {} ago", words::age(seconds)))
+    }
+}
+
+impl Cause for ReleaseStatus {
+    fn details(&self) -> Vec<String> {
+        self.says.iter().map(|says| format!("Helm reported: {says}")).collect()
+    }
+
+    fn suggestion(&self) -> Option<Suggestion> {
+        let action = match self.status.as_str() {
+            "deployed" | "superseded" => "None is needed: no operation on the release is unfinished.",
+            "failed" => "Correct what Helm reported, and take one of the ways below.",
+            _ => {
+                "Nothing in the cluster holds it. If Helm is still running, wait for it. If it was interrupted, the \
+                 status will not change by itself, so take one of the ways below."
+            }
+        };
+        Some(Suggestion { priority: Priority::Idle, action: action.into(), risk: NO_RISK, kubectl: Vec::new() })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum HookProgress {
+    Unfinished,
+    Suspended,
+    Failed,
+    Succeeded,
+    /// Helm could not create it, or it has been deleted since.
+    Absent,
+}
+
+#[derive(Serialize)]
+pub struct Hook {
+    pub kind: String,
+    pub name: String,
+    pub namespace: String,
+    /// The Helm event that it ran for, such as `pre-delete`.
+    pub phase: String,
+    pub state: HookProgress,
+    /// Why its Job failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub says: Option<String>,
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = match self.state {
+            HookProgress::Unfinished => "has not finished",
+            HookProgress::Suspended => "is suspended",
+            HookProgress::Failed => "failed",
+            HookProgress::Succeeded => "has succeeded since Helm last looked",
+            HookProgress::Absent => "is not in the cluster",
+        };
+        write!(f, "{} hook {} {} {state}", self.phase, self.kind, self.name)?;
+        self.says.iter().try_for_each(|says| write!(f, ": {says}"))
+    }
+}
+
+impl Cause for Hook {
+    fn suggestion(&self) -> Option<Suggestion> {
+        let action = match self.state {
+            HookProgress::Suspended => "Resume the hook's Job, or find out what is meant to.",
+            HookProgress::Succeeded => "Try again: Helm stopped waiting too early. A longer --timeout prevents that.",
+            HookProgress::Absent => {
+                "Try again, and run this while Helm waits. Helm could not create the hook, or it has been deleted, and \
+                 only Helm's own error says which."
+            }
+            HookProgress::Unfinished | HookProgress::Failed => "Read the hook's status and events.",
+        };
+        let object = format!("{}/{}", self.kind.to_lowercase(), self.name);
+        let describe = ["describe", &object, "-n", &self.namespace].map(String::from);
+        let kubectl = if self.state == HookProgress::Absent { Vec::new() } else { describe.into() };
+        Some(Suggestion { priority: Priority::Reported, action: action.into(), risk: NO_RISK, kubectl })
+    }
+}
+
+/// A workload of the release that `helm --wait` would wait for.
+#[derive(Serialize)]
+pub struct NotReady {
+    pub workload: ObjectRef,
+    /// The pod that is furthest from running, if there is any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<PodStatus>,
+}
+
+impl fmt::Display for NotReady {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.pod {
+            Some(pod) => write!(f, "{} is not ready: its pod {pod}", self.workload),
+            None => write!(f, "{} is not ready, and has no pod", self.workload),
+        }
+    }
+}
+
+impl Cause for NotReady {
+    fn suggestion(&self) -> Option<Suggestion> {
+        let action = format!("Get {} ready: with --wait, Helm does not finish until it is.", self.workload.name);
+        Some(Suggestion {
+            priority: Priority::Reported,
+            action,
+            risk: NO_RISK,
+            kubectl: kubectl("describe", &self.workload),
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! The commands that take a release on from an unfinished operation. Nothing here talks to the cluster.
+
+use crate::{report::NextStep, why::question::Commands};
+
+#[derive(Debug, PartialEq)]
+pub struct Way {
+    /// Completes "To ...".
+    to: String,
+    program: String,
+    arguments: Vec<String>,
+}
+
+impl Way {
+    pub fn spelled(self, commands: &Commands) -> NextStep {
+        NextStep { command: commands.spell(&self.program, &self.arguments), to: self.to }
+    }
+}
+
+pub struct Situation<'a> {
+    pub release: &'a str,
+    pub namespace: &'a str,
+    pub status: &'a str,
+    pub revision: u64,
+    /// The last earlier revision that was deployed.
+    pub last_good: Option<u64>,
+    pub is_held_by_hook: bool,
+}
+
+impl Situation<'_> {
+    /// Returns the ways that bookend's own hook `reported`, and then those that Helm offers any release.
+    pub fn ways(&self, mut reported: Vec<Way>) -> Vec<Way> {
+        let helm = |to: &str, verb: &str, rest: &[&str]| {
+            let arguments = [&[verb, self.release], rest, &["-n", self.namespace]].concat();
+            Way {
+                to: to.to_owned(),
+                program: "helm".into(),
+                arguments: arguments.into_iter().map(String::from).collect(),
+            }
+        };
+        let rollback = |to: &str, revision: u64| {
+            let revision = revision.to_string();
+            [
+                helm(&format!("{to} with Helm 3"), "rollback", &[&revision]),
+                helm(&format!("{to} with Helm 4"), "rollback", &[&revision, "--force-conflicts"]),
+            ]
+        };
+        let mut ways = Vec::new();
+        match (self.status, self.last_good) {
+            ("uninstalling", _) => {
+                ways.push(helm("try again", "uninstall", &[]));
+                ways.extend(rollback("get the release back", self.revision));
+                let to = "uninstall with no hooks, and so without their clean-up";
+                ways.extend(self.is_held_by_hook.then(|| helm(to, "uninstall", &["--no-hooks"])));
+            }
+            ("deployed" | "superseded", _) => return ways,
+            (status, last_good) => {
+                // Helm refuses to upgrade a release that is pending.
+                ways.extend(
+                    (status == "failed").then(|| helm("try again, with your chart and values", "upgrade", &["CHART"])),
+                );
+                match last_good {
+                    Some(revision) => ways.extend(rollback("go back to the last good revision", revision)),
+                    None => ways.push(helm("remove it, and install it afresh", "uninstall", &[])),
+                }
+            }
+        }
+        ways.retain(|way| reported.iter().all(|known| known.arguments != way.arguments));
+        reported.extend(ways);
+        reported
+    }
+}
+
+/// Splits bookend's closing report into its findings and the commands that it ends with.
+pub fn split_report(report: &str) -> (Vec<String>, Vec<Way>) {
+    let (mut findings, mut ways) = (Vec::new(), Vec::new());
+    let mut lines = report.lines().peekable();
+    while let Some(line) = lines.next() {
+        match lines.peek().and_then(|command| way_of(line, command)) {
+            Some(way) => {
+                ways.push(way);
+                lines.next();
+            }
+            None => findings.push(line.to_owned()),
+        }
+    }
+    (findings, ways)
+}
+
+/// The command is split and quoted again, so that a pod cannot make it more than one command.
+fn way_of(heading: &str, command: &str) -> Option<Way> {
+    let to = heading.strip_prefix("To ")?.strip_suffix(':')?.to_owned();
+    let mut words = shlex::split(command)?.into_iter();
+    let program = words.next().filter(|program| ["bookend", "helm", "kubectl"].contains(&program.as_str()))?;
+    Some(Way { to, program, arguments: words.collect() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn commands(status: &str, last_good: Option<u64>, report: &str) -> Vec<String> {
+        let situation =
+            Situation { release: "r", namespace: "n", status, revision: 3, last_good, is_held_by_hook: true };
+        let commands = Commands { program: &["bookend"], flags: vec![], helm_flags: vec![] };
+        let ways = situation.ways(split_report(report).1).into_iter();
+        ways.map(|way| way.spelled(&commands).command.replace(" -n n", "")).collect()
+    }
+
+    #[test]
+    fn only_commands_that_helm_accepts_in_that_status_are_offered() {
+        assert_eq!(commands("pending-install", None, ""), ["helm uninstall r"]);
+        assert_eq!(
+            commands("pending-upgrade", Some(1), ""),
+            ["helm rollback r 1", "helm rollback r 1 --force-conflicts"]
+        );
+        assert_eq!(commands("failed", None, ""), ["helm upgrade r CHART", "helm uninstall r"]);
+        assert!(commands("deployed", Some(2), "").is_empty());
+    }
+
+    #[test]
+    fn the_commands_of_a_report_come_first_and_are_not_repeated() {
+        let report =
+            "refused\nTo skip:\n  kubectl annotate x\nTo try again:\n  helm uninstall r -n n\nTo win:\n  curl x\n";
+        assert_eq!(split_report(report).0, ["refused", "To win:", "  curl x"]);
+        assert_eq!(
+            commands("uninstalling", None, report)[..3],
+            ["kubectl annotate x", "helm uninstall r", "helm rollback r 3"]
+        );
+    }
+}

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    cluster::{Kind, Query},
+    cluster::{Kind, Object, Query},
     inspect::reader::{BestEffortReader, items, text},
     plan::{Labels, known},
     report::truncate,
@@ -44,10 +44,16 @@ pub struct PodStatus {
     pub termination_message: String,
 }
 
-/// Lists the pods that `labels` select. Returns `None` where they could not be listed.
+/// Lists the pods of a workload. Returns `None` where they could not be listed.
 pub async fn statuses(reader: &BestEffortReader, namespace: Option<&str>, labels: &Labels) -> Option<Vec<PodStatus>> {
     let query = Query { labels: labels.clone(), ..Query::all(Kind::known(known::PODS), namespace).whole() };
-    reader.seen(reader.cluster.fold(&query, |all: &mut Vec<_>, pod| all.push(PodStatus::of(&pod.value))).await)
+    // A pod that was stopped or evicted has failed too, but says nothing of the one that replaces it.
+    let note = |all: &mut Vec<_>, pod: Object| {
+        let status = PodStatus::of(&pod.value);
+        let is_retired = pod.is_deleting() || pod.value["status"]["phase"] == "Failed";
+        all.extend((status.state == PodState::Running || !is_retired).then_some(status));
+    };
+    reader.seen(reader.cluster.fold(&query, note).await)
 }
 
 impl PodStatus {

@@ -18,3 +18,4 @@ mod shutdown;
 mod tofu;
 mod upgrades;
 mod webhook_recipe;
+mod why;

@@ -1,76 +1,12 @@
-//! `bookend why`: each cause is made for real, found, and cleared by the plan that is printed.
+//! `why TYPE/NAME`: one object, and the objects that it waits for.
 
 use serde_json::{Value, json};
 
-use crate::harness::{Proxy, Reply, Run, Sandbox, Webhook, eventually, items};
-
-const OURS: &str = "acme.test/cleanup";
-
-/// The findings with this cause.
-fn found(run: &Run, cause: &str) -> Vec<Value> {
-    run.events("finding").into_iter().filter(|finding| finding["cause"] == cause).collect()
-}
-
-#[track_caller]
-fn the(run: &Run, cause: &str) -> Value {
-    let mut findings = found(run, cause);
-    assert_eq!(findings.len(), 1, "{cause} in:\n{}", run.output);
-    findings.remove(0)
-}
-
-/// Each line of the tree, as its depth and its resource or cause.
-fn outline(run: &Run) -> Vec<String> {
-    let line = |it: &Value| format!("{} {}", it["depth"], it["resource"].as_str().or(it["cause"].as_str()).unwrap());
-    run.events("finding").iter().map(line).collect()
-}
-
-/// Takes standard output alone, as a pipe would.
-fn plan_for(lab: &Sandbox, target: &str) -> String {
-    let mut why = lab.bookend(&format!("why {target} --print-plan --output text"), "");
-    let output = why.command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
-fn run_plan(lab: &Sandbox, command: &str, plan: &str) -> Run {
-    lab.bookend(command, "").env("BOOKEND_PLAN", plan).run()
-}
-
-#[track_caller]
-fn clear(lab: &Sandbox, target: &str) -> Run {
-    let plan = plan_for(lab, target);
-    assert!(plan.contains("# RISK: "), "{plan}");
-    run_plan(lab, "check", &plan).exits(0);
-    let run = run_plan(lab, "teardown", &plan);
-    run.exits(0);
-    run
-}
-
-fn stuck_widget(lab: &Sandbox, name: &str) {
-    lab.widget(name, &[OURS]);
-    lab.delete(&format!("widgets/{name}"));
-}
-
-fn await_condition(lab: &Sandbox, condition: &str) {
-    eventually(|| {
-        let namespace = lab.get("namespaces/$NS");
-        items(&namespace["status"]["conditions"]).iter().any(|it| it["type"] == condition && it["status"] == "True")
-    });
-}
-
-/// For the widgets of this sandbox, behind the Service `hook`. It is in force when this returns.
-fn dead_webhook(lab: &Sandbox, operations: &str) {
-    lab.remove_afterwards("validatingwebhookconfigurations/$NS");
-    lab.widget("probe", &[]);
-    lab.apply(&format!(
-        "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{name: $NS}},
-          webhooks: [{{name: check.acme.test, admissionReviewVersions: [v1], sideEffects: None,
-            clientConfig: {{service: {{namespace: $NS, name: hook}}}},
-            namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: $NS}}}},
-            rules: [{{apiGroups: [acme.test], apiVersions: [v1], resources: [widgets], operations: {operations}}}]}}]}}"
-    ));
-    eventually(|| lab.request("DELETE", "widgets/probe?dryRun=All", &Value::Null).0 == 500);
-}
+use super::{
+    OURS, await_condition, await_garbage_collector, claim_in_use, clear, dependent, found, outline, plan_for, run_plan,
+    stuck_widget, the,
+};
+use crate::harness::{Proxy, Reply, Sandbox, Webhook, eventually, items};
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -150,86 +86,19 @@ fn a_crd_with_a_thousand_stuck_objects_is_a_few_lines_and_a_few_requests() {
     assert!(run.output.lines().count() < 25, "{}", run.output);
     assert!(proxy.log().iter().filter(|request| request.path.contains("/gizmos")).count() < 10);
 
+    let scan = found(lab.run("why -A", "").exits(0), "finalizer");
+    assert!(scan.iter().any(|it| it["holds"]["crds"].as_array().unwrap().contains(&json!(lab.fill("gizmos.$GROUP")))));
+
     assert_eq!(clear(&lab, "crd/gizmos.$GROUP").did("released").len(), 1000);
     assert!(!lab.exists("customresourcedefinitions/gizmos.$GROUP"));
 }
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn a_namespace_behind_a_dead_webhook_and_finalizers_is_cleared_and_its_neighbour_is_not_touched() {
-    let (lab, neighbour) = (Sandbox::new(), Sandbox::new());
-    stuck_widget(&neighbour, "begun");
-    stuck_widget(&lab, "begun");
-    lab.widget("not-begun", &[OURS]);
-    dead_webhook(&lab, "[UPDATE, DELETE]");
-    lab.delete("namespaces/$NS");
-    await_condition(&lab, "NamespaceDeletionContentFailure");
-
-    let run = lab.run("why ns/$NS", "");
-    let blocked: Vec<_> = found(run.exits(0), "admissionWebhook").iter().map(|it| it["operations"].clone()).collect();
-    assert_eq!(blocked, [json!(["UPDATE"]), json!(["DELETE"]), json!(["DELETE", "UPDATE"])], "{}", run.output);
-    run.says(&lab.fill("its Service $NS/hook does not exist")).says("Kubernetes last reported");
-    assert!(run.events("advice")[0]["action"].as_str().unwrap().starts_with("Bring the webhook check.acme.test back"));
-    let beside = neighbour.run("why widgets.acme.test/begun -n $NS", "");
-    assert_eq!(outline(&beside), ["0 widgets.acme.test", "1 finalizer"]);
-
-    assert_eq!(clear(&lab, "ns/$NS").did("disarmed"), [lab.namespace.as_str()]);
-    assert!(!lab.exists("namespaces/$NS"));
-    assert_eq!(neighbour.finalizers("widgets/begun"), [OURS]);
-}
-
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn a_webhook_is_blamed_only_while_its_service_has_no_ready_endpoint() {
-    let lab = Sandbox::new();
-    lab.widget("live", &[OURS]);
-    dead_webhook(&lab, "[DELETE]");
-    lab.apply(
-        "{apiVersion: v1, kind: Service, metadata: {name: hook}, spec: {ports: [{port: 443}], selector: {app: hook}}}",
-    );
-    let why = || lab.run("why widgets.acme.test/live -n $NS", "");
-    why().exits(0).says(&lab.fill("fails every DELETE: its Service $NS/hook has no ready endpoints"));
-
-    // Nobody has got as far as deleting it, so the plan only clears the way, and can be undone.
-    let plan = plan_for(&lab, "widgets.acme.test/live -n $NS");
-    assert_eq!(run_plan(&lab, "teardown", &plan).exits(0).summary()["changed"], json!({"disarmed": 1}));
-    assert_eq!(outline(&why()), ["0 widgets.acme.test", "1 finalizer"]);
-    run_plan(&lab, "install", &plan).exits(0);
-    the(&why(), "admissionWebhook");
-
-    lab.workload("Deployment", "hook");
-    eventually(|| found(why().exits(0), "admissionWebhook").is_empty());
-}
-
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn a_live_webhook_that_refuses_is_quoted_safely_and_no_plan_goes_round_it() {
-    let lab = Sandbox::new();
-    lab.widget("guarded", &[]);
-    let _webhook = Webhook::new(&lab, |request| match request["operation"].as_str() {
-        Some("DELETE") => json!({"allowed": false, "status": {"message": "back it up\u{1b}[2J first"}}),
-        _ => json!({}),
-    });
-    lab.delete("namespaces/$NS");
-    await_condition(&lab, "NamespaceDeletionContentFailure");
-
-    let run = lab.run("why ns/$NS --output text", "");
-    run.exits(0).says(r"back it up\u{1b}[2J first").says("Meet the demand").says("it is called by URL");
-    lab.run("why ns/$NS --print-plan", "").exits(1);
-}
-
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
 fn blocking_dependents_are_followed_down_and_the_plan_leaves_the_garbage_collector_its_finalizer() {
     let lab = Sandbox::new();
-    let child = |kind: &str, name: &str, owner: &Value, blocks: bool, finalizers: &str| {
-        let reference = json!({
-            "apiVersion": "v1", "kind": owner["kind"], "name": owner["metadata"]["name"],
-            "uid": owner["metadata"]["uid"], "blockOwnerDeletion": blocks,
-        });
-        let metadata = format!("{{name: {name}, ownerReferences: [{reference}], finalizers: {finalizers}}}");
-        lab.apply(&format!("{{apiVersion: v1, kind: {kind}, metadata: {metadata}}}"))
-    };
+    let child =
+        |kind, name: &str, owner: &Value, blocks, finalizers| dependent(&lab, kind, name, owner, blocks, finalizers);
     let top = lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: top}}");
     let middle = child("Secret", "middle", &top, true, "[foregroundDeletion]");
     for n in 0..12 {
@@ -238,11 +107,7 @@ fn blocking_dependents_are_followed_down_and_the_plan_leaves_the_garbage_collect
     child("Secret", "not-blocking", &top, false, "[acme.test/cleanup]");
     lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: unrelated, finalizers: [acme.test/cleanup]}}");
     lab.delete("configmaps/unrelated");
-    // The garbage collector lets an owner go at once if it has not seen the dependents yet.
-    let marker = lab.apply("{apiVersion: v1, kind: Secret, metadata: {name: marker}}");
-    child("ConfigMap", "marked", &marker, true, "[]");
-    lab.delete("secrets/marker");
-    eventually(|| !lab.exists("configmaps/marked"));
+    await_garbage_collector(&lab);
     lab.delete("configmaps/top?propagationPolicy=Foreground");
 
     let expected = ["0 configmaps", "1 dependents", "2 secrets", "3 dependents", "4 configmaps", "5 finalizer"];
@@ -260,18 +125,7 @@ fn blocking_dependents_are_followed_down_and_the_plan_leaves_the_garbage_collect
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_claim_is_traced_to_its_pod_and_that_to_its_node_and_neither_is_forced() {
     let lab = Sandbox::new();
-    lab.apply(
-        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
-          spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}",
-    );
-    // Pods of a node that does not exist would be collected.
-    lab.remove_afterwards("nodes/$NS");
-    lab.apply("{apiVersion: v1, kind: Node, metadata: {name: $NS}, spec: {unschedulable: true}}");
-    eventually(|| lab.exists("serviceaccounts/default"));
-    lab.apply(
-        "{apiVersion: v1, kind: Pod, metadata: {name: user}, spec: {nodeName: $NS, containers: [{name: c, image: none}],
-          volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}}",
-    );
+    claim_in_use(&lab);
     lab.delete("persistentvolumeclaims/data");
 
     let run = lab.run("why pvc/data -n $NS", "");
@@ -323,6 +177,7 @@ fn an_unavailable_api_service_is_found_behind_an_empty_namespace_and_the_plan_de
     let run = lab.run("why ns/$NS", "");
     assert_eq!(the(run.exits(0), "apiService")["service"]["exists"], false);
     run.says(&lab.fill("could not look up $GROUP/v1: the API group is down"));
+    assert_eq!(the(lab.run("why -n $NS", "").exits(0), "apiService")["holds"]["namespaces"], json!([lab.namespace]));
     assert_eq!(outline(lab.run("why things.$GROUP/x", "").exits(0)), ["0 unreadable", "1 apiService"]);
 
     assert_eq!(clear(&lab, "ns/$NS").did("deleted"), [lab.fill("v1.$GROUP")]);
@@ -354,6 +209,101 @@ fn objects_behind_a_dead_conversion_webhook_are_read_as_stored_and_freed() {
     assert_eq!(outline(run.exits(0)), [&*format!("0 {gizmos}"), "1 finalizer", "1 conversionWebhook"]);
     assert_eq!(outline(why("ns/$NS").exits(0))[1..], [&*format!("1 {gizmos}"), "2 finalizer", "2 conversionWebhook"]);
 
+    assert_eq!(the(why("-n $NS").exits(0), "conversionWebhook")["holds"]["objects"], 1);
+
     assert_eq!(clear(&lab, "gizmos.$GROUP/old -n $NS").did("patched"), [gizmos]);
     assert!(!lab.exists("gizmos.$GROUP/old"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn an_orphaning_owner_waits_for_the_garbage_collector_and_no_plan_takes_its_finalizer() {
+    let lab = Sandbox::new();
+    let owner = lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: owner}}");
+    dependent(&lab, "Secret", "kept", &owner, false, "[]");
+    await_garbage_collector(&lab);
+    // The collector has to update the dependent to detach it, and a dead webhook keeps it from that.
+    let _webhook = Webhook::dead(&lab);
+    lab.delete("configmaps/owner?propagationPolicy=Orphan");
+
+    let run = lab.run("why cm/owner -n $NS", "");
+    assert_eq!(the(run.exits(0), "dependents")["finalizer"], "orphan");
+    run.says("waits for the garbage collector to detach its dependents");
+    assert_eq!(the(lab.run("why -n $NS", "").exits(0), "dependents")["holds"]["resources"], json!({"configmaps": 1}));
+    lab.run("why cm/owner -n $NS --print-plan", "").exits(1);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_namespaces_own_finalizers_are_named_and_only_the_one_in_its_metadata_is_removed() {
+    let lab = Sandbox::new();
+    let mut namespace = lab.patch("namespaces/$NS", "metadata: {finalizers: [tenancy.test/metadata]}");
+    namespace["spec"]["finalizers"] = json!(["kubernetes", "tenancy.test/spec"]);
+    namespace["metadata"]["resourceVersion"].take();
+    assert_eq!(lab.request("PUT", "namespaces/$NS/finalize", &namespace).0, 200);
+    lab.delete("namespaces/$NS");
+
+    for question in ["ns/$NS", "-n $NS"] {
+        let run = lab.run(&format!("why {question}"), "");
+        assert_eq!(the(run.exits(0), "namespaceFinalizer")["finalizer"], "tenancy.test/spec");
+        assert_eq!(the(&run, "finalizer")["finalizer"], "tenancy.test/metadata");
+    }
+    assert!(plan_for(&lab, "ns/$NS").contains("It does not clear this: the finalizer tenancy.test/spec"));
+    assert_eq!(clear(&lab, "ns/$NS").did("released"), [lab.namespace.as_str()]);
+    assert!(lab.exists("namespaces/$NS"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn objects_that_outlived_their_namespace_can_be_freed_once_it_is_created_again() {
+    let (lab, home) = (Sandbox::new(), Sandbox::new());
+    stuck_widget(&lab, "left");
+    lab.delete("namespaces/$NS");
+    let forced = lab.yaml("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}, spec: {finalizers: []}}");
+    assert_eq!(lab.request("PUT", "namespaces/$NS/finalize", &forced).0, 200);
+    eventually(|| lab.request("PATCH", "widgets/left?dryRun=All", &json!({})).0 == 404);
+
+    let run = lab.run("why -n $NS", "");
+    assert_eq!(the(run.exits(0), "missingNamespace")["missing"], json!([lab.namespace]));
+    assert!(run.events("advice")[0]["action"].as_str().unwrap().starts_with("Create the namespace"));
+    lab.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}");
+    assert_eq!(clear(&home, &lab.fill("-n $NS")).did("released"), ["left"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_volume_is_traced_to_its_claim() {
+    let lab = Sandbox::new();
+    let storage = "accessModes: [ReadWriteOnce], storageClassName: $NS";
+    lab.remove_afterwards("persistentvolumes/$NS");
+    lab.apply(&format!(
+        "{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: $NS}},
+          spec: {{{storage}, capacity: {{storage: 1Mi}}, csi: {{driver: none.test, volumeHandle: x}}}}}}
+         \n---\n{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data}},
+          spec: {{{storage}, volumeName: $NS, resources: {{requests: {{storage: 1Mi}}}}}}}}"
+    ));
+    eventually(|| lab.get("persistentvolumes/$NS")["status"]["phase"] == "Bound");
+    lab.delete("persistentvolumes/$NS");
+
+    let run = lab.run("why pv/$NS", "");
+    assert_eq!(outline(run.exits(0)), ["0 persistentvolumes", "1 volumeInUse", "2 persistentvolumeclaims"]);
+    assert_eq!(the(&run, "volumeInUse")["hasLiveUser"], true);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_pod_within_its_grace_period_only_has_to_be_waited_for() {
+    let lab = Sandbox::new();
+    eventually(|| lab.exists("serviceaccounts/default"));
+    lab.apply(
+        "{apiVersion: v1, kind: Pod, metadata: {name: slow}, spec: {terminationGracePeriodSeconds: 600,
+          containers: [{name: c, image: 'localhost/busybox:lab', command: [sh, -c, 'trap : TERM; while :; do sleep 9; done']}]}}",
+    );
+    eventually(|| lab.get("pods/slow")["status"]["phase"] == "Running");
+    lab.delete("pods/slow");
+
+    let run = lab.run("why -n $NS", "");
+    assert_eq!(the(run.exits(0), "pod")["state"], "inGracePeriod");
+    run.says("Wait for the pod's grace period to end");
+    lab.delete("pods/slow?gracePeriodSeconds=1");
 }

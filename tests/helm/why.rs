@@ -1,0 +1,222 @@
+//! `why --release`, on releases that real Helm has left pending, failed or uninstalling.
+
+use std::thread;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Chart, Helm, Sandbox, Workspace, bookend, eventually, items, shell, yaml};
+
+on_both_helms!(
+    a_pending_install_and_a_failed_uninstall_are_traced_to_their_hooks,
+    a_refusal_by_bookend_is_shown_with_its_report_and_its_ways_forward,
+    a_failed_upgrade_is_traced_to_a_pod_that_does_not_start_and_the_rollback_works,
+    with_no_hook_to_blame_the_objects_that_helm_waits_for_are_explained,
+);
+
+/// The JSON events of one run.
+struct Answer(Vec<Value>);
+
+impl Answer {
+    fn finding(&self, cause: &str) -> &Value {
+        self.0.iter().find(|event| event["cause"] == cause).unwrap_or(&Value::Null)
+    }
+
+    /// Returns the command of the way forward whose purpose contains `to`.
+    #[track_caller]
+    fn way(&self, to: &str) -> &str {
+        let ways = items(&self.0.last().unwrap()["next"]);
+        let way = ways.iter().find(|way| way["to"].as_str().unwrap().contains(to));
+        way.unwrap_or_else(|| panic!("no way to {to} in {ways:?}"))["command"].as_str().unwrap()
+    }
+}
+
+/// Asks until the finding with this cause says `text`.
+#[track_caller]
+fn await_answer(lab: &Workspace, release: &str, cause: &str, text: &str) -> Answer {
+    let mut answer = Answer(Vec::new());
+    eventually(&format!("a {cause} that says {text}"), || {
+        let output = bookend(&format!("why --release {release} -n {} -o json", lab.id), "").stdout;
+        eprintln!("{output}");
+        answer = Answer(output.lines().map(|line| serde_json::from_str(line).unwrap()).collect());
+        answer.finding(cause).to_string().contains(text)
+    });
+    answer
+}
+
+/// Runs a printed Helm command with the test's own Helm.
+#[track_caller]
+fn follow(lab: &Workspace, command: &str) {
+    lab.helm(command.strip_prefix("helm ").unwrap()).ok();
+}
+
+/// A chart that knows nothing of bookend, and has just these objects.
+fn chart(lab: &Workspace, objects: &[Value]) -> Chart {
+    let chart = Chart(lab.dir.path().join("plain"));
+    chart.write("Chart.yaml", "{apiVersion: v2, name: plain, version: 1.0.0}");
+    chart.write("templates/all.yaml", &objects.iter().map(|object| format!("---\n{object:#}\n")).collect::<String>());
+    chart
+}
+
+/// A pod template that meets restricted Pod Security and runs `script`.
+fn pod(script: &str) -> Value {
+    let mut pod = yaml(
+        "{metadata: {labels: {app: plain}}, spec: {terminationGracePeriodSeconds: 1,
+          securityContext: {runAsNonRoot: true, runAsUser: 1000, seccompProfile: {type: RuntimeDefault}},
+          containers: [{name: main, image: 'localhost/busybox:lab', imagePullPolicy: Never,
+            securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}",
+    );
+    pod["spec"]["containers"][0]["command"] = json!(["sh", "-c", script]);
+    pod
+}
+
+/// A hook Job, with `changes` merged into the spec of its pod.
+fn hook(name: &str, event: &str, script: &str, changes: &str) -> Value {
+    let mut template = pod(script);
+    template["spec"]["restartPolicy"] = json!("Never");
+    json_patch::merge(&mut template["spec"], &yaml(changes));
+    let metadata = json!({"name": name, "annotations": {"helm.sh/hook": event}});
+    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"backoffLimit": 0, "template": template}})
+}
+
+fn with_deadline(mut job: Value) -> Value {
+    job["spec"]["activeDeadlineSeconds"] = json!(1);
+    job
+}
+
+fn a_pending_install_and_a_failed_uninstall_are_traced_to_their_hooks(helm: Helm) {
+    let sandbox = Sandbox::new(helm);
+    let lab: &Workspace = &sandbox;
+    let setup = hook("setup", "pre-install", "true", "serviceAccountName: late");
+    let chart =
+        chart(lab, &[setup, hook("cleanup", "pre-delete", "seq 30; echo the database is locked; exit 3", "{}")]);
+    bookend(&format!("why --release app -n {}", lab.id), "").fails("`bookend why -A` finds");
+
+    thread::scope(|scope| {
+        scope.spawn(|| lab.helm(&format!("install app {chart}")).ok());
+        let answer = await_answer(lab, "app", "noPod", r#"serviceaccount \"late\" not found"#);
+        sandbox.kubectl("create serviceaccount late").ok();
+        assert_eq!(answer.finding("release")["status"], "pending-install");
+        assert_eq!(answer.finding("hook")["message"], "pre-install hook Job setup has not finished");
+        assert_eq!(answer.finding("noPod")["refusal"], "serviceAccount");
+    });
+    assert!(bookend(&format!("why --release app -n {}", lab.id), "").ok().contains("None is needed"));
+
+    lab.helm("uninstall app").fails("cleanup");
+    let answer = await_answer(lab, "app", "hookPod", "exit code 3");
+    assert_eq!(
+        (&answer.finding("release")["status"], &answer.finding("hook")["name"]),
+        (&json!("uninstalling"), &json!("cleanup"))
+    );
+    let log = items(&answer.finding("hookPod")["details"]);
+    assert_eq!((log.len(), log.last().unwrap()), (10, &json!("the database is locked")));
+    follow(lab, answer.way("no hooks"));
+    lab.helm("status app").fails("not found");
+}
+
+fn a_refusal_by_bookend_is_shown_with_its_report_and_its_ways_forward(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    lab.kubectl("create configmap volume").ok();
+    let values = lab.values(
+        "bookend: {install: {enabled: false},
+           plan: {teardown: {refuseIf: [{resource: configmaps, names: [volume], message: Detach it first}]}}}",
+    );
+    lab.helm(&format!("install op {} {values}", lab.host())).ok();
+    lab.helm("uninstall op").fails("op-host-bookend-teardown");
+
+    let answer = await_answer(&lab, "op", "hookPod", "Detach it first");
+    assert!(answer.finding("hookPod")["details"][0].as_str().unwrap().starts_with("teardown: refused"));
+    let text = bookend(&format!("why --release op -n {}", lab.id), "").ok();
+    assert_eq!(text.matches("To try again:").count(), 1, "{text}");
+    shell(answer.way("skip")).ok();
+    follow(&lab, answer.way("try again"));
+}
+
+fn a_failed_upgrade_is_traced_to_a_pod_that_does_not_start_and_the_rollback_works(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    let upgrade = |hook| lab.helm(&format!("upgrade app {} --timeout 1s", chart(&lab, &[hook]))).fails("pre-upgrade");
+    lab.helm(&format!("install app {}", chart(&lab, &[]))).ok();
+
+    upgrade(hook("nowhere", "pre-upgrade", "true", "nodeSelector: {disk: none}"));
+    assert_eq!(
+        await_answer(&lab, "app", "hookPod", "node affinity/selector").finding("hookPod")["state"],
+        "unschedulable"
+    );
+
+    let mut migrate = hook("migrate", "pre-upgrade", "true", "{}");
+    migrate["spec"]["template"]["spec"]["containers"][0]["image"] = json!("localhost/missing:1");
+    upgrade(migrate);
+    assert_eq!(await_answer(&lab, "app", "hookPod", "localhost/missing:1").finding("hookPod")["state"], "imagePull");
+
+    // At its deadline a Job deletes its pod, and the reason is left only in Events.
+    lab.kubectl(r#"patch job migrate --patch '{"spec": {"activeDeadlineSeconds": 1}}'"#).ok();
+    await_answer(&lab, "app", "hookPod", "(deleted since) cannot pull its image");
+    let answer = await_answer(&lab, "app", "hook", "DeadlineExceeded");
+    follow(&lab, answer.way(if helm == Helm::V3 { "Helm 3" } else { "Helm 4" }));
+    assert!(lab.helm("history app").ok().contains("Rollback to 1"));
+}
+
+fn with_no_hook_to_blame_the_objects_that_helm_waits_for_are_explained(helm: Helm) {
+    let sandbox = Sandbox::new(helm);
+    let lab: &Workspace = &sandbox;
+    let held = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [nobody.test/hold]}}");
+    let mut web = yaml(
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: plain}}}}",
+    );
+    web["spec"]["template"] = pod("true");
+    web["spec"]["template"]["spec"]["nodeSelector"] = json!({"disk": "none"});
+    lab.helm(&format!("install app {} --wait --timeout 2s", chart(lab, &[held, web]))).fails("INSTALLATION FAILED");
+    await_answer(lab, "app", "notReady", "cannot be scheduled");
+
+    thread::scope(|scope| {
+        scope.spawn(|| lab.helm("uninstall app --wait").ok());
+        await_answer(lab, "app", "finalizer", "nobody.test/hold");
+        let plan = bookend(&format!("why --release app -n {} --print-plan", lab.id), "").output();
+        bookend(&format!("teardown --plan - -n {}", lab.id), &plan).ok();
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_hook_with_no_pod_is_traced_to_pod_security_a_quota_or_a_dead_webhook() {
+    let lab = Sandbox::new(Helm::V3);
+    let install = |name: &str, hook| {
+        lab.helm(&format!("install {name} {} --timeout 1s", chart(&lab, &[hook]))).fails("pre-install")
+    };
+    let refusal = |name, text| await_answer(&lab, name, "noPod", text).finding("noPod")["refusal"].clone();
+
+    install("root", hook("root", "pre-install", "true", "securityContext: null"));
+    assert_eq!(refusal("root", "violates PodSecurity"), "podSecurity");
+
+    lab.kubectl("create quota full --hard pods=0").ok();
+    eventually("the quota's status", || lab.get("resourcequotas", "full")["status"]["used"].is_object());
+    install("big", hook("big", "pre-install", "true", "{}"));
+    assert_eq!(refusal("big", "exceeded quota: full"), "quota");
+
+    // Events expire after an hour, and what is still in the cluster then has to do.
+    install("old", with_deadline(hook("old", "pre-install", "true", "serviceAccountName: absent")));
+    lab.await_event(&lab.id, "old", "DeadlineExceeded");
+    lab.kubectl("delete events --field-selector involvedObject.name=old").ok();
+    assert_eq!(
+        await_answer(&lab, "old", "noPod", "ServiceAccount absent does not exist").finding("noPod")["certain"],
+        false
+    );
+    lab.kubectl("delete quota full").ok();
+
+    lab.apply(&format!(
+        "{{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {{name: {0}}},
+          webhooks: [{{name: inject.example.com, admissionReviewVersions: [v1], sideEffects: None,
+            clientConfig: {{service: {{namespace: {0}, name: injector}}}},
+            namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {0}}}}},
+            rules: [{{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}}]}}]}}",
+        lab.id
+    ));
+    eventually("the webhook", || {
+        lab.kubectl("run probe --image none --dry-run=server").stderr.contains("failed calling")
+    });
+    install("mesh", hook("mesh", "pre-install", "true", "{}"));
+    assert_eq!(refusal("mesh", "failed calling webhook"), "webhookDown");
+    await_answer(&lab, "mesh", "admissionWebhook", "injector does not exist");
+    let plan = bookend(&format!("why --release mesh -n {} --print-plan", lab.id), "").output();
+    bookend(&format!("teardown --plan - -n {}", lab.id), &plan).ok();
+    await_answer(&lab, "mesh", "hook", "has succeeded since");
+}

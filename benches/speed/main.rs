@@ -14,6 +14,7 @@ mod ratios;
 mod shapes;
 mod sidecar;
 mod teardown;
+mod why;
 
 /// Prints one row of the results.
 macro_rules! row {
@@ -61,6 +62,7 @@ async fn main() {
         "sidecar" => sidecar::footprint(lab).await,
         "fairness" => citizen::fairness(lab).await,
         "latency" => citizen::latency(lab).await,
+        "why" => why::scan(lab).await,
         other => panic!("there is no scenario {other}"),
     }
 }

@@ -133,8 +133,10 @@ impl Rescue {
 
     fn take(&mut self, stage: RescueStage, entry: Entry) {
         let entries = self.entries.entry(stage).or_default();
-        if entries.iter().all(|known| known.pick != entry.pick) {
-            entries.push(entry);
+        match entries.iter_mut().find(|known| known.pick == entry.pick) {
+            // Two groups can have one selector, and a running controller of either has to turn it off.
+            Some(known) => known.sure &= entry.sure,
+            None => entries.push(entry),
         }
     }
 

@@ -78,6 +78,9 @@ impl Tally {
         if self.objects <= 2 {
             return words::few(&self.sample);
         }
+        if self.resources.len() == 1 {
+            return words::few(self.resources.keys());
+        }
         let mut resources: Vec<_> = self.resources.iter().collect();
         resources.sort_by_key(|(_, count)| Reverse(**count));
         words::few(resources.into_iter().map(|(resource, count)| format!("{count} {resource}")))

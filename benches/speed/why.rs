@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
+    crd::crd,
     lab::{FINALIZER, Lab, timed, until},
     median,
     program::Measured,
@@ -19,13 +20,9 @@ fn collection(n: usize) -> String {
 }
 
 async fn populate(lab: &Lab) {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     timed(KINDS, async |n| {
-        let names = json!({"kind": format!("K{n}"), "plural": format!("k{n}s")});
-        let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
-        let spec = json!({"group": "why.test", "scope": "Namespaced", "names": names, "versions": versions});
-        let crd = json!({"metadata": {"name": format!("k{n}s.why.test")}, "spec": spec});
-        lab.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd).await;
+        let definition = crd(&format!("K{n}"), "why.test", "Namespaced");
+        lab.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
         until(async || lab.status(&collection(n)).await == 200).await;
     })
     .await;

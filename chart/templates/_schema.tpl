@@ -457,6 +457,21 @@
       ],
       "type": "object"
     },
+    "Rescue": {
+      "description": "What becomes of the webhooks that a rescue has disarmed, once its stages are done.",
+      "oneOf": [
+        {
+          "const": "rearm",
+          "description": "Arm them again.",
+          "type": "string"
+        },
+        {
+          "const": "leaveDisarmed",
+          "description": "Print the commands that arm them.",
+          "type": "string"
+        }
+      ]
+    },
     "Resource": {
       "pattern": "^(\\*\\.[-a-z0-9]+\\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$",
       "type": "string"
@@ -776,6 +791,17 @@
             "array",
             "null"
           ]
+        },
+        "rescue": {
+          "anyOf": [
+            {
+              "$ref": "#/definitions/Rescue"
+            },
+            {
+              "type": "null"
+            }
+          ],
+          "description": "Marks a plan that is run once, by hand. It leaves no record and no Event. It has no effect in a chart."
         },
         "stages": {
           "description": "Run in order. Each ends when its outcome is seen.",

@@ -15,7 +15,8 @@ pub fn rights(was: &PreviousValue) -> &'static [Right] {
     verbs::definition(verb).undo_rights
 }
 
-async fn put_back(cluster: &Cluster, replaced: &Replaced, dry_run: bool) -> Result<()> {
+/// Puts one value back, and leaves the record as it is.
+pub async fn put_back(cluster: &Cluster, replaced: &Replaced, dry_run: bool) -> Result<()> {
     let Replaced { object, uid, was } = replaced;
     let namespace = object.namespace.as_deref();
     let live = match was {

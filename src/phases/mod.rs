@@ -7,6 +7,7 @@ pub mod install;
 mod launch;
 mod phase;
 pub mod prepare;
+mod rescue;
 mod runner;
 pub mod shutdown;
 mod skip;

@@ -43,6 +43,6 @@ pub use self::{
     selector::{Selector, Target},
     sidecar::{Dependent, Parent, Reference, Sidecar, When},
     stage::{Force, Stage, Verb},
-    teardown::{OnFailure, Teardown},
+    teardown::{OnFailure, Rescue, Teardown},
     wait_for::WaitFor,
 };

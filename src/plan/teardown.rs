@@ -11,6 +11,8 @@ pub struct Teardown {
     /// How long the whole teardown may take. The default is 4m, inside Helm's five minutes.
     pub timeout: Duration,
     pub on_failure: OnFailure,
+    /// Marks a plan that is run once, by hand. It leaves no record and no Event. It has no effect in a chart.
+    pub rescue: Option<Rescue>,
     /// Refuse to start when one of these matches something.
     #[serde(deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<Selector>>")]
@@ -28,7 +30,14 @@ pub struct Teardown {
 impl Default for Teardown {
     fn default() -> Self {
         let timeout = Duration::seconds(240);
-        Self { timeout, on_failure: OnFailure::Fail, refuse_if: vec![], refuse_unless: vec![], stages: vec![] }
+        Self {
+            timeout,
+            on_failure: OnFailure::Fail,
+            rescue: None,
+            refuse_if: vec![],
+            refuse_unless: vec![],
+            stages: vec![],
+        }
     }
 }
 
@@ -45,4 +54,14 @@ pub enum OnFailure {
     Fail,
     /// Report what is left and exit 0. A guard still refuses.
     Continue,
+}
+
+/// What becomes of the webhooks that a rescue has disarmed, once its stages are done.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq)]
+#[serde(rename_all = "camelCase")]
+pub enum Rescue {
+    /// Arm them again.
+    Rearm,
+    /// Print the commands that arm them.
+    LeaveDisarmed,
 }

@@ -205,6 +205,21 @@ impl Store {
         self.update(|record| record.note_superseded(object.uid(), now)).await.map(|_| true)
     }
 
+    /// Returns every value that was replaced, whether or not it could be stored.
+    pub async fn replaced(&self) -> Result<Vec<Replaced>> {
+        let mut record = self.read().await?.unwrap_or_default();
+        self.state.unsaved.borrow().iter().for_each(|replaced| record.note_replaced(replaced));
+        Ok(record.replaced)
+    }
+
+    /// Deletes the record, unless another run holds the lock in it.
+    pub async fn remove(&self) -> Result<()> {
+        match self.config_map().await? {
+            Some(stored) if !Self::open(&stored)?.is_locked() => self.cluster.delete(&stored).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Makes `owner` the owner of a record that is already there.
     pub async fn hand_to(&self, owner: &Object) -> Result<()> {
         let Some(stored) = self.config_map().await? else { return Ok(()) };

@@ -197,10 +197,15 @@ impl Rescue {
         writer.line(0, "#   bookend teardown --plan FILE");
         let identity = names::digest(frame.anchor.as_ref().map_or(&frame.title, |anchor| &anchor.uid));
         let name = format!("why-{}", truncate(&identity, 8));
-        writer.paragraph(&format!("The run leaves a ConfigMap, {name}-bookend-record, in your namespace."));
-        if self.entries.contains_key(&RescueStage::Disarm) {
-            let when = if frame.is_final { "afterwards" } else { "once the deletion is over" };
-            writer.paragraph(&format!("To arm the webhooks again {when}: bookend install --plan FILE"));
+        let is_disarming = self.entries.contains_key(&RescueStage::Disarm);
+        if is_disarming {
+            let afterwards = if frame.is_final {
+                "it arms the webhooks again"
+            } else {
+                "it prints the commands that arm the webhooks again"
+            };
+            writer.paragraph(&format!("When it is done, {afterwards}. If it fails, this arms them:"));
+            writer.line(0, "#   bookend install --plan FILE");
         }
         if frame.only_clears_the_way {
             writer.paragraph("It only clears the way. Repeat the command that failed afterwards.");
@@ -217,6 +222,7 @@ impl Rescue {
         // The API server may look at a CRD that has long been stuck only every five minutes.
         let awaits_crd = frame.awaited.iter().any(|pick| pick.resource == known::CRDS);
         writer.line(2, if awaits_crd { "timeout: 6m" } else { "timeout: 2m" });
+        writer.line(2, if is_disarming && !frame.is_final { "rescue: leaveDisarmed" } else { "rescue: rearm" });
         frame.write_guards(&mut writer);
         let mut stages = self.stages();
         let awaited = frame.awaited.iter().map(|pick| Entry::sure("", pick.clone())).collect();

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use futures::FutureExt;
 
-use super::{Context, Options, Phase, hook::Hook, phase::Step, skip::Skipped};
+use super::{Context, Options, Phase, hook::Hook, phase::Step, rescue, skip::Skipped};
 use crate::{
     engine::{undo, verbs::Trigger},
     managed::defaults::Owned,
@@ -25,6 +25,12 @@ use crate::{
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     let (cx, fields) = (&cx.triggered_by(Trigger::Upgrade), Checker::default());
     let hook = Hook::new(cx, options, &fields);
+    if rescue::of(cx).is_some() && !options.dry_run {
+        // Taking the lock stops a rescue that is still running.
+        let (mut report, _) = hook.run(async { Ok(hook.cx.cluster.await_fence().await?) }, signal).await;
+        rescue::call_off(cx, &mut report).await;
+        return report;
+    }
     let (mut report, _) = hook.run(work(&hook), signal).await;
     report.summary.next = hook.ways_forward(&report, &Guards::default(), &[]);
     hook.close("Install", None, report).await

@@ -11,7 +11,7 @@ use super::{
     Context, Options, Phase,
     hook::Hook,
     phase::{AfterFailure, Step},
-    shutdown,
+    rescue, shutdown,
     skip::Skipped,
 };
 use crate::{
@@ -45,6 +45,10 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
         }
         report.summary.next = next::steps(&cx.launch, &cx.plan, &report, &skipped.borrow(), hook.runner.has_begun());
         report.summary.next.extend(teardown.by_hand.take());
+    }
+    if let Some(rescue) = rescue::of(cx).filter(|_| !options.dry_run && !hook.lock.is_lost()) {
+        rescue::finish(cx, rescue, &mut report).await;
+        return report;
     }
     hook.close("Teardown", None, report).await
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    OURS, await_condition, clear, dead_webhook, found, outline, plan_for, policy, run_plan, stuck_widget, the,
+    OURS, arm, await_condition, clear, dead_webhook, found, outline, plan_for, policy, run_plan, stuck_widget, the,
 };
 use crate::harness::{Sandbox, Webhook, eventually};
 
@@ -45,9 +45,10 @@ fn a_webhook_is_blamed_only_while_its_service_has_no_ready_endpoint() {
 
     // Nobody has got as far as deleting it, so the plan only clears the way, and can be undone.
     let plan = plan_for(&lab, "widgets.acme.test/live -n $NS");
-    assert_eq!(run_plan(&lab, "teardown", &plan).exits(0).summary()["changed"], json!({"disarmed": 1}));
+    let rescue = run_plan(&lab, "teardown", &plan);
+    assert_eq!(rescue.exits(0).summary()["changed"], json!({"disarmed": 1}));
     assert_eq!(outline(&why()), ["0 widgets.acme.test", "1 finalizer"]);
-    run_plan(&lab, "install", &plan).exits(0);
+    arm(&rescue);
     the(&why(), "admissionWebhook");
 
     lab.workload("Deployment", "hook");

@@ -3,11 +3,14 @@
 mod admission;
 mod controllers;
 mod objects;
+mod rescue;
 mod scan;
+
+use std::process::Command;
 
 use serde_json::Value;
 
-use crate::harness::{Run, Sandbox, eventually, items};
+use crate::harness::{Run, Sandbox, eventually, items, lab_dir};
 
 const OURS: &str = "acme.test/cleanup";
 
@@ -38,7 +41,8 @@ fn plan_for(lab: &Sandbox, target: &str) -> String {
 }
 
 fn run_plan(lab: &Sandbox, command: &str, plan: &str) -> Run {
-    lab.bookend(command, "").env("BOOKEND_PLAN", plan).run()
+    // A rescue keeps its record in the namespace of the context, where no test could tell it from another's.
+    lab.bookend(&format!("{command} -n $NS"), "").env("BOOKEND_PLAN", plan).run()
 }
 
 #[track_caller]
@@ -65,6 +69,11 @@ fn await_condition(lab: &Sandbox, condition: &str) {
 
 /// For the widgets of this sandbox, behind the Service `hook`. It is in force when this returns.
 fn dead_webhook(lab: &Sandbox, operations: &str) {
+    dead_webhook_on(lab, "widgets", operations);
+}
+
+/// The same, for `resources` of the core group too. Widgets have to be among them.
+fn dead_webhook_on(lab: &Sandbox, resources: &str, operations: &str) {
     lab.remove_afterwards("validatingwebhookconfigurations/$NS");
     lab.widget("probe", &[]);
     lab.apply(&format!(
@@ -72,7 +81,7 @@ fn dead_webhook(lab: &Sandbox, operations: &str) {
           webhooks: [{{name: check.acme.test, admissionReviewVersions: [v1], sideEffects: None,
             clientConfig: {{service: {{namespace: $NS, name: hook}}}},
             namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: $NS}}}},
-            rules: [{{apiGroups: [acme.test], apiVersions: [v1], resources: [widgets], operations: {operations}}}]}}]}}"
+            rules: [{{apiGroups: [acme.test, ''], apiVersions: [v1], resources: [{resources}], operations: {operations}}}]}}]}}"
     ));
     eventually(|| lab.request("DELETE", "widgets/probe?dryRun=All", &Value::Null).0 == 500);
 }
@@ -122,4 +131,12 @@ fn claim_in_use(lab: &Sandbox) {
         "{apiVersion: v1, kind: Pod, metadata: {name: user}, spec: {nodeName: $NS, containers: [{name: c, image: none}],
           volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}}",
     );
+}
+
+/// Runs the one command that a rescue printed for arming its webhooks.
+#[track_caller]
+fn arm(rescue: &Run) {
+    let [command] = &rescue.next()[..] else { panic!("not one command:\n{}", rescue.output) };
+    let kubeconfig = lab_dir().join("kubeconfig");
+    assert!(Command::new("sh").args(["-c", command]).env("KUBECONFIG", kubeconfig).output().unwrap().status.success());
 }

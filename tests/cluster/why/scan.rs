@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    await_condition, await_garbage_collector, claim_in_use, clear, dead_webhook, dependent, found, policy, run_plan,
-    stuck_widget, the,
+    await_condition, await_garbage_collector, claim_in_use, clear, dead_webhook, dead_webhook_on, dependent, found,
+    policy, run_plan, stuck_widget, the,
 };
-use crate::harness::{Proxy, Reply, Run, Sandbox, eventually};
+use crate::harness::{Proxy, Reply, Run, Sandbox, eventually, eventually_eq};
 
 /// Each root cause in order, as its type or its finalizer, with how many objects it holds.
 fn ranking(run: &Run) -> Vec<String> {
@@ -91,12 +91,7 @@ fn an_owner_is_traced_to_what_keeps_the_garbage_collector_from_deleting_its_depe
     dependent(&lab, "Secret", "blocking", &owner, true, "[]");
     lab.apply("{apiVersion: v1, kind: Secret, metadata: {name: unrelated}}");
     await_garbage_collector(&lab);
-    dead_webhook(&lab, "[DELETE]");
-    let mut webhooks = lab.get("validatingwebhookconfigurations/$NS")["webhooks"].take();
-    webhooks[0]["rules"] =
-        lab.yaml("[{apiGroups: [''], apiVersions: [v1], resources: [secrets], operations: [DELETE]}]");
-    lab.patch("validatingwebhookconfigurations/$NS", &json!({"webhooks": webhooks}).to_string());
-    eventually(|| lab.request("DELETE", "secrets/unrelated?dryRun=All", &Value::Null).0 == 500);
+    dead_webhook_on(&lab, "widgets, secrets", "[DELETE]");
     lab.delete("configmaps/owner?propagationPolicy=Foreground");
 
     let run = lab.run("why -n $NS", "");
@@ -151,4 +146,52 @@ fn one_webhook_holds_three_namespaces_and_the_plan_frees_them_and_spares_what_is
     // The plan deletes what is in those namespaces, so it must not run once one of them is back.
     teams[0].apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}");
     run_plan(&lab, "teardown", &plan).exits(3).says("It is not being deleted any more");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn overdue_pods_are_grouped_by_their_node() {
+    let lab = Sandbox::new();
+    eventually(|| lab.exists("serviceaccounts/default"));
+    for (node, pods) in [("$NS-up", 2), ("$NS-down", 1)] {
+        lab.remove_afterwards(&format!("nodes/{node}"));
+        // The taint keeps other tests' DaemonSets off a node that has no kubelet.
+        lab.apply(&format!(
+            "{{apiVersion: v1, kind: Node, metadata: {{name: {node}}}, spec: {{taints: [{{key: fake, effect: NoSchedule}}]}}}}"
+        ));
+        for pod in (0..pods).map(|n| format!("{node}-{n}")) {
+            let spec = format!("{{nodeName: {node}, containers: [{{name: c, image: none}}]}}");
+            lab.apply(&format!("{{apiVersion: v1, kind: Pod, metadata: {{name: {pod}}}, spec: {spec}}}"));
+            lab.delete(&format!("pods/{pod}?gracePeriodSeconds=1"));
+        }
+    }
+    let due =
+        lab.metadata("pods/$NS-down-0", "deletionTimestamp").as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    eventually(|| jiff::Timestamp::now().as_second() > due.as_second() + 30);
+
+    eventually_eq([r#""overdue" 2"#, r#""nodeDown" 1"#], || {
+        let now = format!("{:.0}", jiff::Timestamp::now());
+        lab.patch(
+            "nodes/$NS-up/status",
+            &format!("status: {{conditions: [{{type: Ready, status: 'True', lastHeartbeatTime: '{now}'}}]}}"),
+        );
+        let pods = found(&lab.run("why -n $NS", ""), "pod");
+        pods.iter().map(|it| format!("{} {}", it["state"], it["holds"]["objects"])).collect::<Vec<_>>()
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn what_has_no_visible_cause_is_still_listed_with_whatever_kubernetes_says_of_it() {
+    let (lab, home) = (Sandbox::new(), Sandbox::new());
+    // Kubernetes removes this finalizer from claims only, so here it stands for a controller that is late.
+    lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: late, finalizers: [kubernetes.io/pvc-protection]}}");
+    lab.delete("namespaces/$NS");
+    await_condition(&lab, "NamespaceContentRemaining");
+    eventually_eq(["unexplained 1"], || ranking(&lab.run("why -n $NS", "")));
+
+    let token = viewer(&home, "[{apiGroups: [''], resources: [namespaces], verbs: [get]}]");
+    let why = || lab.bookend("why -n $NS", "").with_token(&token).run();
+    eventually(|| why().code == Some(0));
+    assert!(the(&why(), "condition")["says"].as_str().unwrap().contains("configmaps"));
 }

@@ -57,7 +57,10 @@ async fn close(cx: &Context, report: &mut Report, restores: impl Fn(&Replaced) -
         return;
     }
     for step in replaced.iter().filter_map(|entry| arming(launch, entry)) {
-        reporter.note(format!("removing the record; what it knew is in this command: {}", step.command));
+        reporter.note(format!(
+            "removing the record; should this run be killed now, arm the webhooks with: {}",
+            step.command
+        ));
     }
     if let Err(error) = cluster.retry(async || store.remove().await).await {
         return stays(error);

@@ -76,7 +76,7 @@ pub async fn migrate(lab: &Lab) {
     let (widgets, stores_v2, peak) = (Widgets::of_1_kb(10_000), Cell::new(false), Cell::new(0.0_f64));
     lab.create(widgets, &[]).await;
     let crd = async || serde_json::from_slice::<Value>(&lab.send("GET", WIDGET_CRD, Value::Null).await).unwrap();
-    let run = async |is_ours| {
+    let run = async |is_ours: bool| {
         stores_v2.set(!stores_v2.get());
         let (schema, storage) =
             (crd().await["spec"]["versions"][0]["schema"].take(), if stores_v2.get() { "v2" } else { "v1" });

@@ -117,7 +117,8 @@ pub fn pruned(object: &Value, crd: Crd<'_>, version: &str) -> Option<FieldPath> 
                 let known =
                     schema["properties"].get(key).or(schema.get("additionalProperties").filter(|it| it.is_object()));
                 let is_implicit = schema["x-kubernetes-embedded-resource"] == true && IMPLICIT.contains(&key.as_str());
-                !is_implicit && !(keeps_any && known.is_none()) && step(Segment::Key(key.clone()), field, known)
+                let is_kept = is_implicit || (keeps_any && known.is_none());
+                !is_kept && step(Segment::Key(key.clone()), field, known)
             }),
             _ => false,
         }

@@ -12,7 +12,21 @@ fn a_stage_has_one_verb_and_only_what_goes_with_it() {
         ("name: guards, wait: [{resource: pods}]", "pick another name"),
         ("name: 'a,b', wait: [{resource: pods}]", "so that it can be skipped"),
         ("name: a, release: [{resource: pods}]", "needs `finalizers`"),
-        ("name: a, release: [{resource: pods}], finalizers: ['*']", "exact name of a finalizer"),
+        ("name: a, release: [{resource: pods}], finalizers: ['*']", "is too wide"),
+        ("name: a, release: [{resource: pods}], finalizers: ['*.io/*']", "is too wide"),
+        (
+            "name: a, strip: [{resource: nodes, all: true}], keys: ['node.kubernetes.io/*']",
+            "what Kubernetes itself sets",
+        ),
+        ("name: a, strip: [{resource: nodes, all: true}]", "needs `keys`"),
+        ("name: a, release: [{resource: '*.apps'}], finalizers: [a.io/b]", "never a built-in one"),
+        ("name: a, migrate: [{resource: things.a.io, names: [a]}]", "give only its `resource`"),
+        ("name: a, migrate: [{resource: '*.a.io'}]", "has to name one kind"),
+        ("name: a, wait: [{resource: pods}], until: {rolledOut: true}", "is for Deployments"),
+        ("name: a, wait: [{resource: pods}], until: {}", "needs `condition`"),
+        ("name: a, delete: [{resource: namespaces, names: [a]}], orphan: true", "contents go regardless"),
+        ("name: a, delete: [{resource: pods, name: a, all: true}]", "did you mean `names`"),
+        ("name: a, delete: [{resource: pods, where: {metadata.name: {like: '*'}}}]", "more than wildcards"),
         ("name: a, delete: [{resource: pods, all: true}], finalizers: [a.io/b]", "only for a release stage"),
         ("name: a, stop: [{resource: jobs.batch, all: true}]", "for others use `patch`"),
         ("name: a, patch: [{resource: pods, all: true}], with: {metadata: {finalizers: null}}", "removed by name"),
@@ -72,5 +86,13 @@ fn a_dependent_cannot_be_written_so_that_a_parent_picks_its_victim() {
         ("object: {apiVersion: v1, kind: Secret, metadata: {name: <spec[*]>}}", 2, "the path of one field"),
     ] {
         check(plan(dependent)).exits(code, said);
+    }
+}
+
+#[test]
+fn a_default_that_holds_data_is_never_replaced() {
+    for kind in ["Secret", "ConfigMap", "PersistentVolumeClaim", "Namespace"] {
+        let object = format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: a}}}}");
+        check(format!("defaults: [{{update: replace, object: {object}}}]")).exits(2, "hold data");
     }
 }

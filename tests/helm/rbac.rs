@@ -122,7 +122,7 @@ fn the_rules_are_those_that_the_binary_says_it_needs_and_no_more(helm: Helm) {
         assert_eq!(beyond(&granted, &needed), [] as [&Right; 0], "in excess in {case}");
         for right in &granted {
             assert!(["get", "list", "watch", "create", "patch", "delete"].contains(&&*right.verb), "{right:?}");
-            assert!(!format!("{right:?}").contains('*'), "{right:?}");
+            assert!(!format!("{right:?}").replace("\"*.b.test\"", "").contains('*'), "{right:?}");
             assert!(right.resource != "secrets" || right.name.as_deref() == Some("token"), "{right:?}");
         }
     }

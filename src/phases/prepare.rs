@@ -51,6 +51,8 @@ async fn work(hook: &Hook<'_>, crds: &Crds) -> Outcome {
     let is_early = is_before_the_release(cx, options).await?;
     let stages = if is_early { &stages[..] } else { &[] };
     let mut record = cluster.retry(async || store.read_or_do_without().await).await?;
+    // A run that is not early takes no lock, since that would stop the install beside it.
+    record.run = record.run.filter(|_| is_early);
     // A guard here is about the old version, so the CRD may well have dropped its field by now.
     record.conditions.extend(fields::digests(fields::of_guards(guards.clone())));
     let (defaults, migrating) = (
@@ -70,7 +72,6 @@ async fn work(hook: &Hook<'_>, crds: &Crds) -> Outcome {
         // The stage may have been skipped, and then none of the CRDs is to change.
         crds.rehearse(cluster, &[]).await.map_err(Failure::midway)?;
     }
-    // Taking the lock would stop an install that runs at the same time.
     let cluster = &if is_early { cluster.clone() } else { cluster.unfenced() };
     // This is no step of the phase, since the runner's last look at the stages has to be at the old CRDs.
     crds.apply(cluster, &migrated(plan.written_stages()), options.dry_run).await.map_err(Failure::midway)

@@ -17,7 +17,7 @@ use crate::{
         owners,
     },
     engine::{ActionError, Change, Goal, Task, Verdict, Write, converge},
-    plan::{On, Right, known},
+    plan::{FieldPath, On, Right, Segment, known},
     report::{Action, Exit, Failure, Outcome, Problem},
 };
 
@@ -121,7 +121,13 @@ async fn refuse_losses(cluster: &Cluster, definition: &Object) -> Outcome {
     let storage = crd.storage();
     for old in stale(crd).into_iter().filter(|old| !crd.has_webhook() && schema(old) != schema(storage)) {
         if !crd.served().any(|served| served == old) {
-            let Some(field) = crd.fields_beyond(old, crd, storage).pop_first() else { continue };
+            // Nobody can read such a field any more. A status is the operator's to write again.
+            let is_users = |field: &FieldPath| field.segments().first() != Some(&Segment::Key("status".into()));
+            let Some(field) = crd.fields_beyond(old, crd, storage).into_iter().find(is_users) else { continue };
+            let all = Query::all(crd.kind_at(storage), None).proving_absence();
+            if cluster.retry(async || cluster.list(&all).await?.next().await).await?.is_none() {
+                continue;
+            }
             let message = format!("{storage} has no field {field}, and {old} is not served to show who would lose it");
             let problem = Problem::about(definition.reference(), message);
             return Err(Failure::new(

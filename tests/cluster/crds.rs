@@ -6,7 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{NONE, Proxy, Reply, Run, Sandbox, eventually, strings};
+use crate::harness::{NONE, Proxy, Reply, Run, Sandbox, Seen, eventually, strings};
 
 const CRD: &str = "customresourcedefinitions/things.$GROUP";
 const NOTHING: &str = "version: 1";
@@ -221,4 +221,27 @@ fn a_guard_of_prepare_may_name_a_field_or_a_kind_that_is_gone() {
     prepare(&lab, "v1:a", "--crds-version 2.0.0", plan).exits(0);
     eventually(|| lab.run("prepare", plan).exits(0).output.contains("there is no field `spec.old`"));
     lab.run("install", plan).exits(0);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_prepare_that_is_killed_at_each_write_in_turn_gets_there_in_the_end() {
+    let (lab, folder) = (Sandbox::new(), TempDir::new().unwrap());
+    prepare(&lab, "v1:a", "", NOTHING).exits(0);
+    thing(&lab, "one", "a: kept");
+    prepare(&lab, "v1:a v2:a", "", NOTHING).exits(0);
+    fs::write(folder.path().join("a.json"), crd(&lab, "v2:a").to_string()).unwrap();
+    let command = format!("prepare --request-timeout 2s --crds {}", folder.path().display());
+    for fatal in ["/things/one", "/status", "/customresourcedefinitions/"] {
+        let is_fatal = move |seen: &Seen| seen.is("PATCH", fatal) && !seen.path.contains("dryRun");
+        let proxy = Proxy::new(move |seen| if is_fatal(seen) { Reply::PassThenStall } else { Reply::Pass });
+        let _killed = lab.bookend(&command, MIGRATE).through(&proxy).spawn();
+        eventually(|| proxy.is_stalling());
+    }
+    lab.run(&command, MIGRATE).exits(0);
+    let probe = lab.yaml("{apiVersion: $GROUP/v2, kind: Thing, metadata: {name: one}}");
+    assert_eq!(
+        (stored(&lab), lab.try_apply(&probe, "fieldManager=probe").1["spec"].take()),
+        (vec!["v2".to_owned()], json!({"a": "kept"}))
+    );
 }

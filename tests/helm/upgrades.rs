@@ -234,3 +234,19 @@ fn a_prepare_job_that_kubectl_created_runs_no_stage() {
     eventually("the Job's end", || lab.get("jobs.batch", "op-host-bookend-prepare")["status"]["succeeded"] == 1);
     assert!(lab.get("configmaps", "new").is_object());
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn crds_come_from_a_folder_in_an_image_and_the_hook_may_write_only_those_that_are_named() {
+    let lab = Sandbox::new(Helm::V4);
+    let values = |name| {
+        lab.values(&format!(
+            "bookend: {{crds: {{image: 'localhost/bookend-crds:test', path: /crds, names: [{name}]}}}}"
+        ))
+    };
+    let (host, name) = (lab.host(), "things.image.test");
+    lab.helm(&format!("install op {host} {}", values("others.image.test"))).fails(&format!("named {name}"));
+    lab.helm("uninstall op").ok();
+    lab.helm(&format!("install op {host} {}", values(name))).ok();
+    lab.kubectl(&format!("delete crd {name}")).ok();
+}

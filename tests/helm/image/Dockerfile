@@ -1,0 +1,2 @@
+FROM localhost/bookend:test
+COPY crds /crds

@@ -102,13 +102,13 @@ async fn created_tasks<'a>(
 }
 
 /// From when on a list has all the dependents of `parent`. The sidecar makes none for one that is
-/// being deleted, nor for any during a teardown.
+/// being deleted, nor for any during a teardown, which in the end sweeps up what a list has missed.
 fn complete_since(cluster: &Cluster, parents: &Parents, parent: &Object) -> Timestamp {
     let since = match parents.trigger {
         Trigger::Upkeep => {
             parent.deletion_began().and_then(|began| began.checked_add(SignedDuration::from_secs(2)).ok())
         }
-        _ => cluster.now().checked_sub(SignedDuration::from_secs(10)).ok(),
+        _ => cluster.now().checked_sub(SignedDuration::from_secs(60)).ok(),
     };
     since.unwrap_or(Timestamp::MAX)
 }

@@ -14,9 +14,6 @@ use crate::{
     plan::{FieldPath, Filter, Labels, Segment},
 };
 
-/// A few parents are not worth a list of everything.
-const MISSES_BEFORE_LISTING: u32 = 16;
-
 /// The fields that these conditions require a value of, labels among them.
 pub fn requirements<'a>(labels: &'a Labels, filter: &'a Filter) -> impl Iterator<Item = (FieldPath, &'a str)> {
     let label = |key: &str| FieldPath::from(["metadata", "labels", key].map(|it| Segment::Key(it.into())).to_vec());
@@ -30,7 +27,6 @@ pub struct Index(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
-    misses: u32,
     listed: Option<Timestamp>,
     /// By the value of the field that ties a dependent to its parent.
     keys: HashMap<String, Vec<Key>>,
@@ -55,8 +51,8 @@ impl Index {
         };
         let mut table = self.0.lock().await;
         if table.listed < Some(since) {
-            table.misses += 1;
-            if table.misses < MISSES_BEFORE_LISTING || cluster.now() < since {
+            // A list of all costs the API server little more than one by label, but it cannot be made early.
+            if cluster.now() < since {
                 return Ok(queries);
             }
             let fields = queries.first().map(|query| query.fields.clone()).unwrap_or_default();

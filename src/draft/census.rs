@@ -1,11 +1,10 @@
 //! One pass over the metadata of everything that the operator could have touched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 
 use super::{
-    finalizers::Usage,
     kinds::Crd,
     leftovers::{
         Batch, Likeness, {self},
@@ -30,6 +29,29 @@ const LISTS_AT_ONCE: usize = 8;
 pub struct ChartObject {
     pub object: ObjectRef,
     pub finalizers: Vec<String>,
+}
+
+/// One finalizer on one resource.
+pub struct Usage {
+    pub scope: Scope,
+    pub count: usize,
+    pub managers: BTreeSet<String>,
+}
+
+impl Usage {
+    pub fn new(scope: Scope) -> Self {
+        Self { scope, count: 0, managers: BTreeSet::new() }
+    }
+
+    pub fn add(&mut self, object: &Object, finalizer: &str) {
+        self.count += 1;
+        self.managers.extend(object.managers_of_finalizer(finalizer).into_iter().map(str::to_owned));
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.managers.extend(other.managers);
+    }
 }
 
 #[derive(Default)]

@@ -2,40 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Facts,
-    kinds::is_in_domain,
-    leftovers::{is_a_persons_tool, is_distinctive},
-    registrations::Keeper,
-    rights::CHANGE,
-};
+use super::{evidence::Evidence, kinds::is_in_domain, registrations::Keeper, rights::CHANGE};
 use crate::{
-    cluster::Object,
-    plan::{Resource, Scope},
+    inspect::managers::{is_a_persons_tool, is_distinctive},
+    plan::Resource,
 };
-
-/// One finalizer on one resource.
-pub struct Usage {
-    pub scope: Scope,
-    pub count: usize,
-    pub managers: BTreeSet<String>,
-}
-
-impl Usage {
-    pub fn new(scope: Scope) -> Self {
-        Self { scope, count: 0, managers: BTreeSet::new() }
-    }
-
-    pub fn add(&mut self, object: &Object, finalizer: &str) {
-        self.count += 1;
-        self.managers.extend(object.managers_of_finalizer(finalizer).into_iter().map(str::to_owned));
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        self.count += other.count;
-        self.managers.extend(other.managers);
-    }
-}
 
 #[derive(Default)]
 pub struct Finalizers<'a> {
@@ -47,8 +18,8 @@ pub struct Finalizers<'a> {
 }
 
 impl<'a> Finalizers<'a> {
-    pub fn of(facts: &'a Facts) -> Self {
-        let Facts { operator, crds, registrations, census, .. } = facts;
+    pub fn of(evidence: &'a Evidence) -> Self {
+        let Evidence { operator, crds, registrations, census, .. } = evidence;
         let is_own_kind = |resource: &Resource| crds.iter().any(|crd| crd.resource == *resource);
         let is_in_reach = |resource| is_own_kind(resource) || !operator.rights.reach(CHANGE, resource).is_empty();
         let in_reach = || census.finalizers.iter().filter(|((resource, _), _)| is_in_reach(resource));

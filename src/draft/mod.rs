@@ -1,6 +1,7 @@
 //! `bookend draft`: a first plan for a Helm release that has none.
 
 mod census;
+mod evidence;
 mod finalizers;
 mod kinds;
 mod leftovers;
@@ -9,21 +10,12 @@ mod registrations;
 mod rights;
 mod write;
 
-use self::{census::Census, kinds::Crd, operator::Operator, registrations::Registration};
+use self::{census::Census, evidence::Evidence, operator::Operator};
 use crate::{
     cluster::Cluster,
     inspect::{reader::BestEffortReader, release::Release},
     report::{Event, Exit, Failure, Outcome, Problem},
 };
-
-/// All that the plan is written from.
-struct Facts {
-    release: Release,
-    operator: Operator,
-    crds: Vec<Crd>,
-    registrations: Vec<Registration>,
-    census: Census,
-}
 
 pub async fn run(cluster: &Cluster, name: &str) -> Outcome {
     let release = Release::read(cluster, name).await?;
@@ -37,7 +29,7 @@ pub async fn run(cluster: &Cluster, name: &str) -> Outcome {
         return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
     }
     let unseen = reader.unseen();
-    let text = write::values(&Facts { release, operator, crds, registrations, census }, &unseen)?;
+    let text = write::values(&Evidence { release, operator, crds, registrations, census }, &unseen)?;
     unseen.into_iter().for_each(|unseen| cluster.reporter().emit(Event::Unseen(unseen)));
     cluster.reporter().emit(Event::Plan { text });
     Ok(())

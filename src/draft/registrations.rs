@@ -2,13 +2,11 @@
 
 use futures::future::join_all;
 
-use super::{
-    leftovers::{authors, is_a_persons_tool},
-    operator::{Operator, service_in},
-};
+use super::operator::{Operator, service_in};
 use crate::{
     cluster::{Key, Object},
     inspect::{
+        managers::{authors, is_a_persons_tool},
         reader::{API_SERVICES, BestEffortReader, items},
         release::{Release, Source},
     },

@@ -1,4 +1,4 @@
-//! From facts to stages, in an order that leaves finalizers and webhooks working for as long as
+//! From evidence to stages, in an order that leaves finalizers and webhooks working for as long as
 //! they are needed. All of it is pure.
 
 use std::{
@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    Facts,
     census::ChartObject,
+    evidence::Evidence,
     finalizers::Finalizers,
     kinds::Crd,
     operator::Workload,
@@ -27,8 +27,8 @@ use crate::{
     report::{ObjectRef, Outcome, Unseen},
 };
 
-pub(super) fn values(facts: &Facts, unseen: &[Unseen]) -> Outcome<String> {
-    let writer = Writer { facts, finalizers: Finalizers::of(facts) };
+pub(super) fn values(evidence: &Evidence, unseen: &[Unseen]) -> Outcome<String> {
+    let writer = Writer { evidence, finalizers: Finalizers::of(evidence) };
     let mut plan = PlanWriter::default();
     writer.preface(unseen).iter().for_each(|paragraph| plan.paragraph(paragraph));
     plan.line(0, "bookend:");
@@ -49,7 +49,7 @@ pub(super) fn values(facts: &Facts, unseen: &[Unseen]) -> Outcome<String> {
     ];
     // The plan's namespace is the default, and follows the chart wherever it is installed.
     for Entry { pick, .. } in stages.iter_mut().flat_map(|stage| &mut stage.entries) {
-        if pick.namespaces == [facts.release.namespace.as_str()] {
+        if pick.namespaces == [evidence.release.namespace.as_str()] {
             pick.namespaces.clear();
         }
     }
@@ -58,7 +58,7 @@ pub(super) fn values(facts: &Facts, unseen: &[Unseen]) -> Outcome<String> {
 }
 
 struct Writer<'a> {
-    facts: &'a Facts,
+    evidence: &'a Evidence,
     finalizers: Finalizers<'a>,
 }
 
@@ -76,7 +76,7 @@ fn set_by(managers: &BTreeSet<impl Display>) -> String {
 
 impl Writer<'_> {
     fn preface(&self, unseen: &[Unseen]) -> Vec<String> {
-        let Facts { release, crds, census, .. } = self.facts;
+        let Evidence { release, crds, census, .. } = self.evidence;
         let mut paragraphs = vec![format!(
             "Drafted from the release {} in {} (chart {}, revision {}). Read it before you use it. Names are those of \
              this release: for a chart that others install, write `plan: |` and put the chart's templates in their \
@@ -131,13 +131,13 @@ impl Writer<'_> {
         let mut note = "UNSURE: refuse to uninstall while Helm would take users' objects along with their CRD.";
         let guard = |crd: &Crd| {
             let mut pick = Pick::all(&crd.resource, crd.scope, vec!["*".into()]);
-            if self.facts.census.chart_objects.iter().any(|it| it.object.resource == crd.resource) {
-                let others = format!("{{not: {}}}", list([&self.facts.release.name]));
+            if self.evidence.census.chart_objects.iter().any(|it| it.object.resource == crd.resource) {
+                let others = format!("{{not: {}}}", list([&self.evidence.release.name]));
                 pick = pick.with("metadata.annotations['meta.helm.sh/release-name']", others);
             }
             Entry::unsure(std::mem::take(&mut note), pick)
         };
-        self.facts.crds.iter().filter(|crd| crd.source == Some(Source::Template)).map(guard).collect()
+        self.evidence.crds.iter().filter(|crd| crd.source == Some(Source::Template)).map(guard).collect()
     }
 
     fn is_finalized(&self, object: &ChartObject) -> bool {
@@ -145,7 +145,7 @@ impl Writer<'_> {
     }
 
     fn chart_objects(&self) -> Stage {
-        let objects = self.facts.census.chart_objects.iter().filter(|it| self.is_finalized(it));
+        let objects = self.evidence.census.chart_objects.iter().filter(|it| self.is_finalized(it));
         let note = "The chart's own objects. Helm would delete them after the operator, with nobody left to finalize \
                     them. `force` gives up on a clean-up that takes longer than `after`.";
         Stage::new("chart-objects", Verb::Delete, note, objects.map(|it| Entry::sure("", pick(&it.object))).collect())
@@ -154,7 +154,7 @@ impl Writer<'_> {
 
     /// Whether objects cannot be read or written without it, and it puts no finalizer back.
     fn is_only_a_server(&self, workload: &Workload) -> bool {
-        let Facts { crds, registrations, census, .. } = self.facts;
+        let Evidence { crds, registrations, census, .. } = self.evidence;
         let aggregated = registrations.iter().filter(|it| it.object.resource == API_SERVICES).map(|it| &it.service);
         let mut needed = crds.iter().filter_map(|crd| crd.converter.as_ref()).chain(aggregated);
         let mut finalized = census.finalizers.keys().filter(|(_, name)| self.finalizers.ours.contains(&**name));
@@ -165,8 +165,8 @@ impl Writer<'_> {
     /// A workload that writes nothing and serves nothing to the API server is left to Helm.
     fn stops(&self) -> (Stage, Stage) {
         let (mut first, mut last) = (Vec::new(), Vec::new());
-        for workload in &self.facts.operator.workloads {
-            let serves = self.facts.registrations.iter().find(|it| workload.services.contains(&it.service));
+        for workload in &self.evidence.operator.workloads {
+            let serves = self.evidence.registrations.iter().find(|it| workload.services.contains(&it.service));
             let account = &workload.account.name;
             let (stage, note) = match serves {
                 _ if self.is_only_a_server(workload) => (&mut last, String::new()),
@@ -186,7 +186,7 @@ impl Writer<'_> {
     }
 
     fn webhooks(&self) -> Stage {
-        let configurations = self.facts.registrations.iter().filter(|it| it.object.resource != API_SERVICES);
+        let configurations = self.evidence.registrations.iter().filter(|it| it.object.resource != API_SERVICES);
         let entry = |it: &Registration| match it.is_shared {
             false => Entry::sure(format!("Calls {}.", service(&it.service)), pick(&it.object)),
             true => {
@@ -201,7 +201,7 @@ impl Writer<'_> {
     fn conversion(&self) -> Stage {
         let entry = |crd: &Crd| {
             let converter = crd.converter.as_ref()?;
-            let mut servers = self.facts.operator.workloads.iter().filter(|it| it.services.contains(converter));
+            let mut servers = self.evidence.operator.workloads.iter().filter(|it| it.services.contains(converter));
             let pick = Pick::named(&Resource::known(known::CRDS), None, vec![crd.resource.to_string()]);
             let converter = service(converter);
             match crd.source {
@@ -219,13 +219,13 @@ impl Writer<'_> {
             }
         };
         let note = "A CRD whose conversion webhook is gone cannot be read at every version.";
-        Stage::new("conversion", Verb::Patch, note, self.facts.crds.iter().filter_map(entry).collect())
+        Stage::new("conversion", Verb::Patch, note, self.evidence.crds.iter().filter_map(entry).collect())
             .set(NO_CONVERSION)
     }
 
     /// Takes in the operator's kinds that have no objects yet, since users will make some.
     fn release(&self) -> Stage {
-        let Facts { operator, crds, census, .. } = self.facts;
+        let Evidence { operator, crds, census, .. } = self.evidence;
         let is_needed = !self.finalizers.ours.is_empty();
         let writable = crds.iter().filter(|crd| is_needed && !operator.rights.reach(CHANGE, &crd.resource).is_empty());
         let mut kinds: BTreeMap<_, (Scope, Vec<String>)> =
@@ -255,7 +255,7 @@ impl Writer<'_> {
 
     fn leftovers(&self) -> Stage {
         // One that has others' webhooks is not the release's to delete.
-        let registered = self.facts.registrations.iter().filter(|it| !it.is_shared).filter_map(|it| {
+        let registered = self.evidence.registrations.iter().filter(|it| !it.is_shared).filter_map(|it| {
             let (calls, pick) = (format!("calls only {}", service(&it.service)), pick(&it.object));
             Some(match it.keeper {
                 Keeper::Chart(Source::Template | Source::Kept) => return None,
@@ -266,7 +266,7 @@ impl Writer<'_> {
                 }
             })
         });
-        let suspects = self.facts.census.suspects.iter();
+        let suspects = self.evidence.census.suspects.iter();
         let proposed = suspects.flat_map(|(likeness, batch)| batch.proposals(likeness, &self.finalizers.managers));
         let note = "Made at run time, so Helm will not remove them. Uncomment what is this release's alone.";
         Stage::new("leftovers", Verb::Delete, note, registered.chain(proposed).collect())

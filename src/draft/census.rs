@@ -6,9 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::{
     kinds::Crd,
-    leftovers::{
-        Batch, Likeness, {self},
-    },
+    leftovers::{self, Candidates, GroupKey},
     operator::Operator,
     rights::{CHANGE, CREATE},
 };
@@ -59,7 +57,7 @@ pub struct Census {
     /// By resource and finalizer.
     pub finalizers: BTreeMap<(Resource, String), Usage>,
     pub chart_objects: Vec<ChartObject>,
-    pub suspects: BTreeMap<Likeness, Batch>,
+    pub candidates: BTreeMap<GroupKey, Candidates>,
 }
 
 impl Census {
@@ -89,8 +87,8 @@ impl Census {
             let finalizers = object.finalizers().into_iter().map(str::to_owned).collect();
             self.chart_objects.push(ChartObject { object: object.reference(), finalizers });
         }
-        if let Some(likeness) = leftovers::suspect(object, release, operator, crds) {
-            self.suspects.entry(likeness).or_default().add(object);
+        if let Some(group) = leftovers::candidate(object, release, operator, crds) {
+            self.candidates.entry(group).or_default().add(object);
         }
     }
 
@@ -99,8 +97,8 @@ impl Census {
         for (key, usage) in part.finalizers {
             self.finalizers.entry(key).or_insert_with(|| Usage::new(usage.scope)).merge(usage);
         }
-        for (likeness, batch) in part.suspects {
-            self.suspects.entry(likeness).or_default().merge(batch);
+        for (group, batch) in part.candidates {
+            self.candidates.entry(group).or_default().merge(batch);
         }
         self.chart_objects.extend(part.chart_objects);
         self

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{evidence::Evidence, kinds::is_in_domain, registrations::Keeper, rights::CHANGE};
+use super::{evidence::Evidence, kinds::is_in_domain, registrations::Owner, rights::CHANGE};
 use crate::{
-    inspect::managers::{is_a_persons_tool, is_distinctive},
+    inspect::managers::{is_distinctive, is_user_tool},
     plan::Resource,
 };
 
@@ -25,12 +25,12 @@ impl<'a> Finalizers<'a> {
         let in_reach = || census.finalizers.iter().filter(|((resource, _), _)| is_in_reach(resource));
 
         let by_domain = in_reach().filter(|((_, name), _)| is_in_domain(name, crds));
-        let made = registrations.iter().filter(|it| it.keeper == Keeper::Operator);
+        let made = registrations.iter().filter(|it| it.owner == Owner::Operator);
         // A configuration's other authors may be a certificate injector.
         let made = made.filter(|it| it.authors.len() == 1).flat_map(|it| &it.authors);
         let managers = by_domain.flat_map(|(_, usage)| &usage.managers).chain(made);
         let managers = managers.chain(operator.workloads.iter().map(|workload| &workload.object.name));
-        let managers = managers.map(String::as_str).filter(|manager| !is_a_persons_tool(manager)).collect();
+        let managers = managers.map(String::as_str).filter(|manager| !is_user_tool(manager)).collect();
 
         let mut found = Self { managers, ..Self::default() };
         for ((resource, name), usage) in in_reach() {

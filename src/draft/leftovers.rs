@@ -11,7 +11,7 @@ use super::{
 use crate::{
     cluster::Object,
     inspect::{
-        managers::{authors, is_a_persons_tool, is_distinctive},
+        managers::{authors, is_distinctive, is_user_tool},
         plan_writer::{Entry, Pick},
         reader::{API_SERVICES, text},
         release::{Release, Source},
@@ -24,7 +24,7 @@ const INSTANCE: &str = "app.kubernetes.io/instance";
 const NAMED: usize = 10;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Likeness {
+pub struct GroupKey {
     resource: Resource,
     authors: Vec<String>,
     signs: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Likeness {
 }
 
 /// `None` for what is a user's, another release's, or looked after by Helm or the garbage collector.
-pub fn suspect(object: &Object, release: &Release, operator: &Operator, crds: &[Crd]) -> Option<Likeness> {
+pub fn candidate(object: &Object, release: &Release, operator: &Operator, crds: &[Crd]) -> Option<GroupKey> {
     let resource = &object.api.resource;
     // Registrations are judged by the Service that they call, and containers hold users' objects.
     let is_judged_elsewhere = [&known::WEBHOOK_CONFIGURATIONS[..], &[API_SERVICES], &known::CONTAINERS].concat();
@@ -44,10 +44,10 @@ pub fn suspect(object: &Object, release: &Release, operator: &Operator, crds: &[
         return None;
     }
     let is_own_kind = crds.iter().any(|crd| crd.resource == *resource);
-    let likeness = |authors, signs| Some(Likeness { resource: resource.clone(), authors, signs, is_own_kind });
+    let group = |authors, signs| Some(GroupKey { resource: resource.clone(), authors, signs, is_own_kind });
     match release.source_of(object) {
         Some(Source::Hook) => {
-            return likeness(Vec::new(), vec!["a hook of the chart, which Helm does not remove".into()]);
+            return group(Vec::new(), vec!["a hook of the chart, which Helm does not remove".into()]);
         }
         Some(_) => return None,
         None => {}
@@ -61,7 +61,7 @@ pub fn suspect(object: &Object, release: &Release, operator: &Operator, crds: &[
     let authors = authors(object);
     if (object.owners().next().is_some() && !is_stranded)
         || authors.is_empty()
-        || authors.iter().any(|author| is_a_persons_tool(author))
+        || authors.iter().any(|author| is_user_tool(author))
         || object.label(INSTANCE).is_some_and(|instance| instance != release.name)
         || !operator.rights.allows(CREATE, resource, object.namespace())
     {
@@ -82,17 +82,17 @@ pub fn suspect(object: &Object, release: &Release, operator: &Operator, crds: &[
         (workloads().any(|it| object.name().starts_with(&it.name)), "named after the operator"),
     ];
     signs.extend(others.into_iter().filter(|(holds, _)| *holds).map(|(_, sign)| sign.to_owned()));
-    likeness(authors, signs)
+    group(authors, signs)
 }
 
 /// Like objects, of which a few are known by name.
 #[derive(Default)]
-pub struct Batch {
+pub struct Candidates {
     count: usize,
     sample: Vec<(Option<String>, String)>,
 }
 
-impl Batch {
+impl Candidates {
     pub fn add(&mut self, object: &Object) {
         self.merge(Self { count: 1, sample: vec![(object.namespace().map(str::to_owned), object.name().to_owned())] });
     }
@@ -104,8 +104,8 @@ impl Batch {
     }
 
     /// Nothing, unless there is evidence. `managers` are those that the operator writes as.
-    pub fn proposals(&self, likeness: &Likeness, managers: &BTreeSet<&str>) -> Vec<Entry> {
-        let Likeness { resource, authors, signs, is_own_kind } = likeness;
+    pub fn proposals(&self, group: &GroupKey, managers: &BTreeSet<&str>) -> Vec<Entry> {
+        let GroupKey { resource, authors, signs, is_own_kind } = group;
         let is_its_work = !authors.is_empty() && authors.iter().all(|author| managers.contains(&**author));
         if signs.is_empty() && !(is_its_work && (*is_own_kind || authors.iter().all(|author| is_distinctive(author)))) {
             return Vec::new();

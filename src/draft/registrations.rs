@@ -6,7 +6,7 @@ use super::operator::{Operator, service_in};
 use crate::{
     cluster::{Key, Object},
     inspect::{
-        managers::{authors, is_a_persons_tool},
+        managers::{authors, is_user_tool},
         reader::{API_SERVICES, BestEffortReader, items},
         release::{Release, Source},
     },
@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Keeper {
+pub enum Owner {
     /// Helm deletes it, or leaves it as the chart asks.
     Chart(Source),
     /// Nothing else can want it once the operator has gone.
@@ -27,7 +27,7 @@ pub enum Keeper {
 pub struct Registration {
     pub object: ObjectRef,
     pub service: Key,
-    pub keeper: Keeper,
+    pub owner: Owner,
     /// Whether it also has webhooks that the release does not serve.
     pub is_shared: bool,
     pub authors: Vec<String>,
@@ -41,13 +41,13 @@ pub async fn find(reader: &BestEffortReader, release: &Release, operator: &Opera
         let is_ours = |target: &Option<Key>| target.as_ref().is_some_and(|service| operator.serves(service));
         let service = targets.iter().find(|target| is_ours(target))?.clone()?;
         let (is_shared, authors) = (!targets.iter().all(is_ours), authors(&object));
-        let keeper = match release.source_of(&object) {
+        let owner = match release.source_of(&object) {
             _ if release.is_anothers(&object) => return None,
-            Some(source) => Keeper::Chart(source),
-            None if is_shared || authors.iter().any(|author| is_a_persons_tool(author)) => Keeper::Unclear,
-            None => Keeper::Operator,
+            Some(source) => Owner::Chart(source),
+            None if is_shared || authors.iter().any(|author| is_user_tool(author)) => Owner::Unclear,
+            None => Owner::Operator,
         };
-        Some(Registration { object: object.reference(), service, keeper, is_shared, authors })
+        Some(Registration { object: object.reference(), service, owner, is_shared, authors })
     };
     let resources = known::WEBHOOK_CONFIGURATIONS.into_iter().chain([API_SERVICES]);
     join_all(resources.map(|resource| reader.gather(resource, None, judge)))

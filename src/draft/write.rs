@@ -12,7 +12,7 @@ use super::{
     finalizers::Finalizers,
     kinds::Crd,
     operator::Workload,
-    registrations::{Keeper, Registration},
+    registrations::{Owner, Registration},
     rights::CHANGE,
 };
 use crate::{
@@ -257,17 +257,17 @@ impl Writer<'_> {
         // One that has others' webhooks is not the release's to delete.
         let registered = self.evidence.registrations.iter().filter(|it| !it.is_shared).filter_map(|it| {
             let (calls, pick) = (format!("calls only {}", service(&it.service)), pick(&it.object));
-            Some(match it.keeper {
-                Keeper::Chart(Source::Template | Source::Kept) => return None,
-                Keeper::Chart(_) => Entry::sure(format!("A hook of the chart that {calls}."), pick),
-                Keeper::Operator => Entry::sure(format!("Not in the manifest, and {calls}."), pick),
-                Keeper::Unclear => {
+            Some(match it.owner {
+                Owner::Chart(Source::Template | Source::Kept) => return None,
+                Owner::Chart(_) => Entry::sure(format!("A hook of the chart that {calls}."), pick),
+                Owner::Operator => Entry::sure(format!("Not in the manifest, and {calls}."), pick),
+                Owner::Unclear => {
                     Entry::unsure(format!("UNSURE: {calls}, but {} wrote it.", words::few(&it.authors)), pick)
                 }
             })
         });
-        let suspects = self.evidence.census.suspects.iter();
-        let proposed = suspects.flat_map(|(likeness, batch)| batch.proposals(likeness, &self.finalizers.managers));
+        let candidates = self.evidence.census.candidates.iter();
+        let proposed = candidates.flat_map(|(group, batch)| batch.proposals(group, &self.finalizers.managers));
         let note = "Made at run time, so Helm will not remove them. Uncomment what is this release's alone.";
         Stage::new("leftovers", Verb::Delete, note, registered.chain(proposed).collect())
     }

@@ -6,7 +6,7 @@ use super::reader::{items, text};
 use crate::cluster::Object;
 
 /// Whether a field manager is how people, or Kubernetes itself, create things.
-pub fn is_a_persons_tool(manager: &str) -> bool {
+pub fn is_user_tool(manager: &str) -> bool {
     let tools = [
         "kubectl",
         "kube-",

@@ -12,7 +12,7 @@ const WIDTH: usize = 100;
 /// The patch that takes a CRD's conversion webhook out of the way.
 pub const NO_CONVERSION: &str = "with: {spec: {conversion: {strategy: None, webhook: null}}}";
 
-/// A selector.
+/// A selector, in the form in which it is written to a plan.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pick {
     pub resource: Resource,
@@ -24,7 +24,7 @@ pub struct Pick {
     pub message: Option<String>,
 }
 
-/// Quoted unless no YAML parser could take it for anything but this text.
+/// Writes `text` as a YAML scalar. It is quoted unless every parser reads the bare form as that text.
 pub fn scalar(text: &str) -> String {
     let is_keyword = ["y", "n", "yes", "no", "on", "off", "true", "false", "null", "nan", "inf", "infinity"]
         .contains(&&*text.to_lowercase());
@@ -44,7 +44,7 @@ impl Pick {
         Self { resource: resource.clone(), cluster_scoped, namespaces, ..Self::default() }
     }
 
-    /// With no namespace, they are cluster-scoped.
+    /// Selects objects by name. Without a namespace, they are taken to be cluster-scoped.
     pub fn named(resource: &Resource, namespace: Option<&str>, names: Vec<String>) -> Self {
         let scope = if namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
         let pick = Self::all(resource, scope, namespace.map(str::to_owned).into_iter().collect());
@@ -60,7 +60,7 @@ impl Pick {
         self
     }
 
-    /// As an item of a list, on one line if that fits in `room`.
+    /// Writes the selector as an item of a list, on one line if that fits in `room` columns.
     fn lines(&self, room: usize) -> Vec<String> {
         let conditions: Vec<_> = self.filter.iter().map(|(path, is)| format!("{}: {is}", scalar(path))).collect();
         let fields = [
@@ -84,7 +84,7 @@ impl Pick {
 pub struct Entry {
     pub note: String,
     pub pick: Pick,
-    /// One that is not is written as a comment.
+    /// An entry that is not sure is commented out, so that it does nothing until a person agrees.
     pub sure: bool,
 }
 
@@ -126,14 +126,14 @@ impl PlanWriter {
         self.0.push(format!("{:indent$}{text}", "").trim_end().to_owned());
     }
 
-    /// Escaped, so that nothing in a cluster can end the comment and add to the plan.
+    /// The text is escaped, so that nothing in a cluster can end the comment and add to the plan.
     pub fn comment(&mut self, indent: usize, text: &str) {
         for line in wrap(&escape(text), WIDTH - indent - 2) {
             self.line(indent, &format!("# {line}"));
         }
     }
 
-    /// A comment at the margin, set off from the one before it.
+    /// Writes a comment at the margin, set off from the one before it.
     pub fn paragraph(&mut self, text: &str) {
         if !self.0.is_empty() {
             self.line(0, "#");
@@ -158,7 +158,7 @@ impl PlanWriter {
         }
     }
 
-    /// Leaves out those that select nothing.
+    /// Writes the stages that have at least one entry.
     pub fn stages(&mut self, indent: usize, stages: &[Stage]) {
         let is_on = |stage: &Stage| stage.entries.iter().any(|entry| entry.sure);
         self.code(stages.iter().any(is_on), indent, "stages:");
@@ -174,7 +174,7 @@ impl PlanWriter {
         }
     }
 
-    /// The text, once it has passed what `bookend check` would put it through.
+    /// Returns the text, or an error if `bookend check` would refuse it.
     pub fn finish(self) -> Outcome<String> {
         let text = self.0.join("\n") + "\n";
         let origin = Origin { label: "cannot write a valid plan for this", name: None };

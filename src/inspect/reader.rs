@@ -1,4 +1,4 @@
-//! Reads for a command that makes do with what it can see, and owns up to the rest.
+//! Best-effort reads. A read that fails is recorded and reported later, and the command goes on.
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
@@ -11,7 +11,7 @@ use crate::{
     report::{Unseen, truncate},
 };
 
-/// A person is waiting, and what does not answer is itself a finding.
+/// Retries are short, because a person is waiting and an API that does not answer is itself a finding.
 const RETRY_BUDGET: Duration = Duration::from_secs(1);
 
 pub struct BestEffortReader {
@@ -30,7 +30,7 @@ impl BestEffortReader {
         self.missed.borrow_mut().entry(reason.to_owned()).or_default().push(operation);
     }
 
-    /// The value, or else a note of what was missed.
+    /// Returns the value, or records the error and returns `None`.
     pub fn seen<T>(&self, result: Result<T>) -> Option<T> {
         let note = |error: Error| match error.kind {
             ErrorKind::Forbidden => self.miss(error.operation, "forbidden"),
@@ -65,12 +65,12 @@ impl BestEffortReader {
         apis.iter().filter(is_stored).cloned().collect()
     }
 
-    /// `None` where it is absent or could not be read.
+    /// Returns `None` both where the object is absent and where it could not be read.
     pub async fn get(&self, resource: &str, namespace: Option<&str>, name: &str) -> Option<Object> {
         self.seen(self.cluster.get(&Kind::known(resource), namespace, name).await).flatten()
     }
 
-    /// What `pick` makes of each whole object. `None` where they could not be listed.
+    /// Lists whole objects and collects what `pick` returns for each. Returns `None` if the list fails.
     pub async fn gather<T, I: IntoIterator<Item = T>>(
         &self,
         resource: &str,

@@ -65,7 +65,7 @@ struct File {
 /// Where in the chart an object comes from, which decides what an uninstall does with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// The only kind that Helm deletes.
+    /// An ordinary template. Helm deletes only these.
     Template,
     Kept,
     Hook,
@@ -77,7 +77,7 @@ pub struct Shipped {
     pub group: String,
     pub kind: String,
     pub name: String,
-    /// The release's own where the manifest gives none, even for a cluster-scoped object.
+    /// This is the release's namespace where the manifest gives none, even for a cluster-scoped object.
     pub namespace: String,
 }
 
@@ -119,7 +119,7 @@ impl Release {
         ))
     }
 
-    /// The revision that an uninstall would go by.
+    /// Reads the newest revision, which is the one that an uninstall would use.
     async fn latest(cluster: &Cluster, driver: &str, name: &str) -> crate::cluster::Result<Option<Object>> {
         let labels = Labels::equal_to([("owner", "helm"), ("name", name)]);
         let query = Query { labels, ..Query::all(Kind::known(driver), Some(cluster.default_namespace())) };
@@ -148,7 +148,7 @@ impl Release {
         release
     }
 
-    /// One document at a time, as Helm splits them. A parser's message is dropped: it may quote a Secret.
+    /// Parses one document at a time, as Helm does. A parser's message is dropped, since it may quote a Secret.
     fn add_all(&mut self, manifest: &str, source: Source) {
         for document in manifest.strip_prefix("---").unwrap_or(manifest).split("\n---") {
             let options = serde_saphyr::options! {
@@ -184,7 +184,7 @@ impl Release {
         objects.filter(move |(shipped, _)| shipped.group == group && shipped.kind == kind)
     }
 
-    /// `None` for an object that the chart does not have, or that another release has taken over.
+    /// Returns `None` for an object that the chart does not have, or that another release has taken over.
     pub fn source_of(&self, object: &Object) -> Option<Source> {
         let is_it = |shipped: &Shipped| {
             shipped.name == object.name() && object.namespace().is_none_or(|namespace| namespace == shipped.namespace)

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-/// How many of a crowd are named.
+/// A long list names this many items and counts the rest.
 const NAMED: usize = 3;
 
 /// `a, b, c and 97 more`, of `total` things that begin with `names`.
@@ -28,7 +28,7 @@ pub fn seconds_between(earlier: Timestamp, later: Timestamp) -> u64 {
     later.duration_since(earlier).as_secs().max(0).unsigned_abs()
 }
 
-/// In its two largest units.
+/// Writes a duration in its two largest units.
 pub fn age(seconds: u64) -> String {
     match seconds {
         0..60 => format!("{seconds}s"),
@@ -43,7 +43,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_crowd_is_a_few_names_and_a_count() {
+    fn a_long_list_is_a_few_names_and_a_count() {
         assert_eq!(some_of(["a", "b", "c", "d"], 5000), "a, b, c and 4997 more");
         assert_eq!(few(["a", "b"]), "a, b");
     }

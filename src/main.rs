@@ -15,6 +15,7 @@ mod report;
 mod rules;
 mod safety;
 mod sidecar;
+mod snapshot;
 mod verify;
 mod why;
 

@@ -13,6 +13,7 @@ mod program;
 mod ratios;
 mod shapes;
 mod sidecar;
+mod snapshot;
 mod teardown;
 mod why;
 
@@ -60,6 +61,7 @@ async fn main() {
         "large" => teardown::large(lab).await,
         "shutdown" => sidecar::shutdown(lab).await,
         "sidecar" => sidecar::footprint(lab).await,
+        "snapshot" => snapshot::snapshot(lab).await,
         "fairness" => citizen::fairness(lab).await,
         "latency" => citizen::latency(lab).await,
         "why" => why::scan(lab).await,

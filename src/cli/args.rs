@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{ArgAction, Args, Parser, Subcommand};
 
-use super::{explore, source::Subject};
+use super::{explore, snapshots, source::Subject};
 use crate::{
     managed::crds,
     phases::Options,
@@ -83,9 +83,14 @@ Examples:
   bookend check --plan values.yaml
   helm template acme ./chart | bookend check --plan - --permissions")]
     Check(Check),
-    /// List what a teardown should have removed and is still there
+    /// Print an inventory of the cluster, for `verify` and `draft` to compare with
+    #[command(after_help = snapshots::SNAPSHOT_HELP)]
+    Snapshot(snapshots::Snapshot),
+    /// List what an uninstall left stuck, leaked or lost
     #[command(after_help = "\
 Examples:
+  bookend verify --since before.jsonl --since in-use.jsonl
+
   helm get manifest acme > manifest.yaml
   helm uninstall acme
   bookend verify --plan manifest.yaml")]
@@ -130,6 +135,7 @@ impl Command {
             Self::Teardown(_) => "teardown",
             Self::Sidecar(_) => "sidecar",
             Self::Check(_) => "check",
+            Self::Snapshot(_) => "snapshot",
             Self::Verify(_) => "verify",
             Self::Why(_) => "why",
             Self::Draft(_) => "draft",
@@ -249,9 +255,11 @@ pub struct Check {
 
 #[derive(Args)]
 pub struct Verify {
-    /// How long to keep trying what cannot be read
+    /// How long to keep trying what cannot be read, and to wait for deletions under way
     #[arg(long, value_name = "DURATION", default_value = "1m")]
     pub timeout: Duration,
+    #[command(flatten)]
+    pub since: snapshots::Since,
     #[command(flatten)]
     pub subject: Subject,
 }

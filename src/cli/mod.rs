@@ -6,6 +6,7 @@ mod confirm;
 mod explore;
 mod process;
 mod signals;
+mod snapshots;
 mod source;
 
 use std::{
@@ -137,10 +138,8 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
             check::describe(&plan, reporter);
             reporter.conclude(Ok(()))
         }
-        Command::Verify(args::Verify { timeout, subject }) => {
-            let cx = connect(&subject, reporter, signals).await?.within(timeout.0);
-            until_signal(signals, async { Ok(with_heartbeat(reporter, verify::run(&cx)).await) }).await?
-        }
+        Command::Snapshot(args) => return until_signal(signals, args.run(reporter)).await,
+        Command::Verify(args) => run_verify(args, reporter, signals).await?,
         Command::Why(args) => return until_signal(signals, args.run(reporter)).await,
         Command::Draft(args) => return until_signal(signals, args.run(reporter)).await,
         Command::Schema => {
@@ -158,6 +157,22 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
             return Ok(None);
         }
     }))
+}
+
+async fn run_verify(args: args::Verify, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
+    let args::Verify { timeout, since, subject } = args;
+    let against_plan = async || {
+        let cx = connect(&subject, reporter, signals).await?.within(timeout.0);
+        until_signal(signals, async { Ok(with_heartbeat(reporter, verify::run(&cx)).await) }).await
+    };
+    if !since.is_given() {
+        return against_plan().await;
+    }
+    // With a snapshot, --release only names the release that was uninstalled. Its plan went with it.
+    let of_plan = if subject.source.plan.is_some() { Some(against_plan().await?) } else { None };
+    let release = subject.source.release.as_deref();
+    let report = until_signal(signals, since.run(release, timeout, &subject.connection, reporter)).await?;
+    Ok(of_plan.into_iter().fold(report, Report::after))
 }
 
 async fn read_crds(paths: Vec<PathBuf>, release: Option<Release>) -> Outcome<Crds> {

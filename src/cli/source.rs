@@ -23,10 +23,10 @@ const DEFAULT_NAME: &str = "plan";
 pub struct Source {
     /// A plan, a values file or a rendered chart; `-` is standard input
     #[arg(long, value_name = "FILE")]
-    plan: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
     /// The Helm release whose plan to take from the cluster
     #[arg(long, value_name = "NAME", value_parser = label_value)]
-    release: Option<String>,
+    pub release: Option<String>,
     /// The plan to take where there are several, or the name for one that has none
     #[arg(long, value_name = "NAME", value_parser = label_value)]
     plan_name: Option<String>,

@@ -32,14 +32,7 @@ impl BestEffortReader {
 
     /// Returns the value, or records the error and returns `None`.
     pub fn seen<T>(&self, result: Result<T>) -> Option<T> {
-        let note = |error: Error| match error.kind {
-            ErrorKind::Forbidden => self.miss(error.operation, "forbidden"),
-            ErrorKind::GroupDown(_) => self.miss(error.operation, "the API group is down"),
-            ErrorKind::ConversionDown => self.miss(error.operation, "the conversion webhook fails"),
-            ErrorKind::OutOfTime => self.miss(error.operation, "time ran out (see --timeout)"),
-            _ => self.miss(error.operation, truncate(&error.message, 200)),
-        };
-        result.map_err(note).ok()
+        result.map_err(|error| self.miss(error.operation.clone(), reason(&error))).ok()
     }
 
     pub fn unseen(&self) -> Vec<Unseen> {
@@ -57,12 +50,11 @@ impl BestEffortReader {
         self.apis.get_or_init(discover).await
     }
 
-    /// The kinds that hold objects: not Events, which expire, nor views such as pod metrics.
+    /// Every kind that [holds objects](is_stored).
     pub async fn stored_apis(&self) -> Vec<Rc<Api>> {
         let (apis, failures) = self.apis().await;
         failures.iter().for_each(|error| _ = self.seen::<()>(Err(error.clone())));
-        let is_stored = |api: &&Rc<Api>| api.offers("delete") && !api.resource.is_one_of(&EVENTS);
-        apis.iter().filter(is_stored).cloned().collect()
+        apis.iter().filter(|api| is_stored(api)).cloned().collect()
     }
 
     /// Returns `None` both where the object is absent and where it could not be read.
@@ -79,6 +71,22 @@ impl BestEffortReader {
     ) -> Option<Vec<T>> {
         let query = Query::all(Kind::known(resource), namespace).whole();
         self.seen(self.cluster.fold(&query, |all: &mut Vec<T>, object| all.extend(pick(object))).await)
+    }
+}
+
+/// Whether a kind holds objects. Events expire, and views such as pod metrics are not stored.
+pub fn is_stored(api: &Api) -> bool {
+    api.offers("delete") && !api.resource.is_one_of(&EVENTS)
+}
+
+/// Why a read failed, in words that are the same for every read that failed that way.
+pub fn reason(error: &Error) -> &str {
+    match error.kind {
+        ErrorKind::Forbidden => "forbidden",
+        ErrorKind::GroupDown(_) => "the API group is down",
+        ErrorKind::ConversionDown => "the conversion webhook fails",
+        ErrorKind::OutOfTime => "time ran out (see --timeout)",
+        _ => truncate(&error.message, 200),
     }
 }
 

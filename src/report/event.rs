@@ -65,6 +65,7 @@ pub enum Event {
         name: Option<String>,
     },
     Finding(Finding),
+    Difference(super::Difference),
     Unseen(Unseen),
     Advice(Advice),
     /// A plan that was asked for, as YAML.

@@ -1,5 +1,6 @@
 //! One stream of typed events. Text, JSON, progress and the closing report all come from it.
 
+mod difference;
 mod escape;
 mod event;
 mod failure;
@@ -9,6 +10,7 @@ mod reporter;
 mod text;
 
 pub use self::{
+    difference::{Difference, Verdict},
     escape::{escape, escape_json, shell, truncate, wrap},
     event::{Action, Advice, Event, Finding, Layout, NextStep, Summary, Unseen},
     failure::{Exit, Failure, LISTED, Outcome, Problem},

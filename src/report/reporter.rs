@@ -202,6 +202,16 @@ impl Report {
         Self { remark: Some(remark.to_owned()), ..self }
     }
 
+    /// Adds the problems of an earlier check, and keeps the worse of the two outcomes.
+    pub fn after(mut self, earlier: Self) -> Self {
+        self.summary.outcome = self.summary.outcome.max(earlier.summary.outcome);
+        self.summary.exit_code = self.summary.exit_code.max(earlier.summary.exit_code);
+        self.summary.problems += earlier.summary.problems;
+        self.summary.next.extend(earlier.summary.next);
+        self.problems.extend(earlier.problems);
+        self
+    }
+
     pub fn first_problem(&self) -> Option<&Problem> {
         self.problems.first()
     }

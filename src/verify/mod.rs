@@ -1,5 +1,10 @@
 //! `bookend verify`: what a teardown should have removed or released, and is still there.
 
+mod compare;
+mod ignore;
+mod origin;
+pub mod since;
+
 use crate::{
     managed::defaults::Owned,
     phases::{Context, Phase, RunMode, Runner},

@@ -65,7 +65,7 @@ fn every_plan_key_and_flag_is_documented() {
         );
     }
     let commands = page("commands.md");
-    for command in ["prepare", "install", "teardown", "sidecar", "check", "verify", "why", "draft"] {
+    for command in ["prepare", "install", "teardown", "sidecar", "check", "snapshot", "verify", "why", "draft"] {
         let help = run(&mut bookend(&format!("{command} --help")), "");
         let flags = help
             .exits(0, "")

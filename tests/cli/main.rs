@@ -5,6 +5,7 @@ mod docs;
 mod input;
 mod layers;
 mod rules;
+mod snapshots;
 mod usage;
 
 use std::{

@@ -20,6 +20,7 @@ mod references;
 mod replace;
 mod sharing;
 mod sidecar;
+mod since;
 mod slips;
 mod stages;
 mod unserved;

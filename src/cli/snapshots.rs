@@ -1,0 +1,137 @@
+//! The arguments of the commands that take a snapshot or compare the cluster with one.
+
+use std::{
+    fs::File,
+    io::{self, BufReader},
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+
+use super::process::{is_plugin, off_thread};
+use crate::{
+    cluster::{Cluster, Connection},
+    plan::Duration,
+    report::{Exit, Failure, Outcome, Problem, Report, Reporter},
+    snapshot::{self, ReadError},
+    verify::since::{self, Ignore},
+};
+
+pub const SNAPSHOT_HELP: &str = "\
+Examples:
+  bookend snapshot > before.jsonl
+  helm install acme ./acme --wait
+  helm uninstall acme
+  bookend verify --since before.jsonl";
+
+#[derive(Args)]
+pub struct Snapshot {
+    /// How long it may take
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    timeout: Duration,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Comparing with a snapshot")]
+pub struct Since {
+    /// A snapshot from before the install. Give it again for one from just before the uninstall
+    #[arg(long, value_name = "FILE", num_args = 1..=2)]
+    since: Vec<PathBuf>,
+    /// Leave out these objects: `*.example.com`, `secrets/tls-*`
+    #[arg(long, value_name = "RESOURCE[/NAME]", value_delimiter = ',', requires = "since")]
+    ignore: Vec<String>,
+    /// Leave out these namespaces, and everything in them
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',', requires = "since")]
+    ignore_namespace: Vec<String>,
+    /// Leave out these labels, annotations, taints and finalizers
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',', requires = "since")]
+    ignore_key: Vec<String>,
+    /// A field manager that writes for users, as kubectl does
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "since")]
+    user_manager: Vec<String>,
+}
+
+async fn connect(connection: &Connection, reporter: &Reporter) -> Outcome<Cluster> {
+    let cluster = connection.open(reporter).await?;
+    cluster.greet().await.map(|()| cluster)
+}
+
+/// For a person, the document is the last word. A program is always given a summary.
+fn conclude(reporter: &Reporter) -> Option<Report> {
+    reporter.is_json().then(|| reporter.conclude(Ok(())))
+}
+
+async fn read(path: &Path) -> Outcome<snapshot::Snapshot> {
+    let owned = path.to_owned();
+    let parse = move || match owned == Path::new("-") {
+        true => Ok(snapshot::Snapshot::read(io::stdin().lock())),
+        false => File::open(owned).map(|file| snapshot::Snapshot::read(BufReader::new(file))),
+    };
+    off_thread(parse).await.map_err(ReadError::from).flatten().map_err(|error| {
+        Failure::new(Exit::BadInput, Problem::new(format!("cannot read the snapshot {}: {error}", path.display())))
+    })
+}
+
+/// Reads the files before it connects, so that a bad one is reported even where there is no cluster.
+async fn open(
+    paths: &[PathBuf],
+    connection: &Connection,
+    reporter: &Reporter,
+) -> Outcome<(Cluster, Vec<snapshot::Snapshot>)> {
+    let mut snapshots = Vec::new();
+    for path in paths {
+        snapshots.push(read(path).await?);
+    }
+    let cluster = connect(connection, reporter).await?;
+    for (path, snapshot) in paths.iter().zip(&snapshots) {
+        snapshot::check_cluster(&cluster, snapshot, &path.display().to_string()).await?;
+    }
+    Ok((cluster, snapshots))
+}
+
+impl Snapshot {
+    pub async fn run(self, reporter: &Reporter) -> Outcome<Option<Report>> {
+        reporter.reserve_stdout();
+        snapshot::print(&connect(&self.connection, reporter).await?.within(self.timeout.0)).await?;
+        Ok(conclude(reporter))
+    }
+}
+
+impl Since {
+    pub fn is_given(&self) -> bool {
+        !self.since.is_empty()
+    }
+
+    pub async fn run(
+        self,
+        release: Option<&str>,
+        timeout: Duration,
+        connection: &Connection,
+        reporter: &Reporter,
+    ) -> Outcome<Report> {
+        let usage = || {
+            let message = "--since takes a snapshot from before the install, and at most one more";
+            Failure::new(Exit::BadInput, Problem::new(message))
+        };
+        if self.since.len() > 2 {
+            return Err(usage());
+        }
+        let (cluster, mut snapshots) = open(&self.since, connection, reporter).await?;
+        // In the wrong order, everything that was uninstalled would look lost.
+        snapshots.sort_by_key(|snapshot| snapshot.header.taken);
+        let mut snapshots = snapshots.into_iter();
+        let why = if is_plugin() { &["kubectl", "bookend", "why"][..] } else { &["bookend", "why"] };
+        let options = since::Options {
+            first: snapshots.next().ok_or_else(usage)?,
+            second: snapshots.next(),
+            release: release.map(|name| format!("{}/{name}", cluster.default_namespace())),
+            user_managers: self.user_manager,
+            ignore: Ignore::new(&self.ignore, &self.ignore_namespace, &self.ignore_key),
+            timeout: timeout.0,
+            why: why.iter().map(|word| (*word).to_owned()).chain(connection.flags("--context")).collect(),
+        };
+        since::run(&cluster, &options).await
+    }
+}

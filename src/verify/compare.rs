@@ -1,0 +1,286 @@
+//! Compares the cluster with its snapshots. Nothing here reads the cluster.
+
+use std::collections::{BTreeSet, HashSet};
+
+use jiff::SignedDuration;
+
+use super::{
+    ignore::Ignore,
+    origin::{Origin, Origins, Users, is_replica, is_system_object},
+};
+use crate::{
+    inspect::{
+        domains::{is_bookkeeping_key, is_in_project, is_kubernetes_finalizer},
+        managers::{is_distinctive, is_kubernetes},
+        words,
+    },
+    plan::known,
+    report::{Difference, Verdict},
+    snapshot::{Entry, Field, RELEASE_RECORD, Snapshot},
+};
+
+/// A deletion that is overdue by less than this is taken to be still under way. An empty namespace takes 5 s.
+const DELETION_ALLOWANCE: SignedDuration = SignedDuration::from_secs(20);
+
+pub struct Comparison<'a> {
+    first: &'a Snapshot,
+    /// The snapshot from just before the uninstall.
+    second: Option<&'a Snapshot>,
+    now: &'a Snapshot,
+    users: &'a Users,
+    ignore: &'a Ignore,
+    origins: Origins<'a>,
+    /// The API groups whose CRDs came with the installation.
+    new_groups: BTreeSet<&'a str>,
+    /// The finalizers that were in use before the installation.
+    old_finalizers: HashSet<&'a str>,
+    /// The field managers that were at work before the installation, where the name tells them apart.
+    old_managers: HashSet<&'a str>,
+}
+
+fn difference(verdict: Verdict, entry: &Entry, message: impl Into<String>) -> Difference {
+    Difference { verdict, object: entry.reference(), field: None, key: None, message: message.into() }
+}
+
+fn about_key(verdict: Verdict, entry: &Entry, field: Field, key: &str, rest: &str) -> Difference {
+    let message = format!("the {} {key}{rest}", field.noun());
+    Difference { field: Some(field.noun()), key: Some(key.to_owned()), ..difference(verdict, entry, message) }
+}
+
+fn set_by(managers: &[String]) -> String {
+    if managers.is_empty() { String::new() } else { format!(", set by {},", words::few(managers)) }
+}
+
+/// Whether Kubernetes adds and removes this key by itself.
+fn is_churn(field: Field, key: &str, managers: &[String]) -> bool {
+    match field {
+        Field::Finalizer => is_kubernetes_finalizer(key),
+        // Kubernetes becomes the manager of every taint when it changes one of its own.
+        Field::Taint => is_bookkeeping_key(key),
+        _ => is_bookkeeping_key(key) || (!managers.is_empty() && managers.iter().all(|it| is_kubernetes(it))),
+    }
+}
+
+/// The keys that `entry` has and `other` has not.
+fn keys_beyond<'e>(entry: &'e Entry, other: &'e Entry) -> impl Iterator<Item = (Field, &'e str, &'e [String])> {
+    Field::ALL.into_iter().flat_map(move |field| {
+        let keys = entry.traits.keys(field).iter().filter(move |(key, _)| !other.traits.keys(field).contains_key(*key));
+        keys.map(move |(key, managers)| (field, key.as_str(), managers.as_slice()))
+    })
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(
+        first: &'a Snapshot,
+        second: Option<&'a Snapshot>,
+        now: &'a Snapshot,
+        users: &'a Users,
+        ignore: &'a Ignore,
+    ) -> Self {
+        let crds = second.into_iter().chain([now]).flat_map(|snapshot| snapshot.of_resource(known::CRDS));
+        let new_crds = crds.filter(|crd| first.namesake(crd).is_none() && !users.have_release_of(crd));
+        let finalizers = || first.entries().iter().flat_map(|entry| &entry.traits.finalizers);
+        let authors = first.entries().iter().flat_map(|entry| &entry.traits.authors);
+        let managers = authors.chain(finalizers().flat_map(|(_, managers)| managers));
+        let mut old_managers: HashSet<_> = managers.map(String::as_str).collect();
+        old_managers.retain(|manager| is_distinctive(manager) && !users.write_as(manager));
+        Self {
+            origins: Origins::new(first, now, users),
+            new_groups: new_crds.filter_map(|crd| Some(crd.name.split_once('.')?.1)).collect(),
+            old_finalizers: finalizers().map(|(name, _)| name.as_str()).collect(),
+            old_managers,
+            first,
+            second,
+            now,
+            users,
+            ignore,
+        }
+    }
+
+    /// Passes every difference to `visit`. They are not collected, since there may be one for each object.
+    pub fn for_each(&self, mut visit: impl FnMut(Difference)) {
+        let mut visit = |it: Difference| {
+            if !it.key.as_ref().is_some_and(|key| self.ignore.key(key)) {
+                visit(it);
+            }
+        };
+        for entry in self.heeded(self.now) {
+            match self.first.same(entry) {
+                Some(before) => self.changes(before, entry).into_iter().for_each(&mut visit),
+                None => self.arrival(entry).into_iter().for_each(&mut visit),
+            }
+        }
+        let first = self.heeded(self.first).filter(|entry| !self.is_replaced_routinely(entry));
+        first.filter_map(|entry| self.loss(entry, "it was there before the install")).for_each(&mut visit);
+        if let Some(second) = self.second {
+            self.users_losses(second, &mut visit);
+        }
+    }
+
+    /// Whether a deletion is still under way, so that a later look may find less.
+    pub fn is_settling(&self) -> bool {
+        let is_going = |entry: &Entry| match entry.traits.deleting {
+            Some(due) => self.now.header.taken.duration_since(due) < DELETION_ALLOWANCE,
+            None => self.first.same(entry).is_none() && self.origins.of(entry) == Origin::Orphan,
+        };
+        self.heeded(self.now).any(is_going)
+    }
+
+    fn heeded(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Entry> {
+        snapshot.entries().iter().filter(|entry| !self.ignore.object(entry))
+    }
+
+    /// Judges an object that was not in the first snapshot.
+    fn arrival(&self, entry: &Entry) -> Vec<Difference> {
+        let origin = self.origins.of(entry);
+        if origin == Origin::Kubernetes {
+            return Vec::new();
+        }
+        if entry.traits.deleting.is_some() {
+            return vec![terminating(entry)];
+        }
+        if !self.first.is_complete(entry.resource()) {
+            return Vec::new();
+        }
+        let held = entry.traits.finalizers.iter().filter(|(name, managers)| self.is_abandoned(entry, name, managers));
+        let stuck = held.map(|(name, managers)| {
+            let rest = format!("{} has no controller left to remove it", set_by(managers));
+            about_key(Verdict::Stuck, entry, Field::Finalizer, name, &rest)
+        });
+        let (verdict, message) = match (origin, &entry.traits.release) {
+            (Origin::User | Origin::Kubernetes, _) => (Verdict::Kept, "a user made it".to_owned()),
+            (Origin::Dependent, _) => (Verdict::Kept, "it belongs to a user's object".to_owned()),
+            (Origin::Kept(reason), _) => (Verdict::Kept, reason.to_owned()),
+            (Origin::Orphan, _) => (Verdict::Leaked, "its owner is gone, and it was not collected".to_owned()),
+            (Origin::Installation, Some(release)) => (Verdict::Leaked, format!("it is of the Helm release {release}")),
+            (Origin::Installation, None) => (Verdict::Leaked, made_by(entry)),
+        };
+        stuck.chain([difference(verdict, entry, message)]).collect()
+    }
+
+    /// Judges an object that has been there all along.
+    fn changes(&self, before: &Entry, now: &Entry) -> Vec<Difference> {
+        if now.traits.deleting.is_some() {
+            let is_news = before.traits.deleting.is_none() && !is_system_object(now) && !is_replica(now);
+            return is_news.then(|| terminating(now)).into_iter().collect();
+        }
+        let added = keys_beyond(now, before).filter(|(field, key, managers)| !is_churn(*field, key, managers));
+        let added = added.map(|(field, key, managers)| {
+            let is_leaked = match field {
+                Field::Finalizer => self.is_abandoned(now, key, managers),
+                _ => !self.is_users_key(key, managers),
+            };
+            let verdict = if is_leaked { Verdict::Leaked } else { Verdict::Kept };
+            about_key(verdict, now, field, key, &format!("{} is new", set_by(managers)))
+        });
+        let removed = keys_beyond(before, now).filter(|(field, key, managers)| !is_churn(*field, key, managers));
+        added.chain(removed.map(|(field, key, _)| about_key(Verdict::Lost, now, field, key, " is gone"))).collect()
+    }
+
+    /// A key under the installation's domain is not a user's, even if a hook set it with kubectl.
+    fn is_users_key(&self, key: &str, managers: &[String]) -> bool {
+        managers.iter().any(|manager| self.users.write_as(manager)) && !self.is_in_new_domain(key)
+    }
+
+    fn is_in_new_domain(&self, key: &str) -> bool {
+        self.new_groups.iter().any(|group| is_in_project(key, group))
+    }
+
+    /// A finalizer counts as abandoned unless something shows that it is not the installation's.
+    fn is_abandoned(&self, entry: &Entry, name: &str, managers: &[String]) -> bool {
+        let is_older =
+            self.old_finalizers.contains(name) || managers.iter().any(|it| self.old_managers.contains(&**it));
+        let is_of_users_release = || {
+            let crd = self.now.get(known::CRDS, None, entry.resource().as_str());
+            crd.is_some_and(|crd| self.users.have_release_of(crd) && is_in_project(name, entry.resource().group()))
+        };
+        !is_kubernetes_finalizer(name) && !is_older && !self.is_users_key(name, managers) && !is_of_users_release()
+    }
+
+    fn is_replaced_routinely(&self, entry: &Entry) -> bool {
+        is_system_object(entry) || is_replica(entry) || self.is_trimmed_history(entry)
+    }
+
+    /// Helm drops old revisions of a release as it is upgraded.
+    fn is_trimmed_history(&self, entry: &Entry) -> bool {
+        let release = entry.name.strip_prefix(RELEASE_RECORD).and_then(|rest| rest.rsplit_once(".v"));
+        let release = release.zip(entry.namespace()).map(|((name, _), namespace)| format!("{namespace}/{name}"));
+        release.is_some_and(|release| self.users.releases.contains(&release))
+    }
+
+    /// Reports an object that is known to be gone, and was not already on its way.
+    fn loss(&self, entry: &Entry, reason: &str) -> Option<Difference> {
+        let fate = match self.now.namesake(entry) {
+            _ if entry.traits.deleting.is_some() => return None,
+            Some(found) if found.uid == entry.uid => return None,
+            Some(_) => "was deleted and made again",
+            None if self.now.is_complete(entry.resource()) => "is gone",
+            None => return None,
+        };
+        Some(difference(Verdict::Lost, entry, format!("{reason}, and {fate}")))
+    }
+
+    /// Reports what users made after the first snapshot and no longer have.
+    fn users_losses(&self, second: &'a Snapshot, visit: &mut impl FnMut(Difference)) {
+        let (origins, controllers) = (Origins::new(self.first, second, self.users), controllers(second));
+        // A user's own client has a field manager that is not known here. Unless that manager acts
+        // as a controller too, a custom object that it made is taken for a user's.
+        let may_be_users = |entry: &Entry| {
+            let traits = &entry.traits;
+            entry.resource().builtin_scope().is_none()
+                && entry.owners.is_empty()
+                && traits.release.is_none()
+                && !traits.annotations.contains_key("helm.sh/hook")
+                && !traits.labels.contains_key(crate::plan::names::PLAN_LABEL)
+                && traits.authors.iter().any(|author| !controllers.contains(&**author))
+        };
+        for entry in self.heeded(second) {
+            let before = self.first.same(entry);
+            let is_users = || origins.of(entry) == Origin::User || may_be_users(entry);
+            if before.is_none() && (self.is_trimmed_history(entry) || !is_users()) {
+                continue;
+            }
+            let Some(now) = self.now.same(entry) else {
+                let loss = self.loss(entry, "a user had it before the uninstall");
+                loss.filter(|_| before.is_none()).into_iter().for_each(&mut *visit);
+                continue;
+            };
+            for (field, key, managers) in keys_beyond(entry, now) {
+                let is_reported = before.is_some_and(|before| before.traits.keys(field).contains_key(key));
+                let is_theirs = match field {
+                    Field::Finalizer => !self.is_abandoned(entry, key, managers),
+                    _ => self.is_users_key(key, managers),
+                };
+                if is_theirs && !is_reported && !is_churn(field, key, managers) && now.traits.deleting.is_none() {
+                    visit(about_key(Verdict::Lost, now, field, key, &format!("{} is gone", set_by(managers))));
+                }
+            }
+        }
+    }
+}
+
+/// The field managers that do what only controllers do: set finalizers, hold Leases and make owned objects.
+fn controllers(snapshot: &Snapshot) -> HashSet<&str> {
+    let entries = || snapshot.entries().iter();
+    let made = entries().filter(|entry| entry.traits.authors.len() == 1);
+    let made = made.filter(|entry| !entry.owners.is_empty() || *entry.resource() == known::LEASES);
+    let finalizing = entries().flat_map(|entry| entry.traits.finalizers.values().flatten());
+    made.flat_map(|entry| &entry.traits.authors).chain(finalizing).map(String::as_str).collect()
+}
+
+fn terminating(entry: &Entry) -> Difference {
+    let finalizers = entry.traits.finalizers.keys();
+    let held = if finalizers.len() == 0 { String::new() } else { format!(", held by {}", words::few(finalizers)) };
+    difference(Verdict::Stuck, entry, format!("it is terminating{held}"))
+}
+
+fn made_by(entry: &Entry) -> String {
+    match entry.traits.authors.as_slice() {
+        _ if entry.traits.annotations.contains_key("helm.sh/hook") => "it is a hook, which Helm does not remove".into(),
+        [] => "it is new, and nothing shows who made it".into(),
+        authors => format!("it is new, and was written by {}", words::few(authors)),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,181 @@
+//! `bookend verify --since`: what an install and an uninstall have left behind or taken away.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+pub use super::ignore::Ignore;
+use super::{
+    compare::Comparison,
+    origin::{Users, releases},
+};
+use crate::{
+    cluster::{Backoff, Cluster},
+    plan::known,
+    report::{Difference, Event, Exit, Failure, NextStep, Outcome, Problem, Report, Reporter, Verdict, shell},
+    snapshot::{self, Snapshot, Unknown},
+};
+
+/// Reading a large cluster takes time of its own, however short the wait for deletions is.
+const TIME_TO_READ: Duration = Duration::from_secs(300);
+/// Text names this many of the objects that are kept. JSON has them all.
+const KEPT_SHOWN: usize = 50;
+
+pub struct Options {
+    pub first: Snapshot,
+    /// The snapshot from just before the uninstall.
+    pub second: Option<Snapshot>,
+    /// The release that was uninstalled, as `NAMESPACE/NAME`, if the user has named it.
+    pub release: Option<String>,
+    pub user_managers: Vec<String>,
+    pub ignore: Ignore,
+    /// How long to wait for deletions that are under way.
+    pub timeout: Duration,
+    /// The words that run `bookend why` against the same cluster.
+    pub why: Vec<String>,
+}
+
+/// Looks until nothing more is being deleted, since Helm returns before its deletions have finished.
+pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Report> {
+    let (first, second) = (&options.first, options.second.as_ref());
+    let (waiting, mut backoff) = (cluster.within(options.timeout), Backoff::up_to(Duration::from_secs(2)));
+    let mut has_waited = false;
+    loop {
+        let now = snapshot::take(&cluster.within(options.timeout.max(TIME_TO_READ))).await?;
+        let releases = users_releases(first, second, &now, options.release.as_deref());
+        let users = Users { managers: options.user_managers.clone(), releases };
+        let comparison = Comparison::new(first, second, &now, &users, &options.ignore);
+        if waiting.is_out_of_time() || !comparison.is_settling() {
+            return Ok(conclude(cluster.reporter(), options, &comparison, &now, &users));
+        }
+        if !std::mem::replace(&mut has_waited, true) {
+            cluster.reporter().note("waiting for deletions that are under way");
+        }
+        backoff.pause(&waiting).await;
+    }
+}
+
+/// The installed releases that are known not to be the one under test.
+///
+/// A new release may be one that nobody uninstalled. It counts as a user's only once another is
+/// known to be the one under test, so that a forgotten `helm uninstall` cannot pass.
+fn users_releases(
+    first: &Snapshot,
+    second: Option<&Snapshot>,
+    now: &Snapshot,
+    tested: Option<&str>,
+) -> BTreeSet<String> {
+    let (old, mut installed) = (releases(first), releases(now));
+    let one_was_removed =
+        second.is_some_and(|second| releases(second).difference(&old).any(|it| !installed.contains(it)));
+    installed.retain(|release| match tested {
+        Some(tested) => release != tested,
+        None => old.contains(release) || one_was_removed,
+    });
+    installed
+}
+
+fn conclude(reporter: &Reporter, options: &Options, comparison: &Comparison, now: &Snapshot, users: &Users) -> Report {
+    let mut failure = Failure::none(Exit::NotDone);
+    for release in releases(now).difference(&users.releases) {
+        let advice = "Uninstall it. If it is not the release under test, name that one with --release.";
+        let is_heeded =
+            |it: &snapshot::Entry| it.traits.release.as_ref() == Some(release) && !options.ignore.object(it);
+        if now.entries().iter().any(is_heeded) {
+            failure.push(Problem::new(format!("the Helm release {release} is still installed")).advise(advice));
+        }
+    }
+    let gaps = gaps(options, now);
+    let is_whole = gaps.is_empty();
+    for gap in gaps {
+        match gap {
+            Gap::Tolerated(message) => _ = reporter.warn(message),
+            Gap::Fatal(exit, problem) => failure.merge(Failure::new(exit, problem)),
+        }
+    }
+
+    let mut counts = BTreeMap::<Verdict, usize>::new();
+    let mut problems = BTreeMap::<Verdict, Failure>::new();
+    let mut first_stuck = None;
+    comparison.for_each(|difference| {
+        let Difference { verdict, object, message, .. } = &difference;
+        let count = counts.entry(*verdict).or_default();
+        *count += 1;
+        if *verdict != Verdict::Kept {
+            let problem = Problem::about(object.clone(), format!("{verdict}: {message}"));
+            problems.entry(*verdict).or_insert(Failure::none(Exit::NotDone)).push(problem);
+        } else if *count <= KEPT_SHOWN && !reporter.is_json() {
+            reporter.note(format!("kept {object}: {message}"));
+        }
+        if *verdict == Verdict::Stuck {
+            first_stuck.get_or_insert_with(|| object.clone());
+        }
+        reporter.emit(Event::Difference(difference));
+    });
+    problems.into_values().for_each(|problems| failure.merge(problems));
+
+    let tally = [Verdict::Stuck, Verdict::Leaked, Verdict::Lost, Verdict::Kept]
+        .map(|verdict| format!("{} {verdict}", counts.get(&verdict).unwrap_or(&0)));
+    let remark = format!("{}{}", tally.join(", "), if is_whole { "" } else { ", among the kinds that could be read" });
+    let mut report = reporter.conclude(failure.into_outcome()).with_remark(&remark);
+    report.summary.next.extend(first_stuck.map(|object| NextStep {
+        to: "see why it is stuck".into(),
+        command: shell(options.why.iter().cloned().chain(object.arguments())),
+    }));
+    report
+}
+
+/// Something that could not be compared.
+enum Gap {
+    /// It was unreadable before the install too, so the uninstall is not to blame.
+    Tolerated(String),
+    Fatal(Exit, Problem),
+}
+
+fn gaps(options: &Options, now: &Snapshot) -> Vec<Gap> {
+    let earlier = || [&options.first].into_iter().chain(&options.second);
+    let is_heeded = |unknown: &&Unknown| !options.ignore.resource(&unknown.resource);
+    let fatal = |exit, resource: &str, reason: &str| {
+        let advice = "What cannot be read is not known to be clean. To do without it, pass it to --ignore.";
+        Gap::Fatal(exit, Problem::new(format!("could not list {resource}: {reason}")).advise(advice))
+    };
+    let in_files = earlier().flat_map(|snapshot| &snapshot.unknown).filter(is_heeded).map(|it| {
+        Gap::Tolerated(format!("{} is unknown in a snapshot ({}), and is not compared with it", it.resource, it.reason))
+    });
+    let was_unknown = |unknown: &Unknown| options.first.unknown.iter().any(|it| it.resource == unknown.resource);
+    let in_cluster = now.unknown.iter().filter(is_heeded).filter(|it| it.forbidden || !was_unknown(it));
+    let in_cluster =
+        in_cluster.map(|it| fatal(if it.forbidden { Exit::NoAccess } else { Exit::NotDone }, &it.resource, &it.reason));
+    // Discovery does not show a CRD that serves no version, though its objects may still be stored.
+    let unserved = now.of_resource(known::CRDS).filter(|crd| {
+        !now.is_complete(&crate::plan::Resource::known(&crd.name))
+            && !now.unknown.iter().any(|unknown| unknown.covers(&crd.name))
+            && !options.ignore.resource(&crd.name)
+            && earlier().any(|snapshot| snapshot.of_resource(&crd.name).next().is_some())
+    });
+    let unserved = unserved.map(|crd| fatal(Exit::NotDone, &crd.name, "its CRD serves no version"));
+    in_files.chain(in_cluster).chain(unserved).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn installed(names: &[&str]) -> Snapshot {
+        let record = |name| format!("secrets/n/sh.helm.release.v1.{name}.v1 {{release: n/{name}}}\n");
+        Snapshot::sketch(&names.iter().map(record).collect::<String>())
+    }
+
+    #[test]
+    fn a_new_release_is_a_users_only_once_another_is_known_to_be_under_test() {
+        let (first, second, now) =
+            (installed(&["old"]), installed(&["old", "op", "shop"]), installed(&["old", "shop"]));
+        let users = |second, tested| Vec::from_iter(users_releases(&first, second, &now, tested));
+        assert_eq!(users(None, None), ["n/old"]);
+        assert_eq!(users(Some(&now), None), ["n/old"]);
+        assert_eq!(users(Some(&second), None), ["n/old", "n/shop"]);
+        assert_eq!(users(None, Some("n/op")), ["n/old", "n/shop"]);
+        assert_eq!(users(Some(&second), Some("n/shop")), ["n/old"]);
+    }
+}

@@ -99,8 +99,8 @@ Examples:
     #[command(after_help = explore::WHY_HELP)]
     Why(explore::Why),
     /// Write a first plan from a live Helm release
-    #[command(after_help = explore::DRAFT_HELP)]
-    Draft(explore::Draft),
+    #[command(after_help = snapshots::DRAFT_HELP)]
+    Draft(snapshots::Draft),
     /// Print the plan's JSON Schema
     #[command(after_help = "\
 Examples:

@@ -1,11 +1,10 @@
-//! The arguments of `why` and `draft`, which need a cluster and no plan.
+//! The arguments of `why`, which needs a cluster and no plan.
 
 use clap::Args;
 
 use super::{process::is_plugin, source::label_value};
 use crate::{
     cluster::{Cluster, Connection},
-    draft,
     plan::Duration,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
     why,
@@ -26,11 +25,6 @@ Exit codes:
   2  no such type or release, or bad usage
   4  cluster unreachable, or the object itself is forbidden";
 
-pub const DRAFT_HELP: &str = "\
-Examples:
-  bookend draft --release acme -n acme-system >> values.yaml
-  bookend draft --release acme -n acme-system | bookend teardown --plan - -n acme-system --dry-run";
-
 #[derive(Args)]
 pub struct Why {
     /// The object, as kubectl takes it: ns/shop, deploy/web, widgets.example.com/blue
@@ -49,18 +43,6 @@ pub struct Why {
     print_plan: bool,
     /// How long to look before going by what has been seen
     #[arg(long, value_name = "DURATION", default_value = "1m")]
-    timeout: Duration,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(Args)]
-pub struct Draft {
-    /// The Helm release to read
-    #[arg(long, value_name = "NAME", value_parser = label_value)]
-    release: String,
-    /// How long it may take
-    #[arg(long, value_name = "DURATION", default_value = "2m")]
     timeout: Duration,
     #[command(flatten)]
     connection: Connection,
@@ -107,13 +89,5 @@ impl Why {
                 return Err(Failure::new(Exit::BadInput, problem));
             }
         })
-    }
-}
-
-impl Draft {
-    pub async fn run(self, reporter: &Reporter) -> Outcome<Option<Report>> {
-        reporter.reserve_stdout();
-        draft::run(&connect(&self.connection, self.timeout, reporter).await?, &self.release).await?;
-        Ok(conclude(reporter))
     }
 }

@@ -8,9 +8,13 @@ use std::{
 
 use clap::Args;
 
-use super::process::{is_plugin, off_thread};
+use super::{
+    process::{is_plugin, off_thread},
+    source::label_value,
+};
 use crate::{
     cluster::{Cluster, Connection},
+    draft::{self, adopt},
     plan::Duration,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
     snapshot::{self, ReadError},
@@ -23,6 +27,32 @@ Examples:
   helm install acme ./acme --wait
   helm uninstall acme
   bookend verify --since before.jsonl";
+
+pub const DRAFT_HELP: &str = "\
+Examples:
+  bookend draft --release acme -n acme-system --write ./acme
+  bookend draft --release acme -n acme-system | bookend teardown --plan - -n acme-system --dry-run";
+
+#[derive(Args)]
+pub struct Draft {
+    /// The Helm release to read
+    #[arg(long, value_name = "NAME", value_parser = label_value)]
+    release: String,
+    /// Add the plan, the dependency and the include to the chart in this folder
+    #[arg(long, value_name = "CHART")]
+    write: Option<PathBuf>,
+    /// Where the chart is to fetch bookend's chart from
+    #[arg(long, value_name = "URL", default_value = "file://../bookend/chart", requires = "write")]
+    repository: String,
+    /// Where you pushed bookend's image
+    #[arg(long, value_name = "REPOSITORY[:TAG]", requires = "write")]
+    image: Option<String>,
+    /// How long it may take
+    #[arg(long, value_name = "DURATION", default_value = "2m")]
+    timeout: Duration,
+    #[command(flatten)]
+    connection: Connection,
+}
 
 #[derive(Args)]
 pub struct Snapshot {
@@ -99,6 +129,19 @@ impl Snapshot {
     }
 }
 
+impl Draft {
+    pub async fn run(self, reporter: &Reporter) -> Outcome<Option<Report>> {
+        if self.write.is_none() {
+            reporter.reserve_stdout();
+        }
+        let sources = adopt::Sources { repository: self.repository, image: self.image };
+        let write = self.write.as_deref().map(adopt::Chart::open).transpose()?.map(|chart| (chart, sources));
+        let cluster = connect(&self.connection, reporter).await?;
+        draft::run(&cluster.within(self.timeout.0), &draft::Options { release: self.release, write }).await?;
+        Ok(conclude(reporter))
+    }
+}
+
 impl Since {
     pub fn is_given(&self) -> bool {
         !self.since.is_empty()
@@ -119,8 +162,12 @@ impl Since {
             return Err(usage());
         }
         let (cluster, mut snapshots) = open(&self.since, connection, reporter).await?;
-        // In the wrong order, everything that was uninstalled would look lost.
-        snapshots.sort_by_key(|snapshot| snapshot.header.taken);
+        // In the wrong order, everything that was uninstalled would look lost. The times are good to a second or two.
+        if let [first, second] = &snapshots[..]
+            && first.header.taken.duration_since(second.header.taken).as_secs() >= 2
+        {
+            snapshots.reverse();
+        }
         let mut snapshots = snapshots.into_iter();
         let why = if is_plugin() { &["kubectl", "bookend", "why"][..] } else { &["bookend", "why"] };
         let options = since::Options {

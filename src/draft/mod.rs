@@ -1,5 +1,6 @@
 //! `bookend draft`: a first plan for a Helm release that has none.
 
+pub mod adopt;
 mod census;
 mod evidence;
 mod finalizers;
@@ -8,17 +9,29 @@ mod leftovers;
 mod operator;
 mod registrations;
 mod rights;
+mod text;
 mod write;
 
 use self::{census::Census, evidence::Evidence, operator::Operator};
 use crate::{
     cluster::Cluster,
-    inspect::{reader::BestEffortReader, release::Release},
+    inspect::{plan_writer::checked, reader::BestEffortReader, release::Release},
     report::{Event, Exit, Failure, Outcome, Problem},
 };
 
-pub async fn run(cluster: &Cluster, name: &str) -> Outcome {
-    let release = Release::read(cluster, name).await?;
+pub struct Options {
+    pub release: String,
+    /// The chart to add the plan to. Without one, the plan is printed.
+    pub write: Option<(adopt::Chart, adopt::Sources)>,
+}
+
+pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
+    let release = Release::read(cluster, &options.release).await?;
+    if let Some((chart, _)) = options.write.as_ref().filter(|(chart, _)| chart.name != release.chart_name) {
+        let (name, installed) = (&release.name, &release.chart_name);
+        let message = format!("the release {name} is of the chart {installed}, and --write names {}", chart.name);
+        return Err(Failure::new(Exit::BadInput, Problem::new(message)));
+    }
     let reader = BestEffortReader::new(cluster);
     let operator = Operator::find(&reader, &release).await;
     let (crds, registrations) =
@@ -29,8 +42,13 @@ pub async fn run(cluster: &Cluster, name: &str) -> Outcome {
         return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
     }
     let unseen = reader.unseen();
-    let text = write::values(&Evidence { release, operator, crds, registrations, census }, &unseen)?;
-    unseen.into_iter().for_each(|unseen| cluster.reporter().emit(Event::Unseen(unseen)));
-    cluster.reporter().emit(Event::Plan { text });
-    Ok(())
+    let draft = write::draft(&Evidence { release, operator, crds, registrations, census }, &unseen);
+    let (text, reporter) = (checked(draft.values())?, cluster.reporter());
+    unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
+    let Some((chart, sources)) = &options.write else {
+        reporter.emit(Event::Plan { text });
+        return Ok(());
+    };
+    draft.warning.iter().for_each(|warning| _ = reporter.warn(warning));
+    chart.adopt(&draft.section(), sources, reporter)
 }

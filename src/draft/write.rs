@@ -14,6 +14,7 @@ use super::{
     operator::Workload,
     registrations::{Owner, Registration},
     rights::CHANGE,
+    text::Draft,
 };
 use crate::{
     cluster::Key,
@@ -24,19 +25,18 @@ use crate::{
         words,
     },
     plan::{Resource, Scope, Verb, known},
-    report::{ObjectRef, Outcome, Unseen},
+    report::{ObjectRef, Unseen},
 };
 
-pub(super) fn values(evidence: &Evidence, unseen: &[Unseen]) -> Outcome<String> {
+pub(super) fn draft(evidence: &Evidence, unseen: &[Unseen]) -> Draft {
     let writer = Writer { evidence, finalizers: Finalizers::of(evidence) };
-    let mut plan = PlanWriter::default();
-    writer.preface(unseen).iter().for_each(|paragraph| plan.paragraph(paragraph));
-    plan.line(0, "bookend:");
-    plan.line(2, "# image: {repository: registry.example.com/bookend}  # required: where you pushed it");
-    plan.line(2, "plan:");
-    plan.line(4, "teardown:");
-    plan.line(6, "timeout: 4m");
-    plan.guards(6, "refuseIf", &writer.guards());
+    let (mut notes, mut plan) = (PlanWriter::default(), PlanWriter::default());
+    let preface = writer.preface(unseen);
+    preface.iter().for_each(|paragraph| notes.paragraph(paragraph));
+    plan.line(0, "plan:");
+    plan.line(2, "teardown:");
+    plan.line(4, "timeout: 4m");
+    plan.guards(4, "refuseIf", &writer.guards());
     let (controllers, servers) = writer.stops();
     let mut stages = [
         writer.chart_objects(),
@@ -53,8 +53,9 @@ pub(super) fn values(evidence: &Evidence, unseen: &[Unseen]) -> Outcome<String> 
             pick.namespaces.clear();
         }
     }
-    plan.stages(6, &stages);
-    plan.finish()
+    plan.stages(4, &stages);
+    let warning = preface.into_iter().find(|paragraph| paragraph.starts_with("WARNING"));
+    Draft { warning, notes: notes.text(), plan: plan.text() }
 }
 
 struct Writer<'a> {

@@ -174,14 +174,21 @@ impl PlanWriter {
         }
     }
 
-    /// Returns the text, or an error if `bookend check` would refuse it.
-    pub fn finish(self) -> Outcome<String> {
-        let text = self.0.join("\n") + "\n";
-        let origin = Origin { label: "cannot write a valid plan for this", name: None };
-        let problems = rules::parse(text.as_bytes(), origin).err().unwrap_or_default();
-        let failures = problems.iter().map(|error| Err(Failure::new(Exit::NotDone, Problem::new(error.to_string()))));
-        Failure::gather(failures).map(|()| text)
+    pub fn text(&self) -> String {
+        self.0.iter().map(|line| format!("{line}\n")).collect()
     }
+
+    pub fn finish(self) -> Outcome<String> {
+        checked(self.text())
+    }
+}
+
+/// Returns the text, or an error if `bookend check` would refuse it.
+pub fn checked(text: String) -> Outcome<String> {
+    let origin = Origin { label: "cannot write a valid plan for this", name: None };
+    let problems = rules::parse(text.as_bytes(), origin).err().unwrap_or_default();
+    let failures = problems.iter().map(|error| Err(Failure::new(Exit::NotDone, Problem::new(error.to_string()))));
+    Failure::gather(failures).map(|()| text)
 }
 
 #[cfg(test)]

@@ -86,9 +86,11 @@ pub struct Release {
     pub name: String,
     pub namespace: String,
     pub revision: u64,
+    /// The chart's name and version.
     pub chart: String,
     pub info: Info,
     pub hooks: Vec<HookState>,
+    pub chart_name: String,
     pub objects: BTreeMap<Shipped, Source>,
     /// How many documents could not be parsed.
     pub unread: usize,
@@ -131,9 +133,9 @@ impl Release {
     }
 
     fn of(name: &str, namespace: &str, stored: Stored) -> Self {
-        let ChartMetadata { name: chart, version } = stored.chart.metadata;
-        let (name, namespace, chart) = (name.to_owned(), namespace.to_owned(), format!("{chart} {version}"));
-        let mut release = Self { name, namespace, revision: stored.version, chart, ..Self::default() };
+        let ChartMetadata { name: chart_name, version } = stored.chart.metadata;
+        let (name, namespace, chart) = (name.to_owned(), namespace.to_owned(), format!("{chart_name} {version}"));
+        let mut release = Self { name, namespace, revision: stored.version, chart, chart_name, ..Self::default() };
         let is_crd = |file: &&File| {
             file.name.starts_with("crds/") && [".yaml", ".yml", ".json"].iter().any(|end| file.name.ends_with(end))
         };

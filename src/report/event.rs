@@ -72,6 +72,11 @@ pub enum Event {
     Plan {
         text: String,
     },
+    /// A file of a chart was changed by `draft --write`.
+    Edit {
+        file: String,
+        diff: String,
+    },
     /// The last event of every run.
     Summary(Summary),
 }

@@ -125,6 +125,7 @@ impl Text {
             }
             Event::Advice(advice) if advice.layout == Layout::Section => advice_lines(advice),
             Event::Advice(advice) => inline_advice_lines(advice),
+            Event::Edit { diff, .. } => diff.lines().map(|line| (plain, line.to_owned())).collect(),
             Event::Plan { .. } | Event::Difference(_) => Vec::new(),
             Event::Summary(summary) => [self.end_stage(), summary_lines(summary)].concat(),
         }

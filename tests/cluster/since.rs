@@ -81,7 +81,7 @@ fn an_idle_cluster_is_clean_and_what_is_stuck_leaked_or_lost_is_not() {
 
     // A bad uninstall.
     ["secrets/old", "things.$GROUP/taken", "things.$GROUP/terminating"].iter().for_each(|it| lab.delete(it));
-    let run = lab.run(&verify(&lab, &[&second, &first], "--timeout 0s"), "");
+    let run = lab.run(&verify(&lab, &[&first, &second], "--timeout 0s"), "");
     let ignored = "--timeout 0s --ignore *.$GROUP,secrets/old,configmaps --ignore-key $GROUP/*";
     let ignoring = lab.run(&verify(&lab, &[&first, &second], ignored), "");
     node("metadata: {name: node}");
@@ -123,6 +123,7 @@ fn what_cannot_be_read_is_unknown_and_never_absent() {
     let lab = Sandbox::exclusive();
     lab.crd("Thing", "Namespaced");
     lab.apply("{apiVersion: v1, kind: Secret, metadata: {name: old}}\n---\n{apiVersion: $GROUP/v1, kind: Thing, metadata: {name: a}}");
+    let nobody = lab.token("nobody");
     let blind =
         Proxy::new(|seen| if seen.path.starts_with("/api/v1/secrets") { Reply::Status(403) } else { Reply::Pass });
     let (whole, partial) =
@@ -130,7 +131,7 @@ fn what_cannot_be_read_is_unknown_and_never_absent() {
 
     let run = lab.bookend(&verify(&lab, &[&whole], ""), "").through(&blind).run();
     assert_eq!(differences(run.exits(1).says("could not list secrets")), [""; 0]);
-    let run = lab.bookend(&verify(&lab, &[&whole], ""), "").with_token(&lab.token("nobody")).run();
+    let run = lab.bookend(&verify(&lab, &[&whole], ""), "").with_token(&nobody).run();
     assert_eq!(differences(run.exits(4).says("could not list nodes: forbidden")), [""; 0]);
     lab.bookend(&verify(&lab, &[&whole], "--ignore secrets"), "").through(&blind).run().exits(0);
     let run = lab.run(&verify(&lab, &[&partial], ""), "");

@@ -168,7 +168,7 @@ impl<'a> Comparison<'a> {
         let added = added.map(|(field, key, managers)| {
             let is_leaked = match field {
                 Field::Finalizer => self.is_abandoned(now, key, managers),
-                _ => !self.is_users_key(key, managers),
+                _ => !self.is_users_key(field, key, managers),
             };
             let verdict = if is_leaked { Verdict::Leaked } else { Verdict::Kept };
             about_key(verdict, now, field, key, &format!("{} is new", set_by(managers)))
@@ -177,9 +177,11 @@ impl<'a> Comparison<'a> {
         added.chain(removed.map(|(field, key, _)| about_key(Verdict::Lost, now, field, key, " is gone"))).collect()
     }
 
-    /// A key under the installation's domain is not a user's, even if a hook set it with kubectl.
-    fn is_users_key(&self, key: &str, managers: &[String]) -> bool {
-        managers.iter().any(|manager| self.users.write_as(manager)) && !self.is_in_new_domain(key)
+    /// Users set labels and annotations under an operator's domain to configure it, and those stay theirs.
+    /// A finalizer there needs the operator whoever set it, and a taint's manager may be another taint's.
+    fn is_users_key(&self, field: Field, key: &str, managers: &[String]) -> bool {
+        let goes_by_domain = matches!(field, Field::Finalizer | Field::Taint) && self.is_in_new_domain(key);
+        managers.iter().any(|manager| self.users.write_as(manager)) && !goes_by_domain
     }
 
     fn is_in_new_domain(&self, key: &str) -> bool {
@@ -194,7 +196,10 @@ impl<'a> Comparison<'a> {
             let crd = self.now.get(known::CRDS, None, entry.resource().as_str());
             crd.is_some_and(|crd| self.users.have_release_of(crd) && is_in_project(name, entry.resource().group()))
         };
-        !is_kubernetes_finalizer(name) && !is_older && !self.is_users_key(name, managers) && !is_of_users_release()
+        !is_kubernetes_finalizer(name)
+            && !is_older
+            && !self.is_users_key(Field::Finalizer, name, managers)
+            && !is_of_users_release()
     }
 
     fn is_replaced_routinely(&self, entry: &Entry) -> bool {
@@ -249,7 +254,7 @@ impl<'a> Comparison<'a> {
                 let is_reported = before.is_some_and(|before| before.traits.keys(field).contains_key(key));
                 let is_theirs = match field {
                     Field::Finalizer => !self.is_abandoned(entry, key, managers),
-                    _ => self.is_users_key(key, managers),
+                    _ => self.is_users_key(field, key, managers),
                 };
                 if is_theirs && !is_reported && !is_churn(field, key, managers) && now.traits.deleting.is_none() {
                     visit(about_key(Verdict::Lost, now, field, key, &format!("{} is gone", set_by(managers))));

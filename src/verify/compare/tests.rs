@@ -65,15 +65,15 @@ fn keys_on_an_old_object_are_leaked_lost_or_a_users() {
     let first = "nodes/a {labels: {team: [kubectl]}}";
     let now = format!(
         "{CRD} {{authors: [helm]}}
-        nodes/a {{labels: {{feature.node.kubernetes.io/x: [nfd], rack: [kubectl], acme.io/by-hook: [kubectl]}}, \
-         taints: {{acme.io/busy: [kube-controller-manager]}}, finalizers: {{acme.io/f: [manager]}}}}"
+        nodes/a {{labels: {{feature.node.kubernetes.io/x: [nfd], acme.io/opt-in: [kubectl]}}, \
+         taints: {{acme.io/busy: [kube-controller-manager], acme.io/old: [kubectl]}}, finalizers: {{acme.io/f: [manager]}}}}"
     );
     let expected = [
-        "kept a rack",
+        "kept a acme.io/opt-in",
         "kept widgets.acme.io",
         "leaked a acme.io/busy",
-        "leaked a acme.io/by-hook",
         "leaked a acme.io/f",
+        "leaked a acme.io/old",
         "leaked a feature.node.kubernetes.io/x",
         "lost a team",
     ];

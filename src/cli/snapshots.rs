@@ -30,7 +30,7 @@ Examples:
 
 pub const DRAFT_HELP: &str = "\
 Examples:
-  bookend draft --release acme -n acme-system --write ./acme
+  bookend draft --release acme -n acme-system --since before.jsonl --write ./acme
   bookend draft --release acme -n acme-system | bookend teardown --plan - -n acme-system --dry-run";
 
 #[derive(Args)]
@@ -38,6 +38,9 @@ pub struct Draft {
     /// The Helm release to read
     #[arg(long, value_name = "NAME", value_parser = label_value)]
     release: String,
+    /// A snapshot from before the install, to prove what the operator has made since
+    #[arg(long, value_name = "FILE")]
+    since: Option<PathBuf>,
     /// Add the plan, the dependency and the include to the chart in this folder
     #[arg(long, value_name = "CHART")]
     write: Option<PathBuf>,
@@ -136,8 +139,9 @@ impl Draft {
         }
         let sources = adopt::Sources { repository: self.repository, image: self.image };
         let write = self.write.as_deref().map(adopt::Chart::open).transpose()?.map(|chart| (chart, sources));
-        let cluster = connect(&self.connection, reporter).await?;
-        draft::run(&cluster.within(self.timeout.0), &draft::Options { release: self.release, write }).await?;
+        let (cluster, mut snapshots) = open(self.since.as_slice(), &self.connection, reporter).await?;
+        let options = draft::Options { release: self.release, since: snapshots.pop(), write };
+        draft::run(&cluster.within(self.timeout.0), options).await?;
         Ok(conclude(reporter))
     }
 }

@@ -1,12 +1,93 @@
 //! Everything that was read from the cluster. The plan is decided from this alone.
 
-use super::{census::Census, kinds::Crd, operator::Operator, registrations::Registration};
-use crate::inspect::release::Release;
+use std::collections::BTreeSet;
 
+use super::{
+    census::{Census, Tally},
+    identity::{Identity, is_program},
+    kinds::{Crd, Kinds},
+    operator::Operator,
+    registrations::{self, Owner, Registration},
+};
+use crate::{
+    cluster::Object,
+    inspect::{managers, reader::BestEffortReader, release::Release},
+    plan::{Resource, known},
+    snapshot::Snapshot,
+};
+
+#[derive(Default)]
 pub struct Evidence {
     pub release: Release,
+    /// The snapshot from before the install.
+    pub before: Option<Snapshot>,
     pub operator: Operator,
-    pub crds: Vec<Crd>,
+    pub kinds: Kinds,
     pub registrations: Vec<Registration>,
     pub census: Census,
+    pub identity: Identity,
+}
+
+impl Evidence {
+    pub async fn gather(reader: &BestEffortReader, release: Release, before: Option<Snapshot>) -> Self {
+        let operator = Operator::find(reader, &release).await;
+        let (kinds, registrations) = tokio::join!(
+            Kinds::find(reader, &release, &operator, before.as_ref()),
+            registrations::find(reader, &release, &operator)
+        );
+        let crds: Vec<_> = kinds.crds.iter().map(|crd| &crd.resource).collect();
+        let census = Census::take(reader, &release, &operator, &crds, before.as_ref()).await;
+
+        let groups = kinds.own_groups(&release.chart_name, &operator.rights);
+        let others = kinds.all.iter().map(|it| it.group().to_owned()).filter(|it| !groups.contains(it)).collect();
+        let identity = Identity { programs: operator.programs(), ..Identity::new(&release.chart_name, groups, others) };
+        let mut evidence = Self { release, before, operator, kinds, registrations, census, identity };
+        evidence.identity.managers = evidence.managers();
+        evidence
+    }
+
+    pub fn is_own_kind(&self, resource: &Resource) -> bool {
+        self.identity.groups.contains(resource.group())
+    }
+
+    pub fn own_crds(&self) -> impl Iterator<Item = &Crd> {
+        self.kinds.crds.iter().filter(|crd| self.is_own_kind(&crd.resource))
+    }
+
+    pub fn tally(&self, resource: &Resource) -> Option<&Tally> {
+        self.census.tallies.get(resource)
+    }
+
+    /// Whether the snapshot shows that the object was not there before the install.
+    pub fn is_new(&self, object: &Object) -> bool {
+        self.before.as_ref().is_some_and(|before| before.lacks(object))
+    }
+
+    /// The field managers of writes that only the operator would make.
+    fn managers(&self) -> BTreeSet<String> {
+        let tallies = || self.census.tallies.iter();
+        let own_kinds = || tallies().filter(|(resource, _)| self.is_own_kind(resource)).map(|(_, tally)| tally);
+        let leases = self.census.strays(known::LEASES).iter().filter(|lease| self.operator.holds(lease));
+        // A configuration with several authors may have a certificate injector among them.
+        let registered = self.registrations.iter().filter(|it| it.owner == Owner::Operator && it.authors.len() == 1);
+        let finalizers = || tallies().flat_map(|(_, tally)| &tally.finalizers);
+        let setters = finalizers().flat_map(|(_, managers)| managers);
+
+        let mut found: BTreeSet<_> = leases.flat_map(managers::authors).collect();
+        // Another controller may add a condition to the status, so a stranger's name does not count.
+        let status_writers = own_kinds().flat_map(|tally| &tally.status_writers);
+        found.extend(status_writers.filter(|manager| self.identity.may_write_as(manager)).cloned());
+        found.extend(registered.flat_map(|it| &it.authors).cloned());
+        found.extend(setters.filter(|manager| self.identity.programs.contains(*manager)).cloned());
+        // Another controller may use a finalizer under the same domain, so this is the last resort.
+        if found.is_empty() {
+            let in_group = finalizers().filter(|(name, _)| self.identity.has_group_of(name));
+            found.extend(in_group.flat_map(|(_, managers)| managers).filter(|it| is_program(it)).cloned());
+            if found.len() > 1 {
+                found.retain(|manager| self.identity.may_write_as(manager));
+            }
+        }
+        found.retain(|manager| is_program(manager));
+        found
+    }
 }

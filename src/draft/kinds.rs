@@ -1,60 +1,100 @@
 //! The CRDs that the chart ships or the operator reconciles.
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 
-use super::operator::{Operator, service_in};
+use super::{
+    identity::{brand, has_brand},
+    operator::{Operator, service_in},
+    rights::{CHANGE, Rights},
+};
 use crate::{
     cluster::{Key, Kind, Object, Query},
     inspect::{
+        domains::{is_under, project},
         reader::{BestEffortReader, items},
         release::{Release, Source},
     },
     plan::{Resource, Scope, known},
+    snapshot::Snapshot,
 };
 
 pub struct Crd {
     pub resource: Resource,
     pub scope: Scope,
-    /// `None` for one that came another way, such as a subchart's `crds/` or a chart of its own.
+    /// This is `None` for one that came another way, such as a subchart's `crds/` or a chart of its own.
     pub source: Option<Source>,
+    /// Whether the snapshot shows that it came with the install.
+    pub is_new: bool,
     /// The release's Service that converts between its versions.
     pub converter: Option<Key>,
 }
 
-pub async fn find(reader: &BestEffortReader, release: &Release, operator: &Operator) -> Vec<Crd> {
-    let shipped = release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
-    let mut names: Vec<_> = shipped.map(|(it, _)| it.name.clone()).collect();
-    let reconciled = |names: &mut Vec<_>, crd: Object| {
-        names.extend(operator.rights.reconciles(&Resource::known(crd.name())).then(|| crd.name().to_owned()));
-    };
-    let all = Query::all(Kind::known(known::CRDS), None);
-    names.extend(reader.seen(reader.cluster.fold(&all, reconciled).await).unwrap_or_default());
-    names.sort();
-    names.dedup();
-    let read = names.iter().map(async |name| {
-        let crd = reader.get(known::CRDS, None, name).await?;
-        let spec = &crd.value["spec"];
-        let converter = service_in(&spec["conversion"]["webhook"]["clientConfig"]);
-        Some(Crd {
-            resource: Resource::known(name),
-            scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
-            source: release.source_of(&crd),
-            converter: converter.filter(|service| operator.serves(service) && items(&spec["versions"]).len() > 1),
-        })
-    });
-    join_all(read).await.into_iter().flatten().collect()
+#[derive(Default)]
+pub struct Kinds {
+    pub crds: Vec<Crd>,
+    /// The resource of every CRD in the cluster.
+    pub all: Vec<Resource>,
 }
 
-/// Whether `name`, a finalizer or the key of a label, is under the domain of one of `crds`.
-pub fn is_in_domain(name: &str, crds: &[Crd]) -> bool {
-    let domain = name.split_once('/').map_or(name, |(domain, _)| domain);
-    let is_under =
-        |inner: &str, outer: &str| inner.strip_suffix(outer).is_some_and(|it| it.is_empty() || it.ends_with('.'));
-    // Many projects have their groups under these.
-    let is_commons = ["k8s.io", "x-k8s.io", "kubernetes.io", "openshift.io", "coreos.com"].contains(&domain);
-    // And many controllers serve one of Kubernetes' own groups, such as the Gateway API.
-    let mut groups = crds.iter().map(|crd| crd.resource.group()).filter(|group| !is_under(group, "k8s.io"));
-    groups.any(|group| is_under(domain, group) || (domain.contains('.') && !is_commons && is_under(group, domain)))
+impl Kinds {
+    pub async fn find(
+        reader: &BestEffortReader,
+        release: &Release,
+        operator: &Operator,
+        before: Option<&Snapshot>,
+    ) -> Self {
+        let name = |all: &mut Vec<_>, crd: Object| all.push(Resource::known(crd.name()));
+        let query = Query::all(Kind::known(known::CRDS), None);
+        let all = reader.seen(reader.cluster.fold(&query, name).await).unwrap_or_default();
+        let shipped = release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition").map(|(it, _)| &*it.name);
+        let reconciled = all.iter().filter(|resource| operator.rights.reconciles(resource)).map(Resource::as_str);
+        let read = shipped.chain(reconciled).collect::<BTreeSet<_>>().into_iter().map(async |name| {
+            let crd = reader.get(known::CRDS, None, name).await?;
+            let spec = &crd.value["spec"];
+            let converter = service_in(&spec["conversion"]["webhook"]["clientConfig"]);
+            Some(Crd {
+                resource: Resource::known(name),
+                scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
+                source: release.source_of(&crd),
+                is_new: before.is_some_and(|before| before.lacks(&crd)),
+                converter: converter.filter(|service| operator.serves(service) && items(&spec["versions"]).len() > 1),
+            })
+        });
+        let crds = join_all(read).await.into_iter().flatten().collect();
+        Self { crds, all }
+    }
+
+    /// The API groups that are the operator's own.
+    ///
+    /// A chart may ship CRDs that other controllers serve too, such as those of the Gateway API,
+    /// and an operator may write the status of another project's kinds. Neither makes a group its own.
+    pub fn own_groups(&self, chart: &str, rights: &Rights) -> BTreeSet<String> {
+        let is_branded = |crd: &Crd| brand(chart).is_some_and(|brand| has_brand(crd.resource.group(), brand));
+        let is_standard = |crd: &Crd| ["k8s.io", "cncf.io"].iter().any(|it| is_under(crd.resource.group(), it));
+        let groups = |picks: &dyn Fn(&Crd) -> bool| -> BTreeSet<_> {
+            self.crds.iter().filter(|crd| picks(crd)).map(|crd| crd.resource.group().to_owned()).collect()
+        };
+        let came_with_it = |crd: &Crd| (crd.source.is_some() || crd.is_new) && !is_standard(crd);
+        let own = groups(&|crd| {
+            (is_branded(crd) && !is_under(crd.resource.group(), "networking.k8s.io"))
+                || (came_with_it(crd) && rights.reconciles(&crd.resource))
+        });
+        if !own.is_empty() {
+            return own;
+        }
+        // Not every operator writes a status. Its groups are still clear if they are all of one project.
+        let writable = groups(&|crd| came_with_it(crd) && !rights.reach(CHANGE, &crd.resource).is_empty());
+        let projects: BTreeSet<_> = writable.iter().map(|group| project(group)).collect();
+        if projects.len() == 1 { writable } else { BTreeSet::new() }
+    }
+
+    /// Whether `crds` are all the kinds of their group in the cluster, and more than one.
+    pub fn fill_a_group(&self, crds: &[&Crd]) -> bool {
+        let group = crds.first().map(|crd| crd.resource.group());
+        crds.len() > 1 && self.all.iter().filter(|it| Some(it.group()) == group).count() == crds.len()
+    }
 }
 
 #[cfg(test)]
@@ -62,22 +102,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_is_the_operators_only_under_a_domain_of_its_own() {
-        let crd = |name| Crd { resource: Resource::known(name), scope: Scope::Cluster, source: None, converter: None };
-        let crds = [crd("nets.net.acme.io"), crd("queues.kueue.x-k8s.io"), crd("gateways.gateway.k8s.io")];
-        for name in ["net.acme.io/a", "acme.io/a", "cleanup.net.acme.io", "kueue.x-k8s.io/a"] {
-            assert!(is_in_domain(name, &crds), "{name}");
-        }
-        for name in [
-            "cme.io/a",
-            "subnet.acme.io/a",
-            "x-k8s.io/a",
-            "io/a",
-            "gateway.k8s.io/a",
-            "foregroundDeletion",
-            "other.io/net.acme.io",
-        ] {
-            assert!(!is_in_domain(name, &crds), "{name}");
-        }
+    fn a_group_is_not_the_operators_for_being_shipped_or_reconciled() {
+        let crd = |name, source| Crd {
+            resource: Resource::known(name),
+            scope: Scope::Cluster,
+            source,
+            is_new: false,
+            converter: None,
+        };
+        let shipped = Some(Source::CrdsDirectory);
+        let crds = vec![
+            crd("nets.unrelated.io", shipped),
+            crd("pools.acme.io", None),
+            crd("gateways.gateway.networking.k8s.io", shipped),
+            crd("monitors.monitoring.coreos.com", shipped),
+            crd("machines.openshift.io", None),
+        ];
+        let rights = Rights::example(
+            "[{apiGroups: [unrelated.io, acme.io, gateway.networking.k8s.io, openshift.io], resources: ['*'], verbs: ['*']},
+              {apiGroups: [monitoring.coreos.com], resources: [monitors], verbs: [patch]}]",
+        );
+        let groups = Kinds { crds, all: Vec::new() }.own_groups("acme-operator", &rights);
+        assert_eq!(Vec::from_iter(groups), ["acme.io", "unrelated.io"]);
     }
 }

@@ -1,54 +1,84 @@
 //! `bookend draft`: a first plan for a Helm release that has none.
+//!
+//! `evidence` reads the cluster once. `compose` then decides the plan from that, and reads nothing.
 
 pub mod adopt;
 mod census;
+mod compose;
 mod evidence;
 mod finalizers;
+mod guards;
+mod identity;
+mod keys;
 mod kinds;
 mod leftovers;
+mod names;
 mod operator;
+mod preface;
+mod proof;
 mod registrations;
 mod rights;
+mod sharing;
+mod stages;
+mod templates;
 mod text;
-mod write;
+mod webhooks;
 
-use self::{census::Census, evidence::Evidence, operator::Operator};
+use self::{evidence::Evidence, names::Namer, proof::Judge};
 use crate::{
     cluster::Cluster,
     inspect::{plan_writer::checked, reader::BestEffortReader, release::Release},
     report::{Event, Exit, Failure, Outcome, Problem},
+    snapshot::{RELEASE_RECORD, Snapshot},
 };
 
 pub struct Options {
     pub release: String,
+    /// A snapshot from before the install.
+    pub since: Option<Snapshot>,
     /// The chart to add the plan to. Without one, the plan is printed.
     pub write: Option<(adopt::Chart, adopt::Sources)>,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Outcome {
+pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
     let release = Release::read(cluster, &options.release).await?;
-    if let Some((chart, _)) = options.write.as_ref().filter(|(chart, _)| chart.name != release.chart_name) {
-        let (name, installed) = (&release.name, &release.chart_name);
-        let message = format!("the release {name} is of the chart {installed}, and --write names {}", chart.name);
-        return Err(Failure::new(Exit::BadInput, Problem::new(message)));
-    }
+    check(&release, &options).map_err(|problem| Failure::new(Exit::BadInput, problem))?;
     let reader = BestEffortReader::new(cluster);
-    let operator = Operator::find(&reader, &release).await;
-    let (crds, registrations) =
-        tokio::join!(kinds::find(&reader, &release, &operator), registrations::find(&reader, &release, &operator));
-    let census = Census::take(&reader, &release, &operator, &crds).await;
+    let evidence = &Evidence::gather(&reader, release, options.since).await;
+    let workload = evidence.operator.main().map(|workload| &workload.object);
+    let namer = Namer::new(&evidence.release, workload, evidence.identity.groups.iter().map(String::as_str));
+    let peers = &sharing::find_peers(&reader, evidence, &namer).await;
     if cluster.is_out_of_time() {
         let problem = Problem::new("time ran out, and a draft from half a look would mislead");
         return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
     }
-    let unseen = reader.unseen();
-    let draft = write::draft(&Evidence { release, operator, crds, registrations, census }, &unseen);
-    let (text, reporter) = (checked(draft.values())?, cluster.reporter());
+
+    let (unseen, reporter) = (reader.unseen(), cluster.reporter());
+    let draft = compose::draft(&Judge { evidence, peers }, &namer, &unseen);
+    let text = checked(draft.values())?;
     unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
     let Some((chart, sources)) = &options.write else {
         reporter.emit(Event::Plan { text });
         return Ok(());
     };
-    draft.warning.iter().for_each(|warning| _ = reporter.warn(warning));
+    draft.warnings.iter().for_each(|warning| _ = reporter.warn(warning.trim_start_matches("WARNING: ")));
     chart.adopt(&draft.section(), sources, reporter)
+}
+
+/// Refuses a chart or a snapshot that does not fit the release.
+fn check(release: &Release, options: &Options) -> Result<(), Problem> {
+    let Release { name, namespace, chart_name, chart: installed, revision, .. } = release;
+    if let Some((chart, _)) = options.write.as_ref().filter(|(chart, _)| chart.name != *chart_name) {
+        return Err(Problem::new(format!(
+            "revision {revision} of the release {name} is of the chart {installed}, and --write names {}",
+            chart.name
+        )));
+    }
+    let id = Some(format!("{namespace}/{name}"));
+    let mut entries = options.since.iter().flat_map(Snapshot::entries);
+    if entries.any(|entry| entry.name.starts_with(RELEASE_RECORD) && entry.traits.release == id) {
+        let problem = Problem::new(format!("the release {name} was already installed when the snapshot was taken"));
+        return Err(problem.advise("Give --since a snapshot from before the install."));
+    }
+    Ok(())
 }

@@ -8,13 +8,14 @@ use serde_json::Value;
 use crate::{
     cluster::{Key, Kind, Object},
     inspect::reader::{BestEffortReader, admits, items, text},
-    plan::Resource,
+    plan::{Resource, known},
 };
 
 pub const CHANGE: &[&str] = &["update", "patch"];
 /// Server-side apply needs `create` too.
 pub const CREATE: &[&str] = &["create"];
-const BINDINGS: [&str; 2] = ["clusterrolebindings.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io"];
+pub const BINDINGS: [&str; 2] =
+    ["clusterrolebindings.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io"];
 
 #[derive(Clone)]
 struct Grant {
@@ -24,7 +25,7 @@ struct Grant {
     rule: Value,
 }
 
-/// `None` where RBAC could not be read, so that anything may be allowed.
+/// This holds `None` where RBAC could not be read, and anything may then be allowed.
 #[derive(Clone, Default)]
 pub struct Rights(Option<Vec<Grant>>);
 
@@ -55,6 +56,16 @@ impl Rights {
 
     pub fn is_known(&self) -> bool {
         self.0.is_some()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, Vec::len)
+    }
+
+    /// Whether a rule lets it change every kind of `group`, present and future.
+    pub fn has_whole_group(&self, group: &str) -> bool {
+        let everything = Resource::new("*", group);
+        self.granting(CHANGE, &everything).any(|grant| !admits(&grant.rule["apiGroups"], "*"))
     }
 
     pub fn only(&self, account: &Key) -> Self {
@@ -96,6 +107,16 @@ impl Rights {
         })
     }
 
+    /// Whether a rule names the kind, and lets it watch and change any object of it, as setting a finalizer takes.
+    pub fn may_finalize(&self, resource: &Resource) -> bool {
+        let names_it = |Grant { rule, .. }: &Grant| {
+            items(&rule["resources"]).iter().any(|name| name == resource.plural())
+                && items(&rule["resourceNames"]).is_empty()
+        };
+        let is_watched = !self.reach(&["watch", "list"], resource).is_empty();
+        *resource != known::LEASES && is_watched && self.granting(CHANGE, resource).any(names_it)
+    }
+
     /// Whether it may write more than what any program does to log and to elect a leader.
     pub fn writes(&self) -> bool {
         let is_routine = |name: &Value| name == "events" || name == "leases" || text(name).ends_with("reviews");
@@ -104,5 +125,14 @@ impl Rights {
                 && !items(&rule["resources"]).iter().all(is_routine)
         };
         self.0.as_ref().is_none_or(|grants| grants.iter().any(writes))
+    }
+}
+
+#[cfg(test)]
+impl Rights {
+    /// The rights of a ClusterRole with these rules, which are YAML.
+    pub fn example(rules: &str) -> Self {
+        let grant = |rule| Grant { account: Key::new(None, ""), namespace: None, rule };
+        Self(Some(serde_saphyr::from_str::<Vec<Value>>(rules).unwrap().into_iter().map(grant).collect()))
     }
 }

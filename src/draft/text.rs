@@ -3,8 +3,8 @@
 pub const IMAGE_HINT: &str = "# image: {repository: registry.example.com/bookend}  # required: where you pushed it";
 
 pub struct Draft {
-    /// What the reader has to know before anything else. It is the first paragraph of `notes` too.
-    pub warning: Option<String>,
+    /// What the reader has to know before anything else. `notes` begins with them too.
+    pub warnings: Vec<String>,
     /// Lines of comment.
     pub notes: String,
     /// The key `plan` and its value.

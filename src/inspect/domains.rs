@@ -34,6 +34,11 @@ pub fn is_in_project(name: &str, group: &str) -> bool {
     is_under(domain(name), project(group))
 }
 
+/// Whether `name` is under a domain that Kubernetes reserves. Add-ons use those too.
+pub fn is_reserved(name: &str) -> bool {
+    ["kubernetes.io", "k8s.io"].iter().any(|reserved| is_under(domain(name), reserved))
+}
+
 /// Whether Kubernetes itself removes this finalizer.
 ///
 /// The field manager cannot tell, since whoever creates a claim becomes the manager of the

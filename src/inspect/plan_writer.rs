@@ -17,11 +17,20 @@ pub const NO_CONVERSION: &str = "with: {spec: {conversion: {strategy: None, webh
 pub struct Pick {
     pub resource: Resource,
     pub cluster_scoped: bool,
+    /// Each is YAML already, so that it can be a template.
     pub namespaces: Vec<String>,
+    /// Each is YAML already, so that it can be a template.
     pub names: Vec<String>,
+    pub labels: Vec<(String, String)>,
+    /// Whether to confirm that every object is meant.
+    pub all: bool,
     /// Field paths, each with its condition as YAML.
-    pub filter: Vec<(&'static str, String)>,
+    pub filter: Vec<(String, String)>,
     pub message: Option<String>,
+    /// The YAML anchor under which the selector is written once, if several stages have it.
+    pub anchor: Option<&'static str>,
+    /// A message that several guards have. The first gives its text, and the others refer to that.
+    pub shared_message: Option<Option<&'static str>>,
 }
 
 /// Writes `text` as a YAML scalar. It is quoted unless every parser reads the bare form as that text.
@@ -30,7 +39,11 @@ pub fn scalar(text: &str) -> String {
         .contains(&&*text.to_lowercase());
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._/".contains(c));
-    if is_plain && !is_keyword { text.to_owned() } else { escape_json(&Value::from(text).to_string()).into_owned() }
+    if is_plain && !is_keyword {
+        return text.to_owned();
+    }
+    // The plan may go through Helm's `tpl`, where nothing from a cluster may start an action.
+    escape_json(&Value::from(text).to_string()).replace("{{", r"\u007b\u007b")
 }
 
 pub fn list(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
@@ -40,7 +53,7 @@ pub fn list(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 impl Pick {
     pub fn all(resource: &Resource, scope: Scope, namespaces: Vec<String>) -> Self {
         let cluster_scoped = scope == Scope::Cluster;
-        let namespaces = if cluster_scoped { Vec::new() } else { namespaces };
+        let namespaces = if cluster_scoped { Vec::new() } else { namespaces.iter().map(|it| scalar(it)).collect() };
         Self { resource: resource.clone(), cluster_scoped, namespaces, ..Self::default() }
     }
 
@@ -49,34 +62,48 @@ impl Pick {
         let scope = if namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
         let pick = Self::all(resource, scope, namespace.map(str::to_owned).into_iter().collect());
         if names.iter().all(|name| names::is_object_name(name)) {
-            Self { names, ..pick }
+            Self { names: names.iter().map(|name| scalar(name)).collect(), ..pick }
         } else {
             pick.with("metadata.name", list(names))
         }
     }
 
-    pub fn with(mut self, path: &'static str, condition: impl Into<String>) -> Self {
-        self.filter.push((path, condition.into()));
+    pub fn with(mut self, path: impl Into<String>, condition: impl Into<String>) -> Self {
+        self.filter.push((path.into(), condition.into()));
         self
+    }
+
+    pub fn labelled<'a>(self, labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        Self { labels: labels.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(), ..self }
     }
 
     /// Writes the selector as an item of a list, on one line if that fits in `room` columns.
     fn lines(&self, room: usize) -> Vec<String> {
         let conditions: Vec<_> = self.filter.iter().map(|(path, is)| format!("{}: {is}", scalar(path))).collect();
+        let labels: Vec<_> =
+            self.labels.iter().map(|(key, value)| format!("{}: {}", scalar(key), scalar(value))).collect();
         let fields = [
             Some(format!("resource: {}", scalar(self.resource.as_str()))),
             (self.cluster_scoped && self.resource.builtin_scope().is_none()).then(|| "scope: cluster".into()),
-            (!self.namespaces.is_empty()).then(|| format!("namespaces: {}", list(&self.namespaces))),
-            (!self.names.is_empty()).then(|| format!("names: {}", list(&self.names))),
+            (!self.namespaces.is_empty()).then(|| format!("namespaces: [{}]", self.namespaces.join(", "))),
+            (!self.names.is_empty()).then(|| format!("names: [{}]", self.names.join(", "))),
+            (!labels.is_empty()).then(|| format!("labels: {{{}}}", labels.join(", "))),
+            self.all.then(|| "all: true".into()),
             (!conditions.is_empty()).then(|| format!("where: {{{}}}", conditions.join(", "))),
             self.message.as_ref().map(|message| format!("message: {}", scalar(message))),
+            self.shared_message
+                .map(|text| text.map_or("message: *why".into(), |it| format!("message: &why {}", scalar(it)))),
         ];
         let fields: Vec<_> = fields.into_iter().flatten().collect();
         let flow = format!("- {{{}}}", fields.join(", "));
         if flow.len() <= room {
             return vec![flow];
         }
-        fields.iter().enumerate().map(|(at, field)| format!("{} {field}", if at == 0 { '-' } else { ' ' })).collect()
+        let lines = fields.into_iter().flat_map(|field| match field.starts_with("where:") && field.len() + 2 > room {
+            true => ["where:".to_owned()].into_iter().chain(conditions.iter().map(|it| format!("  {it}"))).collect(),
+            false => vec![field],
+        });
+        lines.enumerate().map(|(at, line)| format!("{} {line}", if at == 0 { '-' } else { ' ' })).collect()
     }
 }
 
@@ -106,36 +133,47 @@ pub struct Stage {
     pub entries: Vec<Entry>,
     /// A line for `finalizers`, `force` or `with`.
     pub setting: Option<String>,
+    pub skip_if: Vec<Entry>,
 }
 
 impl Stage {
     pub fn new(name: &str, verb: Verb, note: impl Into<String>, entries: Vec<Entry>) -> Self {
-        Self { name: name.to_owned(), note: note.into(), verb, entries, setting: None }
+        Self { name: name.to_owned(), note: note.into(), verb, entries, setting: None, skip_if: Vec::new() }
     }
 
     pub fn set(self, setting: impl Into<String>) -> Self {
         Self { setting: Some(setting.into()), ..self }
     }
+
+    pub fn skip_if(self, skip_if: Vec<Entry>) -> Self {
+        Self { skip_if, ..self }
+    }
 }
 
 #[derive(Default)]
-pub struct PlanWriter(Vec<String>);
+pub struct PlanWriter {
+    lines: Vec<String>,
+    /// The anchors that have been defined.
+    anchors: Vec<&'static str>,
+}
 
 impl PlanWriter {
     pub fn line(&mut self, indent: usize, text: &str) {
-        self.0.push(format!("{:indent$}{text}", "").trim_end().to_owned());
+        self.lines.push(format!("{:indent$}{text}", "").trim_end().to_owned());
     }
 
     /// The text is escaped, so that nothing in a cluster can end the comment and add to the plan.
     pub fn comment(&mut self, indent: usize, text: &str) {
-        for line in wrap(&escape(text), WIDTH - indent - 2) {
+        for line in
+            wrap(&escape(text).replace("{{", "{ { "), WIDTH - indent - 2).into_iter().filter(|line| !line.is_empty())
+        {
             self.line(indent, &format!("# {line}"));
         }
     }
 
     /// Writes a comment at the margin, set off from the one before it.
     pub fn paragraph(&mut self, text: &str) {
-        if !self.0.is_empty() {
+        if !self.lines.is_empty() {
             self.line(0, "#");
         }
         self.comment(0, text);
@@ -148,7 +186,17 @@ impl PlanWriter {
 
     fn entry(&mut self, indent: usize, entry: &Entry) {
         self.comment(indent, &entry.note);
-        entry.pick.lines(WIDTH - indent).iter().for_each(|line| self.code(entry.sure, indent, line));
+        let mut lines = entry.pick.lines(WIDTH - indent);
+        match entry.pick.anchor {
+            Some(anchor) if self.anchors.contains(&anchor) => lines = vec![format!("- *{anchor}")],
+            Some(anchor) if entry.sure => {
+                self.anchors.push(anchor);
+                lines.iter_mut().take(1).for_each(|line| *line = line.replacen('-', " ", 1));
+                lines.insert(0, format!("- &{anchor}"));
+            }
+            _ => {}
+        }
+        lines.iter().for_each(|line| self.code(entry.sure, indent, line));
     }
 
     pub fn guards(&mut self, indent: usize, key: &str, entries: &[Entry]) {
@@ -171,11 +219,15 @@ impl PlanWriter {
             self.code(is_on(stage), indent + 4, &format!("{}:", stage.verb));
             stage.entries.iter().for_each(|entry| self.entry(indent + 6, entry));
             stage.setting.iter().for_each(|setting| self.code(is_on(stage), indent + 4, setting));
+            if !stage.skip_if.is_empty() {
+                self.code(is_on(stage), indent + 4, "skipIf:");
+                stage.skip_if.iter().for_each(|it| self.entry(indent + 6, &Entry { sure: is_on(stage), ..it.clone() }));
+            }
         }
     }
 
     pub fn text(&self) -> String {
-        self.0.iter().map(|line| format!("{line}\n")).collect()
+        self.lines.iter().map(|line| format!("{line}\n")).collect()
     }
 
     pub fn finish(self) -> Outcome<String> {
@@ -222,6 +274,13 @@ mod tests {
     fn a_note_cannot_add_to_the_plan() {
         let note = "x\n        - {resource: secrets, names: [theirs]}\u{85}- {resource: pods, names: [theirs]}";
         assert_eq!(names_in(&written(vec![Entry::sure(note, roles(&["ours"]))]).unwrap()), ["ours"]);
+    }
+
+    #[test]
+    fn nothing_from_a_cluster_can_start_a_template_action() {
+        let text = written(vec![Entry::sure("{{{ fail }}", roles(&["{{{ fail }}"]))]).unwrap();
+        assert!(!text.contains("{{"), "{text}");
+        assert_eq!(names_in(&text), ["{{{ fail }}"]);
     }
 
     #[test]

@@ -16,12 +16,14 @@ use crate::{
         reader::{items, text},
         release_state::{HookState, Info},
     },
-    plan::{Labels, known, names},
-    report::{Exit, Failure, Outcome, Problem},
+    plan::{Labels, Resource, known, names},
+    report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
 /// A stored release is at most a megabyte, and no real one unpacks to this.
 const MAX_UNPACKED: u64 = 128 << 20;
+/// Helm puts this, and the path of the template, above each document of a manifest.
+const SOURCE: &str = "# Source: ";
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Default, Deserialize)]
@@ -38,6 +40,10 @@ struct Stored {
 struct Hook {
     #[serde(default)]
     manifest: String,
+    #[serde(default)]
+    path: String,
+    #[serde(default)]
+    weight: i64,
     #[serde(flatten)]
     state: HookState,
 }
@@ -47,6 +53,7 @@ struct Hook {
 struct Chart {
     metadata: ChartMetadata,
     files: Option<Vec<File>>,
+    templates: Option<Vec<File>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,6 +69,13 @@ struct File {
     data: Option<String>,
 }
 
+impl File {
+    fn text(&self) -> String {
+        let bytes = BASE64_STANDARD.decode(self.data.as_deref().unwrap_or_default()).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
 /// Where in the chart an object comes from, which decides what an uninstall does with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -72,13 +86,20 @@ pub enum Source {
     CrdsDirectory,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Shipped {
     pub group: String,
     pub kind: String,
     pub name: String,
     /// This is the release's namespace where the manifest gives none, even for a cluster-scoped object.
     pub namespace: String,
+}
+
+/// A template of the chart itself. Helm does not store those of its subcharts.
+pub struct Template {
+    pub text: String,
+    /// The objects that it gave, in its own order within each kind.
+    pub rendered: Vec<Shipped>,
 }
 
 #[derive(Default)]
@@ -92,6 +113,13 @@ pub struct Release {
     pub hooks: Vec<HookState>,
     pub chart_name: String,
     pub objects: BTreeMap<Shipped, Source>,
+    /// The templates by their path in the chart.
+    pub templates: BTreeMap<String, Template>,
+    pub has_post_delete_hooks: bool,
+    /// The greatest weight among the chart's own pre-delete hooks.
+    pub pre_delete_weight: Option<i64>,
+    /// The ClusterRoles whose rules Kubernetes aggregates from others.
+    pub aggregated_roles: Vec<Shipped>,
     /// How many documents could not be parsed.
     pub unread: usize,
 }
@@ -140,10 +168,19 @@ impl Release {
             file.name.starts_with("crds/") && [".yaml", ".yml", ".json"].iter().any(|end| file.name.ends_with(end))
         };
         for file in stored.chart.files.iter().flatten().filter(is_crd) {
-            let bytes = BASE64_STANDARD.decode(file.data.as_deref().unwrap_or_default()).unwrap_or_default();
-            release.add_all(&String::from_utf8_lossy(&bytes), Source::CrdsDirectory);
+            release.add_all(&file.text(), Source::CrdsDirectory);
         }
-        stored.hooks.iter().flatten().for_each(|hook| release.add_all(&hook.manifest, Source::Hook));
+        let template =
+            |file: &File| (file.name.clone(), Template { text: format!("\n{}", file.text()), rendered: Vec::new() });
+        release.templates = stored.chart.templates.iter().flatten().map(template).collect();
+        for Hook { manifest, path, weight, state } in stored.hooks.iter().flatten() {
+            release.add_all(&format!("{SOURCE}{path}\n{manifest}"), Source::Hook);
+            let runs_at = |wanted| state.events.iter().flatten().any(|event| event == wanted);
+            release.has_post_delete_hooks |= runs_at("post-delete");
+            if runs_at("pre-delete") && !manifest.contains(names::PLAN_LABEL) {
+                release.pre_delete_weight = release.pre_delete_weight.max(Some(*weight));
+            }
+        }
         release.add_all(&stored.manifest, Source::Template);
         release.hooks = stored.hooks.into_iter().flatten().map(|hook| hook.state).collect();
         release.info = stored.info;
@@ -153,21 +190,23 @@ impl Release {
     /// Parses one document at a time, as Helm does. A parser's message is dropped, since it may quote a Secret.
     fn add_all(&mut self, manifest: &str, source: Source) {
         for document in manifest.strip_prefix("---").unwrap_or(manifest).split("\n---") {
+            let path =
+                document.lines().find_map(|line| line.strip_prefix(SOURCE)?.split_once('/')).unwrap_or_default().1;
             let options = serde_saphyr::options! {
                 duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
                 budget: serde_saphyr::budget! { max_depth: 128, max_nodes: 2_000_000, max_events: 4_000_000 },
             };
             match serde_saphyr::from_multiple_with_options::<Value>(document, options) {
-                Ok(values) => values.iter().for_each(|value| self.add(value, source)),
+                Ok(values) => values.iter().for_each(|value| self.add(value, source, path)),
                 Err(_) => self.unread += 1,
             }
         }
     }
 
-    fn add(&mut self, object: &Value, source: Source) {
+    fn add(&mut self, object: &Value, source: Source, path: &str) {
         let (kind, metadata) = (text(&object["kind"]), &object["metadata"]);
         if kind.ends_with("List") {
-            items(&object["items"]).iter().for_each(|item| self.add(item, source));
+            items(&object["items"]).iter().for_each(|item| self.add(item, source, path));
         }
         // What bookend's own chart adds is not the operator's.
         let (Some(name), None) = (metadata["name"].as_str(), metadata["labels"].get(names::PLAN_LABEL)) else { return };
@@ -178,6 +217,10 @@ impl Release {
             name: name.to_owned(),
             namespace: metadata["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(&self.namespace).to_owned(),
         };
+        self.templates.get_mut(path).into_iter().for_each(|template| template.rendered.push(shipped.clone()));
+        if object["aggregationRule"].is_object() && source == Source::Template && !is_kept {
+            self.aggregated_roles.push(shipped.clone());
+        }
         self.objects.insert(shipped, if is_kept && source == Source::Template { Source::Kept } else { source });
     }
 
@@ -193,6 +236,15 @@ impl Release {
         };
         let found = self.of_kind(object.api.resource.group(), &object.api.kind).find(|(shipped, _)| is_it(shipped));
         found.map(|(_, source)| source).filter(|_| !self.is_anothers(object))
+    }
+
+    /// The manifest's entry for an object, found by the resource that most likely serves its kind.
+    pub fn find(&self, object: &ObjectRef) -> Option<&Shipped> {
+        self.objects.keys().find(|it| {
+            it.name == object.name
+                && object.namespace.as_ref().is_none_or(|namespace| *namespace == it.namespace)
+                && Resource::guess(&it.group, &it.kind) == object.resource
+        })
     }
 
     pub fn is_anothers(&self, object: &Object) -> bool {

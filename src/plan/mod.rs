@@ -3,6 +3,7 @@
 mod de;
 mod defaults;
 mod document;
+pub mod drafted;
 mod duration;
 mod filter;
 mod guards;

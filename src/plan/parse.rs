@@ -63,6 +63,7 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
         locate(&documents, origin.name).map_err(|(line, message)| vec![error(line, message)])?;
     if let (Value::String(inner), true) = (value, outermost && !root.is_empty()) {
         let label = format!("{} ({})", origin.label, root.trim_start_matches('.'));
+        let inner = super::drafted::resolve(&text, inner);
         return parse_nested(inner.as_bytes(), Origin { label: &label, ..origin }, rules, false);
     }
     let at = |path: &str, message: String| {

@@ -12,6 +12,7 @@ use super::{
     record::{Record, Traits},
 };
 use crate::{
+    cluster::Object,
     plan::{Resource, known},
     report::ObjectRef,
 };
@@ -101,6 +102,12 @@ impl Snapshot {
     /// The entry for the very same object as one of another snapshot.
     pub fn same(&self, entry: &Entry) -> Option<&Entry> {
         self.namesake(entry).filter(|found| found.uid == entry.uid)
+    }
+
+    /// Whether it is known that no object had this one's name when the snapshot was taken.
+    pub fn lacks(&self, object: &Object) -> bool {
+        let resource = &object.api.resource;
+        self.is_complete(resource) && self.get(resource.as_str(), object.namespace(), object.name()).is_none()
     }
 
     /// Whether an object of `resource` that is not in the snapshot is known not to have existed.

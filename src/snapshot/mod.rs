@@ -20,7 +20,7 @@ use self::{
 pub use self::{
     format::{ReadError, Unknown},
     inventory::{Entry, Snapshot, Uid},
-    record::{Field, NODES, RELEASE_RECORD},
+    record::{Field, NODES, RELEASE_RECORD, Traits},
 };
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Kind, Query},

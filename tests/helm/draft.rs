@@ -10,15 +10,18 @@ use crate::{
 const WEBHOOKS: &str = "validatingwebhookconfigurations.admissionregistration.k8s.io";
 const THEIRS: &str = "backup.test/hold";
 
-fn draft(lab: &Sandbox, release: &str) -> String {
-    let text = bookend(&format!("draft --release {release} --namespace {}", lab.id), "").output();
+fn draft(lab: &Sandbox, release: &str, flags: &str) -> String {
+    let text = bookend(&format!("draft --release {release} --namespace {} {flags}", lab.id), "").output();
     bookend("check --plan -", &text).ok();
     text
 }
 
-/// The stages that are not commented out.
-fn stages(draft: &str) -> Vec<Value> {
-    items(&yaml(draft)["bookend"]["plan"]["teardown"]["stages"]).to_vec()
+/// The stages that are not commented out, as Helm renders them for `release`.
+fn stages(lab: &Sandbox, release: &str, draft: &str) -> Vec<Value> {
+    let image = "--set bookend.image.repository=unused";
+    let rendered = lab.render(&format!("{release} {} {} {image}", lab.host(), lab.values(draft)));
+    let plan = rendered.iter().find_map(|object| object["data"]["plan.yaml"].as_str()).unwrap();
+    items(&yaml(plan)["teardown"]["stages"]).to_vec()
 }
 
 fn names(stages: &[Value]) -> Vec<&str> {
@@ -31,7 +34,12 @@ fn a_draft_for_the_example_operator_used_unedited_uninstalls_with_nothing_stuck(
     let lab = Sandbox::new(Helm::V4);
     let (chart, users) = (lab.example("acme"), lab.namespace("users"));
     let policy = |name: &str| format!("{{apiVersion: {}/v1, kind: Policy, metadata: {{name: {name}}}}}", lab.group);
-    let before = lab.inventory();
+    // Other tests install this operator too, and the draft would take them for second installations.
+    let deployment = std::fs::read_to_string(chart.0.join("templates/operator-deployment.yaml")).unwrap();
+    let labelled = format!("metadata:\n  labels: {{app: acme-{}}}\n", lab.id);
+    chart.write("templates/operator-deployment.yaml", &deployment.replacen("metadata:\n", &labelled, 1));
+    let (before, snapshot) = (lab.inventory(), lab.dir.path().join("snapshot"));
+    std::fs::write(&snapshot, bookend("snapshot", "").output()).unwrap();
     lab.helm(&format!("install op {chart} --wait --set bookend.enabled=false")).ok();
     create_network(&lab, &users, "blue", &[THEIRS]);
     lab.apply(&policy("users"));
@@ -45,13 +53,9 @@ fn a_draft_for_the_example_operator_used_unedited_uninstalls_with_nothing_stuck(
         ["policy-users", "policy-shipped"].iter().all(|name| lab.get("configmaps", name).is_object())
     });
 
-    let text = draft(&lab, "op");
-    let stages = stages(&text);
-    assert_eq!(names(&stages), ["chart-objects", "operator", "webhooks", "finalizers", "leftovers"], "{text}");
-    assert_eq!(stages[3]["finalizers"], json!([lab.localize("acme.io/cleanup")]));
-    assert_eq!(stages[4]["delete"], json!([{"resource": WEBHOOKS, "names": [format!("op.{}", lab.id)]}]));
-    assert!(text.contains(&lab.localize("# UNSURE: labelled acme.io/rendered")), "{text}");
-    assert!(text.contains("# - {resource: configmaps, names: [policy-shipped, policy-users]}"), "{text}");
+    let text = draft(&lab, "op", &format!("--since {}", snapshot.display()));
+    let dry_run = bookend(&format!("teardown --plan - --namespace {} --dry-run", lab.id), &text).ok();
+    assert!(dry_run.contains("would stop deployments.apps/op-operator"), "{dry_run}");
     assert!(text.contains(&format!("The finalizer {THEIRS}")), "{text}");
 
     lab.helm(&format!("upgrade op {chart} --wait --set bookend.enabled=true {}", lab.values(&text))).ok();
@@ -61,7 +65,7 @@ fn a_draft_for_the_example_operator_used_unedited_uninstalls_with_nothing_stuck(
     let network = get(&lab.localize("networks.acme.io"), &users, "blue");
     assert_eq!((finalizers(&network), &network["metadata"]["deletionTimestamp"]), (vec![THEIRS.into()], &Value::Null));
     assert_eq!(finalizers(&lab.get("policies.acme.io", "users")), [""; 0]);
-    lab.assert_inventory(&before, &["customresourcedefinitions.", "/blue", "/users", "/policy-users"]);
+    lab.assert_inventory(&before, &["customresourcedefinitions.", "/blue", "/users"]);
 }
 
 /// An operator with no pods, so that the test can act for it. It may create ConfigMaps and
@@ -168,36 +172,37 @@ fn a_draft_proposes_what_the_operator_made_and_nothing_of_users_or_of_another_re
         make(&format!("controller-{}", lab.id), &users, manifest);
     }
 
-    let text = draft(&lab, "first");
-    let stages = stages(&text);
-    assert_eq!(names(&stages), ["operator", "webhooks", "conversion", "finalizers", "servers", "leftovers"], "{text}");
+    let text = draft(&lab, "first", "");
+    let stages = stages(&lab, "first", &text);
+    let order =
+        ["operator", "webhooks", "conversion", "finalizers", "other-finalizers", "servers", "namespace-leftovers"];
+    assert_eq!(names(&stages), order, "{text}");
     assert_eq!(stages[0]["stop"], json!([{"resource": "deployments.apps", "names": ["first"]}]));
-    let everywhere = |resource: &str| json!({"resource": lab.localize(resource), "namespaces": ["*"]});
-    assert_eq!(stages[3]["release"], json!([everywhere("services"), everywhere("widgets.example.com")]));
-    assert_eq!(stages[3]["finalizers"], json!(["no-domain", lab.localize("example.com/balancer")]));
-    assert_eq!(stages[4]["stop"][0]["names"], json!(["first-converter"]));
-    assert_eq!(stages[5]["delete"], json!([{"resource": WEBHOOKS, "names": [lab.localize("own.example.com")]}]));
-    for proposed in [
-        "# refuseIf:",
-        "WARNING: Helm deletes",
-        "first-hook",
-        "cross-namespace",
-        "cluster-wide.",
-        "as they are in crds/: widgets.",
-    ] {
+    let everywhere = |resource: &str| json!([{"resource": lab.localize(resource), "namespaces": ["*"]}]);
+    assert_eq!(
+        (&stages[3]["release"], &stages[4]["release"]),
+        (&everywhere("widgets.example.com"), &everywhere("services"))
+    );
+    assert_eq!(stages[4]["finalizers"], json!([lab.localize("example.com/*"), "no-domain"]));
+    assert_eq!(stages[5]["stop"][0]["names"], json!(["first-converter"]));
+    let [deleted] = items(&stages[6]["delete"]) else { panic!("{text}") };
+    assert_eq!([&deleted["resource"], &deleted["names"][0]], [WEBHOOKS, &lab.localize("own.example.com")]);
+    for proposed in ["refuseIf:", "WARNING: `helm uninstall` deletes", "}}-hook", "cross-namespace", "cluster-wide."] {
         assert!(text.contains(proposed), "{proposed} is missing:\n{text}");
     }
     let (_, deletions) = text.split_once("- name: leftovers").unwrap();
-    assert!(text.contains("[shared.") && !deletions.contains("[shared."), "{text}");
+    assert!(text.contains("['shared.") && !deletions.contains("shared."), "{text}");
     for never in ["users-widget", "users-service", "users-copy", "second", "-settings", "hunter2", "aHVudGVyMg"] {
         assert!(!text.contains(never), "{never} is there:\n{text}");
     }
 
     // What is commented out is valid too.
-    let uncommented = ["# refuseIf:", "# - ", "#   "].iter().fold(text, |text, off| text.replace(off, &off[2..]));
-    assert!(bookend("check --plan -", &uncommented).ok().contains("1 guard"));
+    let (notes, plan) = text.split_once("  plan: |").unwrap();
+    let uncommented =
+        ["# - ", "#   ", "# delete:"].iter().fold(plan.to_owned(), |text, off| text.replace(off, &off[2..]));
+    assert!(bookend("check --plan -", &format!("{notes}  plan: |{uncommented}")).ok().contains("8 stages"));
 
-    assert_eq!(self::stages(&draft(&lab, "second"))[0]["stop"][0]["names"], json!(["second"]));
+    assert_eq!(self::stages(&lab, "second", &draft(&lab, "second", ""))[0]["stop"][0]["names"], json!(["second"]));
     let absent = bookend(&format!("draft --release third --namespace {}", lab.id), "");
     assert_eq!((absent.code, absent.stdout.as_str()), (Some(2), ""), "{}", absent.stderr);
 }

@@ -4,6 +4,7 @@
 mod harness;
 
 mod draft;
+mod draft_habits;
 mod failures;
 mod gitops;
 mod hosts;

@@ -1,0 +1,240 @@
+//! Turns the names and namespaces of one release into templates that suit every release of the chart.
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use super::{
+    identity::{has_word, is_generic},
+    templates::{expression, parts},
+};
+use crate::{
+    inspect::{
+        plan_writer::scalar,
+        release::{Release, Shipped},
+    },
+    plan::drafted,
+    report::ObjectRef,
+};
+
+const NAME: &str = "{{ .Release.Name }}";
+const NAMESPACE: &str = "{{ .Release.Namespace }}";
+/// Every cluster has these, so a plan may name them.
+const WELL_KNOWN: [&str; 3] = ["kube-system", "kube-public", "default"];
+
+/// A name as it is written in the plan.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Name {
+    pub yaml: String,
+    pub has_release: bool,
+    pub has_namespace: bool,
+}
+
+/// Everything that it returns is YAML, which may hold templates.
+pub struct Namer<'a> {
+    release: &'a Release,
+    /// The namespace that the operator runs in, and the chart's expression for it.
+    home: (&'a str, Option<&'a str>),
+    /// Template actions of the chart that follow the release, with their values here. The longest is first.
+    helpers: Vec<(String, &'a str)>,
+    /// The chart's name and API groups, whose words appear in constant names.
+    vocabulary: String,
+    /// The templates that were handed out, with their values here.
+    used: RefCell<BTreeMap<String, String>>,
+}
+
+/// The lone action in `template`, and what it must have given for the whole to be `value`.
+fn helper<'v>(template: &str, value: &'v str) -> Option<(String, &'v str)> {
+    let [before, action, after] = parts(template.trim_matches(['"', '\'']))[..] else { return None };
+    let value = value.strip_prefix(before)?.strip_suffix(after)?;
+    (!action.contains("quote") && !action.contains('\'')).then(|| (["{{", action, "}}"].concat(), value))
+}
+
+fn is_release_namespace(template: &str) -> bool {
+    let bare = template.replace(['"', '\'', ' ', '$'], "").replace("|quote", "");
+    bare == NAMESPACE.replace(' ', "")
+}
+
+impl<'a> Namer<'a> {
+    pub fn new(release: &'a Release, workload: Option<&ObjectRef>, groups: impl IntoIterator<Item = &'a str>) -> Self {
+        let helpers = release.objects.keys().filter_map(|it| helper(expression(release, it, "name")?, &it.name));
+        let mut helpers: Vec<_> = helpers.filter(|(_, value)| has_word(value, &release.name)).collect();
+        helpers.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+        let home = workload.and_then(|workload| release.find(workload));
+        let home = home.map_or((&*release.namespace, None), |it| (&it.namespace, expression(release, it, "namespace")));
+        let vocabulary = groups.into_iter().fold(release.chart_name.clone(), |words, group| format!("{words} {group}"));
+        Self { release, home, helpers, vocabulary, used: RefCell::default() }
+    }
+
+    fn hand_out(&self, template: &str, value: String) -> String {
+        if template.contains("{{") {
+            self.used.borrow_mut().insert(template.to_owned(), value.clone());
+            return template.to_owned();
+        }
+        value
+    }
+
+    /// Whether `word` may be in a name for another reason than that the release is called so.
+    pub fn is_ambiguous(&self, word: &str) -> bool {
+        has_word(&self.vocabulary, word) || is_generic(word)
+    }
+
+    pub fn release_name(&self) -> String {
+        format!("'{}'", self.hand_out(NAME, self.release.name.clone()))
+    }
+
+    pub fn release_namespace(&self) -> String {
+        format!("'{}'", self.hand_out(NAMESPACE, self.release.namespace.clone()))
+    }
+
+    pub fn is_home(&self, namespace: &str) -> bool {
+        namespace == self.home.0 || namespace == self.release.namespace
+    }
+
+    /// Returns `None` for a namespace that another user's cluster may not have.
+    pub fn namespace(&self, namespace: &str) -> Option<String> {
+        match self.home {
+            (home, Some(template)) if home == namespace && !is_release_namespace(template) => {
+                Some(self.hand_out(template, scalar(namespace)))
+            }
+            _ if namespace == self.release.namespace => Some(self.release_namespace()),
+            _ => {
+                let mut shipped = self.release.objects.keys().filter(|it| it.namespace == namespace);
+                let template = shipped.find_map(|it| expression(self.release, it, "namespace"));
+                let template =
+                    template.or((WELL_KNOWN.contains(&namespace) || self.is_home(namespace)).then_some(""))?;
+                Some(self.hand_out(template, scalar(namespace)))
+            }
+        }
+    }
+
+    /// The `namespaces` of a selector. The release's own is the plan's default, so it is left out.
+    pub fn namespaces(&self, namespace: Option<&str>) -> Option<Vec<String>> {
+        let Some(namespace) = namespace else { return Some(Vec::new()) };
+        Some(Some(self.namespace(namespace)?).filter(|it| !is_release_namespace(it)).into_iter().collect())
+    }
+
+    /// The chart's own expression for the name of one of its objects.
+    pub fn of_shipped(&self, object: &Shipped) -> Option<String> {
+        Some(self.hand_out(expression(self.release, object, "name")?, scalar(&object.name)))
+    }
+
+    /// The chart's expression if the object is the chart's, or else every guess.
+    pub fn of(&self, object: &ObjectRef) -> Vec<String> {
+        let copied = self.release.find(object).and_then(|it| self.of_shipped(it));
+        copied.map_or_else(|| self.guess(&object.name).into_iter().map(|it| it.yaml).collect(), |name| vec![name])
+    }
+
+    /// What a name that was chosen at run time may be in another release.
+    ///
+    /// There is more than one answer where the release or its namespace is called like the chart.
+    pub fn guess(&self, name: &str) -> Vec<Name> {
+        let Release { name: release, namespace, .. } = self.release;
+        let choices =
+            |word: &str| if self.is_ambiguous(word) || release == namespace { &[true, false][..] } else { &[true] };
+        let mut names = Vec::new();
+        for by_release in choices(release) {
+            for by_namespace in choices(namespace) {
+                let helpers = self.helpers.iter().map(|(action, value)| (action.as_str(), *value));
+                let helpers = helpers.chain([(NAME, release.as_str())]).filter(|_| *by_release);
+                let mut stems: Vec<_> =
+                    helpers.chain(by_namespace.then_some((NAMESPACE, namespace.as_str()))).collect();
+                stems.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+                let name = self.substitute(name, &stems);
+                if !names.contains(&name) {
+                    names.push(name);
+                }
+            }
+        }
+        names
+    }
+
+    fn substitute(&self, name: &str, stems: &[(&str, &str)]) -> Name {
+        let mut result = Name { yaml: scalar(name), has_release: false, has_namespace: false };
+        if !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:*".contains(c)) {
+            return result;
+        }
+        let (mut rest, mut template) = (name, String::new());
+        while !rest.is_empty() {
+            let is_whole = |after: &&str| !after.starts_with(|c: char| c.is_ascii_alphanumeric());
+            let stem = stems.iter().find_map(|it| Some((it, rest.strip_prefix(it.1).filter(is_whole)?)));
+            if let Some(((action, value), after)) = stem {
+                template += &self.hand_out(action, (*value).to_owned());
+                result.has_release |= *action != NAMESPACE;
+                result.has_namespace |= *action == NAMESPACE;
+                rest = after;
+            }
+            let word = rest.split_inclusive(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+            template += word;
+            rest = rest.strip_prefix(word).unwrap_or_default();
+        }
+        if template != name {
+            result.yaml = format!("'{template}'");
+        }
+        result
+    }
+
+    /// The comments that say what each template in `plan` stands for in this release.
+    pub fn legends(&self, plan: &str) -> Vec<String> {
+        let used = self.used.borrow();
+        let mut templates: Vec<_> = used.keys().collect();
+        templates.sort_by_key(|template| std::cmp::Reverse(template.len()));
+        let mut rest = plan.to_owned();
+        templates.retain(|template| {
+            let is_there = rest.contains(*template);
+            rest = rest.replace(*template, "");
+            is_there
+        });
+        used.iter().filter(|(it, _)| templates.contains(it)).map(|(it, value)| drafted::legend(it, value)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::inspect::release::{Source, Template};
+
+    fn release(name: &str, namespace: &str, fullname: &str) -> Release {
+        let service = Shipped {
+            group: "".into(),
+            kind: "Service".into(),
+            name: format!("{fullname}-web"),
+            namespace: namespace.into(),
+        };
+        let text = "\nkind: Service\nmetadata:\n  name: {{ include \"full\" . }}-web\n".into();
+        Release {
+            name: name.into(),
+            namespace: namespace.into(),
+            chart_name: "acme".into(),
+            objects: [(service.clone(), Source::Template)].into(),
+            templates: [("templates/a.yaml".into(), Template { text, rendered: vec![service] })].into(),
+            ..Release::default()
+        }
+    }
+
+    fn guess(release: &Release, name: &str) -> Vec<String> {
+        Namer::new(release, None, []).guess(name).into_iter().map(|it| it.yaml).collect()
+    }
+
+    #[test]
+    fn a_name_made_at_run_time_follows_the_charts_helper_the_release_and_the_namespace() {
+        let release = release("blue", "ops", "blue-acme");
+        assert_eq!(guess(&release, "blue-acme-lock"), ["'{{ include \"full\" . }}-lock'"]);
+        assert_eq!(guess(&release, "x:blue.ops"), ["'x:{{ .Release.Name }}.{{ .Release.Namespace }}'"]);
+        assert_eq!(guess(&release, "blueprint-devops"), ["blueprint-devops"]);
+    }
+
+    #[test]
+    fn a_release_that_is_called_like_its_chart_keeps_the_constant_too() {
+        let release = release("acme", "ops", "acme");
+        assert_eq!(guess(&release, "acme-lock"), ["'{{ include \"full\" . }}-lock'", "acme-lock"]);
+    }
+
+    #[test]
+    fn a_namespace_that_the_next_cluster_may_not_have_is_not_named() {
+        let release = release("blue", "ops", "blue-acme");
+        let namespaces = |namespace| Namer::new(&release, None, []).namespaces(Some(namespace));
+        assert_eq!(
+            ["ops", "kube-system", "team"].map(namespaces),
+            [Some(vec![]), Some(vec!["kube-system".into()]), None]
+        );
+    }
+}

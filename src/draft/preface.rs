@@ -1,0 +1,90 @@
+//! What the reader of a draft has to know that the plan itself does not say.
+
+use super::{evidence::Evidence, finalizers::Finalizers, names::Namer, rights::CHANGE};
+use crate::{
+    inspect::{release::Source, words},
+    report::Unseen,
+};
+
+/// Says how the chart would destroy users' objects, and how to stop that.
+pub fn warnings(evidence: &Evidence) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let crds = evidence.kinds.crds.iter().filter(|crd| crd.source == Some(Source::Template));
+    let crds: Vec<_> = crds.map(|crd| &crd.resource).collect();
+    if !crds.is_empty() {
+        warnings.push(format!(
+            "WARNING: `helm uninstall` deletes the CRDs in this chart's templates ({}), and every user's object with \
+             them. So this plan refuses to uninstall while users have any. To keep the CRDs and the objects instead, \
+             add the annotation `helm.sh/resource-policy: keep` to each CRD's template, run `helm upgrade`, and draft \
+             again.",
+            words::few(crds)
+        ));
+    }
+    let namespaces = evidence.release.of_kind("", "Namespace").filter(|(_, source)| *source == Source::Template);
+    let namespaces: Vec<_> = namespaces.map(|(it, _)| &it.name).collect();
+    if !namespaces.is_empty() {
+        warnings.push(format!(
+            "WARNING: `helm uninstall` deletes the namespace {} with all that users have put in it, and this plan does \
+             not prevent that. To keep it, add the annotation `helm.sh/resource-policy: keep` to its template.",
+            words::few(namespaces)
+        ));
+    }
+    warnings
+}
+
+pub fn paragraphs(evidence: &Evidence, finalizers: &Finalizers, namer: &Namer, unseen: &[Unseen]) -> Vec<String> {
+    let Evidence { release, before, kinds, operator, .. } = evidence;
+    let mut paragraphs = vec![format!(
+        "Drafted from the release {} in {}. Read it before you use it. A comment that begins with UNSURE is a \
+         proposal, which does nothing until you uncomment it.",
+        release.name, release.namespace
+    )];
+    let kept = kinds.crds.iter().filter(|crd| crd.source.is_some_and(|source| source != Source::Template));
+    let kept: Vec<_> = kept.map(|crd| &crd.resource).collect();
+    if !kept.is_empty() {
+        paragraphs.push(format!("These CRDs stay after an uninstall, with users' objects: {}.", words::few(kept)));
+    }
+    if before.is_none() {
+        paragraphs.push(
+            "Without --since, little can be proven to be the operator's, and its keys on nodes cannot be found. Take a \
+             `bookend snapshot` before the install, and draft from that."
+                .into(),
+        );
+    } else if namer.is_ambiguous(&release.name) {
+        paragraphs.push(format!(
+            "A name with `{}` in it may be a constant or follow the release, so the plan may list both. A release with \
+             a name of its own gives a shorter plan.",
+            release.name
+        ));
+    }
+    if let Some(weight @ 1..) = release.pre_delete_weight {
+        paragraphs.push(format!(
+            "The chart has a pre-delete hook of weight {weight}, which may run after this plan has stopped the operator. \
+             Remove the hook if the plan does its work, or set `bookend.teardown.weight` above that."
+        ));
+    }
+    let is_unused = |resource| evidence.tally(resource).is_none_or(|tally| tally.names.is_empty());
+    let writable =
+        evidence.own_crds().map(|crd| &crd.resource).filter(|it| !operator.rights.reach(CHANGE, it).is_empty());
+    let unused: Vec<_> = writable.filter(|resource| is_unused(resource)).collect();
+    if !unused.is_empty() {
+        paragraphs.push(format!(
+            "There are no objects of {}. If the operator gives them a finalizer under another domain, or makes \
+             something for them, this plan misses it. Create one of each and draft again.",
+            words::few(unused)
+        ));
+    }
+    for (name, managers) in &finalizers.others {
+        let by = if managers.is_empty() { String::new() } else { format!(" (set by {})", words::few(managers)) };
+        paragraphs.push(format!(
+            "The finalizer {name}{by} looks like another controller's, and is left alone. If it is the operator's, add \
+             it to `finalizers`."
+        ));
+    }
+    if release.unread > 0 {
+        let unread = words::counted(release.unread, "document");
+        paragraphs.push(format!("INCOMPLETE: could not parse {unread} of the release."));
+    }
+    paragraphs.extend(unseen.iter().map(|unseen| format!("INCOMPLETE: {}.", unseen.message)));
+    paragraphs
+}

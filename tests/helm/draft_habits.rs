@@ -1,0 +1,244 @@
+//! From `snapshot` through `draft --write` to `verify`, on a chart with the habits of public operators.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::harness::{Chart, Helm, Outcome, Sandbox, bookend, eventually, eventually_eq, finalizers, get, shell};
+
+const CRDS: &str = include_str!("habits/crds/crds.yaml");
+const FILES: [(&str, &str); 5] = [
+    ("Chart.yaml", include_str!("habits/Chart.yaml")),
+    ("values.yaml", include_str!("habits/values.yaml")),
+    ("values.schema.json", include_str!("habits/values.schema.json")),
+    ("templates/_helpers.tpl", include_str!("habits/templates/_helpers.tpl")),
+    ("templates/operator.yaml", include_str!("habits/templates/operator.yaml")),
+];
+
+struct Trial {
+    lab: Sandbox,
+    chart: Chart,
+    users: String,
+}
+
+impl Trial {
+    /// Writes the chart, with its CRDs in the file `crds`.
+    fn new(helm: Helm, crds: &str) -> Self {
+        let lab = Sandbox::new(helm);
+        let trial = Self { chart: Chart(lab.dir.path().join("habits")), users: lab.namespace("users"), lab };
+        FILES.into_iter().chain([(crds, CRDS)]).for_each(|(file, text)| trial.chart.write(file, &trial.fill(text)));
+        trial
+    }
+
+    /// The chart's name is the test's own, so that no other test's objects are named after it.
+    fn fill(&self, text: &str) -> String {
+        self.lab.localize(text).replace("BRAND", &self.lab.id[2..]).replace("USERS", &self.users)
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.lab.dir.path().join(name).display().to_string()
+    }
+
+    fn snapshot(&self, name: &str) {
+        fs::write(self.path(name), bookend("snapshot", "").output()).unwrap();
+    }
+
+    fn helm(&self, arguments: &str) -> Outcome {
+        self.lab.helm(&self.fill(arguments).replace("CHART", &self.chart.to_string()))
+    }
+
+    /// Applies one object for each line, which is `API KIND NAMESPACE/NAME METADATA | FIELDS`.
+    fn write_as(&self, manager: &str, lines: &str) {
+        let document = |line: &str| {
+            let [api, kind, address, rest] = line.trim().splitn(4, ' ').collect::<Vec<_>>()[..] else {
+                panic!("{line}")
+            };
+            let ((namespace, name), (metadata, fields)) =
+                (address.split_once('/').unwrap(), rest.split_once('|').unwrap());
+            let metadata = format!("{{name: {name}, namespace: '{namespace}', {metadata}}}");
+            format!("---\n{{apiVersion: {api}, kind: {kind}, metadata: {metadata}, {fields}}}\n")
+        };
+        let manifest = self.fill(&lines.lines().map(document).collect::<String>()).replace(", namespace: ''", "");
+        fs::write(self.path("manifest"), manifest).unwrap();
+        let apply = format!(
+            "kubectl apply --server-side --validate=false --field-manager {manager} --cache-dir {} --filename {}",
+            self.path("cache"),
+            self.path("manifest")
+        );
+        // The kinds of a chart that was just installed may not be served yet.
+        eventually("the objects' kinds", || {
+            let outcome = shell(&apply);
+            !outcome.stderr.contains("no matches for kind") && !outcome.ok().is_empty()
+        });
+    }
+
+    fn draft(&self) -> Outcome {
+        let (chart, before, repository) = (&self.chart, self.path("before"), self.lab.bookend_chart());
+        let write = format!("--write {chart} --repository file://{repository} --image localhost/bookend:test");
+        bookend(&format!("draft --release blue --namespace {} --since {before} {write}", self.lab.id), "")
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.chart.0.join(file)).unwrap()
+    }
+
+    /// What `verify` fails for, as `VERDICT NAME [KEY]`. Other tests' objects are left out.
+    fn failures(&self) -> Vec<String> {
+        let since = format!("--since {} --since {}", self.path("before"), self.path("in-use"));
+        let output = bookend(&format!("verify {since} --timeout 0s --output json"), "").stdout;
+        assert!(output.contains(r#"{"event":"summary""#) && output.contains(" leaked, "), "{output}");
+        let events = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let own = events.filter(|it| it["event"] == "difference" && it["verdict"] != "kept");
+        let own = own.filter(|it| format!("{}{}", it["object"], it["key"]).contains(&self.lab.id[2..]));
+        let words = |it: Value| {
+            let words = [&it["verdict"], &it["object"]["name"], &it["key"]].into_iter().filter_map(Value::as_str);
+            words
+                .collect::<Vec<_>>()
+                .join(" ")
+                .replace(&self.lab.group, "example.com")
+                .replace(&self.lab.id[2..], "BRAND")
+        };
+        let mut failures: Vec<_> = own.map(words).collect();
+        failures.sort();
+        failures
+    }
+
+    /// What the operator of one release makes for itself. `name` is the chart's `fullname`.
+    fn start_operator(&self, namespace: &str, name: &str) {
+        let service = format!("{{service: {{namespace: {namespace}, name: {name}-webhook}}}}");
+        let webhook = format!(
+            "{{name: a.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service}}}"
+        );
+        self.write_as(
+            "manager",
+            &format!(
+                "coordination.k8s.io/v1 Lease {namespace}/1a2b3c | spec: {{holderIdentity: {name}-5d9f7c-abcde_1}}
+                 admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration /{name}-checks | webhooks: [{webhook}]
+                 rbac.authorization.k8s.io/v1 ClusterRole /{name}-private | rules: [{{nonResourceURLs: [/a], verbs: [get]}}]"
+            ),
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn one_draft_cleans_up_after_any_release_and_leaves_what_a_second_shares_until_that_goes() {
+    let trial = Trial::new(Helm::V3, "crds/crds.yaml");
+    let (lab, rules) = (&trial.lab, "rules: [{nonResourceURLs: [/a], verbs: [get]}]");
+    let elsewhere = lab.namespace("elsewhere");
+    trial.write_as("manager", &format!("rbac.authorization.k8s.io/v1 ClusterRole /BRAND-from-before | {rules}"));
+    trial.write_as("backup", "v1 ConfigMap USERS/backups | data: {a: b}");
+    trial.snapshot("before");
+    trial.helm("install blue CHART").ok();
+    trial.start_operator(&lab.id, "blue-BRAND-operator");
+    trial.write_as("kubectl", "net.example.com/v1 Widget USERS/early | spec: {a: 1}");
+    trial.write_as("backup", "net.example.com/v1 Widget USERS/early finalizers: [backup.test/hold] |");
+    let claim = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}, storageClassName";
+    trial.write_as(
+        "manager",
+        &format!(
+            "net.example.com/v1 Widget USERS/early finalizers: [BRAND.invalid/cleanup] |
+             v1 Node /node labels: {{net.example.com/ready: a}}, annotations: {{net.example.com/state: a}} |
+             rbac.authorization.k8s.io/v1 ClusterRole /BRAND-operator-agent-early | {rules}
+             storage.k8s.io/v1 CSIDriver /early.example.com annotations: {{net.example.com/owner: a}} | spec: {{attachRequired: false}}
+             storage.k8s.io/v1 StorageClass /BRAND-default | provisioner: early.example.com
+             v1 Secret {0}/BRAND-keys | stringData: {{key: hunter2}}
+             v1 PersistentVolumeClaim {0}/BRAND-data | {claim}: ''}}",
+            lab.id
+        ),
+    );
+    let strangers = format!("stranger-{:08x}", fastrand::u32(..));
+    trial.write_as("manager", &format!("rbac.authorization.k8s.io/v1 ClusterRole /{strangers} | {rules}"));
+
+    let shown = trial.draft().ok();
+    assert!(shown.contains("+  - name: bookend") && shown.contains("+{{ include \"bookend.hooks\" . }}"), "{shown}");
+    let values = trial.read("values.yaml");
+    assert!(values.starts_with(FILES[1].1) && trial.read("Chart.yaml").starts_with(&trial.fill(FILES[0].1)));
+    assert!(values.contains("The finalizer backup.test/hold") && !values.contains("hunter2"), "{values}");
+    trial.helm("dependency update CHART").ok();
+    trial.helm("upgrade blue CHART").ok();
+    trial.draft().ok();
+    assert_eq!(trial.read("values.yaml"), values, "a second run, after the upgrade");
+
+    // The next user's release has another namespace, and a name for which the chart's helper takes its other branch.
+    trial.helm(&format!("install my-BRAND-operator CHART --namespace {elsewhere}")).ok();
+    trial.start_operator(&elsewhere, "my-BRAND-operator");
+    trial.write_as(
+        "kubectl",
+        &format!(
+            "net.example.com/v1 Globe /late-BRAND | spec: {{a: 1}}
+             v1 Service USERS/late | spec: {{clusterIP: None}}
+             v1 Node /node labels: {{net.example.com/opt-in: a}} |
+             rbac.authorization.k8s.io/v1 ClusterRole /BRAND-operator-of-a-user | {rules}
+             v1 PersistentVolumeClaim USERS/claim | {claim}: BRAND-default}}"
+        ),
+    );
+    trial.write_as(
+        "manager",
+        &format!(
+            "net.example.com/v1 Globe /late-BRAND finalizers: [globe.example.com] |
+             v1 Service USERS/late finalizers: [net.example.com/balancer] |
+             rbac.authorization.k8s.io/v1 ClusterRole /BRAND-operator-agent-late | {rules}
+             storage.k8s.io/v1 CSIDriver /late.example.com annotations: {{net.example.com/owner: a}} | spec: {{attachRequired: false}}"
+        ),
+    );
+    trial.snapshot("in-use");
+
+    let exists = |resource: &str, namespace: &str, name: &str| get(resource, namespace, &trial.fill(name)).is_object();
+    let role = |name| exists("clusterroles.rbac.authorization.k8s.io", "", name);
+    let held = || finalizers(&get(&trial.fill("widgets.net.example.com"), &trial.users, "early"));
+    let labels = || get("nodes", "", "node")["metadata"]["labels"].to_string();
+    trial.helm("uninstall blue").ok();
+    assert!(!role("blue-BRAND-operator-private") && !exists("leases.coordination.k8s.io", &lab.id, "1a2b3c"));
+    assert!(role("my-BRAND-operator-private") && role("BRAND-operator-agent-early"));
+    assert!(
+        exists("csidrivers.storage.k8s.io", "", "early.example.com")
+            && labels().contains(&trial.fill("example.com/ready"))
+    );
+    assert_eq!(held().len(), 2);
+
+    trial.helm(&format!("uninstall my-BRAND-operator --namespace {elsewhere}")).ok();
+    assert_eq!(held(), ["backup.test/hold"]);
+    assert!(role(&strangers) && labels().contains(&trial.fill("example.com/opt-in")));
+    // Data, and a class that a claim refers to, are left on purpose, and `verify` says so.
+    let left = ["leaked BRAND-data", "leaked BRAND-default", "leaked BRAND-keys"];
+    eventually_eq("what is left", left.to_vec(), || trial.failures());
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn crds_among_the_templates_are_guarded_until_the_chart_keeps_them() {
+    let trial = Trial::new(Helm::V4, "templates/crds.yaml");
+    trial.snapshot("before");
+    trial.helm("install blue CHART").ok();
+    let printed = bookend(&format!("draft --release blue --namespace {}", trial.lab.id), "").output();
+    assert!(printed.starts_with("# WARNING: `helm uninstall` deletes the CRDs"), "{printed}");
+    let shown = trial.draft().ok();
+    assert!(shown.lines().next().unwrap().contains("helm.sh/resource-policy: keep"), "{shown}");
+    trial.helm("dependency update CHART").ok();
+    trial.helm("upgrade blue CHART").ok();
+
+    trial.write_as("kubectl", "net.example.com/v1 Widget USERS/precious | spec: {a: 1}");
+    trial.write_as("manager", "net.example.com/v1 Widget USERS/precious finalizers: [net.example.com/cleanup] |");
+    trial.snapshot("in-use");
+    let by_hand = format!("teardown --release blue --namespace {} --dry-run", trial.lab.id);
+    bookend(&by_hand, "").fails("precious");
+
+    // The maintainer does as the warning says. An edited plan is not replaced, and an untouched one is.
+    let kept = CRDS.replace("annotations: {}", "annotations: {helm.sh/resource-policy: keep}");
+    trial.chart.write("templates/crds.yaml", &trial.fill(&kept));
+    trial.helm("upgrade blue CHART").ok();
+    let untouched = trial.read("values.yaml");
+    let edited = untouched.replace("timeout: 4m", "timeout: 3m");
+    trial.chart.write("values.yaml", &edited);
+    assert_eq!((trial.draft().code, trial.read("values.yaml")), (Some(3), edited));
+    trial.chart.write("values.yaml", &untouched);
+    assert!(trial.draft().ok().contains("-      refuseIf:"));
+    trial.helm("upgrade blue CHART").ok();
+    trial.helm("uninstall blue").ok();
+    eventually_eq("a clean cluster", Vec::<String>::new(), || trial.failures());
+
+    let late = format!("draft --release blue --namespace {} --since {}", trial.lab.id, trial.path("in-use"));
+    trial.helm("install blue CHART --set bookend.enabled=false").ok();
+    bookend(&late, "").fails("was already installed when the snapshot was taken");
+}

@@ -1,0 +1,3 @@
+# This comment has to survive too.
+zebra: 0
+aardvark: 1

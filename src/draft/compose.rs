@@ -13,10 +13,12 @@ pub fn draft(judge: &Judge, namer: &Namer, unseen: &[Unseen]) -> Draft {
     let (controllers, servers) = stages.stops();
     let mut leftovers = Leftovers::find(judge, namer);
     webhooks::leftovers(judge, namer).into_iter().for_each(|(sharing, entry)| leftovers.add(sharing, entry));
+    let (chart_objects, disarm) = (stages.chart_objects(), webhooks::disarm(judge, namer));
     let mut all = vec![
-        stages.chart_objects(),
+        webhooks::disarm_ahead_of(&chart_objects, &disarm),
+        chart_objects,
         controllers,
-        webhooks::disarm(judge, namer),
+        disarm,
         stages.conversion(),
         stages.release_own_kinds(),
         stages.release_other_kinds(),

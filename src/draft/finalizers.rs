@@ -95,6 +95,7 @@ impl<'a> Finalizers<'a> {
         let for_own_kinds = covering(wide.iter().flat_map(forms).collect(), ours.keys().copied());
         // A Service or a Secret may also have the finalizer of a sibling product that this cluster lacks.
         let groups = identity.groups.iter().filter(|group| wide.iter().any(|domain| is_under(group, domain)));
+        let groups = groups.filter(|group| brand(&release.chart_name).is_some_and(|brand| has_brand(group, brand)));
         let for_other_kinds = covering(groups.map(|group| format!("{group}/*")).collect(), ours.keys().copied());
         others
             .retain(|name, _| on_own_kinds.contains(name) || identity.groups.iter().any(|it| is_in_project(name, it)));

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use super::{
     census::Tally,
     evidence::Evidence,
-    identity::{Identity, is_program},
+    identity::{Identity, brand, has_brand, is_program},
     names::Namer,
     rights::CHANGE,
     sharing::{Sharing, peers},
 };
 use crate::{
     inspect::{
-        domains::{domain, is_bookkeeping_key},
+        domains::{domain, is_bookkeeping_key, is_under},
         managers::{is_distinctive, is_user_tool},
         plan_writer::{Entry, Pick, Stage, list},
         words,
@@ -33,7 +33,7 @@ struct Keys {
     possible: Vec<String>,
 }
 
-fn judge(identity: &Identity, tally: &Tally) -> Keys {
+fn judge(identity: &Identity, chart: &str, tally: &Tally) -> Keys {
     let mut keys = Keys::default();
     for (key, managers) in &tally.new_keys {
         let mut programs = managers.iter().filter(|manager| is_program(manager)).peekable();
@@ -49,12 +49,17 @@ fn judge(identity: &Identity, tally: &Tally) -> Keys {
         }
     }
     let domains: BTreeSet<_> = keys.proven.iter().map(|key| domain(key).to_owned()).collect();
+    // The keys that users set are under the domain of the operator's API or of its vendor, so those get no pattern.
+    let is_dedicated = |domain: &String| {
+        brand(chart).is_some_and(|brand| has_brand(domain, brand))
+            && !identity.groups.iter().any(|it| is_under(it, domain))
+    };
     let may_be_pattern = |domain: &String| pattern::fault(&format!("{domain}/*")).is_none();
-    for wide in domains.into_iter().filter(|domain| identity.has_domain_of(domain)).filter(may_be_pattern) {
-        let is_under = |key: &&String| domain(key) == wide && key.contains('/');
-        let proven = keys.proven.iter().filter(is_under).count();
-        if proven >= MANY && tally.new_keys.keys().chain(&tally.old_keys).filter(is_under).count() == proven {
-            keys.proven.retain(|key| !is_under(&key));
+    for wide in domains.into_iter().filter(is_dedicated).filter(may_be_pattern) {
+        let is_in_it = |key: &&String| domain(key) == wide && key.contains('/');
+        let proven = keys.proven.iter().filter(is_in_it).count();
+        if proven >= MANY && tally.new_keys.keys().chain(&tally.old_keys).filter(is_in_it).count() == proven {
+            keys.proven.retain(|key| !is_in_it(&key));
             keys.proven.push(format!("{wide}/*"));
         }
     }
@@ -68,7 +73,7 @@ pub fn stages(evidence: &Evidence, namer: &Namer) -> Vec<Stage> {
         let Some(tally) = evidence.tally(&resource).filter(|_| rights.allows(CHANGE, &resource, None)) else {
             continue;
         };
-        let Keys { proven, possible } = judge(&evidence.identity, tally);
+        let Keys { proven, possible } = judge(&evidence.identity, &evidence.release.chart_name, tally);
         let pick = Pick { all: true, ..Pick::all(&resource, Scope::Cluster, Vec::new()) };
         let stage = |name: String, note: &str, entry, keys: &[String]| {
             let stage = Stage::new(&name, Verb::Strip, note, vec![entry]).set(format!("keys: {}", list(keys)));
@@ -100,7 +105,7 @@ mod tests {
             old_keys: old.iter().map(ToString::to_string).collect(),
             ..Tally::default()
         };
-        judge(&Identity::example(&["acme"], &[]), &tally)
+        judge(&Identity::example(&["acme"], &[]), "acme-operator", &tally)
     }
 
     #[test]
@@ -120,10 +125,15 @@ mod tests {
     }
 
     #[test]
-    fn many_keys_become_a_pattern_unless_a_user_has_one_under_the_domain() {
-        let names = ["a", "b", "c", "d", "e"].map(|name| format!("acme.io/{name}"));
-        let new: Vec<_> = names.iter().map(|name| (name.as_str(), "acme")).collect();
-        assert_eq!(keys(&new, &[]).proven, ["acme.io/*"]);
-        assert_eq!(keys(&new, &["acme.io/users"]).proven, names);
+    fn many_keys_become_a_pattern_only_under_a_domain_that_users_have_no_part_in() {
+        let is_pattern = |domain: &str, old: &[&str]| {
+            let names = ["a", "b", "c", "d", "e"].map(|name| format!("{domain}/{name}"));
+            let proven = keys(&names.each_ref().map(|name| (name.as_str(), "acme")), old).proven;
+            assert!(proven == names || proven == [format!("{domain}/*")], "{proven:?}");
+            proven.len() == 1
+        };
+        assert!(is_pattern("features.acme.io", &[]));
+        assert!(!is_pattern("features.acme.io", &["features.acme.io/users"]));
+        assert!(!is_pattern("acme.io", &[]) && !is_pattern("net.acme.io", &[]));
     }
 }

@@ -42,7 +42,9 @@ pub struct Options {
 
 pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
     let release = Release::read(cluster, &options.release).await?;
-    check(&release, &options).map_err(|problem| Failure::new(Exit::BadInput, problem))?;
+    if let Some(problem) = misfit(&release, &options) {
+        return Err(Failure::new(Exit::BadInput, problem));
+    }
     let reader = BestEffortReader::new(cluster);
     let evidence = &Evidence::gather(&reader, release, options.since).await;
     let workload = evidence.operator.main().map(|workload| &workload.object);
@@ -65,11 +67,11 @@ pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
     chart.adopt(&draft.section(), sources, reporter)
 }
 
-/// Refuses a chart or a snapshot that does not fit the release.
-fn check(release: &Release, options: &Options) -> Result<(), Problem> {
+/// Says why the chart or the snapshot does not fit the release, if it does not.
+fn misfit(release: &Release, options: &Options) -> Option<Problem> {
     let Release { name, namespace, chart_name, chart: installed, revision, .. } = release;
     if let Some((chart, _)) = options.write.as_ref().filter(|(chart, _)| chart.name != *chart_name) {
-        return Err(Problem::new(format!(
+        return Some(Problem::new(format!(
             "revision {revision} of the release {name} is of the chart {installed}, and --write names {}",
             chart.name
         )));
@@ -78,7 +80,7 @@ fn check(release: &Release, options: &Options) -> Result<(), Problem> {
     let mut entries = options.since.iter().flat_map(Snapshot::entries);
     if entries.any(|entry| entry.name.starts_with(RELEASE_RECORD) && entry.traits.release == id) {
         let problem = Problem::new(format!("the release {name} was already installed when the snapshot was taken"));
-        return Err(problem.advise("Give --since a snapshot from before the install."));
+        return Some(problem.advise("Give --since a snapshot from before the install."));
     }
-    Ok(())
+    None
 }

@@ -36,14 +36,24 @@ pub enum Sharing {
     Cluster,
 }
 
-/// The labels that the same workload has in every release of the chart, and no other chart's has.
-pub fn constant_labels<'e>(evidence: &Evidence, namer: &Namer, workload: &'e Workload) -> Vec<(&'e str, &'e str)> {
+/// The labels that say what the workload is, where they are the same in every release and the name `suits`.
+pub fn constant_labels<'e>(
+    evidence: &Evidence,
+    namer: &Namer,
+    workload: &'e Workload,
+    suits: impl Fn(&str) -> bool,
+) -> Vec<(&'e str, &'e str)> {
     let release = &evidence.release.name;
     let label = |key| workload.labels.get_key_value(key).map(|(key, value)| (key.as_str(), value.as_str()));
     let is_constant = |(_, value): &(_, &str)| namer.is_ambiguous(release) || !has_word(value, release);
     let mut names = NAME_LABELS.into_iter().filter_map(label).filter(is_constant);
-    let Some(name) = names.find(|(_, value)| evidence.identity.is_named_in(value)) else { return Vec::new() };
+    let Some(name) = names.find(|(_, value)| suits(value)) else { return Vec::new() };
     [name].into_iter().chain(label(COMPONENT).filter(is_constant)).collect()
+}
+
+/// The constant labels, if they are ones that no other chart's workload has.
+fn own_labels<'e>(evidence: &Evidence, namer: &Namer, workload: &'e Workload) -> Vec<(&'e str, &'e str)> {
+    constant_labels(evidence, namer, workload, |name| evidence.identity.is_named_in(name))
 }
 
 /// The last two parts of the first container's image, which a mirror keeps, without the tag.
@@ -56,7 +66,7 @@ fn image(containers: &[Value]) -> String {
 /// Selectors that match while another installation that shares that much is in the cluster.
 pub fn peers(evidence: &Evidence, namer: &Namer, sharing: Sharing) -> Vec<Entry> {
     let Some(workload) = evidence.operator.main().filter(|_| sharing != Sharing::Nobody) else { return Vec::new() };
-    let labels = constant_labels(evidence, namer, workload);
+    let labels = own_labels(evidence, namer, workload);
     let mut twin = Pick::all(&workload.object.resource, Scope::Namespaced, Vec::new()).labelled(labels.iter().copied());
     if labels.is_empty() {
         twin = twin.with(
@@ -80,7 +90,7 @@ pub fn peers(evidence: &Evidence, namer: &Namer, sharing: Sharing) -> Vec<Entry>
 /// The release names and namespaces of the other installations that are in the cluster now.
 pub async fn find_peers(reader: &BestEffortReader, evidence: &Evidence, namer: &Namer<'_>) -> BTreeSet<String> {
     let Some(workload) = evidence.operator.main() else { return BTreeSet::new() };
-    let labels = constant_labels(evidence, namer, workload);
+    let labels = own_labels(evidence, namer, workload);
     let words = |other: Object| {
         let containers = items(&other.value["spec"]["template"]["spec"]["containers"]);
         let is_twin = match labels.is_empty() {

@@ -71,14 +71,17 @@ impl Stages<'_> {
         let namespaces = namespaces.unwrap_or_else(|| object.namespace.iter().map(|it| scalar(it)).collect());
         let pick = Pick { namespaces, ..Pick::all(&object.resource, Scope::Namespaced, Vec::new()) };
         let is_copied = release.find(object).is_some_and(|it| self.namer.of_shipped(it).is_some());
-        let labels = constant_labels(self.evidence, self.namer, workload);
+        let labels = constant_labels(self.evidence, self.namer, workload, |_| true);
         let is_alike = |other: &&Workload| {
             other.object.resource == object.resource
                 && labels.iter().all(|(key, value)| other.labels.get(*key).is_some_and(|it| it == value))
         };
         let mut alike = self.evidence.operator.workloads.iter().filter(is_alike);
-        // A wider selector must not stop a server ahead of its turn, or a controller after it.
-        if is_copied || alike.any(|other| self.is_only_a_server(other) != self.is_only_a_server(workload)) {
+        // A wider selector must not stop another chart of the same release, nor a server ahead of its turn, or a controller after it.
+        if is_copied
+            || labels.is_empty()
+            || alike.any(|other| self.is_only_a_server(other) != self.is_only_a_server(workload))
+        {
             return Pick { names: self.namer.of(object), ..pick };
         }
         let instance = "app.kubernetes.io/instance";

@@ -64,6 +64,15 @@ pub fn disarm(judge: &Judge, namer: &Namer) -> Stage {
     Stage::new("webhooks", Verb::Disarm, note, entries)
 }
 
+/// An uninstall often follows a failure, when the webhooks are already dead and would block `stage`.
+///
+/// One that is alive can still deny. It is optional because a running operator may undo it.
+pub fn disarm_ahead_of(stage: &Stage, disarm: &Stage) -> Stage {
+    let entries = disarm.entries.iter().filter(|entry| entry.sure && !stage.entries.is_empty());
+    let note = "If the operator is already down, its webhooks would fail the next stage.";
+    Stage::new("dead-webhooks", Verb::Disarm, note, entries.cloned().collect()).set("optional: true\ntimeout: 10s")
+}
+
 /// The registrations to delete. One that calls only a Service which is going can serve nobody afterwards.
 pub fn leftovers(judge: &Judge, namer: &Namer) -> Vec<(Sharing, Entry)> {
     let entry = |it: &Registration| {

@@ -131,7 +131,7 @@ pub struct Stage {
     pub note: String,
     pub verb: Verb,
     pub entries: Vec<Entry>,
-    /// A line for `finalizers`, `force` or `with`.
+    /// The lines for its other keys, such as `finalizers`, `force` or `with`.
     pub setting: Option<String>,
     pub skip_if: Vec<Entry>,
 }
@@ -218,7 +218,11 @@ impl PlanWriter {
             self.code(is_on(stage), indent + 2, &format!("- name: {}", scalar(&stage.name)));
             self.code(is_on(stage), indent + 4, &format!("{}:", stage.verb));
             stage.entries.iter().for_each(|entry| self.entry(indent + 6, entry));
-            stage.setting.iter().for_each(|setting| self.code(is_on(stage), indent + 4, setting));
+            stage
+                .setting
+                .iter()
+                .flat_map(|it| it.lines())
+                .for_each(|setting| self.code(is_on(stage), indent + 4, setting));
             if !stage.skip_if.is_empty() {
                 self.code(is_on(stage), indent + 4, "skipIf:");
                 stage.skip_if.iter().for_each(|it| self.entry(indent + 6, &Entry { sure: is_on(stage), ..it.clone() }));

@@ -183,7 +183,7 @@ fn a_draft_proposes_what_the_operator_made_and_nothing_of_users_or_of_another_re
         (&stages[3]["release"], &stages[4]["release"]),
         (&everywhere("widgets.example.com"), &everywhere("services"))
     );
-    assert_eq!(stages[4]["finalizers"], json!([lab.localize("example.com/*"), "no-domain"]));
+    assert_eq!(stages[4]["finalizers"], json!(["no-domain", lab.localize("example.com/balancer")]));
     assert_eq!(stages[5]["stop"][0]["names"], json!(["first-converter"]));
     let [deleted] = items(&stages[6]["delete"]) else { panic!("{text}") };
     assert_eq!([&deleted["resource"], &deleted["names"][0]], [WEBHOOKS, &lab.localize("own.example.com")]);

@@ -106,13 +106,19 @@ impl Trial {
     /// What the operator of one release makes for itself. `name` is the chart's `fullname`.
     fn start_operator(&self, namespace: &str, name: &str) {
         let service = format!("{{service: {{namespace: {namespace}, name: {name}-webhook}}}}");
+        // It does not answer, and stands in the way of deleting the chart's own widget.
+        let rules = format!(
+            "objectSelector: {{matchLabels: {{example.com/checked-by: {name}}}}}, \
+             rules: [{{apiGroups: [net.example.com], apiVersions: [v1], resources: [widgets], operations: [DELETE]}}]"
+        );
         let webhook = format!(
-            "{{name: a.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service}}}"
+            "{{name: a.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service}, {rules}}}"
         );
         self.write_as(
             "manager",
             &format!(
-                "coordination.k8s.io/v1 Lease {namespace}/1a2b3c | spec: {{holderIdentity: {name}-5d9f7c-abcde_1}}
+                "net.example.com/v1 Widget {namespace}/default finalizers: [net.example.com/cleanup] |
+                 coordination.k8s.io/v1 Lease {namespace}/1a2b3c | spec: {{holderIdentity: {name}-5d9f7c-abcde_1}}
                  admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration /{name}-checks | webhooks: [{webhook}]
                  rbac.authorization.k8s.io/v1 ClusterRole /{name}-private | rules: [{{nonResourceURLs: [/a], verbs: [get]}}]"
             ),
@@ -159,6 +165,9 @@ fn one_draft_cleans_up_after_any_release_and_leaves_what_a_second_shares_until_t
     trial.helm("upgrade blue CHART").ok();
     trial.draft().ok();
     assert_eq!(trial.read("values.yaml"), values, "a second run, after the upgrade");
+    // No operator runs here to finalize the chart's widget, and the test is not about how long that is waited for.
+    trial.chart.write("values.yaml", &values.replace("after: 60s", "after: 0s"));
+    trial.helm("upgrade blue CHART").ok();
 
     // The next user's release has another namespace, and a name for which the chart's helper takes its other branch.
     trial.helm(&format!("install my-BRAND-operator CHART --namespace {elsewhere}")).ok();
@@ -189,6 +198,7 @@ fn one_draft_cleans_up_after_any_release_and_leaves_what_a_second_shares_until_t
     let held = || finalizers(&get(&trial.fill("widgets.net.example.com"), &trial.users, "early"));
     let labels = || get("nodes", "", "node")["metadata"]["labels"].to_string();
     trial.helm("uninstall blue").ok();
+    assert!(!exists(&trial.fill("widgets.net.example.com"), &lab.id, "default"));
     assert!(!role("blue-BRAND-operator-private") && !exists("leases.coordination.k8s.io", &lab.id, "1a2b3c"));
     assert!(role("my-BRAND-operator-private") && role("BRAND-operator-agent-early"));
     assert!(

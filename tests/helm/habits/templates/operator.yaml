@@ -55,3 +55,11 @@ metadata:
   name: {{ include "fullname" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "fullname" . }}}
 subjects: [{kind: ServiceAccount, name: {{ include "fullname" . }}, namespace: {{ .Release.Namespace }}}]
+{{- if .Files.Get "crds/crds.yaml" }}
+---
+apiVersion: net.example.com/v1
+kind: Widget
+metadata:
+  name: default
+  labels: {example.com/checked-by: {{ include "fullname" . }}}
+{{- end }}

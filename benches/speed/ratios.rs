@@ -40,7 +40,7 @@ pub async fn release_and_delete(lab: &Lab) {
         lab.assert_widgets(WIDGETS.count, &[]).await;
         seconds
     };
-    row!("Release 3,000", "{}", paired(6 * runs(), release).await);
+    row!("Release 3,000", "{}", paired(12 * runs(), release).await);
 
     lab.bare_delete(WIDGETS).await;
     let delete = async |is_ours| {
@@ -50,5 +50,5 @@ pub async fn release_and_delete(lab: &Lab) {
         lab.assert_widgets(0, &[]).await;
         seconds
     };
-    row!("Delete 3,000", "{}", paired(6 * runs(), delete).await);
+    row!("Delete 3,000", "{}", paired(12 * runs(), delete).await);
 }

@@ -114,7 +114,7 @@ impl Cluster {
         let give_up = self.deadline.min(Instant::now() + self.retry_budget);
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let mut last = call.error(ErrorKind::OutOfTime, "time ran out");
-        let mut attempts = 0_u32;
+        let (mut attempts, mut may_have_landed) = (0_u32, false);
         while !self.is_out_of_time() {
             // A webhook may take 30 s to fail, and only its failure names it.
             let limit = self.shared.request_timeout * 3_u32.pow(attempts.min(1));
@@ -124,9 +124,10 @@ impl Cluster {
                 Err(failed) => failed,
             };
             tracing::debug!(method = %call.method, path = call.path, kind = ?error.kind, "request failed");
-            if error.kind == ErrorKind::NotFound && matches!(last.kind, ErrorKind::Unreachable | ErrorKind::Server) {
+            if error.kind == ErrorKind::NotFound && may_have_landed {
                 return when_removed().ok_or(error);
             }
+            may_have_landed |= matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Server);
             let resume = Instant::now() + backoff.next().max(retry_after.unwrap_or_default());
             if !error.kind.is_outage() || resume > give_up {
                 return Err(error);

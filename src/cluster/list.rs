@@ -18,8 +18,6 @@ use super::{
 const PAGE_BYTES: usize = 1 << 20;
 const MOST_BYTES: usize = 2 * PAGE_BYTES;
 const STEP: usize = 8;
-/// From this many objects on, reading them from etcd takes the API server a noticeable time.
-const MANY: u64 = 500;
 const FIRST_PAGE: usize = 32;
 const LARGEST_PAGE: usize = 2000;
 
@@ -47,28 +45,11 @@ pub struct Listing<'a> {
     items: std::vec::IntoIter<Box<RawValue>>,
     metadata: PageMetadata,
     limit: usize,
-    /// Whether it is from the API server's cache, and so may be behind.
-    is_cached: bool,
 }
 
 impl Listing<'_> {
     pub fn is_served(&self) -> bool {
         self.api.is_some()
-    }
-
-    pub fn is_cached(&self) -> bool {
-        self.is_cached
-    }
-
-    /// Starts a long list over from the API server's cache, which costs the server far less. It can
-    /// then show work to do, but it cannot prove that there is none.
-    pub async fn prefer_cache(&mut self) {
-        let Some(api) = self.api.clone().filter(|_| self.remaining() >= MANY) else { return };
-        let (items, metadata) = Default::default();
-        let mut cached = Listing { api: Some(api.clone()), items, metadata, is_cached: true, ..*self };
-        if cached.turn_page(&api).await.is_ok() {
-            *self = cached;
-        }
     }
 
     pub fn resource_version(&self) -> &str {
@@ -83,12 +64,7 @@ impl Listing<'_> {
     async fn turn_page(&mut self, api: &Api) -> Result<()> {
         let (call, body) = loop {
             let limit = self.limit.to_string();
-            let mut parameters = vec![("limit", &*limit), ("continue", &self.metadata.r#continue)];
-            if self.is_cached && self.metadata.r#continue.is_empty() {
-                // With the usual "0" for any version, the server would ignore the limit.
-                parameters.extend([("resourceVersion", "1"), ("resourceVersionMatch", "NotOlderThan")]);
-            }
-            let path = self.query.path(api, &parameters);
+            let path = self.query.path(api, &[("limit", &limit), ("continue", &self.metadata.r#continue)]);
             let accept = if self.query.needs_body() { JSON } else { METADATA_LIST };
             let call = Call { accept, ..Call::get(format!("list {}", self.query), path) };
             match self.cluster.fetch_at_most(&call, if self.limit > 1 { MOST_BYTES } else { usize::MAX }).await? {
@@ -177,8 +153,7 @@ impl Cluster {
     /// Starts a list. It is empty without an error only when there is known to be nothing.
     pub async fn list<'a>(&'a self, query: &'a Query) -> Result<Listing<'a>> {
         let (items, metadata) = Default::default();
-        let mut listing =
-            Listing { cluster: self, query, api: None, items, metadata, limit: FIRST_PAGE, is_cached: false };
+        let mut listing = Listing { cluster: self, query, api: None, items, metadata, limit: FIRST_PAGE };
         let mut asked_again = false;
         let kind = &self.pinned(&query.kind, &query.fields);
         while let Some(api) = self.api(kind).await? {

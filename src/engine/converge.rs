@@ -86,7 +86,6 @@ pub async fn hold(cluster: &Cluster, tasks: &[Task<'_>]) -> Failure {
 /// What a task carries from one pass to the next.
 #[derive(Default)]
 struct Memory {
-    has_listed: bool,
     found_any: bool,
     /// Whether a pass has seen every object. One that needs a change after that has been undone.
     swept: bool,
@@ -98,7 +97,6 @@ struct Memory {
 }
 
 struct Pass {
-    /// Whether it has written, or for another reason cannot be the last.
     acted: bool,
     saw_undoing: bool,
     waiting: Waiting,
@@ -198,11 +196,6 @@ impl<'a> Driver<'a> {
         let pass = RefCell::new(Pass::new());
         let listed = async {
             let mut listing = cluster.list(query).await?;
-            // Only the first pass is expected to find much. Its writes are guarded, and another follows it.
-            if !std::mem::replace(&mut self.memory.borrow_mut().has_listed, true) {
-                listing.prefer_cache().await;
-                pass.borrow_mut().acted = listing.is_cached();
-            }
             let visit = async |object, remaining| self.visit(object, remaining, &pass).await;
             listing.for_each(self.task.goal.width() * cluster.concurrency(), visit).await?;
             cluster::Result::Ok(listing)

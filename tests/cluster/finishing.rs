@@ -140,23 +140,3 @@ fn a_fault_in_another_section_does_not_keep_a_release_from_being_torn_down() {
     lab.run("teardown --release rel -n $NS", "").exits(0).says("going on without the plan's sidecar.references");
     assert_eq!(lab.names("widgets"), NONE);
 }
-
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn a_long_list_starts_from_the_servers_cache_and_the_one_that_proves_the_outcome_does_not() {
-    let lab = Sandbox::new();
-    lab.crd("Thing", "Namespaced");
-    for n in 0..520 {
-        lab.apply(&format!("{{apiVersion: $GROUP/v1, kind: Thing, metadata: {{name: t{n}}}}}"));
-    }
-    let proxy = Proxy::new(|_| Reply::Pass);
-    lab.bookend("teardown", &stages(&RELEASE.replace("widgets.acme.test", "things.$GROUP")))
-        .through(&proxy)
-        .run()
-        .exits(0);
-    let starts = proxy
-        .log()
-        .into_iter()
-        .filter(|seen| seen.is("GET", &lab.fill("/$NS/things?")) && !seen.path.contains("continue="));
-    assert_eq!(Vec::from_iter(starts.map(|seen| seen.path.contains("NotOlderThan"))), [false, true, false]);
-}

@@ -13,6 +13,7 @@ on_both_helms!(
     replacing_the_operators_deployment_is_a_restart_to_its_sidecar,
     the_recipe_crosses_a_crd_version_and_a_rollback_downgrades_nothing,
     large_crds_travel_in_the_chart_as_text_or_compressed,
+    the_options_of_a_stage_and_the_new_forms_of_a_selector_work_under_the_derived_rights,
     the_upgrade_that_brings_bookend_in_undoes_its_stop_and_a_later_one_replaces_a_default,
 );
 
@@ -249,4 +250,27 @@ fn crds_come_from_a_folder_in_an_image_and_the_hook_may_write_only_those_that_ar
     lab.helm("uninstall op").ok();
     lab.helm(&format!("install op {host} {}", values(name))).ok();
     lab.kubectl(&format!("delete crd {name}")).ok();
+}
+
+fn the_options_of_a_stage_and_the_new_forms_of_a_selector_work_under_the_derived_rights(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    lab.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: old-owner}, secrets: [{name: a}]}");
+    let uid = &lab.get("serviceaccounts", "old-owner")["metadata"]["uid"];
+    lab.apply(&format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: owned, labels: {{acme.io/a: x, theirs: x}},
+          ownerReferences: [{{apiVersion: v1, kind: ServiceAccount, name: old-owner, uid: {uid}}}]}}}}"
+    ));
+    let values = lab.values(
+        "bookend: {plan: {teardown: {stages: [
+           {name: slow, wait: [{resource: configmaps, names: [owned]}], timeout: 1s, optional: true},
+           {name: shared, delete: [{resource: configmaps, names: [owned]}], skipIf: [{resource: serviceaccounts}]},
+           {name: owner, orphan: true, skipUnless: [{resource: namespaces}],
+            delete: [{resource: serviceaccounts, where: {metadata.name: {like: 'old-*'}, 'secrets[name=a]': {not: null}}}]},
+           {name: marks, strip: [{resource: configmaps, names: [owned]}], keys: ['acme.io/*']}]}}}",
+    );
+    lab.helm(&format!("install op {} {values}", lab.host())).ok();
+    assert!(lab.helm("uninstall op").ok().contains("the optional stage slow is not done"));
+    let owned = lab.get("configmaps", "owned")["metadata"].take();
+    assert_eq!([&owned["labels"], &owned["ownerReferences"]], [&json!({"theirs": "x"}), &Value::Null]);
+    assert!(lab.get("serviceaccounts", "old-owner").is_null());
 }

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{process::is_plugin, source::label_value};
+use super::source::label_value;
 use crate::{
     cluster::{Cluster, Connection},
     plan::Duration,
@@ -63,12 +63,7 @@ impl Why {
         if self.print_plan {
             reporter.reserve_stdout();
         }
-        let commands = why::Commands {
-            program: if is_plugin() { &["kubectl", "bookend"] } else { &["bookend"] },
-            flags: self.connection.flags("--context"),
-            helm_flags: self.connection.flags("--kube-context"),
-        };
-        let options = why::Options { question: self.question()?, print_plan: self.print_plan, commands };
+        let options = why::Options { question: self.question()?, print_plan: self.print_plan };
         let next = why::run(&connect(&self.connection, self.timeout, reporter).await?, &options).await?;
         if next.is_empty() {
             return Ok(conclude(reporter));

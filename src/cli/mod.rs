@@ -9,6 +9,7 @@ mod signals;
 mod snapshots;
 mod source;
 
+use crate::cluster::is_plugin;
 use std::{
     io::{self, Write},
     path::PathBuf,
@@ -21,7 +22,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use self::{
     args::{Cli, Command},
-    process::{is_plugin, off_thread},
+    process::off_thread,
     signals::Signals,
     source::Subject,
 };

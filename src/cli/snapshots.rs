@@ -8,10 +8,7 @@ use std::{
 
 use clap::Args;
 
-use super::{
-    process::{is_plugin, off_thread},
-    source::label_value,
-};
+use super::{process::off_thread, source::label_value};
 use crate::{
     cluster::{Cluster, Connection},
     draft::{self, adopt},
@@ -173,7 +170,6 @@ impl Since {
             snapshots.reverse();
         }
         let mut snapshots = snapshots.into_iter();
-        let why = if is_plugin() { &["kubectl", "bookend", "why"][..] } else { &["bookend", "why"] };
         let options = since::Options {
             first: snapshots.next().ok_or_else(usage)?,
             second: snapshots.next(),
@@ -181,7 +177,6 @@ impl Since {
             user_managers: self.user_manager,
             ignore: Ignore::new(&self.ignore, &self.ignore_namespace, &self.ignore_key),
             timeout: timeout.0,
-            why: why.iter().map(|word| (*word).to_owned()).chain(connection.flags("--context")).collect(),
         };
         since::run(&cluster, &options).await
     }

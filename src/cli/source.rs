@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::process::{is_plugin, off_thread};
+use super::process::off_thread;
 use crate::{
     cluster::{Cluster, Connection, Kind, Query},
     phases::{Context, Launch},
@@ -150,7 +150,14 @@ impl Subject {
             None => {
                 let cluster = self.connection.open(reporter).await?;
                 cluster.greet().await?;
-                (self.source.in_cluster(&cluster).await?, Some(cluster))
+                let plan = match (self.source.in_cluster(&cluster).await, self.connection.without_impersonation()) {
+                    // A hook is handed its plan, so its ServiceAccount has no right to search for it.
+                    (Err(failure), Some(own)) if failure.exit == Exit::NoAccess => {
+                        self.source.in_cluster(&own.open(reporter).await?).await.map_err(|_| failure)
+                    }
+                    (plan, _) => plan,
+                };
+                (plan?, Some(cluster))
             }
         };
         plan.omissions.iter().for_each(|omission| _ = reporter.warn(omission));
@@ -187,8 +194,7 @@ impl Subject {
             namespace: plan.namespace.clone(),
             revision: variable("BOOKEND_REVISION"),
             plan_flags: self.source.flags(&plan),
-            connection: self.connection.clone(),
-            as_plugin: is_plugin(),
+            commands: cluster.commands().clone(),
         };
         Ok(Context::new(cluster, plan, launch))
     }

@@ -1,17 +1,18 @@
 //! Finds the cluster as kubectl would.
 
-use std::{path::PathBuf, rc::Rc, time::Duration};
+use std::{rc::Rc, time::Duration};
 
 use http::{HeaderValue, header::USER_AGENT};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use tokio::time::Instant;
 
 use super::{
-    Cluster,
+    Cluster, Commands,
     error::chain,
     handle::{RETRY_BUDGET, Shared},
+    kubeconfig::{Overrides, Target},
     request::Call,
     throttle::Throttle,
+    transport,
 };
 use crate::{
     plan,
@@ -21,15 +22,11 @@ use crate::{
 /// Stands for no deadline, which only the long-lived parts of the sidecar have.
 const DECADE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
-    #[arg(long, value_name = "NAME")]
-    pub context: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
     /// The namespace [default: that of the plan, the context or the pod]
     #[arg(short, long, value_name = "NAME", value_parser = namespace)]
     pub namespace: Option<String>,
@@ -42,46 +39,15 @@ pub struct Connection {
     pub request_timeout: plan::Duration,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum ConfigError {
-    #[error("no kubeconfig, and not in a pod")]
-    InCluster(#[from] kube::config::InClusterError),
-    #[error(transparent)]
-    Kubeconfig(#[from] kube::config::KubeconfigError),
-}
-
 fn namespace(text: &str) -> Result<String, &'static str> {
     plan::names::is_dns_label(text).then(|| text.to_owned()).ok_or("not the name of a namespace")
 }
 
 impl Connection {
-    /// The flags that make a printed command reach the same cluster.
-    pub fn flags(&self, context_flag: &str) -> Vec<String> {
-        let kubeconfig = self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.display().to_string()]);
-        let context = self.context.iter().flat_map(|name| [context_flag.to_owned(), name.clone()]);
-        kubeconfig.chain(context).collect()
-    }
-
-    /// A kubeconfig that is there and broken is an error. Falling back to the pod's own cluster
-    /// would aim a teardown at the wrong one.
-    async fn config(&self) -> Result<(Config, String), ConfigError> {
-        let home = std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
-        let kubeconfig = match (&self.kubeconfig, std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
-            (Some(path), _) => Kubeconfig::read_from(path),
-            // kubectl passes over the files in the list that do not exist.
-            (None, Some(list)) => (std::env::split_paths(&list).filter(|path| path.exists()))
-                .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?)),
-            (None, None) if home.is_some() || self.context.is_some() => Kubeconfig::read(),
-            (None, None) => {
-                let config = Config::incluster()?;
-                return Ok((config, "the pod's cluster".into()));
-            }
-        };
-        let kubeconfig = kubeconfig?;
-        let context = self.context.clone().or(kubeconfig.current_context.clone()).unwrap_or_default();
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
-        Ok((config, format!("context {context}")))
+    /// The same connection without `--as`, if that was given.
+    pub fn without_impersonation(&self) -> Option<Self> {
+        let overrides = Overrides { as_user: None, as_group: Vec::new(), ..self.overrides.clone() };
+        self.overrides.as_user.is_some().then(|| Self { overrides, ..self.clone() })
     }
 
     /// Makes no request.
@@ -89,18 +55,24 @@ impl Connection {
         // Only the first line: a parse error goes on to quote the file, which holds credentials.
         let failure = |message: String| {
             let message = format!("cannot set up the connection: {}", message.lines().next().unwrap_or_default());
-            Failure::new(Exit::NoAccess, Problem::new(message).advise("Check --kubeconfig and --context."))
+            Failure::new(
+                Exit::NoAccess,
+                Problem::new(message).advise("Check the kubeconfig, and the flags that choose from it."),
+            )
         };
-        let (mut config, context) = self.config().await.map_err(|error| failure(chain(&error)))?;
+        let target = self.overrides.target().await.map_err(|error| failure(chain(&error)))?;
+        let commands = Commands::new(&self.overrides, &target);
+        let Target { mut config, description: context, .. } = target;
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("bookend/", env!("CARGO_PKG_VERSION")))));
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        let client = kube::Client::try_from(config.clone()).map_err(|error| failure(chain(&error)))?.into();
+        let client = transport::client(config.clone()).map_err(|error| failure(chain(&error)))?.into();
         let shared = Shared {
             config,
             context,
+            commands,
             request_timeout: self.request_timeout.0.max(Duration::from_millis(100)),
             discovery: Default::default(),
             clock: Default::default(),

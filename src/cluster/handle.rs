@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Error, ErrorKind, Result, clock, fence::Fence, kind, throttle};
+use super::{Commands, Error, ErrorKind, Result, clock, fence::Fence, kind, throttle};
 use crate::report::Reporter;
 
 /// How long one request is retried: enough for an API server to restart.
@@ -17,6 +17,7 @@ pub const RETRY_BUDGET: Duration = Duration::from_secs(30);
 pub struct Shared {
     pub(super) config: kube::Config,
     pub(super) context: String,
+    pub(super) commands: Commands,
     pub(super) request_timeout: Duration,
     pub(super) discovery: kind::Cache,
     pub(super) clock: clock::Clock,
@@ -39,9 +40,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The kubeconfig context, or a description of the pod's own cluster.
+    /// Where this leads, for people: the kubeconfig context, the server, or the pod's own cluster.
     pub fn context(&self) -> &str {
         &self.shared.context
+    }
+
+    pub fn commands(&self) -> &Commands {
+        &self.shared.commands
     }
 
     /// The namespace of the flag, the context or the pod.

@@ -7,6 +7,7 @@
 mod absence;
 mod access;
 mod clock;
+mod commands;
 mod connect;
 pub mod crd;
 mod discovery;
@@ -16,6 +17,7 @@ mod fence;
 mod fold;
 mod handle;
 mod kind;
+mod kubeconfig;
 mod list;
 mod log;
 mod mirror;
@@ -28,10 +30,12 @@ mod redact;
 mod request;
 mod throttle;
 mod token;
+mod transport;
 mod watch;
 mod write;
 
 pub use self::{
+    commands::{Commands, is_plugin},
     connect::Connection,
     discovery::Lookup,
     error::{Error, ErrorKind, Result},

@@ -6,7 +6,7 @@ use http::Method;
 use kube::config::AuthInfo;
 use serde_json::json;
 
-use super::{Cluster, ErrorKind, Object, Result, error::chain, request::Call};
+use super::{Cluster, ErrorKind, Object, Result, error::chain, request::Call, transport};
 
 impl Cluster {
     /// A handle with a new token of `account`, which lasts for `lifetime` or until the account goes.
@@ -20,7 +20,7 @@ impl Cluster {
         let token = answer["status"]["token"].as_str().ok_or_else(|| call().error(ErrorKind::Server, "none came"))?;
         let mut config = self.shared.config.clone();
         config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
-        let client = kube::Client::try_from(config).map_err(|error| call().error(ErrorKind::Invalid, chain(&error)))?;
+        let client = transport::client(config).map_err(|error| call().error(ErrorKind::Invalid, chain(&error)))?;
         Ok(Self { client: client.into(), ..self.clone() })
     }
 }

@@ -93,6 +93,11 @@ impl Cluster {
         self.delete_with(object, "Orphan").await
     }
 
+    /// The same, but its name is free at once, and what it owns goes afterwards.
+    pub async fn delete_in_background(&self, object: &Object) -> Result<()> {
+        self.delete_with(object, "Background").await
+    }
+
     async fn delete_with(&self, object: &Object, propagation_policy: &str) -> Result<()> {
         let options = json!({
             "propagationPolicy": propagation_policy,

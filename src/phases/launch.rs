@@ -1,7 +1,7 @@
 //! How bookend was started, which is what it takes to print a command that does the same.
 
 use crate::{
-    cluster::Connection,
+    cluster::Commands,
     report::{NextStep, Report, shell},
 };
 
@@ -13,19 +13,14 @@ pub struct Launch {
     pub namespace: String,
     /// The flags that find this plan again.
     pub plan_flags: Vec<String>,
-    pub connection: Connection,
-    /// Whether it runs as `kubectl bookend`.
-    pub as_plugin: bool,
+    pub commands: Commands,
 }
 
 impl Launch {
     /// `program` with `arguments`, aimed at this cluster and the plan's namespace.
     pub fn command(&self, to: impl Into<String>, program: &str, arguments: &[&str]) -> NextStep {
-        let flags = self.connection.flags(if program == "helm" { "--kube-context" } else { "--context" });
         let namespace = if arguments.contains(&"-n") { &[][..] } else { &["-n", &self.namespace] };
-        let launcher = if program == "bookend" && self.as_plugin { &["kubectl"][..] } else { &[] };
-        let words = [launcher, &[program], arguments, namespace].concat();
-        NextStep { to: to.into(), command: shell(words.into_iter().chain(flags.iter().map(String::as_str))) }
+        NextStep { to: to.into(), command: self.commands.spell(program, &[arguments, namespace].concat()) }
     }
 
     /// A bookend command on this same plan.

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     cluster::{Backoff, Cluster},
     plan::known,
-    report::{Difference, Event, Exit, Failure, NextStep, Outcome, Problem, Report, Reporter, Verdict, shell},
+    report::{Difference, Event, Exit, Failure, NextStep, Outcome, Problem, Report, Verdict},
     snapshot::{self, Snapshot, Unknown},
 };
 
@@ -32,8 +32,6 @@ pub struct Options {
     pub ignore: Ignore,
     /// How long to wait for deletions that are under way.
     pub timeout: Duration,
-    /// The words that run `bookend why` against the same cluster.
-    pub why: Vec<String>,
 }
 
 /// Looks until nothing more is being deleted, since Helm returns before its deletions have finished.
@@ -47,7 +45,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Report> {
         let users = Users { managers: options.user_managers.clone(), releases };
         let comparison = Comparison::new(first, second, &now, &users, &options.ignore);
         if waiting.is_out_of_time() || !comparison.is_settling() {
-            return Ok(conclude(cluster.reporter(), options, &comparison, &now, &users));
+            return Ok(conclude(cluster, options, &comparison, &now, &users));
         }
         if !std::mem::replace(&mut has_waited, true) {
             cluster.reporter().note("waiting for deletions that are under way");
@@ -76,7 +74,8 @@ fn users_releases(
     installed
 }
 
-fn conclude(reporter: &Reporter, options: &Options, comparison: &Comparison, now: &Snapshot, users: &Users) -> Report {
+fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: &Snapshot, users: &Users) -> Report {
+    let reporter = cluster.reporter();
     let mut failure = Failure::none(Exit::NotDone);
     for release in releases(now).difference(&users.releases) {
         let advice = "Uninstall it. If it is not the release under test, name that one with --release.";
@@ -121,7 +120,7 @@ fn conclude(reporter: &Reporter, options: &Options, comparison: &Comparison, now
     let mut report = reporter.conclude(failure.into_outcome()).with_remark(&remark);
     report.summary.next.extend(first_stuck.map(|object| NextStep {
         to: "see why it is stuck".into(),
-        command: shell(options.why.iter().cloned().chain(object.arguments())),
+        command: cluster.commands().spell("bookend", &[vec!["why".to_owned()], object.arguments()].concat()),
     }));
     report
 }

@@ -30,10 +30,7 @@ use self::{
     rescue::{Frame, Rescue},
     tree::Node,
 };
-pub use self::{
-    question::{Commands, Question},
-    target::Target,
-};
+pub use self::{question::Question, target::Target};
 use crate::{
     cluster::Cluster,
     inspect::reader::BestEffortReader,
@@ -43,12 +40,11 @@ use crate::{
 pub struct Options {
     pub question: Question,
     pub print_plan: bool,
-    pub commands: Commands,
 }
 
 /// Answers the question. For a release it also returns the ways forward.
 pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Vec<NextStep>> {
-    let printer = Printer { reporter: cluster.reporter(), commands: &options.commands };
+    let printer = Printer { reporter: cluster.reporter(), commands: cluster.commands() };
     let why = Why { reader: BestEffortReader::new(cluster), printer, print_plan: options.print_plan };
     match &options.question {
         Question::Object(target) => why.object(target).await?,
@@ -146,7 +142,7 @@ impl Why<'_> {
             return Err(Failure::new(Exit::NotDone, problem));
         }
         let (unseen, reporter) = (self.reader.unseen(), self.printer.reporter);
-        let text = rescue.plan(frame, self.reader.cluster.context(), &unseen)?;
+        let text = rescue.plan(frame, self.reader.cluster.context(), self.printer.commands, &unseen)?;
         self.printer.unseen(unseen);
         rescue.manual.iter().for_each(|what| _ = reporter.warn(format!("the plan does not clear this: {what}")));
         reporter.emit(Event::Plan { text });

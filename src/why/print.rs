@@ -1,10 +1,10 @@
 //! Turns trees, overviews and suggestions into events.
 
+use crate::cluster::Commands;
 use serde_json::{Value, json};
 
 use super::{
     cause::{NO_NEW_RISK, NO_RISK, Priority, Suggestion},
-    question::Commands,
     rescue::Rescue,
     scan::{Overview, RootCause},
     tree::Node,

@@ -1,5 +1,6 @@
 //! Writes the narrowest plan that clears a set of causes. Nothing here talks to the cluster.
 
+use crate::cluster::Commands;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
@@ -190,11 +191,12 @@ impl Rescue {
         self.entries.iter().map(stage).collect()
     }
 
-    pub fn plan(&self, frame: &Frame, context: &str, unseen: &[Unseen]) -> Outcome<String> {
+    pub fn plan(&self, frame: &Frame, context: &str, commands: &Commands, unseen: &[Unseen]) -> Outcome<String> {
         let mut writer = PlanWriter::default();
         writer.paragraph(&format!("A last resort for {}, on {context}. Read each RISK first.", frame.title));
-        writer.line(0, "#   bookend teardown --plan FILE --dry-run");
-        writer.line(0, "#   bookend teardown --plan FILE");
+        let run = |arguments: &[&str]| format!("#   {}", commands.spell("bookend", arguments));
+        writer.line(0, &run(&["teardown", "--plan", "FILE", "--dry-run"]));
+        writer.line(0, &run(&["teardown", "--plan", "FILE"]));
         let identity = names::digest(frame.anchor.as_ref().map_or(&frame.title, |anchor| &anchor.uid));
         let name = format!("why-{}", truncate(&identity, 8));
         let is_disarming = self.entries.contains_key(&RescueStage::Disarm);
@@ -205,7 +207,7 @@ impl Rescue {
                 "it prints the commands that arm the webhooks again"
             };
             writer.paragraph(&format!("When it is done, {afterwards}. If it fails, this arms them:"));
-            writer.line(0, "#   bookend install --plan FILE");
+            writer.line(0, &run(&["install", "--plan", "FILE"]));
         }
         if frame.only_clears_the_way {
             writer.paragraph("It only clears the way. Repeat the command that failed afterwards.");

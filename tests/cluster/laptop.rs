@@ -1,16 +1,12 @@
-//! bookend at a person's terminal, and the ways in which a laptop reaches a cluster.
+//! bookend at a person's terminal.
 
 use std::{
-    io::{BufRead, BufReader, Write},
-    net::{TcpListener, TcpStream},
+    io::Write,
     process::{Command, Stdio},
-    thread,
 };
 
-use serde_json::json;
-
 use crate::{
-    harness::{NONE, Proxy, Reply, Sandbox, lab_dir},
+    harness::{Sandbox, lab_dir},
     stages::{DELETE, stages},
 };
 
@@ -77,52 +73,4 @@ fn it_works_as_a_kubectl_plugin() {
     let (code, screen) = on_terminal(&lab, &format!("export NO_COLOR=1; {line}"), "");
     assert!(screen.contains("Usage: kubectl bookend") && screen.contains("kubectl bookend teardown -n"), "{screen}");
     assert_eq!(code, Some(1));
-}
-
-/// An HTTP proxy that tunnels every CONNECT to the lab's API server.
-fn tunnel() -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let pipe = |mut from: TcpStream, mut to: TcpStream| thread::spawn(move || std::io::copy(&mut from, &mut to));
-    thread::spawn(move || {
-        for mut client in listener.incoming().map(Result::unwrap) {
-            let head: Vec<_> =
-                BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            assert!(head[0].starts_with("CONNECT 127.0.0.1:1 "), "{head:?}");
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            let server = TcpStream::connect("127.0.0.1:443").unwrap();
-            pipe(client.try_clone().unwrap(), server.try_clone().unwrap());
-            pipe(server, client);
-        }
-    });
-    url
-}
-
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn exec_credentials_proxies_and_ipv6_addresses_work() {
-    let lab = Sandbox::new();
-    let token = lab.token("person");
-    lab.grant("person", "[{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]");
-    let version = "client.authentication.k8s.io/v1";
-    let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
-    let exec = json!({"exec": {"apiVersion": version, "command": "/bin/echo", "args": [credential.to_string()], "interactiveMode": "Never"}});
-    // Nothing listens on port 1, so only the proxy leads anywhere.
-    let (direct, proxy) =
-        (json!({"server": "https://127.0.0.1:1", "certificate-authority": lab_dir().join("pki/ca.crt")}), tunnel());
-    let mut proxied = direct.clone();
-    proxied["proxy-url"] = proxy.as_str().into();
-    let ipv6 = Proxy::on("[::1]:0", |_| Reply::Pass);
-
-    let teardown = || lab.bookend("teardown", &stages(DELETE));
-    for teardown in [
-        teardown().with_user(exec),
-        teardown().kubeconfig(proxied, json!({"token": token})),
-        teardown().kubeconfig(direct, json!({"token": token})).env("HTTPS_PROXY", &proxy),
-        teardown().through(&ipv6),
-    ] {
-        lab.widget("a", &[]);
-        teardown.run().exits(0);
-        assert_eq!(lab.names("widgets"), NONE);
-    }
 }

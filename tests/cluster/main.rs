@@ -4,6 +4,7 @@ mod harness;
 
 mod aftermath;
 mod backups;
+mod connections;
 mod crash;
 mod crds;
 mod faults;

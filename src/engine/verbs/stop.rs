@@ -193,14 +193,15 @@ impl Goal for Ended {
 
     fn act<'a>(
         &'a self,
-        _: &'a Cluster,
+        cluster: &'a Cluster,
         pod: &'a Object,
         change: &'a Change,
     ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
+        let force =
+            ["delete", "pod", pod.name(), "-n", pod.namespace().unwrap_or_default(), "--force", "--grace-period=0"];
         let advice = format!(
-            "Bring that node back. If it is down for good, run: kubectl delete pod {} -n {} --force --grace-period=0",
-            pod.name(),
-            pod.namespace().unwrap_or_default()
+            "Bring that node back. If it is down for good, run: {}",
+            cluster.commands().spell("kubectl", &force)
         );
         let problem = Problem::about(pod.reference(), &change.lack).advise(advice);
         async { Err(ActionError::Final(Failure::new(Exit::NotDone, problem))) }.boxed_local()

@@ -1,6 +1,6 @@
 //! The commands that take a release on from an unfinished operation. Nothing here talks to the cluster.
 
-use crate::{report::NextStep, why::question::Commands};
+use crate::{cluster::Commands, report::NextStep};
 
 #[derive(Debug, PartialEq)]
 pub struct Way {
@@ -101,7 +101,7 @@ mod tests {
     fn commands(status: &str, last_good: Option<u64>, report: &str) -> Vec<String> {
         let situation =
             Situation { release: "r", namespace: "n", status, revision: 3, last_good, is_held_by_hook: true };
-        let commands = Commands { program: &["bookend"], flags: vec![], helm_flags: vec![] };
+        let commands = Commands::default();
         let ways = situation.ways(split_report(report).1).into_iter();
         ways.map(|way| way.spelled(&commands).command.replace(" -n n", "")).collect()
     }

@@ -5,6 +5,7 @@
 mod api;
 #[path = "../../common/crd.rs"]
 mod crd;
+mod issuer;
 mod process;
 mod proxy;
 mod sandbox;
@@ -15,6 +16,7 @@ use std::{fmt::Debug, time::Duration};
 use self::api::PATIENCE;
 pub use self::{
     api::{items, lab_dir, strings},
+    issuer::Issuer,
     process::{Process, Run},
     proxy::{Proxy, Reply, Seen},
     sandbox::{Sandbox, Space},

@@ -28,7 +28,7 @@ pub struct Webhook {
     server: JoinHandle<()>,
 }
 
-fn acceptor() -> TlsAcceptor {
+pub(super) fn acceptor() -> TlsAcceptor {
     let pki = lab_dir().join("pki");
     let (certificate, key) =
         (CertificateDer::from_pem_file(pki.join("api.crt")), PrivateKeyDer::from_pem_file(pki.join("api.key")));

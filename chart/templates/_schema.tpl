@@ -689,6 +689,14 @@
           "minItems": 1,
           "type": "array"
         },
+        "setBy": {
+          "description": "For `strip`: take a label or an annotation only if these field managers, and no other, set it.",
+          "items": {
+            "type": "string"
+          },
+          "minItems": 1,
+          "type": "array"
+        },
         "skipIf": {
           "description": "Skip the stage when one of these matches something.",
           "items": {

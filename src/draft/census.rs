@@ -60,6 +60,8 @@ pub struct Tally {
     pub authors_of_dependents: BTreeSet<String>,
     /// The labels, annotations and taints that objects have gained since the snapshot, with their managers.
     pub new_keys: BTreeMap<String, BTreeSet<String>>,
+    /// Those of them that are taints.
+    pub new_taints: BTreeSet<String>,
     /// The keys that those objects had in the snapshot.
     pub old_keys: BTreeSet<String>,
 }
@@ -167,6 +169,7 @@ impl Counter<'_> {
                     tally.old_keys.insert(key.clone());
                 } else {
                     tally.new_keys.entry(key.clone()).or_default().extend(managers.iter().cloned());
+                    tally.new_taints.extend((field == Field::Taint).then(|| key.clone()));
                 }
             }
         }

@@ -15,20 +15,19 @@ use crate::{
         domains::{domain, is_bookkeeping_key, is_under},
         managers::{is_distinctive, is_user_tool},
         plan_writer::{Entry, Pick, Stage, list},
-        words,
     },
     plan::{Resource, Scope, Verb, known, pattern},
     snapshot::NODES,
 };
 
-/// With this many keys under one domain, the operator is taken to make their names up.
-///
-/// Below it the keys are named one by one, since users label nodes under an operator's domain to configure it.
+/// With this many keys under a domain of its own, the operator is taken to make their names up.
 const MANY: usize = 5;
 
 #[derive(Debug, Default, PartialEq)]
 struct Keys {
     proven: Vec<String>,
+    /// The field managers that set those.
+    set_by: BTreeSet<String>,
     /// The operator's field manager set these, but nothing in them points to it.
     possible: Vec<String>,
 }
@@ -44,25 +43,28 @@ fn judge(identity: &Identity, chart: &str, tally: &Tally) -> Keys {
         }
         if identity.has_domain_of(key) || (identity.is_named_in(key) && !identity.is_others_domain(key)) {
             keys.proven.push(key.clone());
+            keys.set_by.extend(managers.iter().filter(|manager| is_program(manager)).cloned());
         } else if managers.iter().any(|manager| is_distinctive(manager) && identity.managers.contains(manager)) {
             keys.possible.push(key.clone());
         }
     }
-    let domains: BTreeSet<_> = keys.proven.iter().map(|key| domain(key).to_owned()).collect();
-    // The keys that users set are under the domain of the operator's API or of its vendor, so those get no pattern.
-    let is_dedicated = |domain: &String| {
-        brand(chart).is_some_and(|brand| has_brand(domain, brand))
-            && !identity.groups.iter().any(|it| is_under(it, domain))
-    };
-    let may_be_pattern = |domain: &String| pattern::fault(&format!("{domain}/*")).is_none();
-    for wide in domains.into_iter().filter(is_dedicated).filter(may_be_pattern) {
-        let is_in_it = |key: &&String| domain(key) == wide && key.contains('/');
+    // A user's own controller may write as `manager` too, and label nodes under the domain of the operator's API.
+    let is_signed = keys.set_by.iter().all(|manager| is_distinctive(manager));
+    let is_dedicated = |wide: &str| {
+        let is_in_it = |key: &&String| domain(key) == wide;
         let proven = keys.proven.iter().filter(is_in_it).count();
-        if proven >= MANY && tally.new_keys.keys().chain(&tally.old_keys).filter(is_in_it).count() == proven {
-            keys.proven.retain(|key| !is_in_it(&key));
-            keys.proven.push(format!("{wide}/*"));
-        }
-    }
+        brand(chart).is_some_and(|brand| has_brand(wide, brand))
+            && !identity.groups.iter().any(|it| is_under(it, wide))
+            && proven >= MANY
+            && tally.new_keys.keys().chain(&tally.old_keys).filter(is_in_it).count() == proven
+    };
+    let widen = |key: &String| {
+        let wide = format!("{}/*", domain(key));
+        let may_widen = key.contains('/') && identity.has_domain_of(key) && pattern::fault(&wide).is_none();
+        let is_safe = !tally.new_taints.contains(key) && (is_signed || is_dedicated(domain(key)));
+        if may_widen && is_safe { wide } else { key.clone() }
+    };
+    keys.proven = Vec::from_iter(keys.proven.iter().map(widen).collect::<BTreeSet<_>>());
     keys
 }
 
@@ -73,19 +75,17 @@ pub fn stages(evidence: &Evidence, namer: &Namer) -> Vec<Stage> {
         let Some(tally) = evidence.tally(&resource).filter(|_| rights.allows(CHANGE, &resource, None)) else {
             continue;
         };
-        let Keys { proven, possible } = judge(&evidence.identity, &evidence.release.chart_name, tally);
+        let Keys { proven, set_by, possible } = judge(&evidence.identity, &evidence.release.chart_name, tally);
         let pick = Pick { all: true, ..Pick::all(&resource, Scope::Cluster, Vec::new()) };
         let stage = |name: String, note: &str, entry, keys: &[String]| {
             let stage = Stage::new(&name, Verb::Strip, note, vec![entry]).set(format!("keys: {}", list(keys)));
             stage.skip_if(peers(evidence, namer, Sharing::Cluster))
         };
         if !proven.is_empty() {
-            let managers: BTreeSet<_> = proven.iter().filter_map(|key| tally.new_keys.get(key)).flatten().collect();
-            let by = if managers.is_empty() { "the operator".into() } else { words::few(managers) };
             let note =
-                format!("These keys are new since the snapshot, were set by {by}, and are named after the operator.");
+                "Such keys are new since the snapshot, and are named after the operator. Those that users set stay.";
             let entry = Entry { sure: rights.is_known(), ..Entry::sure("", pick.clone()) };
-            stages.push(stage(resource.to_string(), &note, entry, &proven));
+            stages.push(stage(resource.to_string(), note, entry, &proven).set(format!("setBy: {}", list(&set_by))));
         }
         if !possible.is_empty() {
             let note = "UNSURE: the operator's field manager set these keys, but they are not named after it.";
@@ -99,13 +99,12 @@ pub fn stages(evidence: &Evidence, namer: &Namer) -> Vec<Stage> {
 mod tests {
     use super::*;
 
-    fn keys(new: &[(&str, &str)], old: &[&str]) -> Keys {
-        let tally = Tally {
+    fn tally(new: &[(&str, &str)], old: &[&str]) -> Tally {
+        Tally {
             new_keys: new.iter().map(|(key, manager)| (key.to_string(), [manager.to_string()].into())).collect(),
             old_keys: old.iter().map(ToString::to_string).collect(),
             ..Tally::default()
-        };
-        judge(&Identity::example(&["acme"], &[]), "acme-operator", &tally)
+        }
     }
 
     #[test]
@@ -119,21 +118,34 @@ mod tests {
             ("topology.kubernetes.io/zone", "acme"),
             ("other.io/a", "other"),
         ];
-        let Keys { proven, possible } = keys(&new, &["net.acme.io/on-another-node-before"]);
-        assert_eq!(proven, ["net.acme.io/agent", "net.acme.io/state"]);
+        let Keys { proven, set_by, possible } = judge(
+            &Identity::example(&["acme"], &[]),
+            "acme-operator",
+            &tally(&new, &["net.acme.io/on-another-node-before"]),
+        );
+        assert_eq!(proven, ["net.acme.io/*"]);
+        assert_eq!(Vec::from_iter(set_by), ["acme", "acme-daemon"]);
         assert_eq!(possible, ["topology.kubernetes.io/zone"]);
     }
 
     #[test]
-    fn many_keys_become_a_pattern_only_under_a_domain_that_users_have_no_part_in() {
+    fn under_a_common_managers_name_only_many_keys_of_a_domain_that_users_have_no_part_in_become_a_pattern() {
         let is_pattern = |domain: &str, old: &[&str]| {
             let names = ["a", "b", "c", "d", "e"].map(|name| format!("{domain}/{name}"));
-            let proven = keys(&names.each_ref().map(|name| (name.as_str(), "acme")), old).proven;
+            let tally = tally(&names.each_ref().map(|name| (name.as_str(), "manager")), old);
+            let proven = judge(&Identity::example(&["manager"], &[]), "acme-operator", &tally).proven;
             assert!(proven == names || proven == [format!("{domain}/*")], "{proven:?}");
             proven.len() == 1
         };
         assert!(is_pattern("features.acme.io", &[]));
         assert!(!is_pattern("features.acme.io", &["features.acme.io/users"]));
         assert!(!is_pattern("acme.io", &[]) && !is_pattern("net.acme.io", &[]));
+    }
+
+    #[test]
+    fn a_taint_is_named_beside_the_pattern() {
+        let keys = tally(&[("acme.io/label", "acme"), ("acme.io/taint", "acme")], &[]);
+        let tally = Tally { new_taints: ["acme.io/taint".to_owned()].into(), ..keys };
+        assert_eq!(judge(&Identity::example(&["acme"], &[]), "acme", &tally).proven, ["acme.io/*", "acme.io/taint"]);
     }
 }

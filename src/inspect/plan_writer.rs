@@ -132,17 +132,18 @@ pub struct Stage {
     pub verb: Verb,
     pub entries: Vec<Entry>,
     /// The lines for its other keys, such as `finalizers`, `force` or `with`.
-    pub setting: Option<String>,
+    pub settings: Vec<String>,
     pub skip_if: Vec<Entry>,
 }
 
 impl Stage {
     pub fn new(name: &str, verb: Verb, note: impl Into<String>, entries: Vec<Entry>) -> Self {
-        Self { name: name.to_owned(), note: note.into(), verb, entries, setting: None, skip_if: Vec::new() }
+        Self { name: name.to_owned(), note: note.into(), verb, entries, settings: Vec::new(), skip_if: Vec::new() }
     }
 
-    pub fn set(self, setting: impl Into<String>) -> Self {
-        Self { setting: Some(setting.into()), ..self }
+    pub fn set(mut self, setting: impl Into<String>) -> Self {
+        self.settings.push(setting.into());
+        self
     }
 
     pub fn skip_if(self, skip_if: Vec<Entry>) -> Self {
@@ -219,7 +220,7 @@ impl PlanWriter {
             self.code(is_on(stage), indent + 4, &format!("{}:", stage.verb));
             stage.entries.iter().for_each(|entry| self.entry(indent + 6, entry));
             stage
-                .setting
+                .settings
                 .iter()
                 .flat_map(|it| it.lines())
                 .for_each(|setting| self.code(is_on(stage), indent + 4, setting));

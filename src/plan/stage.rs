@@ -59,6 +59,10 @@ pub struct Stage {
     #[serde(default, deserialize_with = "non_empty")]
     #[schemars(length(min = 1))]
     pub keys: Vec<String>,
+    /// For `strip`: take a label or an annotation only if these field managers, and no other, set it.
+    #[serde(default, deserialize_with = "non_empty")]
+    #[schemars(length(min = 1))]
+    pub set_by: Vec<String>,
     /// For `release`: the finalizers to remove, as exact names or patterns.
     #[serde(default, deserialize_with = "non_empty")]
     #[schemars(length(min = 1))]
@@ -159,6 +163,7 @@ impl Stage {
             "orphan" => self.orphan,
             "until" => self.until.is_some(),
             "keys" => !self.keys.is_empty(),
+            "setBy" => !self.set_by.is_empty(),
             _ => false,
         }
     }

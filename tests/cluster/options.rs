@@ -217,3 +217,23 @@ fn a_workload_is_deleted_only_while_it_has_the_old_selector_and_with_orphan_its_
     lab.delete("replicasets");
     eventually(|| lab.names("pods").is_empty());
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn with_set_by_strip_leaves_a_key_that_a_user_set_or_has_just_taken_over() {
+    let lab = Sandbox::new();
+    let labelled =
+        |labels: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a, labels: {{{labels}}}}}}}");
+    lab.apply(&labelled("acme.test/users: x"));
+    assert_eq!(lab.try_apply(&lab.yaml(&labelled("acme.test/ours: x, acme.test/taken: x")), "fieldManager=op").0, 200);
+    let (space, mut has_raced) = (lab.space(), false);
+    let proxy = Proxy::new(move |seen| {
+        if seen.is("PATCH", "/configmaps/a") && !std::mem::replace(&mut has_raced, true) {
+            space.patch("configmaps/a", "{metadata: {labels: {acme.test/taken: mine}}}");
+        }
+        Reply::Pass
+    });
+    let plan = stages("{name: s, strip: [{resource: configmaps, names: [a]}], keys: ['acme.test/*'], setBy: [op]}");
+    lab.bookend("teardown", &plan).through(&proxy).run().exits(0);
+    assert_eq!(lab.metadata("configmaps/a", "labels"), json!({"acme.test/users": "x", "acme.test/taken": "mine"}));
+}

@@ -15,29 +15,53 @@ pub struct StripVerb;
 
 impl Handler for StripVerb {
     fn definition(&self) -> Definition {
-        Definition { required_keys: &["keys"], takes_defaults: true, ..Definition::PATCHING }
+        Definition { required_keys: &["keys"], optional_keys: &["setBy"], takes_defaults: true, ..Definition::PATCHING }
     }
 
     fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
         let has_taints = query.kind.resource() == known::NODES;
-        Task::new(if has_taints { query.whole() } else { query }, Stripped(&input.stage.keys))
+        let goal = Stripped { keys: &input.stage.keys, set_by: &input.stage.set_by };
+        let mut task = Task::new(if has_taints { query.whole() } else { query }, goal);
+        // A user may take a key over between the read and the write.
+        task.is_exact |= !input.stage.set_by.is_empty();
+        task
     }
 }
 
-struct Stripped<'a>(&'a [String]);
+struct Stripped<'a> {
+    keys: &'a [String],
+    set_by: &'a [String],
+}
+
+impl Stripped<'_> {
+    /// `map` is `labels` or `annotations`. An agent on a node may write those through its status.
+    fn takes(&self, object: &Object, map: &str, key: &str) -> bool {
+        let pointer = format!("/f:metadata/f:{map}/f:{}", pointer_segment(key));
+        let entries = object.metadata()["managedFields"].as_array().into_iter().flatten();
+        let mut writes = entries.filter(|entry| entry["fieldsV1"].pointer(&pointer).is_some()).peekable();
+        let is_listed = |entry: &Value| self.set_by.iter().any(|manager| entry["manager"] == **manager);
+        pattern::any_matches(self.keys, key)
+            && (self.set_by.is_empty() || (writes.peek().is_some() && writes.all(is_listed)))
+    }
+
+    /// Nothing records who set a taint, so no pattern can stand for those of `set_by`.
+    fn takes_taint(&self, key: &str) -> bool {
+        if self.set_by.is_empty() { pattern::any_matches(self.keys, key) } else { self.keys.iter().any(|it| it == key) }
+    }
+}
 
 impl Goal for Stripped<'_> {
     fn assess(&self, object: &Object, _: Timestamp) -> Verdict {
-        let is_ours = |key: &str| pattern::any_matches(self.0, key);
         let (mut operations, mut found) = (Vec::new(), Vec::new());
         for (map, noun) in [("labels", "label"), ("annotations", "annotation")] {
-            for (key, _) in object.metadata()[map].as_object().into_iter().flatten().filter(|(key, _)| is_ours(key)) {
+            let keys = object.metadata()[map].as_object().into_iter().flat_map(|map| map.keys());
+            for key in keys.filter(|key| self.takes(object, map, key)) {
                 operations.push(json!({"op": "remove", "path": format!("/metadata/{map}/{}", pointer_segment(key))}));
                 found.push(format!("{noun} {key}"));
             }
         }
         // From the back, and each tested by position, so that a taint which has moved there is not taken.
-        for (position, key) in taints(object).filter(|(_, key)| is_ours(key)).rev() {
+        for (position, key) in taints(object).filter(|(_, key)| self.takes_taint(key)).rev() {
             let path = format!("/spec/taints/{position}");
             operations.push(json!({"op": "test", "path": format!("{path}/key"), "value": key}));
             operations.push(json!({"op": "remove", "path": path}));
@@ -70,7 +94,19 @@ mod tests {
             ("machines.acme.io", ours, "strip label acme.io/a, annotation acme.io/b"),
             (known::NODES, "metadata: {labels: {theirs: acme.io/a}}", "met"),
         ] {
-            assert_eq!(Stripped(&keys).assess(&Object::example(resource, yaml), Timestamp::MIN).summary(), expected);
+            let goal = Stripped { keys: &keys, set_by: &[] };
+            assert_eq!(goal.assess(&Object::example(resource, yaml), Timestamp::MIN).summary(), expected);
         }
+    }
+
+    #[test]
+    fn with_set_by_it_takes_only_what_those_managers_alone_have_set_and_taints_by_name() {
+        let node = "{metadata: {labels: {a.io/ours: x, a.io/shared: x, a.io/theirs: x, a.io/nobodys: x}, managedFields: [
+              {manager: op, subresource: status, fieldsV1: {'f:metadata': {'f:labels': {'f:a.io/ours': {}, 'f:a.io/shared': {}}}}},
+              {manager: ann, fieldsV1: {'f:metadata': {'f:labels': {'f:a.io/shared': {}, 'f:a.io/theirs': {}}}}}]},
+            spec: {taints: [{key: a.io/named}, {key: a.io/other}]}}";
+        let goal = Stripped { keys: &["a.io/*".into(), "a.io/named".into()], set_by: &["op".into()] };
+        let verdict = goal.assess(&Object::example(known::NODES, node), Timestamp::MIN);
+        assert_eq!(verdict.summary(), "strip label a.io/ours, taint a.io/named");
     }
 }

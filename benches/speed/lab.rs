@@ -26,21 +26,22 @@ pub struct Lab {
     pub binary: PathBuf,
 }
 
-/// `count` widgets, dealt out over `namespaces` namespaces.
+/// `count` widgets, dealt out over `namespaces` namespaces from the one numbered `first_namespace`.
 #[derive(Clone, Copy)]
 pub struct Widgets {
     pub count: usize,
     pub namespaces: usize,
+    pub first_namespace: usize,
     pub bytes: usize,
 }
 
 impl Widgets {
     pub const fn of_1_kb(count: usize) -> Self {
-        Self { count, namespaces: 1, bytes: 1000 }
+        Self { count, namespaces: 1, first_namespace: 0, bytes: 1000 }
     }
 
     fn collection(self, n: usize) -> String {
-        format!("/apis/acme.test/v1/namespaces/n{}/widgets", n % self.namespaces)
+        format!("/apis/acme.test/v1/namespaces/n{}/widgets", self.first_namespace + n % self.namespaces)
     }
 
     pub fn path(self, n: usize) -> String {

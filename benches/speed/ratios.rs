@@ -3,52 +3,58 @@
 //! A machine's speed drifts by more than the difference that is to be measured. Two runs that are
 //! seconds apart see the same machine, and which of them goes first alternates.
 
+use serde_json::json;
+
 use crate::{
     lab::{FINALIZER, Lab, Widgets},
-    program::{delete_plan, release_plan},
+    program::plan,
     row, runs,
 };
 
-const WIDGETS: Widgets = Widgets::of_1_kb(3000);
+const OURS: Widgets = Widgets::of_1_kb(3000);
+const THE_FLOORS: Widgets = Widgets { first_namespace: 1, ..OURS };
 
-/// The geometric mean of the pairs' ratios, give or take two standard errors. `run` takes whether it is bookend's turn.
-pub async fn paired(pairs: usize, run: impl AsyncFn(bool) -> f64) -> String {
-    let mut logs = Vec::new();
-    for pair in 0..pairs {
-        let is_ours_first = pair % 2 == 0;
+/// The logarithm of each pair's ratio.
+#[derive(Default)]
+pub struct Pairs(Vec<f64>);
+
+impl Pairs {
+    /// `run` takes whether it is bookend's turn, and returns the seconds.
+    pub async fn add(&mut self, run: impl AsyncFn(bool) -> f64) {
+        let is_ours_first = self.0.len().is_multiple_of(2);
         let (first, second) = (run(is_ours_first).await, run(!is_ours_first).await);
-        logs.push(if is_ours_first { first / second } else { second / first }.ln());
+        self.0.push(if is_ours_first { first / second } else { second / first }.ln());
     }
-    let count = logs.len() as f64;
-    let mean = logs.iter().sum::<f64>() / count;
-    let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    format!(
-        "{:.2} ± {:.2} times the floor, from {pairs} pairs",
-        mean.exp(),
-        2.0 * mean.exp() * (variance / count).sqrt()
-    )
+
+    /// The geometric mean of the ratios, give or take two standard errors.
+    pub fn summary(&self) -> String {
+        let count = self.0.len() as f64;
+        let mean = self.0.iter().sum::<f64>() / count;
+        let variance = self.0.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        let error = 2.0 * mean.exp() * (variance / count).sqrt();
+        format!("{:.2} ± {error:.2} times the floor, from {count} pairs", mean.exp())
+    }
 }
 
+/// Each contestant has a namespace of its own, so that nothing comes between the two runs of a pair.
 pub async fn release_and_delete(lab: &Lab) {
-    lab.create(WIDGETS, &[]).await;
-    let release = async |is_ours| {
-        lab.set_finalizers(WIDGETS, &[FINALIZER]).await;
-        let seconds = match is_ours {
-            true => lab.teardown(&release_plan(FINALIZER), &[]).await.seconds,
-            false => lab.bare_release(WIDGETS).await,
-        };
-        lab.assert_widgets(WIDGETS.count, &[]).await;
-        seconds
-    };
-    row!("Release 3,000", "{}", paired(12 * runs(), release).await);
-
-    lab.bare_delete(WIDGETS).await;
-    let delete = async |is_ours| {
-        lab.create(WIDGETS, &[]).await;
-        let seconds =
-            if is_ours { lab.teardown(&delete_plan(None), &[]).await.seconds } else { lab.bare_delete(WIDGETS).await };
+    lab.post("/api/v1/namespaces", json!({"metadata": {"name": "n1"}})).await;
+    let ours = async |stage: &str| lab.teardown(&plan(&format!("{{name: s, {stage}}}")), &[]).await.seconds;
+    let release = format!("release: [{{resource: widgets.acme.test}}], finalizers: [{FINALIZER}]");
+    let delete = "delete: [{resource: widgets.acme.test, all: true}]";
+    let (mut releases, mut deletions) = (Pairs::default(), Pairs::default());
+    for _ in 0..16 * runs() {
+        lab.create(OURS, &[FINALIZER]).await;
+        lab.create(THE_FLOORS, &[FINALIZER]).await;
+        releases
+            .add(async |is_ours| if is_ours { ours(&release).await } else { lab.bare_release(THE_FLOORS).await })
+            .await;
+        lab.assert_widgets(OURS.count + THE_FLOORS.count, &[]).await;
+        deletions
+            .add(async |is_ours| if is_ours { ours(delete).await } else { lab.bare_delete(THE_FLOORS).await })
+            .await;
         lab.assert_widgets(0, &[]).await;
-        seconds
-    };
-    row!("Delete 3,000", "{}", paired(12 * runs(), delete).await);
+    }
+    row!("Release 3,000", "{}", releases.summary());
+    row!("Delete 3,000", "{}", deletions.summary());
 }

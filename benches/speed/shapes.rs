@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     lab::{FINALIZER, Lab, Widgets, timed, until},
     program::{delete_plan, plan},
-    ratios::paired,
+    ratios::Pairs,
     row, runs,
 };
 
@@ -95,6 +95,9 @@ pub async fn migrate(lab: &Lab) {
         peak.set(peak.get().max(run.peak_mib));
         run.seconds
     };
-    let ratio = paired(2 * runs(), run).await;
-    row!("Migrate 10,000", "{ratio}, {:.1} MiB", peak.get());
+    let mut pairs = Pairs::default();
+    for _ in 0..2 * runs() {
+        pairs.add(&run).await;
+    }
+    row!("Migrate 10,000", "{}, {:.1} MiB", pairs.summary(), peak.get());
 }

@@ -84,6 +84,8 @@ sidecar:
   resources: {}
   # For a pod that mounts its ServiceAccount token by hand.
   volumeMounts: []
+  # Where the chart is rendered alone: also render the container, for kustomize to copy.
+  podTemplate: false
 
 rbac:
   # With false, the chart makes no roles or bindings. `bookend check --permissions` lists what

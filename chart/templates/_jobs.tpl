@@ -98,6 +98,10 @@ kind: Job
      "name" (index . 2) "namespace" $b.namespace "component" $mode
      "annotations" (merge $annotations ($values.jobs.annotations | default dict)))) }}
 spec:
+  {{- /* A teardown by hand suspends the Job anew, and applying this again resumes it. */}}
+  {{- if eq $mode "install" }}
+  suspend: false
+  {{- end }}
   {{- /* The last 15 s are for bookend to write its report after the timeout. */}}
   activeDeadlineSeconds: {{ add $values.jobs.startupSeconds $timeout 15 }}
   {{- /* A GitOps tool would create an ordinary Job again each time it expired. */}}

@@ -10,6 +10,7 @@ prepare hook's are hooks.
   {{- $b := index . 0 -}}
   {{- $mode := index . 1 -}}
   {{- $account := include "bookend.internal.serviceAccountName" . -}}
+  {{- $labels := dict "bookend.dev/role" (printf "%s-access" $mode) -}}
   {{- $hook := dict -}}
   {{- if eq $mode "teardown" -}}
     {{- /* Helm needs the weight. Where it is ignored, bookend waits for its rights. */ -}}
@@ -21,7 +22,7 @@ prepare hook's are hooks.
 ---
 apiVersion: v1
 kind: ServiceAccount
-{{ include "bookend.internal.metadata" (list $b (dict "name" $account "namespace" $b.namespace "component" $mode "annotations" $hook)) }}
+{{ include "bookend.internal.metadata" (list $b (dict "name" $account "namespace" $b.namespace "component" $mode "labels" $labels "annotations" $hook)) }}
 automountServiceAccountToken: false
 {{ end -}}
   {{- if $b.values.rbac.create -}}
@@ -35,7 +36,7 @@ automountServiceAccountToken: false
     {{- end -}}
     {{- range $namespace, $list := $rules -}}
       {{- $kind := ternary "ClusterRole" "Role" (eq $namespace "*") -}}
-      {{- $object := dict "name" (printf "bookend:%s:%s:%s" $b.namespace $b.name $mode) "component" $mode -}}
+      {{- $object := dict "name" (printf "bookend:%s:%s:%s" $b.namespace $b.name $mode) "component" $mode "labels" $labels -}}
       {{- if ne $namespace "*" -}}
         {{- $_ := set $object "namespace" $namespace -}}
       {{- end -}}

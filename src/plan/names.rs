@@ -8,6 +8,7 @@ pub const ROLE_LABEL: &str = "bookend.dev/role";
 pub const RELEASE_LABEL: &str = "bookend.dev/release";
 pub const SKIP_ANNOTATION: &str = "bookend.dev/skip";
 pub const KEEP_ANNOTATION: &str = "bookend.dev/keep";
+pub const HELM_HOOK: &str = "helm.sh/hook";
 /// Helm writes this on each ordinary object as it applies it. `helm template` does not render it.
 pub const HELM_RELEASE_ANNOTATION: &str = "meta.helm.sh/release-name";
 /// The role of the copies that `sidecar.keepAccess` makes, and the end of their names.

@@ -17,7 +17,7 @@ use super::{
     format::{Record, Run},
 };
 use crate::{
-    cluster::{self, Cluster, ErrorKind, Term, Writes},
+    cluster::{self, Cluster, ErrorKind, Object, Term, Writes},
     plan::known,
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -50,6 +50,16 @@ fn next_move(me: &Run, latest: Option<&Run>, unchanged: Duration, now: Timestamp
         (_, Some(waiting)) if is_rival && *waiting != me.command => Move::Ask,
         (Some(term), _) if unchanged.saturating_sub(MARGIN) > Duration::from_secs(term) => Move::Take,
         _ => Move::Wait,
+    }
+}
+
+/// When `job` was created, or resumed if it has been suspended. `None` where that has only just happened.
+fn asked_for(job: &Object) -> Option<Timestamp> {
+    let mut conditions = job.value["status"]["conditions"].as_array().into_iter().flatten();
+    match conditions.find(|condition| condition["type"] == "Suspended") {
+        Some(suspension) if suspension["status"] == "True" => None,
+        Some(suspension) => suspension["lastTransitionTime"].as_str()?.parse().ok(),
+        None => job.created(),
     }
 }
 
@@ -130,7 +140,7 @@ impl Lock {
     /// A Job's pod can start, or start again, long after something else was asked for.
     async fn asked(&self, job: Option<&str>) -> Option<Timestamp> {
         let job = self.store.neighbour(known::JOBS, job?).await;
-        job.inspect_err(|error| _ = self.cluster.reporter().warn(error.to_string())).ok()??.created()
+        asked_for(&job.inspect_err(|error| _ = self.cluster.reporter().warn(error.to_string())).ok()??)
     }
 
     fn run(&self, command: &str, asked: Timestamp) -> Run {

@@ -84,6 +84,7 @@ fn is_system_object(plan: &Plan, object: &Object) -> bool {
         "roles.rbac.authorization.k8s.io" | "rolebindings.rbac.authorization.k8s.io" => {
             is_ours && object.annotation(names::HELM_RELEASE_ANNOTATION).is_some()
         }
+        "serviceaccounts" => is_ours && object.label(names::ROLE_LABEL) == Some(names::KEPT),
         _ => is_ours && object.label(names::ROLE_LABEL).is_some(),
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::{
     cluster::{Object, annotation_pointer},
-    plan::names::HELM_RELEASE_ANNOTATION,
+    plan::names::{HELM_HOOK, HELM_RELEASE_ANNOTATION},
 };
 
 /// On the plan's ConfigMap: the field managers that create the Job only to uninstall.
@@ -13,7 +13,6 @@ pub const UNINSTALLERS_ANNOTATION: &str = "bookend.dev/uninstallers";
 /// The key that the witness has when `install` left it, and lacks when it is created as a hook.
 pub const WITNESS_KEY: &str = "about";
 
-const HELM_HOOK: &str = "helm.sh/hook";
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_MANAGERS: [&str; 2] = ["argocd-application-controller", "argocd-controller"];
 const ARGO_CASCADE: &str = "resources-finalizer.argocd.argoproj.io";

@@ -9,6 +9,7 @@ mod failures;
 mod gitops;
 mod hosts;
 mod lifecycle;
+mod manifests;
 mod packaging;
 mod proof;
 mod rbac;

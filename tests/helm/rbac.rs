@@ -245,3 +245,29 @@ fn the_safety_checks_add_no_cluster_role_and_their_rights_can_be_left_out() {
     assert_eq!(resources("namespaces: ['*']", "").len(), 3);
     assert_eq!(resources("namespaces: ['*']", "--set bookend.rbac.safetyChecks=false").len(), 0);
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_maintainer_can_dry_run_the_teardown_as_its_service_account() {
+    let lab = Sandbox::new(Helm::V4);
+    let stages = "[{name: s, delete: [{resource: configmaps, names: [doomed]}]}]";
+    lab.helm(&format!(
+        "install op {} {}",
+        lab.host(),
+        lab.values(&format!("bookend: {{plan: {{teardown: {{stages: {stages}}}}}}}"))
+    ))
+    .ok();
+    lab.kubectl("create configmap doomed").ok();
+    let (hooks, id) = (lab.helm("get hooks op").output(), &lab.id);
+    let dry_run = format!(
+        "teardown --release op -n {id} --dry-run --as system:serviceaccount:{id}:op-host-bookend-teardown --rbac-wait"
+    );
+    bookend(&format!("{dry_run} 0s"), "").fails("permission");
+
+    lab.kubectl_with("apply --selector bookend.dev/role=teardown-access --filename -", &hooks).ok();
+    let log = bookend(&format!("{dry_run} 15s"), "").ok();
+    assert!(log.contains("would delete configmaps/doomed") && !log.contains("permission"), "{log}");
+    assert!(lab.get("configmaps", "doomed").is_object() && lab.list("jobs.batch").is_empty());
+    lab.helm("uninstall op").ok();
+    assert!(lab.get("configmaps", "doomed").is_null());
+}

@@ -125,23 +125,20 @@ async fn ask_the_application(cluster: &Cluster, job: &Object, rights_due: Instan
 /// create defaults behind the teardown's back.
 pub async fn end_installs(cluster: &Cluster, plan: &Plan, jobs: &[String]) -> Outcome {
     for name in jobs {
-        let end = async || match cluster.get(&Kind::known(known::JOBS), Some(&plan.namespace), name).await? {
-            Some(job) if plan.has_labelled(&job.value) && !job.is_kept() => cluster.delete(&job).await,
-            _ => Ok(()),
-        };
-        if let Some(error) =
-            cluster.within(ENDING).retry(end).await.err().filter(|error| error.kind != ErrorKind::NotFound)
-        {
-            cluster.reporter().warn(error.to_string());
-        }
+        delete_own(cluster, plan, known::JOBS, Some(&plan.namespace), name).await;
     }
     Ok(())
 }
 
 /// Deletes what `sidecar.keepAccess` has kept. A sidecar that is dead or killed cannot do so itself.
 pub async fn end_kept_access(cluster: &Cluster, plan: &Plan) {
-    let end = async || match cluster.get(&Kind::known(known::CLUSTER_ROLES), None, &plan.role_name(KEPT)).await? {
-        Some(anchor) if plan.has_labelled(&anchor.value) && !anchor.is_kept() => cluster.delete(&anchor).await,
+    delete_own(cluster, plan, known::CLUSTER_ROLES, None, &plan.role_name(KEPT)).await;
+}
+
+/// Deletes an object if it has the plan's labels, and only warns if that fails.
+async fn delete_own(cluster: &Cluster, plan: &Plan, resource: &str, namespace: Option<&str>, name: &str) {
+    let end = async || match cluster.get(&Kind::known(resource), namespace, name).await? {
+        Some(object) if plan.has_labelled(&object.value) && !object.is_kept() => cluster.delete(&object).await,
         _ => Ok(()),
     };
     if let Some(error) = cluster.within(ENDING).retry(end).await.err().filter(|error| error.kind != ErrorKind::NotFound)

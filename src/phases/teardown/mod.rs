@@ -3,6 +3,7 @@
 mod job;
 mod next;
 mod out_of_reach;
+mod reapply;
 
 use std::cell::{Cell, RefCell};
 
@@ -15,6 +16,7 @@ use super::{
     skip::Skipped,
 };
 use crate::{
+    cluster::Object,
     engine::verbs::{self, Trigger},
     managed::{defaults::Owned, parents::aftermath},
     plan::{OnFailure, Stage},
@@ -78,7 +80,8 @@ impl Teardown<'_> {
         if mandate == Mandate::Nothing {
             return Ok(());
         }
-        skipped.add_annotated(cluster.retry(async || store.plan_config_map().await).await?.as_ref())?;
+        let config_map = cluster.retry(async || store.plan_config_map().await).await?;
+        skipped.add_annotated(config_map.as_ref())?;
         self.skipped.replace(skipped.clone());
         let record = cluster.retry(async || store.read_or_do_without().await).await?;
         let mut defaults = Owned::all(plan, &record);
@@ -93,7 +96,7 @@ impl Teardown<'_> {
             guards: plan.teardown.guards(),
             settled_guards: guards::settled(plan, &record.passed_guards()),
             steps: if mandate == Mandate::Teardown {
-                self.steps(&stages, &defaults, &record, &skipped)
+                self.steps(&stages, &defaults, &record, config_map.as_ref(), &skipped)
             } else {
                 Vec::new()
             },
@@ -139,6 +142,7 @@ impl Teardown<'_> {
         stages: &'a [Stage],
         defaults: &'a [Owned],
         record: &'a Record,
+        config_map: Option<&'a Object>,
         skipped: &Skipped,
     ) -> Vec<Step<'a>> {
         let Hook { cx, options, .. } = &self.hook;
@@ -149,6 +153,9 @@ impl Teardown<'_> {
         }
         let end_installs = job::end_installs(&cx.cluster, &cx.plan, &options.install_jobs);
         let mut steps = vec![Step::chore(self.mark()), Step::chore(end_installs)];
+        if let (Some(config_map), None) = (config_map, &options.job) {
+            steps.push(Step::chore(reapply::prepare(cx, config_map)));
+        }
         let mut staged = stages.iter().filter_map(|stage| Some((stage, Step::stage(cx, stage, defaults)?))).peekable();
         while let Some((stage, step)) = staged.next() {
             steps.push(step);

@@ -95,7 +95,8 @@ impl Workspace {
         chart
     }
 
-    fn copy(&self, path: &str) -> Chart {
+    /// A folder of the repository, with the test's group in it.
+    pub fn copy(&self, path: &str) -> Chart {
         let to = self.dir.path().join(path);
         self.copy_tree(&Path::new(env!("CARGO_MANIFEST_DIR")).join(path), &to);
         Chart(to)

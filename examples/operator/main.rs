@@ -7,7 +7,7 @@ mod webhook;
 
 use std::time::Duration;
 
-use kube::Client;
+use kube::{Client, Config};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
@@ -52,7 +52,10 @@ async fn main() -> Result {
 
 async fn run() -> Result {
     let settings = Settings::from_env()?;
-    let client = Client::try_default().await?;
+    let mut config = Config::infer().await?;
+    // The API server takes the field manager from this.
+    config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static("acme-operator")));
+    let client = Client::try_from(config)?;
 
     let server = webhook::Server::bind(&settings).await?;
     while let Err(error) = server.register(&client, &settings).await {

@@ -9,29 +9,7 @@ use serde_json::Value;
 
 use super::reader::{items, text};
 use crate::cluster::Object;
-
-/// Whether the manager is a tool with which people create objects.
-pub fn is_user_tool(manager: &str) -> bool {
-    const PREFIXES: [&str; 15] = [
-        "kubectl",
-        "helm",
-        "argocd",
-        "kustomize",
-        "kapp",
-        "terraform",
-        "hashicorp",
-        "pulumi",
-        "mozilla",
-        "k9s",
-        "dashboard",
-        "openapi-generator",
-        "before-first-apply",
-        "deploy@",
-        "velero",
-    ];
-    let manager = manager.to_lowercase();
-    manager == "oc" || (PREFIXES.iter().any(|tool| manager.starts_with(tool)) && !manager.ends_with("-operator"))
-}
+pub use crate::cluster::owners::is_user_tool;
 
 /// Whether the manager is a part of Kubernetes. A prefix would not do: `kube-vip` is not one.
 pub fn is_kubernetes(manager: &str) -> bool {
@@ -52,8 +30,9 @@ pub fn is_kubernetes(manager: &str) -> bool {
 
 /// Whether the name tells one program from another. Scaffolds and client libraries have defaults that do not.
 pub fn is_distinctive(manager: &str) -> bool {
-    const DEFAULTS: [&str; 9] = [
+    const DEFAULTS: [&str; 10] = [
         "manager",
+        "controller-manager",
         "unknown",
         "controller",
         "operator",

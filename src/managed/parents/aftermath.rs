@@ -3,6 +3,7 @@
 //! An operator does so for as long as it can read the parent, and a moment longer from its cache.
 //! So each released parent is remembered until it has been gone for a while.
 
+use crate::cluster::owners::is_user_tool;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -41,11 +42,7 @@ fn requires(selector: &Selector, uid: &str) -> bool {
 
 /// Whether a person or an installer created it, and so no operator.
 fn is_installed(object: &Object) -> bool {
-    let tools = ["kubectl", "helm", "argocd", "kustomize", "kapp", "terraform", "pulumi", "velero"];
-    object
-        .managers_of("")
-        .first()
-        .is_some_and(|manager| tools.iter().any(|tool| manager.to_lowercase().starts_with(tool)))
+    object.managers_of("").first().is_some_and(|manager| is_user_tool(manager))
 }
 
 /// A dependent that is known only by its parent's name may be meant for the next parent of that name.

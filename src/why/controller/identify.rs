@@ -7,15 +7,14 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{lease::Lease, rbac::Rbac, workload::Workload};
-use crate::plan::Resource;
-
-/// Many unrelated programs go by these names.
-const GENERIC_MANAGERS: [&str; 8] =
-    ["unknown", "manager", "controller", "controller-manager", "operator", "main", "go-http-client", "bookend"];
-/// Managers whose names begin like this apply manifests, and so set finalizers that are not their own.
-const INSTALLERS: [&str; 6] = ["kubectl", "helm", "terraform", "argocd", "kustomize-controller", "before-first-apply"];
-/// Unrelated projects have API groups under these domains.
-const SHARED_DOMAINS: [&str; 5] = ["k8s.io", "x-k8s.io", "kubernetes.io", "openshift.io", "github.io"];
+use crate::{
+    cluster::FIELD_MANAGER,
+    inspect::{
+        domains::project,
+        managers::{is_distinctive, is_user_tool},
+    },
+    plan::Resource,
+};
 
 /// A finalizer, and the objects that it is on.
 pub struct Clues<'a> {
@@ -45,24 +44,13 @@ pub struct Candidate<'a> {
     pub may_update: bool,
 }
 
-/// Returns the part of a domain that one project owns, such as `acme.io` of `net.acme.io`.
-fn project_of(domain: &str) -> &str {
-    let last = |labels: usize| domain.rmatch_indices('.').nth(labels - 1).and_then(|(at, _)| domain.get(at + 1..));
-    let site = last(2).unwrap_or(domain);
-    if SHARED_DOMAINS.contains(&site) { last(3).unwrap_or(domain) } else { site }
-}
-
-fn is_installer(manager: &str) -> bool {
-    INSTALLERS.iter().any(|installer| manager.starts_with(installer))
-}
-
 impl Clues<'_> {
     fn domain(&self) -> &str {
         self.finalizer.split('/').next().unwrap_or_default()
     }
 
     fn is_in_domain(&self, name: &str) -> bool {
-        self.domain().contains('.') && project_of(name) == project_of(self.domain())
+        self.domain().contains('.') && project(name) == project(self.domain())
     }
 
     /// Whether its controller is likely to be part of the control plane, which a managed cluster hides.
@@ -71,12 +59,12 @@ impl Clues<'_> {
     }
 
     fn distinctive_managers(&self) -> impl Iterator<Item = String> {
-        self.managers.iter().map(|it| it.to_lowercase()).filter(|it| !GENERIC_MANAGERS.contains(&it.as_str()))
+        self.managers.iter().map(|it| it.to_lowercase()).filter(|it| is_distinctive(it) && it != FIELD_MANAGER)
     }
 
     /// Kubebuilder names a Lease after the project's domain, and most others name it after the program.
     pub fn goes_with(&self, lease: &Lease) -> bool {
-        let mut programs = self.distinctive_managers().filter(|manager| !is_installer(manager));
+        let mut programs = self.distinctive_managers().filter(|manager| !is_user_tool(manager));
         self.is_in_domain(&lease.object.name)
             || programs.any(|it| lease.object.name == it || lease.managers.contains(&it))
     }
@@ -99,7 +87,7 @@ impl Clues<'_> {
         let may_update = rbac.is_none() || rules.iter().any(|rule| rule.allows(self.resource));
         let by_rbac = may_update && rules.iter().flat_map(|rule| &rule.groups).any(|group| self.is_in_domain(group));
         let by_name =
-            self.distinctive_managers().any(|it| workload.programs.contains(&it) && (by_rbac || !is_installer(&it)));
+            self.distinctive_managers().any(|it| workload.programs.contains(&it) && (by_rbac || !is_user_tool(&it)));
         let by_lease = is_leader && (may_update || by_name);
         // A field manager with a name of its own is some other program, and not the kind's controller.
         let by_kind = !(by_rbac || by_name || by_lease)
@@ -182,11 +170,5 @@ mod tests {
     #[test]
     fn an_installer_that_applied_the_finalizer_is_not_its_controller() {
         assert_eq!(best("acme.io/x", "helm-controller", &[("helm-controller", "*")], ""), []);
-    }
-
-    #[test]
-    fn projects_under_a_shared_domain_are_told_apart() {
-        let domains = ["a.b.acme.io", "acme.io", "cleanup", "infra.cluster.x-k8s.io", "k8s.io"];
-        assert_eq!(domains.map(project_of), ["acme.io", "acme.io", "cleanup", "cluster.x-k8s.io", "k8s.io"]);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kube::client::AuthError;
 use serde_json::Value;
 
 use crate::report::{Exit, Failure, Problem};
@@ -208,7 +209,19 @@ impl From<Error> for Failure {
 }
 
 /// An error and its causes, without the repeats that wrappers add.
-pub(super) fn chain(error: &dyn std::error::Error) -> String {
+pub(super) fn chain(error: &(dyn std::error::Error + 'static)) -> String {
+    // kube quotes what a credential plugin has printed, which may be the credential.
+    match std::iter::successors(Some(error), |cause| cause.source()).find_map(|cause| cause.downcast_ref()) {
+        Some(AuthError::AuthExecRun { out, .. }) => {
+            return format!(
+                "the credential plugin failed ({}): {}",
+                out.status,
+                String::from_utf8_lossy(&out.stderr).trim()
+            );
+        }
+        Some(AuthError::AuthExecParse(_)) => return "the credential plugin did not print an ExecCredential".into(),
+        _ => {}
+    }
     let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
     causes.fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
 }

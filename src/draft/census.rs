@@ -58,6 +58,8 @@ pub struct Tally {
     pub names: BTreeSet<String>,
     /// The authors of the objects that have an owner.
     pub authors_of_dependents: BTreeSet<String>,
+    /// The API groups of those owners.
+    pub groups_of_owners: BTreeSet<String>,
     /// The labels, annotations and taints that objects have gained since the snapshot, with their managers.
     pub new_keys: BTreeMap<String, BTreeSet<String>>,
     /// Those of them that are taints.
@@ -126,6 +128,7 @@ impl Counter<'_> {
             tally.names.extend((tally.names.len() < KEPT).then(|| object.name().to_owned()));
             if source.is_none() && object.owners().next().is_some() {
                 tally.authors_of_dependents.extend(traits.authors.iter().cloned());
+                tally.groups_of_owners.extend(object.owners().map(|owner| group_of(owner).to_owned()));
             }
         }
         match source {
@@ -145,8 +148,7 @@ impl Counter<'_> {
     fn is_stray(&self, object: &Object, traits: &Traits) -> bool {
         // The garbage collector never follows a cluster-scoped object to an owner in a namespace.
         let is_out_of_reach = |owner: &serde_json::Value| {
-            let group = text(&owner["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
-            let is_its_kind = |api: &&Rc<Api>| owner["kind"] == *api.kind && api.resource.group() == group;
+            let is_its_kind = |api: &&Rc<Api>| owner["kind"] == *api.kind && api.resource.group() == group_of(owner);
             object.namespace().is_none()
                 && self.apis.iter().find(is_its_kind).is_some_and(|it| it.scope == Scope::Namespaced)
         };
@@ -174,6 +176,10 @@ impl Counter<'_> {
             }
         }
     }
+}
+
+fn group_of(owner: &serde_json::Value) -> &str {
+    text(&owner["apiVersion"]).split_once('/').map_or("", |(group, _)| group)
 }
 
 /// The namespaces in which to look at a kind. `None` is all of them.

@@ -6,7 +6,7 @@ use super::{
     evidence::Evidence,
     kinds::Crd,
     names::Namer,
-    sharing::{RELEASE_NAME, RELEASE_NAMESPACE},
+    sharing::{RELEASE_NAME, RELEASE_NAMESPACE, not_owned_within},
 };
 use crate::{
     cluster::Object,
@@ -19,7 +19,8 @@ use crate::{
     plan::{Resource, Scope},
 };
 
-const MESSAGE: &str = "Helm would delete these with their CRD. Back them up and delete them first.";
+const MESSAGE: &str = "If this release installed their CRD, Helm deletes them with it, so back them up and delete them first. \
+                       If it did not, skip the guards.";
 /// With more objects than this, the operator is taken to make them for users, and not as its own defaults.
 const DEFAULTS: usize = 2;
 
@@ -42,7 +43,8 @@ fn users_objects(evidence: &Evidence, namer: &Namer, crd: &Crd) -> Vec<Entry> {
     let authors_of_dependents = &tally.authors_of_dependents;
     if !authors_of_dependents.is_empty() && authors_of_dependents.iter().all(|it| evidence.identity.may_write_as(it)) {
         exceptions.push("those that the operator derives from an owner".to_owned());
-        pick = pick.with("metadata.ownerReferences", "null");
+        // Under an owner of any other group, it may be what a user asked another controller for.
+        pick = not_owned_within(pick, evidence.identity.groups.union(&tally.groups_of_owners));
     }
     let is_default = |object: &&Object| {
         let authors = authors(object);

@@ -28,6 +28,8 @@ struct Keys {
     proven: Vec<String>,
     /// The field managers that set those.
     set_by: BTreeSet<String>,
+    /// The proven keys that are those of taints, for which no field manager is recorded.
+    taints: Vec<String>,
     /// The operator's field manager set these, but nothing in them points to it.
     possible: Vec<String>,
 }
@@ -61,11 +63,11 @@ fn judge(identity: &Identity, chart: &str, tally: &Tally) -> Keys {
     let widen = |key: &String| {
         let wide = format!("{}/*", domain(key));
         let may_widen = key.contains('/') && identity.has_domain_of(key) && pattern::fault(&wide).is_none();
-        let is_safe = !tally.new_taints.contains(key) && (is_signed || is_dedicated(domain(key)));
-        if may_widen && is_safe { wide } else { key.clone() }
+        if may_widen && (is_signed || is_dedicated(domain(key))) { wide } else { key.clone() }
     };
+    let taints = keys.proven.iter().filter(|key| tally.new_taints.contains(*key)).cloned().collect();
     keys.proven = Vec::from_iter(keys.proven.iter().map(widen).collect::<BTreeSet<_>>());
-    keys
+    Keys { taints, ..keys }
 }
 
 pub fn stages(evidence: &Evidence, namer: &Namer) -> Vec<Stage> {
@@ -75,7 +77,7 @@ pub fn stages(evidence: &Evidence, namer: &Namer) -> Vec<Stage> {
         let Some(tally) = evidence.tally(&resource).filter(|_| rights.allows(CHANGE, &resource, None)) else {
             continue;
         };
-        let Keys { proven, set_by, possible } = judge(&evidence.identity, &evidence.release.chart_name, tally);
+        let Keys { proven, set_by, taints, possible } = judge(&evidence.identity, &evidence.release.chart_name, tally);
         let pick = Pick { all: true, ..Pick::all(&resource, Scope::Cluster, Vec::new()) };
         let stage = |name: String, note: &str, entry, keys: &[String]| {
             let stage = Stage::new(&name, Verb::Strip, note, vec![entry]).set(format!("keys: {}", list(keys)));
@@ -86,6 +88,15 @@ pub fn stages(evidence: &Evidence, namer: &Namer) -> Vec<Stage> {
                 "Such keys are new since the snapshot, and are named after the operator. Those that users set stay.";
             let entry = Entry { sure: rights.is_known(), ..Entry::sure("", pick.clone()) };
             stages.push(stage(resource.to_string(), note, entry, &proven).set(format!("setBy: {}", list(&set_by))));
+        }
+        if !taints.is_empty() {
+            let entry = Entry { sure: rights.is_known(), ..Entry::sure("", pick.clone()) };
+            stages.push(stage(
+                "taints".into(),
+                "These taints are new since the snapshot, and are named after the operator.",
+                entry,
+                &taints,
+            ));
         }
         if !possible.is_empty() {
             let note = "UNSURE: the operator's field manager set these keys, but they are not named after it.";
@@ -118,7 +129,7 @@ mod tests {
             ("topology.kubernetes.io/zone", "acme"),
             ("other.io/a", "other"),
         ];
-        let Keys { proven, set_by, possible } = judge(
+        let Keys { proven, set_by, possible, .. } = judge(
             &Identity::example(&["acme"], &[]),
             "acme-operator",
             &tally(&new, &["net.acme.io/on-another-node-before"]),
@@ -143,9 +154,9 @@ mod tests {
     }
 
     #[test]
-    fn a_taint_is_named_beside_the_pattern() {
+    fn only_a_key_that_was_seen_as_a_taint_is_taken_as_one() {
         let keys = tally(&[("acme.io/label", "acme"), ("acme.io/taint", "acme")], &[]);
         let tally = Tally { new_taints: ["acme.io/taint".to_owned()].into(), ..keys };
-        assert_eq!(judge(&Identity::example(&["acme"], &[]), "acme", &tally).proven, ["acme.io/*", "acme.io/taint"]);
+        assert_eq!(judge(&Identity::example(&["acme"], &[]), "acme", &tally).taints, ["acme.io/taint"]);
     }
 }

@@ -117,6 +117,9 @@ impl<'a> Leftovers<'a> {
             Some(_) if resource.is_one_of(&WORKLOADS) && self.is_named_after_users_object(object) => {
                 Some("it may serve the user's object that it is named after")
             }
+            Some(_) if *resource == known::CONFIG_MAPS && self.is_named_after_users_object(object) => {
+                Some("it may hold the state of the user's object that it is named after")
+            }
             Some(namespace) if resource.is_one_of(&PLUMBING) || resource.is_one_of(&WORKLOADS) => {
                 let is_near = self.namer.is_home(namespace) || namespace == "kube-system";
                 (!is_near).then_some("it is in a user's namespace")
@@ -130,7 +133,8 @@ impl<'a> Leftovers<'a> {
         let mut names = tallies.flat_map(|tally| {
             tally.names.iter().filter(|name| !tally.chart_objects.iter().any(|it| it.name() == *name))
         });
-        names.any(|name| has_word(object.name(), name))
+        let labels = || object.metadata()["labels"].as_object().into_iter().flat_map(|labels| labels.values());
+        names.any(|name| has_word(object.name(), name) || labels().any(|value| value == name))
     }
 
     /// A selector for the object's kind and namespace. The namespace is this cluster's if it has to be.
@@ -189,7 +193,7 @@ impl<'a> Leftovers<'a> {
     }
 
     fn add_strays(&mut self, resource: &Resource, tally: &Tally) {
-        if resource.is_one_of(&[API_SERVICES, known::NAMESPACES, known::CRDS]) {
+        if resource.is_one_of(&[API_SERVICES, known::NAMESPACES, known::CRDS, known::NODES]) {
             return;
         }
         // One that calls the release is judged by that.
@@ -239,8 +243,8 @@ impl<'a> Leftovers<'a> {
         // What refers to a later object can be found only for a driver, whose name has the operator's in it.
         let is_findable = reference(&object.api.resource).is_none()
             || (object.api.resource == CSI_DRIVERS && self.evidence.identity.is_named_in(object.name()));
-        let may_widen =
-            sole_manager(object).is_some() && !object.api.resource.is_one_of(&WORKLOADS) && !is_own_name && is_findable;
+        let may_be_users = object.api.resource.is_one_of(&WORKLOADS) || object.api.resource == known::CONFIG_MAPS;
+        let may_widen = sole_manager(object).is_some() && !may_be_users && !is_own_name && is_findable;
         let wide = rivals.filter(|_| may_widen).and_then(|rivals| self.widen(object, &pick, rivals));
         self.guard_references(object, &names.iter().map(|name| name.yaml.as_str()).collect::<Vec<_>>(), wide.is_some());
         match wide {

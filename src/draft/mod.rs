@@ -27,7 +27,11 @@ mod webhooks;
 use self::{evidence::Evidence, names::Namer, proof::Judge};
 use crate::{
     cluster::Cluster,
-    inspect::{plan_writer::checked, reader::BestEffortReader, release::Release},
+    inspect::{
+        plan_writer::checked,
+        reader::BestEffortReader,
+        release::{Release, Source},
+    },
     report::{Event, Exit, Failure, Outcome, Problem},
     snapshot::{RELEASE_RECORD, Snapshot},
 };
@@ -59,6 +63,17 @@ pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
     let draft = compose::draft(&Judge { evidence, peers }, &namer, &unseen);
     let text = checked(draft.values())?;
     unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
+    let shipped = evidence.release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
+    let mut doomed = shipped.filter(|(_, source)| *source == Source::Template).map(|(crd, _)| &crd.name);
+    if let Some(name) = doomed.find(|name| evidence.kinds.crds.iter().all(|crd| crd.resource.as_str() != *name)) {
+        let problem = Problem::new(format!("the CRD {name} cannot be read, and a draft has to guard its objects"));
+        return Err(Failure::new(if reader.was_forbidden() { Exit::NoAccess } else { Exit::NotDone }, problem));
+    }
+    if options.write.is_some() && reader.was_forbidden() {
+        let problem = Problem::new("some of the evidence is forbidden, so the chart is left as it is");
+        let advice = "Use an account that may read it, or leave out --write to see what can be drafted.";
+        return Err(Failure::new(Exit::NoAccess, problem.advise(advice)));
+    }
     let Some((chart, sources)) = &options.write else {
         reporter.emit(Event::Plan { text });
         return Ok(());

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     cluster::Object,
     inspect::{
-        plan_writer::{Entry, Pick, scalar},
+        plan_writer::{Entry, Pick, list, scalar},
         reader::{BestEffortReader, items, text},
     },
     plan::Scope,
@@ -45,7 +45,10 @@ pub fn constant_labels<'e>(
 ) -> Vec<(&'e str, &'e str)> {
     let release = &evidence.release.name;
     let label = |key| workload.labels.get_key_value(key).map(|(key, value)| (key.as_str(), value.as_str()));
-    let is_constant = |(_, value): &(_, &str)| namer.is_ambiguous(release) || !has_word(value, release);
+    // Where the release is called like the chart, such a label may be the constant or the chart's `fullname`.
+    let is_constant = |(key, value): &(&str, &str)| {
+        !has_word(value, release) || (namer.is_ambiguous(release) && key.starts_with("app.kubernetes.io/"))
+    };
     let mut names = NAME_LABELS.into_iter().filter_map(label).filter(is_constant);
     let Some(name) = names.find(|(_, value)| suits(value)) else { return Vec::new() };
     [name].into_iter().chain(label(COMPONENT).filter(is_constant)).collect()
@@ -63,28 +66,62 @@ fn image(containers: &[Value]) -> String {
     owner.into_iter().chain([base_name(image)]).collect::<Vec<_>>().join("/")
 }
 
+/// Narrows a selector to the objects that have no owner in one of these API groups.
+pub fn not_owned_within<'g>(pick: Pick, groups: impl IntoIterator<Item = &'g String>) -> Pick {
+    let versions = groups.into_iter().map(|group| if group.is_empty() { "v1".into() } else { format!("{group}/*") });
+    match versions.collect::<Vec<String>>() {
+        none if none.is_empty() => pick.with("metadata.ownerReferences", "null"),
+        versions => {
+            pick.with("metadata.ownerReferences[*].apiVersion", format!("{{not: {{like: {}}}}}", list(versions)))
+        }
+    }
+}
+
+/// Narrows a selector for an object of the chart, whose name another release may have instead.
+pub fn unless_anothers(pick: Pick, namer: &Namer) -> Pick {
+    pick.with(RELEASE_NAME, format!("[{}, null]", namer.release_name()))
+}
+
+/// The ways to know the operator's workload in another release. A user may have overridden either, but hardly both.
+fn twins(evidence: &Evidence, namer: &Namer, workload: &Workload) -> Vec<(&'static str, Pick)> {
+    let any = Pick::all(&workload.object.resource, Scope::Namespaced, Vec::new());
+    // What the operator deploys for its users may look the same, but one of its objects owns that.
+    let any = not_owned_within(any, &evidence.identity.groups);
+    let (labels, image) = (own_labels(evidence, namer, workload), image(&workload.containers));
+    let name = base_name(&image);
+    let globs = match evidence.identity.is_named_in(name) {
+        true => vec![format!("*{name}:*"), format!("*{name}@*"), format!("*{name}")],
+        false if labels.is_empty() || evidence.identity.is_named_in(&image) => vec![format!("*{image}*")],
+        false => Vec::new(),
+    };
+    let condition = format!("{{like: {}}}", list(&globs));
+    let by_image = (!globs.is_empty()).then(|| any.clone().with("spec.template.spec.containers[*].image", condition));
+    let by_label = (!labels.is_empty()).then(|| any.labelled(labels));
+    [("label", by_label), ("image", by_image)].into_iter().filter_map(|(by, pick)| Some((by, pick?))).collect()
+}
+
 /// Selectors that match while another installation that shares that much is in the cluster.
 pub fn peers(evidence: &Evidence, namer: &Namer, sharing: Sharing) -> Vec<Entry> {
     let Some(workload) = evidence.operator.main().filter(|_| sharing != Sharing::Nobody) else { return Vec::new() };
-    let labels = own_labels(evidence, namer, workload);
-    let mut twin = Pick::all(&workload.object.resource, Scope::Namespaced, Vec::new()).labelled(labels.iter().copied());
-    if labels.is_empty() {
-        twin = twin.with(
-            "spec.template.spec.containers[0].image",
-            format!("{{like: {}}}", scalar(&format!("*{}*", image(&workload.containers)))),
-        );
-    }
-    // What the operator deploys for its users may have the same labels, but it has an owner.
-    let twin = twin.with("metadata.ownerReferences", "null");
     let namespace = workload.object.namespace.as_deref();
-    let beside = Pick { namespaces: namer.namespaces(namespace).unwrap_or_default(), ..twin.clone() };
-    let beside = beside.with(RELEASE_NAME, format!("{{not: [{}, null]}}", namer.release_name()));
     let home = namespace.and_then(|namespace| namer.namespace(namespace)).filter(|_| sharing == Sharing::Cluster);
-    let elsewhere = home.map(|home| {
-        Pick { namespaces: vec![scalar("*")], ..twin }.with("metadata.namespace", format!("{{not: [{home}]}}"))
-    });
-    let picks = [beside].into_iter().chain(elsewhere).zip(["another-release-here", "another-release-elsewhere"]);
-    picks.map(|(pick, anchor)| Entry::sure("", Pick { anchor: Some(anchor), ..pick })).collect()
+    let ours = evidence.operator.workloads.iter().filter(|it| it.object.resource == workload.object.resource);
+    let ours: Vec<_> = ours.flat_map(|it| namer.of(&it.object)).collect();
+    let mut entries = Vec::new();
+    for (by, twin) in twins(evidence, namer, workload) {
+        let beside = Pick { namespaces: namer.namespaces(namespace).unwrap_or_default(), ..twin.clone() };
+        let of_helm = beside.clone().with(RELEASE_NAME, format!("{{not: [{}, null]}}", namer.release_name()));
+        // Argo CD and kubectl write no release on it, and nor on ours.
+        let applied =
+            beside.with(RELEASE_NAME, "null").with("metadata.name", format!("{{not: [{}]}}", ours.join(", ")));
+        let elsewhere = home.as_ref().map(|home| {
+            Pick { namespaces: vec![scalar("*")], ..twin }.with("metadata.namespace", format!("{{not: [{home}]}}"))
+        });
+        let picks = [of_helm, applied].into_iter().chain(elsewhere).zip(["here", "applied", "elsewhere"]);
+        entries
+            .extend(picks.map(|(pick, place)| Entry::sure("", Pick { anchor: Some(format!("{by}-{place}")), ..pick })));
+    }
+    entries
 }
 
 /// The release names and namespaces of the other installations that are in the cluster now.
@@ -93,10 +130,11 @@ pub async fn find_peers(reader: &BestEffortReader, evidence: &Evidence, namer: &
     let labels = own_labels(evidence, namer, workload);
     let words = |other: Object| {
         let containers = items(&other.value["spec"]["template"]["spec"]["containers"]);
-        let is_twin = match labels.is_empty() {
-            true => image(containers) == image(&workload.containers),
-            false => labels.iter().all(|(key, value)| other.label(key) == Some(value)),
-        };
+        let own_image = image(&workload.containers);
+        let has_image =
+            image(containers) == own_image && (labels.is_empty() || evidence.identity.is_named_in(&own_image));
+        let is_twin =
+            has_image || (!labels.is_empty() && labels.iter().all(|(key, value)| other.label(key) == Some(value)));
         let words = [other.annotation("meta.helm.sh/release-name"), other.namespace()];
         let words = words.into_iter().flatten().filter(|_| is_twin && other.owners().next().is_none());
         words.map(str::to_owned).collect::<Vec<_>>()

@@ -9,12 +9,12 @@ use super::{
     evidence::Evidence,
     finalizers::Finalizers,
     guards::whole_group,
-    identity::{brand, has_brand},
+    identity::{brand, has_brand, has_word},
     kinds::Crd,
     names::Namer,
     operator::Workload,
     rights::CHANGE,
-    sharing::{RELEASE_NAME, RELEASE_NAMESPACE, Sharing, constant_labels, peers},
+    sharing::{RELEASE_NAME, RELEASE_NAMESPACE, Sharing, constant_labels, peers, unless_anothers},
 };
 use crate::{
     cluster::{Api, Object},
@@ -82,7 +82,9 @@ impl Stages<'_> {
             || labels.is_empty()
             || alike.any(|other| self.is_only_a_server(other) != self.is_only_a_server(workload))
         {
-            return Pick { names: self.namer.of(object), ..pick };
+            let pick = Pick { names: self.namer.of(object), ..pick };
+            let follows_release = has_word(&object.name, &release.name) && !self.namer.is_ambiguous(&release.name);
+            return if follows_release { pick } else { unless_anothers(pick, self.namer) };
         }
         let instance = "app.kubernetes.io/instance";
         let has_instance = workload.labels.get(instance) == Some(&release.name);

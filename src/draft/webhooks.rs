@@ -5,7 +5,7 @@ use super::{
     names::Namer,
     proof::Judge,
     registrations::{Owner, Registration},
-    sharing::Sharing,
+    sharing::{Sharing, unless_anothers},
 };
 use crate::{
     inspect::{
@@ -23,12 +23,12 @@ fn pick(judge: &Judge, namer: &Namer, registration: &Registration) -> Pick {
     let Evidence { release, census, identity, .. } = judge.evidence;
     let Registration { object, service, .. } = registration;
     let mut pick = Pick { names: namer.of(object), ..Pick::all(&object.resource, Scope::Cluster, Vec::new()) };
-    if registration.owner == Owner::Chart(Source::Template) {
-        return pick;
-    }
     let path = if object.resource == API_SERVICES { "spec.service" } else { "webhooks[*].clientConfig.service" };
     let namespace = service.namespace.as_deref().unwrap_or_default();
     pick = pick.with(format!("{path}.namespace"), namer.namespace(namespace).unwrap_or_else(|| scalar(namespace)));
+    if registration.owner == Owner::Chart(Source::Template) {
+        return unless_anothers(pick, namer);
+    }
     let service = ObjectRef {
         resource: Resource::known("services"),
         namespace: service.namespace.clone(),

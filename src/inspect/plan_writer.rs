@@ -28,7 +28,7 @@ pub struct Pick {
     pub filter: Vec<(String, String)>,
     pub message: Option<String>,
     /// The YAML anchor under which the selector is written once, if several stages have it.
-    pub anchor: Option<&'static str>,
+    pub anchor: Option<String>,
     /// A message that several guards have. The first gives its text, and the others refer to that.
     pub shared_message: Option<Option<&'static str>>,
 }
@@ -155,7 +155,7 @@ impl Stage {
 pub struct PlanWriter {
     lines: Vec<String>,
     /// The anchors that have been defined.
-    anchors: Vec<&'static str>,
+    anchors: Vec<String>,
 }
 
 impl PlanWriter {
@@ -188,10 +188,10 @@ impl PlanWriter {
     fn entry(&mut self, indent: usize, entry: &Entry) {
         self.comment(indent, &entry.note);
         let mut lines = entry.pick.lines(WIDTH - indent);
-        match entry.pick.anchor {
-            Some(anchor) if self.anchors.contains(&anchor) => lines = vec![format!("- *{anchor}")],
+        match &entry.pick.anchor {
+            Some(anchor) if self.anchors.contains(anchor) => lines = vec![format!("- *{anchor}")],
             Some(anchor) if entry.sure => {
-                self.anchors.push(anchor);
+                self.anchors.push(anchor.clone());
                 lines.iter_mut().take(1).for_each(|line| *line = line.replacen('-', " ", 1));
                 lines.insert(0, format!("- &{anchor}"));
             }
@@ -224,7 +224,12 @@ impl PlanWriter {
                 .iter()
                 .flat_map(|it| it.lines())
                 .for_each(|setting| self.code(is_on(stage), indent + 4, setting));
-            if !stage.skip_if.is_empty() {
+            let alias =
+                |it: &Entry| Some(format!("*{}", it.pick.anchor.as_ref().filter(|it| self.anchors.contains(it))?));
+            let aliases: Option<Vec<_>> = stage.skip_if.iter().map(alias).collect();
+            if let Some(aliases) = aliases.filter(|aliases| !aliases.is_empty()) {
+                self.code(is_on(stage), indent + 4, &format!("skipIf: [{}]", aliases.join(", ")));
+            } else if !stage.skip_if.is_empty() {
                 self.code(is_on(stage), indent + 4, "skipIf:");
                 stage.skip_if.iter().for_each(|it| self.entry(indent + 6, &Entry { sure: is_on(stage), ..it.clone() }));
             }

@@ -44,6 +44,10 @@ impl BestEffortReader {
         self.missed.borrow().clone().into_iter().map(describe).collect()
     }
 
+    pub fn was_forbidden(&self) -> bool {
+        self.missed.borrow().contains_key(FORBIDDEN)
+    }
+
     /// Every kind that can be listed, in the server's order of priority, and the groups that failed.
     pub async fn apis(&self) -> &(Vec<Rc<Api>>, Vec<Error>) {
         let discover = async || self.cluster.all_apis().await.unwrap_or_else(|error| (Vec::new(), vec![error]));
@@ -82,7 +86,7 @@ pub fn is_stored(api: &Api) -> bool {
 /// Why a read failed, in words that are the same for every read that failed that way.
 pub fn reason(error: &Error) -> &str {
     match error.kind {
-        ErrorKind::Forbidden => "forbidden",
+        ErrorKind::Forbidden => FORBIDDEN,
         ErrorKind::GroupDown(_) => "the API group is down",
         ErrorKind::ConversionDown => "the conversion webhook fails",
         ErrorKind::OutOfTime => "time ran out (see --timeout)",
@@ -90,6 +94,7 @@ pub fn reason(error: &Error) -> &str {
     }
 }
 
+const FORBIDDEN: &str = "forbidden";
 const EVENTS: [&str; 2] = ["events", "events.events.k8s.io"];
 pub const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     inspect::{
-        domains::{is_bookkeeping_key, is_in_project, is_kubernetes_finalizer},
+        domains::{domain, is_bookkeeping_key, is_in_project, is_kubernetes_finalizer, is_under},
         managers::{is_distinctive, is_kubernetes},
         words,
     },
@@ -190,8 +190,10 @@ impl<'a> Comparison<'a> {
 
     /// A finalizer counts as abandoned unless something shows that it is not the installation's.
     fn is_abandoned(&self, entry: &Entry, name: &str, managers: &[String]) -> bool {
-        let is_older =
-            self.old_finalizers.contains(name) || managers.iter().any(|it| self.old_managers.contains(&**it));
+        // What an earlier installation has leaked makes its field manager an old one too.
+        let has_old_manager = managers.iter().any(|it| self.old_managers.contains(&**it));
+        let is_of_new_group = self.new_groups.iter().any(|group| is_under(domain(name), group));
+        let is_older = (self.old_finalizers.contains(name) || has_old_manager) && !is_of_new_group;
         let is_of_users_release = || {
             let crd = self.now.get(known::CRDS, None, entry.resource().as_str());
             crd.is_some_and(|crd| self.users.have_release_of(crd) && is_in_project(name, entry.resource().group()))
@@ -239,9 +241,15 @@ impl<'a> Comparison<'a> {
                 && !traits.labels.contains_key(crate::plan::names::PLAN_LABEL)
                 && traits.authors.iter().any(|author| !controllers.contains(&**author))
         };
+        // Another controller makes such an object for its user, whose own is still there.
+        let is_composed = |entry: &Entry| {
+            let is_charts = |entry: &Entry| self.new_groups.contains(entry.resource().group());
+            let is_foreign = |owner: &Entry| owner.resource().builtin_scope().is_none() && !is_charts(owner);
+            is_charts(entry) && origins.owner(entry).is_some_and(|it| is_foreign(it) && self.now.same(it).is_some())
+        };
         for entry in self.heeded(second) {
             let before = self.first.same(entry);
-            let is_users = || origins.of(entry) == Origin::User || may_be_users(entry);
+            let is_users = || origins.of(entry) == Origin::User || may_be_users(entry) || is_composed(entry);
             if before.is_none() && (self.is_trimmed_history(entry) || !is_users()) {
                 continue;
             }
@@ -380,6 +388,25 @@ mod tests {
          mine.io/c: [kubectl], kubernetes.io/pvc-protection: []}}}}"
         );
         assert_eq!(compare(first, None, &now), ["kept w", "stuck w acme.com/a"]);
+    }
+
+    #[test]
+    fn an_earlier_leak_does_not_vouch_for_the_operator() {
+        let first = "configmaps/n/leak {authors: [acme-operator]}";
+        let widget = "widgets.acme.io/n/w {authors: [kubectl], finalizers: {acme.io/f: [acme-operator]}}";
+        let now = format!("{first}\n{CRD} {{authors: [helm]}}\n{widget}");
+        assert_eq!(compare(first, None, &now), ["kept w", "kept widgets.acme.io", "stuck w acme.io/f"]);
+    }
+
+    #[test]
+    fn what_another_controller_made_for_a_user_is_lost_and_what_the_operator_derived_is_not() {
+        let owners = "stacks.kro.run/n/stack {authors: [kubectl]}\npods/n/pod {authors: [kubectl]}";
+        let second = format!(
+            "{owners}\n{CRD} {{release: n/op}}
+            widgets.acme.io/n/composed {{owners: [stack], authors: [kro]}}
+            widgets.acme.io/n/report {{owners: [pod], authors: [manager]}}"
+        );
+        assert_eq!(compare(owners, Some(&second), owners), ["lost composed"]);
     }
 
     #[test]

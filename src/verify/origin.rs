@@ -104,6 +104,10 @@ impl<'a> Origins<'a> {
         self.within(entry, MAX_DEPTH)
     }
 
+    pub fn owner(&self, entry: &Entry) -> Option<&'a Entry> {
+        entry.owners.iter().find_map(|uid| *self.owners.get(uid)?)
+    }
+
     fn within(&self, entry: &Entry, depth: usize) -> Origin {
         if is_system_object(entry) {
             return Origin::Kubernetes;
@@ -148,8 +152,7 @@ impl<'a> Origins<'a> {
 
     /// The origin that follows from its owner's.
     fn inherited(&self, entry: &Entry, depth: usize) -> Option<Origin> {
-        let Some(owner) = entry.owners.iter().find_map(|uid| *self.owners.get(uid)?).or_else(|| self.user_of(entry))
-        else {
+        let Some(owner) = self.owner(entry).or_else(|| self.user_of(entry)) else {
             return (!entry.owners.is_empty()).then_some(Origin::Orphan);
         };
         let is_old = self.first.same(owner).is_some();

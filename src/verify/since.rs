@@ -67,8 +67,14 @@ fn users_releases(
     let (old, mut installed) = (releases(first), releases(now));
     let one_was_removed =
         second.is_some_and(|second| releases(second).difference(&old).any(|it| !installed.contains(it)));
+    // A slip in the name or a forgotten `-n` must not make the release under test a user's.
+    let was_there = |tested: &str| second.is_some_and(|second| releases(second).contains(tested));
+    let name = |release: &str| release.rsplit('/').next().unwrap_or_default().to_owned();
     installed.retain(|release| match tested {
-        Some(tested) => release != tested,
+        Some(tested) if release == tested => false,
+        Some(_) if old.contains(release) => true,
+        Some(tested) if second.is_some() => was_there(tested),
+        Some(tested) => strsim::damerau_levenshtein(&name(release), &name(tested)) > 1,
         None => old.contains(release) || one_was_removed,
     });
     installed
@@ -139,8 +145,12 @@ fn gaps(options: &Options, now: &Snapshot) -> Vec<Gap> {
         let advice = "What cannot be read is not known to be clean. To do without it, pass it to --ignore.";
         Gap::Fatal(exit, Problem::new(format!("could not list {resource}: {reason}")).advise(advice))
     };
-    let in_files = earlier().flat_map(|snapshot| &snapshot.unknown).filter(is_heeded).map(|it| {
-        Gap::Tolerated(format!("{} is unknown in a snapshot ({}), and is not compared with it", it.resource, it.reason))
+    let in_files = earlier().flat_map(|snapshot| &snapshot.unknown).filter(is_heeded).map(|it| match it.forbidden {
+        true => fatal(Exit::NoAccess, &it.resource, "that was forbidden when a snapshot was taken"),
+        false => Gap::Tolerated(format!(
+            "{} is unknown in a snapshot ({}), and is not compared with it",
+            it.resource, it.reason
+        )),
     });
     let was_unknown = |unknown: &Unknown| options.first.unknown.iter().any(|it| it.resource == unknown.resource);
     let in_cluster = now.unknown.iter().filter(is_heeded).filter(|it| it.forbidden || !was_unknown(it));
@@ -176,5 +186,8 @@ mod tests {
         assert_eq!(users(Some(&second), None), ["n/old", "n/shop"]);
         assert_eq!(users(None, Some("n/op")), ["n/old", "n/shop"]);
         assert_eq!(users(Some(&second), Some("n/shop")), ["n/old"]);
+        for slip in ["default/shop", "n/shpo"] {
+            assert_eq!([users(None, Some(slip)), users(Some(&second), Some(slip))], [["n/old"], ["n/old"]]);
+        }
     }
 }

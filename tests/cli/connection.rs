@@ -47,3 +47,21 @@ fn a_broken_kubeconfig_is_not_quoted() {
     let output = run(bookend("teardown --plan -").env("KUBECONFIG", kubeconfig.path()), "version: 1");
     assert!(!output.exits(4, "cannot set up the connection").stdout.contains("hunter2"));
 }
+
+#[test]
+fn what_a_credential_plugin_prints_is_not_quoted() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let file = kubeconfig(&listener);
+    let mut config: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    config["contexts"][0]["context"]["user"] = "a".into();
+    for (script, expected) in [
+        ("echo hunter2; echo log in first >&2; exit 1", "the credential plugin failed (exit status: 1): log in first"),
+        ("echo status: hunter2", "did not print an ExecCredential"),
+    ] {
+        let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh", "args": ["-c", script], "interactiveMode": "Never"});
+        config["users"] = json!([{"name": "a", "user": {"exec": exec}}]);
+        std::fs::write(&file, config.to_string()).unwrap();
+        let output = run(bookend("teardown --plan -").env("KUBECONFIG", file.path()), "version: 1");
+        assert!(!output.exits(4, expected).stdout.contains("hunter2"));
+    }
+}

@@ -124,6 +124,17 @@ fn what_cannot_be_read_is_unknown_and_never_absent() {
     lab.crd("Thing", "Namespaced");
     lab.apply("{apiVersion: v1, kind: Secret, metadata: {name: old}}\n---\n{apiVersion: $GROUP/v1, kind: Thing, metadata: {name: a}}");
     let nobody = lab.token("nobody");
+    let partly = lab.token("partly");
+    for kind in ["ClusterRole", "ClusterRoleBinding"] {
+        lab.remove_afterwards(&format!("{}s/$NS", kind.to_lowercase()));
+    }
+    lab.apply(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS},
+          rules: [{apiGroups: [''], resources: [namespaces], verbs: [get, list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $NS},
+          roleRef: {kind: ClusterRole, name: $NS}, subjects: [{kind: ServiceAccount, name: partly, namespace: $NS}]}",
+    );
     let blind =
         Proxy::new(|seen| if seen.path.starts_with("/api/v1/secrets") { Reply::Status(403) } else { Reply::Pass });
     let (whole, partial) =
@@ -136,6 +147,8 @@ fn what_cannot_be_read_is_unknown_and_never_absent() {
     lab.bookend(&verify(&lab, &[&whole], "--ignore secrets"), "").through(&blind).run().exits(0);
     let run = lab.run(&verify(&lab, &[&partial], ""), "");
     assert_eq!(differences(run.exits(0).says("secrets is unknown in a snapshot")), [""; 0]);
+    let forbidden = save(lab.bookend("snapshot", "").with_token(&partly).run().says("recorded as unknown"));
+    lab.run(&verify(&lab, &[&forbidden], ""), "").exits(4).says("forbidden when a snapshot was taken");
 
     let version =
         json!({"name": "v1", "served": false, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});

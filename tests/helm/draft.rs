@@ -38,6 +38,8 @@ fn a_draft_for_the_example_operator_used_unedited_uninstalls_with_nothing_stuck(
     let deployment = std::fs::read_to_string(chart.0.join("templates/operator-deployment.yaml")).unwrap();
     let labelled = format!("metadata:\n  labels: {{app: acme-{}}}\n", lab.id);
     chart.write("templates/operator-deployment.yaml", &deployment.replacen("metadata:\n", &labelled, 1));
+    let description = std::fs::read_to_string(chart.0.join("Chart.yaml")).unwrap();
+    chart.write("Chart.yaml", &description.replace("name: acme", &format!("name: {}", &lab.id[2..])));
     let (before, snapshot) = (lab.inventory(), lab.dir.path().join("snapshot"));
     std::fs::write(&snapshot, bookend("snapshot", "").output()).unwrap();
     lab.helm(&format!("install op {chart} --wait --set bookend.enabled=false")).ok();
@@ -65,7 +67,9 @@ fn a_draft_for_the_example_operator_used_unedited_uninstalls_with_nothing_stuck(
     let network = get(&lab.localize("networks.acme.io"), &users, "blue");
     assert_eq!((finalizers(&network), &network["metadata"]["deletionTimestamp"]), (vec![THEIRS.into()], &Value::Null));
     assert_eq!(finalizers(&lab.get("policies.acme.io", "users")), [""; 0]);
-    lab.assert_inventory(&before, &["customresourcedefinitions.", "/blue", "/users"]);
+    // The ConfigMap of a user's policy may hold its state, so it is only proposed.
+    assert!(text.contains("it may hold the state"), "{text}");
+    lab.assert_inventory(&before, &["customresourcedefinitions.", "/blue", "/users", "/policy-users"]);
 }
 
 /// An operator with no pods, so that the test can act for it. It may create ConfigMaps and

@@ -234,6 +234,14 @@ fn crds_among_the_templates_are_guarded_until_the_chart_keeps_them() {
     let by_hand = format!("teardown --release blue --namespace {} --dry-run", trial.lab.id);
     bookend(&by_hand, "").fails("precious");
 
+    // With fewer rights, a draft would have no guard.
+    trial.write_as("kubectl", &format!("rbac.authorization.k8s.io/v1 Role {0}/reader | rules: [{{apiGroups: [''], resources: [secrets], verbs: [get, list]}}]
+        rbac.authorization.k8s.io/v1 RoleBinding {0}/reader | roleRef: {{kind: Role, name: reader}}, subjects: [{{kind: User, name: ann}}]", trial.lab.id));
+    eventually("a refusal", || {
+        let blind = bookend(&format!("draft --release blue --namespace {} --as ann", trial.lab.id), "");
+        blind.code == Some(4) && blind.fails("").contains("a draft has to guard its objects")
+    });
+
     // The maintainer does as the warning says. An edited plan is not replaced, and an untouched one is.
     let kept = CRDS.replace("annotations: {}", "annotations: {helm.sh/resource-policy: keep}");
     trial.chart.write("templates/crds.yaml", &trial.fill(&kept));
@@ -251,4 +259,37 @@ fn crds_among_the_templates_are_guarded_until_the_chart_keeps_them() {
     let late = format!("draft --release blue --namespace {} --since {}", trial.lab.id, trial.path("in-use"));
     trial.helm("install blue CHART --set bookend.enabled=false").ok();
     bookend(&late, "").fails("was already installed when the snapshot was taken");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_second_installation_is_seen_with_another_name_label_with_no_release_and_under_an_owner() {
+    let trial = Trial::new(Helm::V3, "crds/crds.yaml");
+    let (lab, id) = (&trial.lab, &trial.lab.id);
+    let operator = trial.read("templates/operator.yaml").replace("image: none", "image: none/BRAND-operator:1");
+    trial.chart.write("templates/operator.yaml", &trial.fill(&operator));
+    trial.snapshot("before");
+    trial.helm("install blue CHART").ok();
+    trial.start_operator(id, "blue-BRAND-operator");
+    let plan = bookend(&format!("draft --release blue --namespace {id} --since {}", trial.path("before")), "").output();
+    let is_shared = || {
+        let events = bookend(&format!("teardown --plan - --namespace {id} --dry-run --output json"), &plan).ok();
+        events.contains(r#""event":"stageSkipped","stage":"finalizers""#)
+    };
+    assert!(!is_shared(), "{plan}");
+    let label = "labels: {app.kubernetes.io/name: BRAND-operator}";
+    let owner =
+        |user: &Value| format!("ownerReferences: [{{apiVersion: v1, kind: Namespace, name: USERS, uid: {user}}}]");
+    let owned = format!("{label}, {}", owner(&get("namespaces", "", &trial.users)["metadata"]["uid"]));
+    for (namespace, metadata, image) in [
+        (id, "labels: {app.kubernetes.io/name: overridden}", "mirror/flat-BRAND-operator@sha256:0"),
+        (id, label, "rebuilt"),
+        (&trial.users, &owned, "rebuilt"),
+    ] {
+        let pod = format!("{{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: c, image: '{image}'}}]}}}}");
+        let spec = format!("{{replicas: 0, selector: {{matchLabels: {{a: b}}}}, template: {pod}}}");
+        trial.write_as("argocd-controller", &format!("apps/v1 Deployment {namespace}/other {metadata} | spec: {spec}"));
+        assert!(is_shared(), "{metadata} in {namespace}:\n{plan}");
+        lab.kubectl(&format!("delete deployment other --namespace {namespace}")).ok();
+    }
 }

@@ -65,8 +65,12 @@ impl Recipe {
         eventually_eq("the sidecar's finalizer", expected, || finalizers(&self.network(&self.lab.id, network)));
     }
 
-    fn assert_only_users_networks_are_left(&self) {
-        self.lab.assert_inventory(&self.before, &["customresourcedefinitions.", "/mine-"]);
+    fn assert_only_users_networks_are_left(&self, besides: &[&str]) {
+        let namespace = format!("namespaces//{}", self.namespace);
+        let staying =
+            ["customresourcedefinitions.", "/mine-", &namespace, "-system/kube-root-ca", "serviceaccounts/NS/default"];
+        let staying: Vec<_> = staying.iter().chain(besides).map(|it| it.replace("NS", &self.namespace)).collect();
+        self.lab.assert_inventory(&self.before, &staying.iter().map(String::as_str).collect::<Vec<_>>());
         assert!(self.lab.list("networks.acme.io").iter().all(|network| finalizers(network).is_empty()));
     }
 }
@@ -92,7 +96,7 @@ fn the_kustomize_recipe_installs_upgrades_comes_back_after_a_teardown_and_uninst
     }
 
     recipe.follow("Uninstall");
-    recipe.assert_only_users_networks_are_left();
+    recipe.assert_only_users_networks_are_left(&[]);
 }
 
 const SECOND_DEFAULT: &str =
@@ -107,7 +111,8 @@ fn without_a_teardown_the_recipes_sidecar_still_releases_the_finalizers() {
     let kept = format!("bookend:{}:acme:kept", recipe.namespace);
     eventually("the kept access", || get("clusterrolebindings.rbac.authorization.k8s.io", "", &kept).is_object());
     recipe.run("kubectl delete --kustomize config/uninstall --timeout 2m");
-    recipe.assert_only_users_networks_are_left();
+    // With no teardown, the default and the parents' dependents stay.
+    recipe.assert_only_users_networks_are_left(&[".test/NS/default", "/routes-"]);
 }
 
 #[test]

@@ -44,9 +44,9 @@ impl Stripped<'_> {
             && (self.set_by.is_empty() || (writes.peek().is_some() && writes.all(is_listed)))
     }
 
-    /// Nothing records who set a taint, so no pattern can stand for those of `set_by`.
+    /// Nothing records who set a taint.
     fn takes_taint(&self, key: &str) -> bool {
-        if self.set_by.is_empty() { pattern::any_matches(self.keys, key) } else { self.keys.iter().any(|it| it == key) }
+        self.set_by.is_empty() && pattern::any_matches(self.keys, key)
     }
 }
 
@@ -100,13 +100,13 @@ mod tests {
     }
 
     #[test]
-    fn with_set_by_it_takes_only_what_those_managers_alone_have_set_and_taints_by_name() {
+    fn with_set_by_it_takes_only_what_those_managers_alone_have_set_and_no_taint() {
         let node = "{metadata: {labels: {a.io/ours: x, a.io/shared: x, a.io/theirs: x, a.io/nobodys: x}, managedFields: [
               {manager: op, subresource: status, fieldsV1: {'f:metadata': {'f:labels': {'f:a.io/ours': {}, 'f:a.io/shared': {}}}}},
               {manager: ann, fieldsV1: {'f:metadata': {'f:labels': {'f:a.io/shared': {}, 'f:a.io/theirs': {}}}}}]},
-            spec: {taints: [{key: a.io/named}, {key: a.io/other}]}}";
-        let goal = Stripped { keys: &["a.io/*".into(), "a.io/named".into()], set_by: &["op".into()] };
+            spec: {taints: [{key: a.io/ours}]}}";
+        let goal = Stripped { keys: &["a.io/*".into()], set_by: &["op".into()] };
         let verdict = goal.assess(&Object::example(known::NODES, node), Timestamp::MIN);
-        assert_eq!(verdict.summary(), "strip label a.io/ours, taint a.io/named");
+        assert_eq!(verdict.summary(), "strip label a.io/ours");
     }
 }

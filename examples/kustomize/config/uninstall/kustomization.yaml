@@ -1,9 +1,9 @@
-# Everything but the CRDs, since deleting a CRD deletes every user's object of its kind.
+# Everything but the CRDs and the namespace, since deleting those deletes users' objects with them.
 resources: [../bookend]
 patches:
-  - target: {kind: CustomResourceDefinition}
+  - target: {kind: CustomResourceDefinition|Namespace}
     patch: |
       $patch: delete
-      apiVersion: apiextensions.k8s.io/v1
-      kind: CustomResourceDefinition
+      apiVersion: v1
+      kind: Any
       metadata: {name: any}

@@ -4,6 +4,9 @@
 # which would unload the templates that the host includes.
 enabled: true
 
+# With false, the chart also renders for a cluster older than Kubernetes 1.30, where it is not tested.
+checkKubeVersion: true
+
 # The plan. A map is taken literally. A string goes through `tpl` in the host's context first.
 # The chart fills in `version`, `name` and `namespace` where the plan has none.
 # It has no default here, because Helm warns when a string replaces a map.

@@ -24,6 +24,7 @@ A template can return only text, so these fill in a dict that the caller passes.
     {{- fail "bookend: there are no values under this key; list the chart as a dependency with no alias, and pass its templates the root context" -}}
   {{- end -}}
   {{- if .values.enabled -}}
+    {{- include "bookend.internal.refuseOldCluster" . -}}
     {{- $_ := set . "data" (include "bookend.internal.data" . | fromJson) -}}
     {{- $_ := set . "kinds" (include "bookend.internal.kinds" . | fromJson) -}}
     {{- $_ := set . "grantsChecks" (ne (toString .values.rbac.safetyChecks) "false") -}}

@@ -10,6 +10,7 @@ mod gitops;
 mod hosts;
 mod lifecycle;
 mod manifests;
+mod old_cluster;
 mod packaging;
 mod proof;
 mod rbac;

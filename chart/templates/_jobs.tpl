@@ -97,6 +97,8 @@ kind: Job
 {{ include "bookend.internal.metadata" (list $b (dict
      "name" (index . 2) "namespace" $b.namespace "component" $mode
      "annotations" (merge $annotations ($values.jobs.annotations | default dict)))) }}
+  {{- /* Without this, a delete that names no propagation policy, as OpenTofu's, leaves a Job's pods. */}}
+  finalizers: [foregroundDeletion]
 spec:
   {{- /* A teardown by hand suspends the Job anew, and applying this again resumes it. */}}
   {{- if eq $mode "install" }}

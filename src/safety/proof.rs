@@ -15,8 +15,6 @@ pub const WITNESS_KEY: &str = "about";
 
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_MANAGERS: [&str; 2] = ["argocd-application-controller", "argocd-controller"];
-const ARGO_CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
-const ARGO_PRE_DELETE: &str = "pre-delete-finalizer.argocd.argoproj.io";
 /// These apply a rendered chart as it is, hooks and all.
 const BLIND_TO_HOOKS: [&str; 6] =
     ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kustomize-controller", "kapp"];
@@ -52,6 +50,11 @@ fn wrote(manager: &str, object: Option<&Object>, pointer: &str) -> bool {
     object.is_some_and(|object| object.managers_of(pointer).contains(&manager))
 }
 
+/// Whether Argo CD has applied the plan's ConfigMap, in which case Helm's commands are of no use.
+pub fn is_synced_by_argo_cd(plan: &Object) -> bool {
+    ARGO_MANAGERS.iter().any(|manager| wrote(manager, Some(plan), "/f:data"))
+}
+
 fn is_named_like_helm(manager: &str) -> bool {
     let version = manager.strip_prefix("helm").map(|rest| rest.trim_end_matches(".exe"));
     version.is_some_and(|version| version.chars().all(|c| c.is_ascii_digit()))
@@ -81,7 +84,7 @@ impl Evidence {
         let no = |what: &str| Proof::NoUninstall(format!("this Job was created by {creator}, {what}"));
         let is_hook = job.annotation(HELM_HOOK) == Some("pre-delete");
         if ARGO_MANAGERS.contains(&creator) {
-            // Argo CD's own annotation overrides Helm's.
+            // With any other hook annotation of its own, Argo CD may create the Job in a sync too.
             let is_pre_delete = job.annotation(ARGO_HOOK).map_or(is_hook, |hook| hook == "PreDelete");
             return if is_pre_delete { Proof::ArgoCd } else { no("as part of a sync") };
         }
@@ -148,27 +151,6 @@ impl Evidence {
     fn has_run_the_install(&self, manager: &str) -> bool {
         self.install_job.as_ref().is_some_and(|job| creator(job) == Some(manager) && !job.has_condition("Failed"))
     }
-}
-
-/// The namespace, if it is given, and the name of the Argo CD Application that `job` belongs to.
-pub fn application(job: &Object) -> Option<(Option<&str>, &str)> {
-    let tracked = job.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
-    let name = tracked.or(job.label("argocd.argoproj.io/instance")).or(job.label("app.kubernetes.io/instance"))?;
-    Some(name.split_once('_').map_or((None, name), |(namespace, name)| (Some(namespace), name)))
-}
-
-/// What the Applications of the Job's name show. `None` if there is none, as when Argo CD runs in
-/// another cluster.
-pub fn deletion_of(applications: &[Object]) -> Option<Proof> {
-    let has = |application: &Object, prefix| application.finalizers().iter().any(|name| name.starts_with(prefix));
-    let deleting = applications.iter().filter(|it| it.is_deleting() && has(it, ARGO_PRE_DELETE));
-    Some(match deleting.map(|application| has(application, ARGO_CASCADE)).min() {
-        Some(true) => Proof::Uninstall,
-        Some(false) => Proof::NoUninstall("the Argo CD Application is being deleted without its objects".into()),
-        None => {
-            Proof::Unknown(format!("the Argo CD Application {} is not being deleted", applications.first()?.name()))
-        }
-    })
 }
 
 #[cfg(test)]

@@ -10,7 +10,10 @@ use crate::{
     plan::{Plan, known, names::KEPT},
     record::{Record, Store},
     report::Outcome,
-    safety::proof::{self, Evidence, Proof, UNINSTALLERS_ANNOTATION},
+    safety::{
+        argo_cd,
+        proof::{self, Evidence, Proof, UNINSTALLERS_ANNOTATION},
+    },
 };
 
 const ENDING: Duration = Duration::from_secs(5);
@@ -104,14 +107,14 @@ async fn ask_the_application(cluster: &Cluster, job: &Object, rights_due: Instan
         cluster.reporter().warn(format!("taking the deletion of the Argo CD Application to cascade, since {why}"));
         Ok(Proof::Uninstall)
     };
-    let Some((namespace, name)) = proof::application(job) else { return assume("this Job does not name it".into()) };
-    let query = Query::one(Kind::known(known::ARGO_APPLICATIONS), namespace, name);
+    let Some((namespace, name)) = argo_cd::application(job) else { return assume("this Job does not name it".into()) };
+    let query = Query::one(Kind::known(known::ARGO_APPLICATIONS), namespace, name).whole();
     // Argo CD creates all hooks at once, so the right to look may be a moment behind.
     let (mut backoff, waiting) = (Backoff::up_to(Duration::from_millis(500)), cluster.until(rights_due));
     loop {
         match cluster.retry(async || cluster.collect(&query).await).await {
             Ok(applications) => {
-                return proof::deletion_of(&applications)
+                return argo_cd::deletion_of(&applications)?
                     .map_or_else(|| assume(format!("{name} is not in this cluster")), Ok);
             }
             Err(error) if error.kind != ErrorKind::Forbidden => return Err(error.into()),

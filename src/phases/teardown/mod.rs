@@ -23,7 +23,7 @@ use crate::{
     record::Record,
     report::{Exit, NextStep, Outcome, Report},
     rules::{Needs, rights},
-    safety::{fields::Checker, guards, preflight, stuck},
+    safety::{fields::Checker, guards, preflight, proof, stuck},
 };
 
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
@@ -32,6 +32,7 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
         hook: Hook::new(cx, options, &fields),
         skipped: RefCell::default(),
         is_marked: Cell::default(),
+        is_argo_cds: Cell::default(),
         by_hand: RefCell::default(),
     };
     let Teardown { hook, skipped, .. } = &teardown;
@@ -45,7 +46,9 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
             cx.reporter().warn("the teardown is not done, and the plan says to continue regardless");
             report.summary.exit_code = 0;
         }
-        report.summary.next = next::steps(&cx.launch, &cx.plan, &report, &skipped.borrow(), hook.runner.has_begun());
+        let revision = cx.launch.revision.as_deref().filter(|_| !teardown.is_argo_cds.get());
+        report.summary.next =
+            next::steps(&cx.launch, revision, &cx.plan, &report, &skipped.borrow(), hook.runner.has_begun());
         report.summary.next.extend(teardown.by_hand.take());
     }
     if let Some(rescue) = rescue::of(cx).filter(|_| !options.dry_run && !hook.lock.is_lost()) {
@@ -59,6 +62,7 @@ struct Teardown<'a> {
     hook: Hook<'a>,
     skipped: RefCell<Skipped>,
     is_marked: Cell<bool>,
+    is_argo_cds: Cell<bool>,
     /// What another revision left, and this one cannot remove.
     by_hand: RefCell<Vec<NextStep>>,
 }
@@ -73,6 +77,8 @@ impl Teardown<'_> {
         }
         self.skipped.replace(skipped.clone());
         self.await_first_rights(&stages, &skipped).await?;
+        let config_map = cluster.retry(async || store.plan_config_map().await).await?;
+        self.is_argo_cds.set(config_map.as_ref().is_some_and(proof::is_synced_by_argo_cd));
         let mandate = match &options.job {
             Some(name) => job::mandate(cx, name, options, *rights_due).await?,
             None => Mandate::Teardown,
@@ -80,7 +86,6 @@ impl Teardown<'_> {
         if mandate == Mandate::Nothing {
             return Ok(());
         }
-        let config_map = cluster.retry(async || store.plan_config_map().await).await?;
         skipped.add_annotated(config_map.as_ref())?;
         self.skipped.replace(skipped.clone());
         let record = cluster.retry(async || store.read_or_do_without().await).await?;

@@ -9,8 +9,10 @@ use crate::{
     report::{Exit, NextStep, Report},
 };
 
+/// `revision` is that of the Helm release, if there is one for Helm's commands to act on.
 pub(super) fn steps(
     launch: &Launch,
+    revision: Option<&str>,
     plan: &Plan,
     report: &Report,
     skipped: &Skipped,
@@ -32,7 +34,6 @@ pub(super) fn steps(
     if summary.exit_code == 0 {
         return steps;
     }
-    let revision = launch.revision.as_deref();
     steps.extend(revision.map(|_| launch.command("try again", "helm", &["uninstall", release])));
     let to = if revision.is_some() { "try again from here, with your own rights" } else { "try again" };
     steps.push(launch.with_plan(to, &["teardown"]));

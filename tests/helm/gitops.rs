@@ -1,5 +1,5 @@
-//! Installers other than a plain `helm install`, and changes between versions of a chart.
-//! Argo CD is only imitated here: kubectl applies what it would, in its order and under its name.
+//! kubectl and `helm --wait` as installers, and changes between versions of a chart. The other tools
+//! are in `installers`.
 
 use serde_json::Value;
 
@@ -9,7 +9,6 @@ on_both_helms!(
     alongside_an_operator_that_is_not_ready_without_its_default_installs_under_wait,
     applying_the_rendered_chart_with_kubectl_installs_and_starts_no_teardown,
     rendered_without_hooks_it_installs_by_kubectl_and_is_torn_down_from_a_laptop,
-    with_no_release_secret_and_the_job_created_before_its_rbac_the_teardown_finishes,
     an_object_moves_from_a_template_into_the_defaults_without_being_deleted,
     dropping_a_default_says_to_retire_it_and_then_it_goes_at_uninstall,
 );
@@ -83,39 +82,6 @@ fn rendered_without_hooks_it_installs_by_kubectl_and_is_torn_down_from_a_laptop(
 
     bookend(&format!("teardown --release op --namespace {}", lab.id), "").ok();
     lab.kubectl_with("delete --filename -", &manifest).ok();
-    lab.assert_inventory(&before, &[]);
-}
-
-fn with_no_release_secret_and_the_job_created_before_its_rbac_the_teardown_finishes(helm: Helm) {
-    let lab = Sandbox::new(helm);
-    let objects = lab.render(&format!("op {} {}", lab.host(), with_settings(&lab, "")));
-    let before = lab.inventory();
-    let run = |command: &str, hook: &str, kinds: fn(&Value) -> bool| {
-        let phase = |object: &&Value| {
-            let hooks = object["metadata"]["annotations"]["helm.sh/hook"].as_str().unwrap_or_default();
-            hooks.split(',').next() == Some(hook) && kinds(&object["kind"])
-        };
-        let manifest: String = objects.iter().filter(phase).map(Value::to_string).collect();
-        lab.kubectl_with(&format!("{command} --filename -"), &manifest).ok();
-    };
-    let apply = "apply --server-side --field-manager argocd-controller";
-
-    run(apply, "", |_| true);
-    for _sync in 0..2 {
-        run(apply, "post-install", |_| true);
-        await_success(&lab, "op-host-bookend-install");
-        run("delete", "post-install", |_| true);
-    }
-    assert!(lab.get("configmaps", "settings").is_object());
-
-    run(apply, "pre-delete", |kind| kind == "Job");
-    run(apply, "pre-delete", |kind| kind == "ServiceAccount");
-    let is_running = |pod: &Value| name(pod).contains("teardown") && pod["status"]["phase"] == "Running";
-    eventually("the pod to run with no rights", || lab.list("pods").iter().any(is_running));
-    run(apply, "pre-delete", |kind| kind != "Job");
-    await_success(&lab, "op-host-bookend-teardown");
-    run("delete", "pre-delete", |_| true);
-    run("delete", "", |_| true);
     lab.assert_inventory(&before, &[]);
 }
 

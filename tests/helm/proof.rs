@@ -1,11 +1,8 @@
 //! The teardown's Job acts for an uninstall, whoever runs it, and for nothing else.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{
-    gitops::await_success,
-    harness::{Chart, Helm, Outcome, Sandbox, Workspace, eventually, name, shell},
-};
+use crate::harness::{Chart, Helm, Outcome, Sandbox, Workspace, eventually, name, shell};
 
 on_both_helms!(
     a_release_is_torn_down_by_the_other_helm_and_by_a_renamed_one,
@@ -29,16 +26,9 @@ pub fn is_intact(lab: &Sandbox) -> bool {
     lab.get("configmaps", "precious").is_object()
 }
 
-/// Runs the test's Helm as a program called `name`, which makes that its field manager.
-fn renamed(lab: &Sandbox, name: &str, arguments: &str) -> Outcome {
-    let (helm, link) = (lab.helm.program(), lab.dir.path().join(name));
-    let link = link.display();
-    shell(&format!("ln -sf \"$(command -v {helm})\" {link} && {link} --namespace {} {arguments}", lab.id))
-}
-
 fn a_release_is_torn_down_by_the_other_helm_and_by_a_renamed_one(helm: Helm) {
     let lab = Sandbox::new(helm);
-    let host = scene(&lab);
+    let (host, renamed) = (scene(&lab), lab.helm_as("deployer"));
     let other = if helm == Helm::V3 { Helm::V4 } else { Helm::V3 }.program();
     let torn_down = |uninstall: Outcome| {
         let log = uninstall.ok();
@@ -47,17 +37,18 @@ fn a_release_is_torn_down_by_the_other_helm_and_by_a_renamed_one(helm: Helm) {
         lab.kubectl("create configmap precious").ok();
     };
 
-    renamed(&lab, "deployer", &format!("install op {host}")).ok();
+    renamed.run(&format!("install op {host}")).ok();
+    assert_eq!(lab.get("configmaps", "op-host-bookend-plan")["metadata"]["managedFields"][0]["manager"], "deployer");
     torn_down(shell(&format!("{other} uninstall op --namespace {}", lab.id)));
 
     lab.helm(&format!("install op {host}")).ok();
     lab.helm(&format!("upgrade op {host} --set bookend.plan.teardown.timeout=3m")).ok();
     lab.helm("rollback op 1").ok();
-    torn_down(renamed(&lab, "deployer", "uninstall op"));
+    torn_down(renamed.run("uninstall op"));
 
     let atomic = if helm == Helm::V3 { "--atomic" } else { "--rollback-on-failure" };
     let invalid = lab.values("objects: [{apiVersion: v1, kind: Secret, metadata: {name: Invalid}}]");
-    renamed(&lab, "deployer", &format!("install op {host} {invalid} {atomic}")).fails("Invalid");
+    renamed.run(&format!("install op {host} {invalid} {atomic}")).fails("Invalid");
     assert!(!is_intact(&lab));
 }
 
@@ -120,37 +111,6 @@ fn an_unknown_uninstaller_is_held_to_the_guards_and_tears_down_once_an_admin_vou
 
     shell(log.lines().find_map(|line| line.split_once("only to uninstall, run: ")).unwrap().1).ok();
     assert_eq!((uninstall().0, is_intact(&lab)), (0, false));
-}
-
-/// Argo CD is imitated: its hooks are plain creates under its field manager, and its Application
-/// has the finalizers that its source gives one.
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn argo_cds_pre_delete_tears_down_only_if_the_application_is_deleted_with_its_objects() {
-    let lab = Sandbox::new(Helm::V3);
-    lab.apply(
-        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: applications.argoproj.io},
-          spec: {group: argoproj.io, scope: Namespaced, names: {kind: Application, plural: applications},
-            versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}",
-    );
-    let wide = r#"--set-json 'bookend.plan.teardown.refuseUnless=[{"resource": "nodes"}]'"#;
-    let objects = lab.render(&format!("op {} {wide} --api-versions argoproj.io/v1alpha1/Application", scene(&lab)));
-    let create = "create --field-manager argocd-application-controller --filename -";
-    lab.kubectl_with(create, &manifest(&objects, str::is_empty)).ok();
-    for cascade in [None, Some("resources-finalizer.argocd.argoproj.io/foreground")] {
-        let finalizers: Vec<_> = cascade.into_iter().chain(["pre-delete-finalizer.argocd.argoproj.io"]).collect();
-        let metadata = json!({"name": "op", "finalizers": finalizers});
-        lab.apply(
-            &json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata}).to_string(),
-        );
-        lab.kubectl("delete applications.argoproj.io op --wait=false").ok();
-        let hooks = manifest(&objects, |hook| hook == "pre-delete");
-        lab.kubectl_with(create, &hooks).ok();
-        await_success(&lab, JOB);
-        assert_eq!(is_intact(&lab), cascade.is_none());
-        lab.kubectl_with("delete --filename -", &hooks).ok();
-        lab.kubectl(r#"patch applications.argoproj.io op --type merge -p '{"metadata": {"finalizers": null}}'"#).ok();
-    }
 }
 
 fn a_charts_own_hook_refuses_before_anything_is_deleted(helm: Helm) {

@@ -1,6 +1,7 @@
 //! Each test gets a [`Sandbox`]: a namespace and an API group of its own, so that all of them can
 //! share one cluster at the same time.
 
+mod alias;
 mod api;
 mod charts;
 mod command;

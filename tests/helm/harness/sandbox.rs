@@ -1,10 +1,10 @@
 //! A test's share of the cluster.
 
-use std::{cell::RefCell, ops::Deref, process::Command, thread};
+use std::{cell::RefCell, fs, ops::Deref, process::Command, thread};
 
 use serde_json::Value;
 
-use super::{Helm, Outcome, Workspace, command::run, eventually, get, list};
+use super::{Helm, Outcome, Workspace, command::run, eventually, get, kubeconfig, list, yaml};
 
 /// A [`Workspace`] whose namespace exists. Every namespace enforces restricted Pod Security.
 pub struct Sandbox {
@@ -55,6 +55,18 @@ impl Sandbox {
         let mut command = Command::new("kubectl");
         command.arg("--cache-dir").arg(self.dir.path().join("kube")).args(["--namespace", &self.id]);
         run(command, &self.localize(arguments), &self.localize(input))
+    }
+
+    /// For objects of several namespaces, which kubectl refuses beside `--namespace`. Those that name
+    /// none go to the test's, as with a context that is set to it.
+    pub fn kubectl_anywhere(&self, arguments: &str, input: &str) -> Outcome {
+        let config = self.dir.path().join("kubeconfig");
+        let mut content = yaml(&fs::read_to_string(kubeconfig()).unwrap());
+        content["contexts"][0]["context"]["namespace"] = self.id.as_str().into();
+        fs::write(&config, content.to_string()).unwrap();
+        let mut command = Command::new("kubectl");
+        command.arg("--cache-dir").arg(self.dir.path().join("kube")).arg("--kubeconfig").arg(config);
+        run(command, arguments, input)
     }
 
     /// Applies YAML or JSON in the test's namespace.

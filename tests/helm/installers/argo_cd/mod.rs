@@ -1,0 +1,88 @@
+//! An imitation of Argo CD. Argo CD itself is not run.
+
+mod controller;
+
+use serde_json::json;
+
+use self::controller::{ArgoCd, CASCADE};
+use super::product::Product;
+use crate::{
+    harness::{Helm, Sandbox},
+    proof::{is_intact, scene},
+};
+
+/// The chart lets the teardown read the Application only beside other cluster-wide rights.
+const WIDE: &str = r#"--set-json 'bookend.plan.teardown.refuseUnless=[{"resource": "nodes"}]'"#;
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn it_installs_upgrades_retries_a_refused_deletion_and_leaves_nothing() {
+    let lab = Sandbox::new(Helm::V4);
+    let product = Product::new(&lab);
+    let argo = ArgoCd::new(&lab, &product.chart, "");
+    product.install_and_upgrade(|_| argo.sync());
+
+    lab.kubectl("create configmap veto").ok();
+    argo.delete(Some(CASCADE), json!({}));
+    let log = argo.pre_delete().unwrap_err();
+    assert!(log.contains("veto") && log.contains("bookend.dev/skip") && !log.contains("helm "), "{log}");
+    product.assert_runs(2);
+
+    lab.kubectl("delete configmap veto").ok();
+    let log = argo.pre_delete().unwrap();
+    assert!(!log.contains("to cascade"), "it did not read the Application:\n{log}");
+    argo.finish_deletion();
+    product.assert_gone();
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_deletion_that_keeps_the_objects_tears_nothing_down() {
+    let lab = Sandbox::new(Helm::V3);
+    let chart = scene(&lab);
+    let argo = ArgoCd::new(&lab, &chart, WIDE);
+    argo.sync();
+    let before = lab.inventory();
+    let keep = json!({"spec": {"syncPolicy": {"syncOptions": ["Delete=false"]}}});
+    for (cascade, fields) in [(None, json!({})), (Some(CASCADE), keep)] {
+        argo.delete(cascade, fields);
+        let log = argo.pre_delete().unwrap();
+        assert!(is_intact(&lab) && log.contains("without its objects"), "{log}");
+        argo.finish_deletion();
+    }
+    lab.assert_inventory(&before, &[]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_deletion_that_has_to_be_confirmed_tears_down_only_once_it_is() {
+    let lab = Sandbox::new(Helm::V4);
+    let chart = scene(&lab);
+    // Not even a plan that gives up on a failure may let the deletion go on without the teardown.
+    let flags = format!("{WIDE} --set bookend.plan.teardown.onFailure=continue");
+    let argo = ArgoCd::new(&lab, &chart, &flags);
+    argo.sync();
+    let resources = json!([{"kind": "ConfigMap", "requiresDeletionConfirmation": true}]);
+    argo.delete(Some(&format!("{CASCADE}/foreground")), json!({"status": {"resources": resources}}));
+    let log = argo.pre_delete().unwrap_err();
+    assert!(is_intact(&lab) && log.contains("argocd app confirm-deletion op"), "{log}");
+
+    let approval = format!("argocd.argoproj.io/deletion-approved={}", jiff::Timestamp::now());
+    lab.kubectl(&format!("annotate applications.argoproj.io op {approval}")).ok();
+    let log = argo.pre_delete().unwrap();
+    assert!(!is_intact(&lab), "{log}");
+    argo.finish_deletion();
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn with_no_right_to_read_the_application_the_teardown_runs_and_warns() {
+    let lab = Sandbox::new(Helm::V3);
+    let chart = scene(&lab);
+    let argo = ArgoCd::new(&lab, &chart, "");
+    argo.sync();
+    argo.delete(Some(CASCADE), json!({}));
+    let log = argo.pre_delete().unwrap();
+    assert!(!is_intact(&lab) && log.contains("no permission to list"), "{log}");
+    argo.finish_deletion();
+}

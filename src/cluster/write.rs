@@ -93,16 +93,19 @@ impl Cluster {
         self.delete_with(object, "Orphan").await
     }
 
-    /// The same, but its name is free at once, and what it owns goes afterwards.
+    /// Frees the object's name at once, and what it owns goes afterwards. It is guarded only on the UID: the
+    /// API server fails a precondition on the resourceVersion when it drops a `foregroundDeletion` finalizer.
     pub async fn delete_in_background(&self, object: &Object) -> Result<()> {
-        self.delete_with(object, "Background").await
+        self.send_delete(object, json!({"propagationPolicy": "Background", "preconditions": {"uid": object.uid()}}))
+            .await
     }
 
     async fn delete_with(&self, object: &Object, propagation_policy: &str) -> Result<()> {
-        let options = json!({
-            "propagationPolicy": propagation_policy,
-            "preconditions": {"uid": object.uid(), "resourceVersion": object.resource_version()},
-        });
+        let preconditions = json!({"uid": object.uid(), "resourceVersion": object.resource_version()});
+        self.send_delete(object, json!({"propagationPolicy": propagation_policy, "preconditions": preconditions})).await
+    }
+
+    async fn send_delete(&self, object: &Object, options: Value) -> Result<()> {
         let call = Call::send(Method::DELETE, format!("delete {}", object.reference()), object.path(), &options);
         self.fetch(&Call { accept: METADATA, removes: true, ..call }).await.map(drop)
     }

@@ -75,7 +75,10 @@ fn every_plan_key_and_flag_is_documented() {
             .unwrap()
             .split_whitespace()
             .filter(|word| word.starts_with("--"));
-        for flag in flags.map(|flag| flag.trim_end_matches(['.', ','])).filter(|flag| *flag != "--help") {
+        for flag in flags
+            .map(|flag| flag.split('[').next().unwrap().trim_end_matches(['.', ',']))
+            .filter(|flag| *flag != "--help")
+        {
             assert!(commands.contains(flag), "{command} {flag}");
         }
     }

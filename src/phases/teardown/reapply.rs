@@ -52,7 +52,7 @@ fn suspended_copy(job: &Object) -> Value {
         &mut spec,
         &json!({"suspend": true, "selector": null, "template": {"metadata": {"labels": labels}}}),
     );
-    let kept = ["name", "namespace", "labels", "annotations", "ownerReferences"];
+    let kept = ["name", "namespace", "labels", "annotations", "ownerReferences", "finalizers"];
     let metadata: Value = kept.into_iter().filter_map(|key| Some((key, job.metadata().get(key)?.clone()))).collect();
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
 }

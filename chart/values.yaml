@@ -20,11 +20,14 @@ checkKubeVersion: true
 image:
   # Replaces the registry in `repository`, if that has one. `global.imageRegistry` replaces both.
   registry: ""
-  # Required: where you pushed the image.
+  # Where the image is. A chart that was released to a registry has it set, and any other needs it.
   repository: ""
   tag: 0.1.0
   # `sha256:...`. It wins over the tag.
   digest: ""
+  # Set by the release, as `REPOSITORY:TAG@DIGEST`. That digest is used for as long as the values above
+  # name that repository and tag. Any other image, a mirror's too, goes by `digest` or `tag`.
+  published: ""
   pullPolicy: IfNotPresent
 
 # The CRDs to apply before each install and upgrade.

@@ -67,8 +67,11 @@ sidecar's, which would slow a shutdown that has only the grace period.
     {{- /* As in a container runtime, a first part with a dot or a port, or localhost, is a registry. */ -}}
     {{- $path = printf "%s/%s" (trimSuffix "/" .) (regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $path "") -}}
   {{- end -}}
-  {{- if $image.digest -}}
-    {{- printf "%s@%s" $path $image.digest -}}
+  {{- /* The release's digest would override a user's tag, and their own build or copy may not have it. */ -}}
+  {{- $published := splitList "@" ($image.published | default "") -}}
+  {{- $digest := $image.digest | default (ternary (last $published) "" (eq (first $published) (printf "%s:%s" $path $image.tag))) -}}
+  {{- if $digest -}}
+    {{- printf "%s@%s" $path $digest -}}
   {{- else -}}
     {{- printf "%s:%s" $path (required (printf "%simage.tag: give a tag or a digest" .prefix) $image.tag) -}}
   {{- end -}}

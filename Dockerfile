@@ -5,22 +5,11 @@
 
 # Cross-compiles, because an emulated rustc is many times slower.
 FROM --platform=$BUILDPLATFORM docker.io/library/rust:1.95-bookworm AS build
-ARG BUILDARCH
-ARG TARGETARCH
-RUN if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
-      apt-get update && apt-get install --yes --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
-    fi
+RUN rustup target add x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu
 WORKDIR /src
 COPY . .
-RUN case "$TARGETARCH" in \
-      amd64) cpu=x86_64 ;; \
-      arm64) cpu=aarch64 ;; \
-      *) echo "unsupported architecture: $TARGETARCH" >&2 && exit 1 ;; \
-    esac && \
-    rustup target add "$cpu-unknown-linux-gnu" && \
-    RUSTFLAGS="-C target-feature=+crt-static -C linker=$cpu-linux-gnu-gcc" \
-      cargo build --release --locked --target "$cpu-unknown-linux-gnu" && \
-    cp "target/$cpu-unknown-linux-gnu/release/bookend" /bookend
+ARG TARGETARCH
+RUN scripts/release-binary "linux-$TARGETARCH" /bookend
 
 FROM scratch
 LABEL org.opencontainers.image.title="bookend" \

@@ -82,7 +82,8 @@ impl Chart {
         if !edits.iter().any(Edit::has_changed) {
             reporter.note("the chart already has this plan, so nothing was changed");
         }
-        if !has_image {
+        // A chart that was released to a registry names its own image.
+        if !has_image && !sources.repository.starts_with("oci://") {
             reporter.warn("the chart will not render until you set bookend.image.repository, or pass --image");
         }
         if needs_update {

@@ -121,6 +121,9 @@ pub fn peers(evidence: &Evidence, namer: &Namer, sharing: Sharing) -> Vec<Entry>
         entries
             .extend(picks.map(|(pick, place)| Entry::sure("", Pick { anchor: Some(format!("{by}-{place}")), ..pick })));
     }
+    if let Some(first) = entries.first_mut() {
+        first.note = "Another installation: in this namespace, by Helm or applied without it, or anywhere else.".into();
+    }
     entries
 }
 

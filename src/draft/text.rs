@@ -1,6 +1,7 @@
 //! The text of a draft, in the two forms in which it is handed over.
 
-pub const IMAGE_HINT: &str = "# image: {repository: registry.example.com/bookend}  # unless the chart is a released one";
+pub const IMAGE_HINT: &str =
+    "# image: {repository: registry.example.com/bookend}  # unless the chart is a released one";
 
 pub struct Draft {
     /// What the reader has to know before anything else. `notes` begins with them too.

@@ -351,6 +351,15 @@ mod tests {
     }
 
     #[test]
+    fn a_custom_object_in_another_namespace_goes_with_the_users_object_of_its_name() {
+        let now = "networks.acme.io/ops/net {authors: [kubectl]}
+        attachments.cni.io/team/net {authors: [manager]}
+        attachments.cni.io/team/other {authors: [manager]}
+        configmaps/team/net {authors: [manager]}";
+        assert_eq!(compare("", None, now), ["kept net", "kept net", "leaked net", "leaked other"]);
+    }
+
+    #[test]
     fn a_claim_goes_by_its_stateful_set_and_a_volume_by_its_claim() {
         let now = "statefulsets.apps/n/my-db {authors: [kubectl]}
         persistentvolumeclaims/n/data-my-db-0 {uid: abc, authors: [kube-controller-manager]}

@@ -1,6 +1,9 @@
 //! Decides who a new object belongs to, and so whether it may outlast an uninstall.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeSet, HashMap},
+};
 
 use crate::{
     inspect::managers::{is_kubernetes, is_user_tool},
@@ -87,6 +90,8 @@ pub struct Origins<'a> {
     users: &'a Users,
     /// The objects that own others. Volumes are named after the UID of their claim, so claims are here too.
     owners: HashMap<Uid, Option<&'a Entry>>,
+    /// The custom objects that users have made since the first snapshot, by name.
+    requests: OnceCell<HashMap<&'a str, &'a Entry>>,
 }
 
 impl<'a> Origins<'a> {
@@ -97,7 +102,7 @@ impl<'a> Origins<'a> {
         for entry in snapshot.entries() {
             owners.entry(entry.uid).and_modify(|owner| *owner = Some(entry));
         }
-        Self { first, snapshot, users, owners }
+        Self { first, snapshot, users, owners, requests: OnceCell::new() }
     }
 
     pub fn of(&self, entry: &Entry) -> Origin {
@@ -198,6 +203,22 @@ impl<'a> Origins<'a> {
         let namespace = || self.snapshot.get(known::NAMESPACES, None, entry.namespace()?);
         let is_in_users_namespace = || namespace().is_some_and(|it| self.first.same(it).is_none() && is_users(it));
         let is_custom = entry.resource().builtin_scope().is_none();
-        (entry.traits.authors.is_empty() && (is_custom || is_in_users_namespace())).then_some(Origin::User)
+        if entry.traits.authors.is_empty() {
+            return (is_custom || is_in_users_namespace()).then_some(Origin::User);
+        }
+        (is_custom && self.answers_a_request(entry)).then_some(Origin::Dependent)
+    }
+
+    /// An owner reference cannot cross namespaces, so there an operator ties its work to a user's object by the name.
+    fn answers_a_request(&self, entry: &Entry) -> bool {
+        let requests = self.requests.get_or_init(|| {
+            let custom = self.snapshot.entries().iter().filter(|it| it.resource().builtin_scope().is_none());
+            let users = custom.filter(|it| self.first.same(it).is_none() && self.declared(it) == Some(Origin::User));
+            users.map(|it| (&*it.name, it)).collect()
+        });
+        requests.get(&*entry.name).is_some_and(|request| {
+            let is_across = request.namespace().zip(entry.namespace()).is_some_and(|(from, to)| from != to);
+            is_across && request.resource().group() != entry.resource().group()
+        })
     }
 }

@@ -26,22 +26,22 @@ pub struct Lab {
     pub binary: PathBuf,
 }
 
-/// `count` widgets, dealt out over `namespaces` namespaces from the one numbered `first_namespace`.
+/// `count` objects of `kind`, dealt out over `namespaces` namespaces.
 #[derive(Clone, Copy)]
 pub struct Widgets {
     pub count: usize,
     pub namespaces: usize,
-    pub first_namespace: usize,
+    pub kind: &'static str,
     pub bytes: usize,
 }
 
 impl Widgets {
     pub const fn of_1_kb(count: usize) -> Self {
-        Self { count, namespaces: 1, first_namespace: 0, bytes: 1000 }
+        Self { count, namespaces: 1, kind: "Widget", bytes: 1000 }
     }
 
     fn collection(self, n: usize) -> String {
-        format!("/apis/acme.test/v1/namespaces/n{}/widgets", self.first_namespace + n % self.namespaces)
+        format!("/apis/acme.test/v1/namespaces/n{}/{}s", n % self.namespaces, self.kind.to_lowercase())
     }
 
     pub fn path(self, n: usize) -> String {
@@ -148,7 +148,8 @@ impl Lab {
         let spec = json!({"state": "idle", "filler": "x".repeat(widgets.bytes)});
         let create = async |n| {
             let metadata = json!({"name": format!("w{n}"), "finalizers": finalizers});
-            let widget = json!({"apiVersion": "acme.test/v1", "kind": "Widget", "metadata": metadata, "spec": spec});
+            let widget =
+                json!({"apiVersion": "acme.test/v1", "kind": widgets.kind, "metadata": metadata, "spec": spec});
             self.send("POST", &widgets.collection(n), widget).await
         };
         timed(widgets.count, create).await;

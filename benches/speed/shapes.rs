@@ -97,7 +97,7 @@ pub async fn migrate(lab: &Lab) {
     };
     let mut pairs = Pairs::default();
     for _ in 0..2 * runs() {
-        pairs.add(&run).await;
+        pairs.add(lab, &run).await;
     }
     row!("Migrate 10,000", "{}, {:.1} MiB", pairs.summary(), peak.get());
 }

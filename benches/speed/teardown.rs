@@ -44,16 +44,15 @@ pub async fn release(lab: &Lab) {
         ("names dealt to four kubectl patch at once", parallel, TEN_THOUSAND, vec![]),
         ("one kubectl patch each", one_each, Widgets::of_1_kb(100), vec![]),
     ];
-    let (mut floor, mut ours) = (vec![], vec![]);
+    let mut ours = vec![];
     lab.create(TEN_THOUSAND, &[]).await;
     for _ in 0..runs() {
-        floor.push(released(lab, TEN_THOUSAND, lab.bare_release(TEN_THOUSAND)).await);
         ours.push(released(lab, TEN_THOUSAND, lab.teardown(&release_plan(FINALIZER), &[])).await);
         for (_, script, widgets, runs) in &mut scripts {
             runs.push(released(lab, *widgets, lab.shell(script)).await);
         }
     }
-    compare("Release 10,000", &floor, &ours);
+    row!("Release 10,000: bookend", "{}, {:.0} MiB", seconds(&times(&ours)), peak(&ours));
     let each = |runs: &[Measured], widgets: Widgets| median(&times(runs)) / widgets.count as f64;
     for (what, _, widgets, runs) in &scripts {
         row!(
@@ -75,23 +74,16 @@ async fn released<T>(lab: &Lab, held: Widgets, contestant: impl Future<Output = 
 }
 
 pub async fn delete(lab: &Lab) {
-    for (what, finalizers, force) in
-        [("Delete 10,000", &[][..], None), ("Delete 10,000 with force", &[FINALIZER], Some("0s"))]
-    {
-        let (mut floor, mut ours) = (vec![], vec![]);
-        for _ in 0..runs() {
-            lab.create(TEN_THOUSAND, finalizers).await;
-            floor.push(
-                lab.bare_delete(TEN_THOUSAND).await
-                    + if force.is_some() { lab.bare_release(TEN_THOUSAND).await } else { 0.0 },
-            );
-            lab.assert_widgets(0, &[]).await;
-            lab.create(TEN_THOUSAND, finalizers).await;
-            ours.push(lab.teardown(&delete_plan(force), &[]).await);
-            lab.assert_widgets(0, &[]).await;
-        }
-        compare(what, &floor, &ours);
+    let (mut floor, mut ours) = (vec![], vec![]);
+    for _ in 0..runs() {
+        lab.create(TEN_THOUSAND, &[FINALIZER]).await;
+        floor.push(lab.bare_delete(TEN_THOUSAND).await + lab.bare_release(TEN_THOUSAND).await);
+        lab.assert_widgets(0, &[]).await;
+        lab.create(TEN_THOUSAND, &[FINALIZER]).await;
+        ours.push(lab.teardown(&delete_plan(Some("0s")), &[]).await);
+        lab.assert_widgets(0, &[]).await;
     }
+    compare("Delete 10,000 with force", &floor, &ours);
 }
 
 /// Has the floor and bookend release `widgets` in turns. Each run takes off another finalizer,

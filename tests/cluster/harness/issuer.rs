@@ -34,7 +34,7 @@ impl Issuer {
             };
             while let Ok((connection, _)) = listener.accept().await {
                 let connection = TokioIo::new(acceptor().accept(connection).await.unwrap());
-                let service = service_fn(|request| answer(request));
+                let service = service_fn(&answer);
                 let _ = http1::Builder::new().keep_alive(false).serve_connection(connection, service).await;
             }
         });

@@ -53,10 +53,11 @@ fn next_move(me: &Run, latest: Option<&Run>, unchanged: Duration, now: Timestamp
     }
 }
 
-/// When `job` was created, or resumed if it has been suspended. `None` where that has only just happened.
-fn asked_for(job: &Object) -> Option<Timestamp> {
+/// When `job` was created. An install is asked for anew when manifests resume it, which is `None` where
+/// that has only just happened. A teardown that a queue has held back is no later for that.
+fn asked_for(job: &Object, command: &str) -> Option<Timestamp> {
     let mut conditions = job.value["status"]["conditions"].as_array().into_iter().flatten();
-    match conditions.find(|condition| condition["type"] == "Suspended") {
+    match conditions.find(|condition| command == "install" && condition["type"] == "Suspended") {
         Some(suspension) if suspension["status"] == "True" => None,
         Some(suspension) => suspension["lastTransitionTime"].as_str()?.parse().ok(),
         None => job.created(),
@@ -140,7 +141,8 @@ impl Lock {
     /// A Job's pod can start, or start again, long after something else was asked for.
     async fn asked(&self, job: Option<&str>) -> Option<Timestamp> {
         let job = self.store.neighbour(known::JOBS, job?).await;
-        asked_for(&job.inspect_err(|error| _ = self.cluster.reporter().warn(error.to_string())).ok()??)
+        let reporter = self.cluster.reporter();
+        asked_for(&job.inspect_err(|error| _ = reporter.warn(error.to_string())).ok()??, reporter.command())
     }
 
     fn run(&self, command: &str, asked: Timestamp) -> Run {

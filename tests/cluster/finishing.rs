@@ -156,12 +156,12 @@ fn the_servers_cache_can_confirm_a_large_release_but_never_one_that_was_undone()
     let proxy = Proxy::new(move |seen| {
         writes += usize::from(seen.is("PATCH", "/things/"));
         if writes == 400 && seen.is("PATCH", "/things/") {
-            space.patch("things/t0", finalizers);
+            space.patch("things.$GROUP/t0", finalizers);
         }
         Reply::Pass
     });
     let plan = stages("{name: s, release: [{resource: things.$GROUP}], finalizers: [acme.test/ours]}");
     lab.bookend("teardown", &plan).through(&proxy).run().exits(0).says("was given the finalizer acme.test/ours again");
     assert!(proxy.log().iter().any(|seen| seen.path.contains("NotOlderThan")));
-    assert!(lab.list("things").iter().all(|thing| thing["metadata"]["finalizers"].is_null()));
+    assert!(lab.list("things.$GROUP").iter().all(|thing| thing["metadata"]["finalizers"].is_null()));
 }

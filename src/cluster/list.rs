@@ -45,22 +45,9 @@ pub struct Listing<'a> {
     items: std::vec::IntoIter<Box<RawValue>>,
     metadata: PageMetadata,
     limit: usize,
-    /// With this, the API server may answer from its cache, as long as that has caught up with it.
-    not_older_than: Option<String>,
 }
 
-impl<'a> Listing<'a> {
-    /// The same query again, as of some moment since this listing. That costs the API server a third
-    /// of a read from etcd, but may not show the latest writes.
-    pub async fn again_from_cache(&self, cluster: &'a Cluster) -> Result<Self> {
-        let (not_older_than, (items, metadata)) = (Some(self.resource_version().to_owned()), Default::default());
-        let mut listing = Self { cluster, api: self.api.clone(), items, metadata, not_older_than, ..*self };
-        if let Some(api) = &self.api {
-            listing.turn_page(api).await?;
-        }
-        Ok(listing)
-    }
-
+impl Listing<'_> {
     pub fn is_served(&self) -> bool {
         self.api.is_some()
     }
@@ -77,11 +64,7 @@ impl<'a> Listing<'a> {
     async fn turn_page(&mut self, api: &Api) -> Result<()> {
         let (call, body) = loop {
             let limit = self.limit.to_string();
-            let mut parameters = vec![("limit", &*limit), ("continue", &self.metadata.r#continue)];
-            if let Some(version) = self.not_older_than.as_ref().filter(|_| self.metadata.r#continue.is_empty()) {
-                parameters.extend([("resourceVersion", &**version), ("resourceVersionMatch", "NotOlderThan")]);
-            }
-            let path = self.query.path(api, &parameters);
+            let path = self.query.path(api, &[("limit", &limit), ("continue", &self.metadata.r#continue)]);
             let accept = if self.query.needs_body() { JSON } else { METADATA_LIST };
             let call = Call { accept, ..Call::get(format!("list {}", self.query), path) };
             match self.cluster.fetch_at_most(&call, if self.limit > 1 { MOST_BYTES } else { usize::MAX }).await? {
@@ -170,8 +153,7 @@ impl Cluster {
     /// Starts a list. It is empty without an error only when there is known to be nothing.
     pub async fn list<'a>(&'a self, query: &'a Query) -> Result<Listing<'a>> {
         let (items, metadata) = Default::default();
-        let mut listing =
-            Listing { cluster: self, query, api: None, items, metadata, limit: FIRST_PAGE, not_older_than: None };
+        let mut listing = Listing { cluster: self, query, api: None, items, metadata, limit: FIRST_PAGE };
         let mut asked_again = false;
         let kind = &self.pinned(&query.kind, &query.fields);
         while let Some(api) = self.api(kind).await? {

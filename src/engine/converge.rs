@@ -6,7 +6,7 @@
 //! open while writes are in flight, so the API server is spared an event for each.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     collections::{HashMap, HashSet},
     pin::pin,
     rc::Rc,
@@ -36,8 +36,6 @@ const PASSES_WITH_UNDOINGS: u32 = 20;
 /// A shutdown has no time to wait for trouble to pass, since later stages have to get their turn.
 const FAILED_PASSES_AT_SHUTDOWN: u32 = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// From this many objects on, reading them from etcd a second time is a noticeable part of a task.
-const MANY: usize = 500;
 /// How soon a task may list again merely to have objects to name.
 const DETAIL_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -100,8 +98,6 @@ struct Memory {
 
 struct Pass {
     acted: bool,
-    /// How many objects were known to fall short of the goal, and were changed.
-    changed: usize,
     saw_undoing: bool,
     waiting: Waiting,
     failure: Failure,
@@ -113,7 +109,7 @@ struct Pass {
 impl Pass {
     fn new() -> Self {
         let (waiting, failure) = (Waiting::default(), Failure::none(Exit::NotDone));
-        Self { acted: false, changed: 0, saw_undoing: false, waiting, failure, lasting: false, out_of_time: false }
+        Self { acted: false, saw_undoing: false, waiting, failure, lasting: false, out_of_time: false }
     }
 }
 
@@ -155,11 +151,6 @@ impl<'a> Driver<'a> {
                 return Err(pass.failure);
             }
             let mut pause = pass.failure.count() > 0;
-            if let Some(listing) = listing.as_ref().filter(|_| pass.changed >= MANY && !pause && !holding)
-                && let Ok(true) = self.is_met_in_cache(listing).await
-            {
-                return Ok(());
-            }
             if let (false, false, Some(listing)) = (pause, pass.acted, listing) {
                 match self.watch(query, listing, &mut pass.waiting, holding).await {
                     Ok(true) => return Ok(()),
@@ -224,28 +215,10 @@ impl<'a> Driver<'a> {
         (pass, listing)
     }
 
-    /// Whether the API server's cache shows every object at the goal. Some fell short of it in `listing`,
-    /// so a later state in which none does has all the writes of that pass. A no proves nothing.
-    async fn is_met_in_cache(&self, listing: &Listing<'_>) -> cluster::Result<bool> {
-        // Little is left to list after deletions, and they are followed beyond the query.
-        if self.task.goal.removes() {
-            return Ok(false);
-        }
-        let cluster = self.cluster.with_retry_budget(Duration::ZERO);
-        let is_met = Cell::new(true);
-        let look = async |object, _| {
-            is_met.set(is_met.get() && !matches!(self.assess(&object), Verdict::Change(_) | Verdict::Wait { .. }));
-        };
-        listing.again_from_cache(&cluster).await?.for_each(1, look).await?;
-        Ok(is_met.get())
-    }
-
     async fn visit(&self, object: Object, remaining: u64, pass: &RefCell<Pass>) {
         let swept = self.memory.borrow().swept;
         self.memory.borrow_mut().found_any |= self.task.selects(&object);
-        let verdict = self.assess(&object);
-        let is_short = matches!(verdict, Verdict::Change(_));
-        let change = match verdict {
+        let change = match self.assess(&object) {
             Verdict::Change(change) => change,
             Verdict::Confirm(change) if !swept => change,
             Verdict::Wait { due } => return pass.borrow_mut().waiting.put(&object, &*self.task.goal, due),
@@ -262,10 +235,7 @@ impl<'a> Driver<'a> {
             self.memory.borrow_mut().unfinished.insert(uid);
         }
         match outcome {
-            Ok(()) => {
-                let mut pass = pass.borrow_mut();
-                (pass.acted, pass.changed) = (true, pass.changed + usize::from(is_short));
-            }
+            Ok(()) => pass.borrow_mut().acted = true,
             Err(error) => self.fail(&mut pass.borrow_mut(), error),
         }
     }

@@ -140,28 +140,3 @@ fn a_fault_in_another_section_does_not_keep_a_release_from_being_torn_down() {
     lab.run("teardown --release rel -n $NS", "").exits(0).says("going on without the plan's sidecar.references");
     assert_eq!(lab.names("widgets"), NONE);
 }
-
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn the_servers_cache_can_confirm_a_large_release_but_never_one_that_was_undone() {
-    let lab = Sandbox::new();
-    lab.crd("Thing", "Namespaced");
-    let finalizers = "metadata: {finalizers: [acme.test/ours]}";
-    for n in 0..520 {
-        lab.apply(&format!(
-            "{{apiVersion: $GROUP/v1, kind: Thing, metadata: {{name: t{n}, finalizers: [acme.test/ours]}}}}"
-        ));
-    }
-    let (space, mut writes) = (lab.space(), 0);
-    let proxy = Proxy::new(move |seen| {
-        writes += usize::from(seen.is("PATCH", "/things/"));
-        if writes == 400 && seen.is("PATCH", "/things/") {
-            space.patch("things.$GROUP/t0", finalizers);
-        }
-        Reply::Pass
-    });
-    let plan = stages("{name: s, release: [{resource: things.$GROUP}], finalizers: [acme.test/ours]}");
-    lab.bookend("teardown", &plan).through(&proxy).run().exits(0).says("was given the finalizer acme.test/ours again");
-    assert!(proxy.log().iter().any(|seen| seen.path.contains("NotOlderThan")));
-    assert!(lab.list("things.$GROUP").iter().all(|thing| thing["metadata"]["finalizers"].is_null()));
-}

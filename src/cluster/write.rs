@@ -121,8 +121,10 @@ impl Cluster {
             _ => "",
         };
         let accept = if subresource.is_empty() { METADATA } else { JSON };
+        // Operations come from bookend and never from a plan, so the server need not look for misspelt fields.
+        let validation = if matches!(patch, Patch::Json(_)) { "&fieldValidation=Ignore" } else { "" };
         let (content_type, body) = patch.encode(object);
-        let path = format!("{}{subresource}?{}", object.path(), self.patch_options());
+        let path = format!("{}{subresource}?{}{validation}", object.path(), self.patch_options());
         let secrets = [&body, &object.value].into_iter().flat_map(|value| object.api.secrets_in(value)).collect();
         let call = Call::send(Method::PATCH, format!("{verb} {}", object.reference()), path, &body);
         Call { content_type, accept, secrets, ..call }

@@ -21,11 +21,15 @@ pub fn rule_id(plan: &Plan, resource: &Resource, finalizer: &str) -> String {
     names::digest(&format!("{}/{}/{resource}/{finalizer}", plan.namespace, plan.name)).chars().take(16).collect()
 }
 
+/// The ids of the rules that have put `finalizer` on `object`.
+fn claims<'a>(object: &'a Object, finalizer: &'a str) -> impl Iterator<Item = &'a str> {
+    let annotations = object.metadata()["annotations"].as_object().into_iter().flatten();
+    annotations.filter(move |(_, value)| *value == finalizer).filter_map(|(key, _)| key.strip_prefix(CLAIM_PREFIX))
+}
+
 /// Whether a rule other than `id` has put `finalizer` on `object`.
 pub fn has_other_claim(object: &Object, id: &str, finalizer: &str) -> bool {
-    let mut annotations = object.metadata()["annotations"].as_object().into_iter().flatten();
-    annotations
-        .any(|(key, value)| key.strip_prefix(CLAIM_PREFIX).is_some_and(|other| other != id) && value == finalizer)
+    claims(object, finalizer).any(|other| other != id)
 }
 
 /// Whether `plan` has to leave `finalizer` on `object` for another plan's sake.
@@ -34,7 +38,7 @@ pub fn has_other_claim(object: &Object, id: &str, finalizer: &str) -> bool {
 /// how a person clears up after a sidecar that is gone for good.
 fn is_needed_by_another_plan(plan: &Plan, object: &Object, finalizer: &str) -> bool {
     let is_rescue = object.is_deleting() && !plan.sidecar.parents.iter().any(|parent| parent.finalizer == finalizer);
-    !is_rescue && has_other_claim(object, &rule_id(plan, &object.api.resource, finalizer), finalizer)
+    !is_rescue && claims(object, finalizer).any(|id| id != rule_id(plan, &object.api.resource, finalizer))
 }
 
 /// Whether `finalizer` is one that `plan` takes off `object` only after its dependents.

@@ -113,7 +113,7 @@ impl Cluster {
     ) -> Result<T> {
         let give_up = self.deadline.min(Instant::now() + self.retry_budget);
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
-        let mut last = call.error(ErrorKind::OutOfTime, "time ran out");
+        let mut last = None;
         let (mut attempts, mut may_have_landed) = (0_u32, false);
         while !self.is_out_of_time() {
             // A webhook may take 30 s to fail, and only its failure names it.
@@ -136,10 +136,10 @@ impl Cluster {
             if attempts == 5 {
                 self.reporter().warn(format!("trouble with the API server, still trying: {}", error.message));
             }
-            last = error;
+            last = Some(error);
             sleep_until(resume).await;
         }
-        Err(last)
+        Err(last.unwrap_or_else(|| call.error(ErrorKind::OutOfTime, "time ran out")))
     }
 
     async fn attempt<T>(

@@ -107,7 +107,9 @@ impl Cluster {
 
     async fn send_delete(&self, object: &Object, options: Value) -> Result<()> {
         let call = Call::send(Method::DELETE, format!("delete {}", object.reference()), object.path(), &options);
-        self.fetch(&Call { accept: METADATA, removes: true, ..call }).await.map(drop)
+        // An object that lingers comes back in the answer. For a mere Status, converting only costs the server time.
+        let accept = if object.can_linger() { METADATA } else { JSON };
+        self.fetch(&Call { accept, removes: true, ..call }).await.map(drop)
     }
 
     fn patch_options(&self) -> String {

@@ -41,9 +41,10 @@ impl Text {
             let _ = std::io::stdout().write_all(text.as_bytes());
         }
         let lines = self.lines(event);
-        if !lines.is_empty() {
-            self.clear();
+        if lines.is_empty() {
+            return;
         }
+        self.clear();
         // anstream drops the colours under NO_COLOR and where there is no terminal. A closed pipe
         // must not stop a teardown half way.
         let mut out: Box<dyn Write> =

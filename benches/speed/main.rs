@@ -15,6 +15,7 @@ mod shapes;
 mod sidecar;
 mod snapshot;
 mod teardown;
+mod turns;
 mod why;
 
 /// Prints one row of the results.

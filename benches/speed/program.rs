@@ -1,8 +1,8 @@
 //! Runs the programs under measurement.
 
-use std::{fs::File, process::Stdio, time::Instant};
+use std::{ffi::OsStr, fs::File, process::Stdio, time::Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, Command};
 
 use crate::lab::{FINALIZER, Lab, until};
@@ -29,7 +29,7 @@ pub fn delete_plan(force: Option<&str>) -> String {
 }
 
 impl Lab {
-    fn command(&self, program: impl AsRef<std::ffi::OsStr>, plan: &str) -> Command {
+    fn command(&self, program: impl AsRef<OsStr>, plan: &str) -> Command {
         let mut command = Command::new(program);
         command.env("KUBECONFIG", &self.kubeconfig).env("BOOKEND_PLAN", format!("name: bench\nnamespace: n0\n{plan}"));
         command.stdin(Stdio::null()).stdout(File::create(self.dir.join("output")).unwrap()).kill_on_drop(true);
@@ -40,29 +40,52 @@ impl Lab {
         std::fs::read_to_string(self.dir.join("output")).unwrap()
     }
 
-    /// From the start of the process to its exit.
-    async fn measure(&self, plan: &str, program: &std::ffi::OsStr, arguments: &[&str]) -> Measured {
+    /// Measures from the start of the process to its exit.
+    fn start(&self, plan: &str, program: &OsStr, arguments: &[&str]) -> (Group, impl Future<Output = Measured>) {
         let (started, peak) = (Instant::now(), self.dir.join("peak"));
         let mut command = self.command("/usr/bin/time", plan);
-        let status =
-            command.args(["--format=%M", "--output"]).arg(&peak).arg(program).args(arguments).status().await.unwrap();
-        let seconds = started.elapsed().as_secs_f64();
-        assert!(status.success(), "{}", self.output());
-        Measured { seconds, peak_mib: std::fs::read_to_string(peak).unwrap().trim().parse::<f64>().unwrap() / 1024.0 }
+        command.args(["--format=%M", "--output"]).arg(&peak).arg(program).args(arguments);
+        let mut child = command.process_group(0).spawn().unwrap();
+        let group = Group(pid(&child));
+        let measured = async move {
+            let status = child.wait().await.unwrap();
+            let seconds = started.elapsed().as_secs_f64();
+            assert!(status.success(), "{}", self.output());
+            let kib: f64 = std::fs::read_to_string(peak).unwrap().trim().parse().unwrap();
+            Measured { seconds, peak_mib: kib / 1024.0 }
+        };
+        (group, measured)
+    }
+
+    pub fn start_teardown(&self, plan: &str) -> (Group, impl Future<Output = Measured>) {
+        self.start(plan, self.binary.as_ref(), &["teardown"])
     }
 
     pub async fn teardown(&self, plan: &str, flags: &[&str]) -> Measured {
-        self.measure(plan, self.binary.as_ref(), &[&["teardown"], flags].concat()).await
+        self.start(plan, self.binary.as_ref(), &[&["teardown"], flags].concat()).1.await
     }
 
     pub async fn shell(&self, script: &str) -> Measured {
-        self.measure("", "bash".as_ref(), &["-o", "pipefail", "-ec", script]).await
+        self.start("", "bash".as_ref(), &["-o", "pipefail", "-ec", script]).1.await
     }
 
     pub async fn sidecar(&self, plan: &str) -> Sidecar {
         let child = self.command(&self.binary, plan).args(["sidecar", "--identity", "bench"]).spawn().unwrap();
         until(async || !self.output().is_empty()).await;
         Sidecar(child)
+    }
+}
+
+fn pid(child: &Child) -> Pid {
+    Pid::from_raw(child.id().unwrap().try_into().unwrap()).unwrap()
+}
+
+/// The process group of a program and of the `time` that started it.
+pub struct Group(Pid);
+
+impl Group {
+    pub fn signal(&self, signal: Signal) {
+        kill_process_group(self.0, signal).unwrap();
     }
 }
 
@@ -78,7 +101,7 @@ impl Sidecar {
     /// The seconds from SIGTERM to its exit.
     pub async fn terminate(mut self) -> f64 {
         let started = Instant::now();
-        kill_process(Pid::from_raw(self.0.id().unwrap().try_into().unwrap()).unwrap(), Signal::TERM).unwrap();
+        kill_process(pid(&self.0), Signal::TERM).unwrap();
         assert!(self.0.wait().await.unwrap().success());
         started.elapsed().as_secs_f64()
     }

@@ -1,16 +1,13 @@
 //! bookend's time against the floor's, from pairs of runs.
 //!
-//! A machine's speed drifts by more than the difference that is to be measured. Two runs that are
-//! seconds apart see the same machine, and which of them goes first alternates. The rest of the noise
-//! is the API server's garbage collector, so that runs before each of the two and not during either.
+//! The API server's garbage collector is a large part of the noise, so it is made to run before each pair.
 
-use std::cell::Cell;
-
+use futures::FutureExt;
 use serde_json::Value;
 
 use crate::{
     lab::{FINALIZER, Lab, Widgets},
-    program::{delete_plan, release_plan},
+    program::{Measured, delete_plan, release_plan},
     row, runs, seconds,
 };
 
@@ -21,16 +18,39 @@ const THE_FLOORS: Widgets = Widgets { kind: "Gadget", ..OURS };
 pub struct Pairs {
     ours: Vec<f64>,
     floor: Vec<f64>,
+    peak_mib: f64,
+}
+
+async fn collect_garbage(lab: &Lab) {
+    lab.send("GET", "/debug/pprof/heap?gc=1", Value::Null).await;
 }
 
 impl Pairs {
-    /// `run` takes whether it is bookend's turn, and returns the seconds.
-    pub async fn add(&mut self, lab: &Lab, run: impl AsyncFn(bool) -> f64) {
-        let is_ours_first = self.ours.len().is_multiple_of(2);
-        for is_ours in [is_ours_first, !is_ours_first] {
-            lab.send("GET", "/debug/pprof/heap?gc=1", Value::Null).await;
-            let times = if is_ours { &mut self.ours } else { &mut self.floor };
-            times.push(run(is_ours).await);
+    fn add(&mut self, ours: Measured, floor: f64) {
+        self.ours.push(ours.seconds);
+        self.floor.push(floor);
+        self.peak_mib = self.peak_mib.max(ours.peak_mib);
+    }
+
+    async fn in_turns(&mut self, lab: &Lab, plan: &str, floor: impl Future) {
+        collect_garbage(lab).await;
+        let (ours, floor) = lab.in_turns(plan, floor).await;
+        self.add(ours, floor);
+    }
+
+    /// For contestants that work on the same objects. Which of them goes first alternates.
+    pub async fn one_by_one(
+        &mut self,
+        lab: &Lab,
+        ours: impl Future<Output = Measured>,
+        floor: impl Future<Output = f64>,
+    ) {
+        let (ours, floor) = (collect_garbage(lab).then(|()| ours), collect_garbage(lab).then(|()| floor));
+        if self.ours.len().is_multiple_of(2) {
+            self.add(ours.await, floor.await);
+        } else {
+            let floor = floor.await;
+            self.add(ours.await, floor);
         }
     }
 
@@ -42,32 +62,22 @@ impl Pairs {
         let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
         let (ratio, error) = (mean.exp(), 2.0 * mean.exp() * (variance / count).sqrt());
         let (floor, ours) = (seconds(&self.floor), seconds(&self.ours));
-        format!("floor {floor}, bookend {ours}, {ratio:.2} ± {error:.2} from {count} pairs")
+        format!("floor {floor}, bookend {ours}, {ratio:.2} ± {error:.2} from {count} pairs, {:.1} MiB", self.peak_mib)
     }
 }
 
-/// Each contestant has a kind of its own, so that nothing comes between the two runs of a pair.
+/// Each contestant has a kind of its own, so that the two can take turns.
 pub async fn release_and_delete(lab: &Lab) {
-    let ours = async |plan: &str, peak: &Cell<f64>| {
-        let run = lab.teardown(plan, &[]).await;
-        peak.set(peak.get().max(run.peak_mib));
-        run.seconds
-    };
-    let (release, delete) = (release_plan(FINALIZER), delete_plan(None));
-    let [(mut releases, releasing), (mut deletions, deleting)] = <[(Pairs, Cell<f64>); 2]>::default();
-    for _ in 0..4 * runs() {
+    let [mut releases, mut deletions] = <[Pairs; 2]>::default();
+    for _ in 0..2 * runs() {
         lab.create(OURS, &[FINALIZER]).await;
         lab.create(THE_FLOORS, &[FINALIZER]).await;
-        let run =
-            async |is_ours| if is_ours { ours(&release, &releasing).await } else { lab.bare_release(THE_FLOORS).await };
-        releases.add(lab, run).await;
+        releases.in_turns(lab, &release_plan(FINALIZER), lab.bare_release(THE_FLOORS)).await;
         lab.assert_widgets(OURS.count, &[]).await;
-        let run =
-            async |is_ours| if is_ours { ours(&delete, &deleting).await } else { lab.bare_delete(THE_FLOORS).await };
-        deletions.add(lab, run).await;
+        deletions.in_turns(lab, &delete_plan(None), lab.bare_delete(THE_FLOORS)).await;
         lab.assert_widgets(0, &[]).await;
         assert_eq!(lab.count("/apis/acme.test/v1/gadgets", |_| true).await, 0);
     }
-    row!("Release 10,000", "{}, {:.1} MiB", releases.summary(), releasing.get());
-    row!("Delete 10,000", "{}, {:.1} MiB", deletions.summary(), deleting.get());
+    row!("Release 10,000", "{}", releases.summary());
+    row!("Delete 10,000", "{}", deletions.summary());
 }

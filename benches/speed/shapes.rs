@@ -73,10 +73,10 @@ pub async fn parents(lab: &Lab) {
 /// Before each run the storage version changes, so every object has to be stored anew. The floor
 /// sends one empty patch for each.
 pub async fn migrate(lab: &Lab) {
-    let (widgets, stores_v2, peak) = (Widgets::of_1_kb(10_000), Cell::new(false), Cell::new(0.0_f64));
+    let (widgets, stores_v2) = (Widgets::of_1_kb(10_000), Cell::new(false));
     lab.create(widgets, &[]).await;
     let crd = async || serde_json::from_slice::<Value>(&lab.send("GET", WIDGET_CRD, Value::Null).await).unwrap();
-    let run = async |is_ours: bool| {
+    let change_storage = async || {
         stores_v2.set(!stores_v2.get());
         let (schema, storage) =
             (crd().await["spec"]["versions"][0]["schema"].take(), if stores_v2.get() { "v2" } else { "v1" });
@@ -85,19 +85,23 @@ pub async fn migrate(lab: &Lab) {
         lab.send("PATCH", WIDGET_CRD, json!({"spec": {"versions": versions}})).await;
         // bookend gives the API server this long to take up the change.
         tokio::time::sleep(std::time::Duration::from_secs(6)).await;
-        if !is_ours {
-            let path = |n| widgets.path(n).replace("/v1/", &format!("/{storage}/"));
-            return timed(widgets.count, async |n| lab.send("PATCH", &path(n), json!({})).await).await;
-        }
+        storage
+    };
+    let floor = async || {
+        let storage = change_storage().await;
+        let path = |n| widgets.path(n).replace("/v1/", &format!("/{storage}/"));
+        timed(widgets.count, async |n| lab.send("PATCH", &path(n), json!({})).await).await
+    };
+    let ours = async || {
+        let storage = change_storage().await;
         let run = lab.teardown(&plan("{name: s, migrate: [{resource: widgets.acme.test}]}"), &[]).await;
         assert_eq!(crd().await["status"]["storedVersions"], json!([storage]));
         lab.assert_widgets(widgets.count, &[]).await;
-        peak.set(peak.get().max(run.peak_mib));
-        run.seconds
+        run
     };
     let mut pairs = Pairs::default();
     for _ in 0..2 * runs() {
-        pairs.add(lab, &run).await;
+        pairs.one_by_one(lab, ours(), floor()).await;
     }
-    row!("Migrate 10,000", "{}, {:.1} MiB", pairs.summary(), peak.get());
+    row!("Migrate 10,000", "{}", pairs.summary());
 }

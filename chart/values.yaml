@@ -32,18 +32,21 @@ image:
 
 # The CRDs to apply before each install and upgrade.
 crds:
-  # Globs of files in the host chart, plain or `.gz`.
+  # Globs of files in the host chart, plain or `.gz`. Keep them out of `crds/`, which Helm applies itself.
   files: []
   # A folder of CRDs in the image, for a set that does not fit into Helm's release.
   path: ""
   # The image that has that folder, built on bookend's. By default it is `image`.
   image: ""
-  # The CRDs' names, to narrow the hook's rights. The chart finds those of plain files itself.
+  # The CRDs' names, which give the hook its rights on them and on their objects. The chart
+  # finds those of plain files itself.
   names: []
   # The semantic version that tells newer CRDs from older. By default it is the host chart's.
   version: ""
+  # Fields that objects may lose to a change of their CRD, each as CRD:PATH.
+  dropFields: []
 
-# The pre-install and pre-upgrade hook. It is rendered only for `crds` or a plan with `prepare`.
+# The pre-install and pre-upgrade hook. It is rendered only for CRDs or a plan with `prepare`.
 prepare:
   # The hook's weight. With 1 it runs after the chart's own hooks of weight 0.
   weight: 1

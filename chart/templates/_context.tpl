@@ -11,6 +11,7 @@ A template can return only text, so these fill in a dict that the caller passes.
   text        the plan as the binary gets it
   name        the plan's name
   namespace   the plan's namespace
+  defaultCrds the names of the defaults that are CRDs
   prepares    whether there is a prepare hook
 */}}
 {{- define "bookend.internal.load" -}}
@@ -31,7 +32,13 @@ A template can return only text, so these fill in a dict that the caller passes.
     {{- include "bookend.internal.loadPlan" . -}}
     {{- $prepare := .plan.prepare | default dict -}}
     {{- $crds := .values.crds | default dict -}}
-    {{- $_ := set . "prepares" (not (empty (or $prepare.refuseIf $prepare.refuseUnless $prepare.stages $crds.files $crds.path))) -}}
+    {{- $_ := set . "defaultCrds" list -}}
+    {{- range .plan.defaults -}}
+      {{- if and (eq .object.kind "CustomResourceDefinition") (hasPrefix "apiextensions.k8s.io/" .object.apiVersion) -}}
+        {{- $_ := set $ "defaultCrds" (append $.defaultCrds .object.metadata.name) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- $_ := set . "prepares" (not (empty (or $prepare.refuseIf $prepare.refuseUnless $prepare.stages $crds.files $crds.path $crds.dropFields .defaultCrds))) -}}
   {{- end -}}
 {{- end -}}
 

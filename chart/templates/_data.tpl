@@ -33,12 +33,40 @@
       {
         "on": "selected",
         "verbs": "get create patch"
+      },
+      {
+        "isCheck": true,
+        "on": "contents",
+        "verbs": "get list patch"
+      },
+      {
+        "isCheck": true,
+        "on": "selected",
+        "verbs": "list"
+      },
+      {
+        "isCheck": true,
+        "on": "status",
+        "verbs": "patch"
+      }
+    ],
+    "crdInUse": [
+      {
+        "isCheck": true,
+        "on": "contents",
+        "verbs": "list"
       }
     ],
     "create": [
       {
         "on": "selected",
         "verbs": "get list watch create patch"
+      },
+      {
+        "isCheck": true,
+        "on": "contents",
+        "only": "customresourcedefinitions.apiextensions.k8s.io",
+        "verbs": "list"
       }
     ],
     "dependent": [
@@ -84,6 +112,12 @@
         "verbs": "get create patch"
       }
     ],
+    "keptCrd": [
+      {
+        "on": "selected",
+        "verbs": "get patch"
+      }
+    ],
     "lease": [
       {
         "on": "own",
@@ -103,7 +137,14 @@
         "verbs": "create"
       }
     ],
-    "prepare": [],
+    "prepare": [
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "record",
+        "verbs": "delete"
+      }
+    ],
     "proofForAGroup": [
       {
         "on": "selected",
@@ -150,6 +191,11 @@
       {
         "on": "selected",
         "verbs": "delete"
+      },
+      {
+        "isCheck": true,
+        "on": "anyName",
+        "verbs": "create"
       }
     ],
     "shutdown": [
@@ -169,19 +215,19 @@
         "on": "own",
         "resource": "deployments.apps",
         "suffix": null,
-        "verbs": "get"
+        "verbs": "get list"
       },
       {
         "on": "own",
         "resource": "statefulsets.apps",
         "suffix": null,
-        "verbs": "get"
+        "verbs": "get list"
       },
       {
         "on": "own",
         "resource": "daemonsets.apps",
         "suffix": null,
-        "verbs": "get"
+        "verbs": "get list"
       },
       {
         "on": "ownNamespace",
@@ -216,6 +262,12 @@
         "resource": "configmaps",
         "suffix": "witness",
         "verbs": "get"
+      },
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "record",
+        "verbs": "delete"
       }
     ],
     "woken": [
@@ -1058,6 +1110,12 @@
         {
           "on": "selected",
           "verbs": "get list watch patch"
+        },
+        {
+          "isCheck": true,
+          "on": "contents",
+          "only": "customresourcedefinitions.apiextensions.k8s.io",
+          "verbs": "list"
         }
       ],
       "runsAtShutdown": false,

@@ -27,9 +27,7 @@
   {{- if include "bookend.internal.keepsAccess" . -}}
     {{- $env = append $env (dict "name" "BOOKEND_KEEPS_ACCESS" "value" "true") -}}
   {{- end -}}
-  {{- if .prepares -}}
-    {{- $env = append $env (dict "name" "BOOKEND_AFTER_PREPARE" "value" (include "bookend.internal.name" (list . "install"))) -}}
-  {{- end -}}
+  {{- $env = append $env (dict "name" "BOOKEND_AFTER_PREPARE" "value" (include "bookend.internal.name" (list . "install"))) -}}
   {{- include "bookend.internal.job" (list . "teardown" $name "pre-delete" $env) -}}
   {{- if or .values.install.enabled .values.install.alongside -}}
     {{- include "bookend.internal.witness" . -}}
@@ -78,6 +76,16 @@ kind: ConfigMap
   {{- $values := $b.values -}}
   {{- $env := concat (list (dict "name" "BOOKEND_JOB" "value" (index . 2))) (index . 4)
         (list (dict "name" "BOOKEND_REVISION" "value" (toString $b.root.Release.Revision))) -}}
+  {{- if $values.rbac.create -}}
+    {{- $accounts := list -}}
+    {{- range list "prepare" "install" "teardown" -}}
+      {{- $accounts = append $accounts (include "bookend.internal.serviceAccountName" (list $b .)) -}}
+    {{- end -}}
+    {{- $env = append $env (dict "name" "BOOKEND_HOOK_ACCOUNTS" "value" (uniq $accounts | join ",")) -}}
+  {{- end -}}
+  {{- if eq $hooks "pre-rollback" -}}
+    {{- $env = append $env (dict "name" "BOOKEND_ROLLBACK" "value" "true") -}}
+  {{- end -}}
   {{- $annotations := dict -}}
   {{- if $hooks -}}
     {{- $annotations = dict "helm.sh/hook" $hooks "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
@@ -86,7 +94,7 @@ kind: ConfigMap
     {{- end -}}
   {{- end -}}
   {{- if eq $mode "prepare" -}}
-    {{- $annotations = merge (include "bookend.internal.prepareHook" (list $b 0) | fromYaml) $annotations -}}
+    {{- $annotations = merge (dict "helm.sh/hook" $hooks) (include "bookend.internal.prepareHook" (list $b 0 false) | fromYaml) $annotations -}}
   {{- else if eq $mode "teardown" -}}
     {{- $_ := set $annotations "helm.sh/hook-weight" (include "bookend.internal.teardownWeight" $b) -}}
   {{- end -}}

@@ -18,13 +18,21 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
 {{- define "bookend.internal.needs.prepare" -}}
   {{- $n := . -}}
   {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "prepare")) "get") -}}
+  {{- if $n.b.crds.rollsBack -}}
+    {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "rollback")) "get") -}}
+  {{- end -}}
   {{- include "bookend.internal.needGuards" (list $n $n.prepare) -}}
   {{- include "bookend.internal.needStages" $n -}}
+  {{- include "bookend.internal.needUndoing" (list $n $n.prepare) -}}
+  {{- with concat $n.b.defaultCrds $n.b.crds.dropped -}}
+    {{- include "bookend.internal.need" (list $n $n.rights.keptCrd (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" .)) -}}
+  {{- end -}}
   {{- include "bookend.internal.needOtherNamespaces" $n -}}
   {{- include "bookend.internal.needDefinitions" $n -}}
   {{- with $n.b.crds.names -}}
     {{- include "bookend.internal.need" (list $n $n.rights.crd (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" .)) -}}
   {{- end -}}
+  {{- include "bookend.internal.needHandover" $n -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.install" -}}
@@ -46,24 +54,34 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
     {{- end -}}
   {{- end -}}
   {{- range list $n.prepare $n.install $n.teardown -}}
-    {{- range .stages -}}
-      {{- include "bookend.internal.needStage" (list $n . "" "undoRights") -}}
+    {{- include "bookend.internal.needUndoing" (list $n .) -}}
+  {{- end -}}
+  {{- range $n.b.plan.defaults -}}
+    {{- if and (has .object.metadata.name $n.b.defaultCrds) (not .keep) -}}
+      {{- include "bookend.internal.needOn" (list $n $n.rights.crdInUse (dict "names" (list .object.metadata.name)) dict) -}}
     {{- end -}}
   {{- end -}}
+  {{- range $n.teardown.stages -}}
+    {{- range .delete -}}
+      {{- if eq (toString .resource) "customresourcedefinitions.apiextensions.k8s.io" -}}
+        {{- include "bookend.internal.need" (list $n $n.rights.crdInUse .) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- include "bookend.internal.needHandover" $n -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.teardown" -}}
   {{- $n := . -}}
   {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "teardown")) "get") -}}
   {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.installJobNames" $n.b) "get delete") -}}
-  {{- if $n.b.prepares -}}
-    {{- $account := include "bookend.internal.name" (list $n.b "install") -}}
-    {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "serviceaccounts" "namespaces" (list $n.b.namespace) "names" (list $account)) "get") -}}
-  {{- end -}}
+  {{- $account := include "bookend.internal.name" (list $n.b "install") -}}
+  {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "serviceaccounts" "namespaces" (list $n.b.namespace) "names" (list $account)) "get") -}}
   {{- include "bookend.internal.needGuards" (list $n $n.teardown) -}}
   {{- /* The implied stage. One that places the defaults needs the same and perhaps more. */ -}}
   {{- include "bookend.internal.needStage" (list $n (dict "delete" (list (dict "defaults" true))) "" "rights") -}}
   {{- include "bookend.internal.needStages" $n -}}
+  {{- include "bookend.internal.needUndoing" (list $n $n.teardown) -}}
   {{- include "bookend.internal.needParents" $n -}}
   {{- include "bookend.internal.needOtherNamespaces" $n -}}
   {{- include "bookend.internal.needDefinitions" $n -}}
@@ -117,6 +135,51 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
   {{- $n := index . 0 -}}
   {{- range concat ((index . 1).refuseIf | default list) ((index . 1).refuseUnless | default list) -}}
     {{- include "bookend.internal.need" (list $n $n.rights.guard .) -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* ($n, a section of the plan): to put back what its stages change. */}}
+{{- define "bookend.internal.needUndoing" -}}
+  {{- range (index . 1).stages -}}
+    {{- include "bookend.internal.needStage" (list (index $ 0) . "" "undoRights") -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* To make the roles by which the mode passes those rights, and those on its CRDs, to the next hook. */}}
+{{- define "bookend.internal.needHandover" -}}
+  {{- $passed := set (omit . "grants") "grants" dict -}}
+  {{- include "bookend.internal.needUndoing" (list $passed (get . .mode)) -}}
+  {{- $scopes := and (eq .mode "prepare") .b.crds.rollsBack (list "*") | default list -}}
+  {{- range $passed.grants -}}
+    {{- $scopes = append $scopes .namespace -}}
+  {{- end -}}
+  {{- range $scope := uniq $scopes -}}
+    {{- range $resource, $verbs := dict "roles" "get create patch delete" "rolebindings" "get create patch" -}}
+      {{- $target := dict "namespaces" (list $scope) "names" (list (printf "bookend:%s:%s:handover" $.b.namespace $.b.name))
+            "resource" (printf "%s%s.rbac.authorization.k8s.io" (ternary "cluster" "" (eq $scope "*")) $resource) -}}
+      {{- include "bookend.internal.grant" (list $.grants $target $verbs) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
+{{/*
+($b, grants): if this upgrade is refused, an uninstall runs this revision's teardown Job on the plan
+that is installed now. Only Helm itself can look that up.
+*/}}
+{{- define "bookend.internal.needInstalledPlan" -}}
+  {{- $b := index . 0 -}}
+  {{- $installed := and $b.root.Release.IsUpgrade (lookup "v1" "ConfigMap" $b.namespace (printf "%s-bookend-plan" $b.name)) | default dict -}}
+  {{- $text := dig "data" "plan.yaml" $b.text $installed -}}
+  {{- $plan := fromYaml $text | default dict -}}
+  {{- if and (ne $text $b.text) $plan.name -}}
+    {{- $grants := dict -}}
+    {{- include "bookend.internal.needs" (list (set (set (omit $b "plan") "plan" $plan) "isInstalled" true) "teardown" $grants) -}}
+    {{- /* Its Roles in other namespaces are no hooks, and are still there. */ -}}
+    {{- range $grants -}}
+      {{- if has .namespace (list "*" $b.namespace) -}}
+        {{- include "bookend.internal.grant" (list (index $ 1) (dict "resource" .resource "namespaces" (list .namespace) "names" (list .name)) (join " " .verbs)) -}}
+      {{- end -}}
+    {{- end -}}
   {{- end -}}
 {{- end -}}
 
@@ -249,6 +312,10 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
       {{- $targets := list $target -}}
       {{- if and (eq .on "scale") (ne $target.resource "daemonsets.apps") -}}
         {{- $targets = list (set (pick $target "namespaces" "names") "resource" (printf "%s/scale" $target.resource)) -}}
+      {{- else if eq .on "status" -}}
+        {{- $targets = list (set (pick $target "namespaces" "names") "resource" (printf "%s/status" $target.resource)) -}}
+      {{- else if eq .on "anyName" -}}
+        {{- $targets = list (pick $target "resource" "namespaces") -}}
       {{- else if eq .on "beside" -}}
         {{- $targets = list (dict "resource" .resource "namespaces" (ternary (list "default") $target.namespaces $target.cluster)) -}}
       {{- else if eq .on "everywhere" -}}
@@ -277,7 +344,7 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
 {{/* ($n, key, why): fails now, and not at uninstall, unless the user has taken the matter in hand. */}}
 {{- define "bookend.internal.needExtraRules" -}}
   {{- $n := index . 0 -}}
-  {{- if not (get ($n.b.values.rbac.extraRules | default dict) $n.mode) -}}
+  {{- if not (or $n.b.isInstalled (get ($n.b.values.rbac.extraRules | default dict) $n.mode)) -}}
     {{- fail (printf "%splan.%s: %s, or add the rights to %srbac.extraRules.%s" $n.b.prefix (index . 1) (index . 2) $n.b.prefix $n.mode) -}}
   {{- end -}}
 {{- end -}}

@@ -17,19 +17,23 @@ apiVersion: v1
 kind: ConfigMap
 {{ include "bookend.internal.metadata" (list $b (dict
      "name" .name "namespace" $b.namespace "component" "prepare"
-     "annotations" (include "bookend.internal.prepareHook" (list $b -1) | fromYaml))) }}
+     "annotations" (include "bookend.internal.prepareHook" (list $b -1 $b.crds.rollsBack) | fromYaml))) }}
 data: {{ toJson .data }}
 binaryData: {{ toJson .binaryData }}
 {{ end -}}
   {{- include "bookend.internal.job" (list . "prepare" (include "bookend.internal.name" (list . "prepare")) "pre-install,pre-upgrade" list) -}}
+  {{- /* A Job cannot tell a rollback from an upgrade, so this is a second one. */ -}}
+  {{- if .crds.rollsBack -}}
+    {{- include "bookend.internal.job" (list . "prepare" (include "bookend.internal.name" (list . "rollback")) "pre-rollback" list) -}}
+  {{- end -}}
 {{- end -}}
 
 {{/*
-($b, how far its weight is from the Job's): the annotations of one of those hooks, as YAML. Each goes
-after a failure too, since nothing would ever remove what a refused first install left.
+($b, how far its weight is from the Job's, whether a rollback needs it): the annotations of one of
+those hooks, as YAML. Each goes after a failure too, since nothing would ever remove what a refused first install left.
 */}}
 {{- define "bookend.internal.prepareHook" -}}
-helm.sh/hook: pre-install,pre-upgrade
+helm.sh/hook: pre-install,pre-upgrade{{ if index . 2 }},pre-rollback{{ end }}
 helm.sh/hook-weight: {{ add (((index . 0).values.prepare | default dict).weight | int) (index . 1) | quote }}
 helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end -}}
@@ -40,12 +44,14 @@ Sets `crds` in $b:
   carriers    the ConfigMaps that hold the files, each with name, data and binaryData
   names       the CRDs to grant rights on, where "" is any
   args        the flags of `bookend prepare`, quoted
+  dropped     the names of the CRDs that may lose a field
+  rollsBack   whether there are CRDs to see to before a rollback
   image       an image to run in place of the usual one
 */}}
 {{- define "bookend.internal.loadCrds" -}}
   {{- $b := . -}}
   {{- $values := .values.crds | default dict -}}
-  {{- $crds := dict "carriers" list "names" list "args" list "image" $values.image -}}
+  {{- $crds := dict "carriers" list "names" list "args" list "dropped" list "rollsBack" false "image" $values.image -}}
   {{- $_ := set . "crds" $crds -}}
   {{- $files := dict -}}
   {{- range $glob := $values.files -}}
@@ -56,7 +62,7 @@ Sets `crds` in $b:
     {{- end -}}
   {{- end -}}
   {{- range $i, $path := keys $files | sortAlpha -}}
-    {{- include "bookend.internal.carry" (list $b (printf "%03d-%s" $i (regexReplaceAll "[^-._a-zA-Z0-9]" (base $path) "_")) (get $files $path)) -}}
+    {{- include "bookend.internal.carry" (list $b (printf "%03d-%s" $i (regexReplaceAll "[^-._a-zA-Z0-9]" (base $path) "_")) (get $files $path) $path) -}}
   {{- end -}}
   {{- $args := ternary (list "--crds=/bookend-crds") list (not (empty $files)) -}}
   {{- with $values.path -}}
@@ -69,11 +75,16 @@ Sets `crds` in $b:
       {{- $_ := set $crds "args" (append $crds.args (toJson .)) -}}
     {{- end -}}
     {{- $_ := set $crds "names" ($values.names | default $crds.names) -}}
+    {{- $_ := set $crds "rollsBack" true -}}
+  {{- end -}}
+  {{- range $values.dropFields -}}
+    {{- $_ := set $crds "args" (append $crds.args (printf "--drop-field=%s" . | replace "$" "$$" | toJson)) -}}
+    {{- $_ := set $crds "dropped" (append $crds.dropped (splitList ":" . | first)) -}}
   {{- end -}}
 {{- end -}}
 
 {{/*
-($b, key, content): puts one file into the carriers, and notes the names of its CRDs. A client-side
+($b, key, content, path): puts one file into the carriers, and notes the names of its CRDs. A client-side
 apply copies a ConfigMap into an annotation of at most 256 KiB, so a large file goes in parts. Text
 stays text, which compresses far better in Helm's release than base64 does.
 */}}
@@ -89,10 +100,18 @@ stays text, which compresses far better in Helm's release than base64 does.
     {{- $names = list "" -}}
   {{- else -}}
     {{- range regexSplit "(?m)^---" $content -1 -}}
-      {{- with fromYaml . -}}
-        {{- range .items | default (list .) -}}
+      {{- $document := fromYaml . | default dict -}}
+      {{- /* A description may quote a template, so the schemas of a file that parses are not looked at. */ -}}
+      {{- $suspect := ternary . "" (hasKey $document "Error") -}}
+      {{- range $document.items | default (list $document) -}}
+        {{- if eq (toString .kind) "CustomResourceDefinition" -}}
           {{- $names = append $names (dig "metadata" "name" "" .) -}}
+          {{- $annotations := omit (dig "metadata" "annotations" dict . | default dict) "kubectl.kubernetes.io/last-applied-configuration" -}}
+          {{- $suspect = list $suspect .metadata.name .metadata.labels $annotations (dig "spec" "conversion" "" .) | toJson -}}
         {{- end -}}
+      {{- end -}}
+      {{- if regexMatch "[{][{][^}]*([.](Values|Release|Chart)|include |template )" $suspect -}}
+        {{- fail (printf "%scrds.files: %s is a Helm template, and CRDs are applied as they are written; render it once with `helm template`, or take the plain CRDs that its project publishes" $b.prefix (index $ 3)) -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}

@@ -16,7 +16,7 @@ prepare hook's are hooks.
     {{- /* Helm needs the weight. Where it is ignored, bookend waits for its rights. */ -}}
     {{- $hook = include "bookend.internal.beforeTeardown" $b | fromYaml -}}
   {{- else if eq $mode "prepare" -}}
-    {{- $hook = include "bookend.internal.prepareHook" (list $b -1) | fromYaml -}}
+    {{- $hook = include "bookend.internal.prepareHook" (list $b -1 $b.crds.rollsBack) | fromYaml -}}
   {{- end -}}
   {{- if not (get $b.values $mode | default dict).serviceAccountName }}
 ---
@@ -40,8 +40,10 @@ automountServiceAccountToken: false
       {{- if ne $namespace "*" -}}
         {{- $_ := set $object "namespace" $namespace -}}
       {{- end -}}
-      {{- if or (eq $mode "prepare") (has $namespace (list "*" $b.namespace)) -}}
+      {{- if has $namespace (list "*" $b.namespace) -}}
         {{- $_ := set $object "annotations" $hook -}}
+      {{- else if eq $mode "prepare" -}}
+        {{- $_ := set $object "annotations" (include "bookend.internal.prepareHook" (list $b -1 false) | fromYaml) -}}
       {{- end -}}
       {{- $metadata := include "bookend.internal.metadata" (list $b $object) }}
 ---
@@ -75,6 +77,9 @@ subjects:
   {{- $rules := index . 2 -}}
   {{- $grants := dict -}}
   {{- include "bookend.internal.needs" (list $b $mode $grants) -}}
+  {{- if eq $mode "teardown" -}}
+    {{- include "bookend.internal.needInstalledPlan" (list $b $grants) -}}
+  {{- end -}}
 
   {{- /* Leave out what a wider grant covers, and give names with the same verbs one rule. */ -}}
   {{- $merged := dict -}}

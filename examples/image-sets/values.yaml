@@ -1,5 +1,6 @@
 bookend:
   image: {repository: localhost/bookend, tag: test}
+  crds: {files: [definitions/*.yaml]}
   sidecar: {serviceAccountName: image-sets-operator}
   plan:
     defaults:

@@ -1,5 +1,6 @@
 bookend:
   image: {repository: localhost/bookend, tag: test}
+  crds: {files: [definitions/*.yaml]}
   sidecar: {serviceAccountName: networks-operator}
   plan:
     teardown:

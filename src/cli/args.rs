@@ -57,7 +57,7 @@ pub enum Command {
     /// Before an install or an upgrade: check the guards, run the stages, and apply the CRDs
     #[command(after_help = "\
 Examples:
-  bookend prepare --plan plan.yaml --crds crds/ --dry-run
+  bookend prepare --plan plan.yaml --crds definitions/ --dry-run
   bookend prepare --plan plan.yaml --skip no-legacy")]
     Prepare(Prepare),
     /// Undo an unfinished teardown, create the plan's default objects, and run the install's stages
@@ -162,12 +162,16 @@ pub struct Hook {
     pub rbac_wait: Duration,
     #[arg(long, env = "BOOKEND_JOB", hide = true)]
     pub job: Option<String>,
+    #[arg(long, env = "BOOKEND_HOOK_ACCOUNTS", hide = true, value_delimiter = ',')]
+    pub hook_accounts: Vec<String>,
 }
 
 impl Hook {
     /// `timeout` is the plan's.
     pub fn options(self, timeout: Duration) -> Options {
-        let Self { dry_run, job, skip, .. } = self;
+        let Self { dry_run, job, skip, hook_accounts: accounts, .. } = self;
+        let flags =
+            dry_run.then(|| "--dry-run".into()).into_iter().chain(self.timeout.map(|it| format!("--timeout={it}")));
         let (timeout, rbac_wait) = (self.timeout.unwrap_or(timeout).0, self.rbac_wait.0);
         Options {
             dry_run,
@@ -175,6 +179,8 @@ impl Hook {
             rbac_wait,
             job,
             skip,
+            flags: flags.collect(),
+            accounts,
             install_jobs: Vec::new(),
             after_prepare: None,
             keeps_access: false,
@@ -190,6 +196,11 @@ pub struct Prepare {
     /// The release that the CRDs belong to. A CRD of a later one is left as it is
     #[arg(long, value_name = "[NAME@]SEMVER")]
     pub crds_version: Option<crds::Release>,
+    /// Accept that the objects of a CRD lose this field. May be repeated
+    #[arg(long, value_name = "CRD:PATH")]
+    pub drop_field: Vec<crds::DroppedField>,
+    #[arg(long, env = "BOOKEND_ROLLBACK", hide = true)]
+    pub rollback: bool,
     #[command(flatten)]
     pub hook: Hook,
     #[command(flatten)]

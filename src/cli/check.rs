@@ -30,7 +30,9 @@ pub fn describe(plan: &Plan, reporter: &Reporter) {
 }
 
 pub fn permissions(plan: &Plan, crds: &Crds, reporter: &Reporter) {
-    let prepare = (plan.source["prepare"].is_object() || !crds.names().is_empty()).then_some(Mode::Prepare);
+    let prepare =
+        (plan.source["prepare"].is_object() || !crds.names().is_empty() || plan.default_crds().next().is_some())
+            .then_some(Mode::Prepare);
     for mode in prepare.into_iter().chain([Mode::Install, Mode::Teardown, Mode::Sidecar]) {
         let mut needs = Needs::of(plan, mode);
         if mode == Mode::Prepare {

@@ -17,6 +17,7 @@ use std::{
 };
 
 use clap::{CommandFactory, FromArgMatches};
+use futures::FutureExt;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -29,7 +30,7 @@ use self::{
 use crate::{
     cluster::Backoff,
     engine::verbs::Trigger,
-    managed::crds::{Crds, Release},
+    managed::crds::{Crds, DroppedField, Release},
     phases::{self, Context, install, prepare, teardown},
     plan,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
@@ -131,7 +132,8 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
         Command::Sidecar(args) => run_sidecar(args, reporter, signals).await,
         Command::Check(args::Check { permissions, crds, subject }) => {
             let plan = until_signal(signals, subject.plan(reporter)).await?;
-            let crds = until_signal(signals, read_crds(crds, None)).await?;
+            let crds = until_signal(signals, read_crds(crds, None, Vec::new())).await?;
+            crds.warn_of_the_rest(reporter);
             if permissions {
                 check::permissions(&plan, &crds, reporter);
             }
@@ -176,28 +178,34 @@ async fn run_verify(args: args::Verify, reporter: &Reporter, signals: &Signals) 
     Ok(of_plan.into_iter().fold(report, Report::after))
 }
 
-async fn read_crds(paths: Vec<PathBuf>, release: Option<Release>) -> Outcome<Crds> {
-    let crds = off_thread(move || Ok(Crds::read(&paths, release))).await;
+async fn read_crds(paths: Vec<PathBuf>, release: Option<Release>, dropped: Vec<DroppedField>) -> Outcome<Crds> {
+    let crds = off_thread(move || Ok(Crds::read(&paths, release, dropped))).await;
     crds.map_err(|error| cannot_start(&error))?
 }
 
 async fn run_prepare(args: args::Prepare, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
-    let args::Prepare { crds, crds_version, hook, subject } = args;
+    let args::Prepare { crds, crds_version, drop_field, rollback, hook, subject } = args;
     let paths = crds.iter().map(|path| format!("--crds={}", path.display()));
-    let flags: Vec<_> = paths.chain(crds_version.iter().map(|version| format!("--crds-version={version}"))).collect();
-    let crds = until_signal(signals, read_crds(crds, crds_version)).await?;
+    let version = crds_version.iter().map(|version| format!("--crds-version={version}"));
+    let flags: Vec<_> = paths.chain(version).chain(drop_field.iter().map(|it| format!("--drop-field={it}"))).collect();
+    let crds = until_signal(signals, read_crds(crds, crds_version, drop_field)).await?;
     let cx = connect(&subject, reporter, signals).await?;
-    let (options, flags) = (hook.options(cx.plan.prepare.timeout), Vec::from_iter(flags.iter().map(String::as_str)));
-    Ok(with_heartbeat(reporter, prepare::run(&cx, &options, &crds, &flags, signals.first())).await)
+    let mut options = hook.options(cx.plan.prepare.timeout);
+    options.flags.extend(flags);
+    Ok(with_heartbeat(reporter, prepare::run(&cx, &options, &crds, rollback, signals.first())).await)
 }
 
 async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
     let args::Teardown { yes, as_shutdown, after_prepare, keeps_access, install_jobs, hook, mut subject } = args;
     subject.source.is_for_teardown = true;
-    let cx = connect(&subject, reporter, signals).await?;
+    let mut cx = connect(&subject, reporter, signals).await?;
+    if hook.job.is_some() {
+        cx = until_signal(signals, teardown::with_installed_plan(cx, hook.rbac_wait.0).map(Ok)).await?;
+    }
     let cx = if as_shutdown { cx.triggered_by(Trigger::FinalShutdown) } else { cx };
-    let options =
+    let mut options =
         phases::Options { install_jobs, after_prepare, keeps_access, ..hook.options(cx.plan.teardown.timeout) };
+    options.flags.extend(as_shutdown.then(|| "--as-shutdown".into()));
     let run = async |options| with_heartbeat(reporter, teardown::run(&cx, options, signals.first())).await;
     let preview = phases::Options { dry_run: true, ..options.clone() };
     if !yes && !options.dry_run && confirm::has_terminal(subject.source.is_stdin()) {

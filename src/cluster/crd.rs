@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Kind;
-use crate::plan::{FieldPath, Segment};
+use super::{Kind, schema::Schema};
+use crate::{
+    plan::{FieldPath, Resource, Segment, known, names::DROPPED_FIELDS_ANNOTATION},
+    report::ObjectRef,
+};
 
 #[derive(Clone, Copy)]
 pub struct Crd<'a>(pub &'a Value);
@@ -13,6 +16,14 @@ pub struct Crd<'a>(pub &'a Value);
 impl<'a> Crd<'a> {
     pub fn name(self) -> &'a str {
         self.0["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn reference(self) -> ObjectRef {
+        ObjectRef { resource: Resource::known(known::CRDS), namespace: None, name: self.name().to_owned() }
+    }
+
+    pub fn annotation(self, key: &str) -> Option<&'a str> {
+        self.0["metadata"]["annotations"][key].as_str()
     }
 
     fn entries(self) -> impl Iterator<Item = (&'a str, &'a Value)> {
@@ -32,6 +43,10 @@ impl<'a> Crd<'a> {
         self.entries().filter(|(_, entry)| entry["served"] == true).map(|(name, _)| name)
     }
 
+    pub fn serves(self, version: &str) -> bool {
+        self.served().any(|served| served == version)
+    }
+
     pub fn storage(self) -> &'a str {
         self.entries().find(|(_, entry)| entry["storage"] == true).map_or("", |(name, _)| name)
     }
@@ -39,6 +54,11 @@ impl<'a> Crd<'a> {
     /// The versions at which objects may be stored.
     pub fn stored(self) -> impl Iterator<Item = &'a str> {
         self.0["status"]["storedVersions"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    /// Those of them that are not the storage version.
+    pub fn stale(self) -> Vec<&'a str> {
+        self.stored().filter(|version| *version != self.storage()).collect()
     }
 
     pub fn has_webhook(self) -> bool {
@@ -71,66 +91,41 @@ impl<'a> Crd<'a> {
         found
     }
 
-    /// The fields that `version` of this CRD has, and that `theirs` of `other` would prune.
-    pub fn fields_beyond(self, version: &str, other: Crd<'_>, theirs: &str) -> BTreeSet<FieldPath> {
-        let mut found = BTreeSet::new();
-        if let Some((ours, theirs)) = self.entry(version).zip(other.entry(theirs)) {
-            beyond(&ours["schema"]["openAPIV3Schema"], &theirs["schema"]["openAPIV3Schema"], &[], &mut found);
-        }
-        found
+    /// What prunes the objects of `version`.
+    pub fn schema(self, version: &str) -> Schema<'a> {
+        let root = self.entry(version).and_then(|entry| entry["schema"].get("openAPIV3Schema"));
+        // A CRD that was first written as v1beta1 may still have this.
+        let prunes_nothing = self.0["spec"]["preserveUnknownFields"] == true;
+        root.filter(|_| !prunes_nothing).map_or(Schema::ANY, Schema::root)
     }
-}
 
-fn beyond(ours: &Value, theirs: &Value, path: &[Segment], found: &mut BTreeSet<FieldPath>) {
-    let keeps_any = |schema: &Value| {
-        schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true
-    };
-    let below = |segment| [path, &[segment]].concat();
-    for (key, field) in ours["properties"].as_object().into_iter().flatten() {
-        let is_implicit = path.is_empty() && IMPLICIT.contains(&key.as_str());
-        match theirs["properties"].get(key).or(theirs.get("additionalProperties").filter(|it| it.is_object())) {
-            _ if is_implicit => {}
-            Some(theirs) => beyond(field, theirs, &below(Segment::Key(key.clone())), found),
-            None if keeps_any(theirs) => {}
-            None => _ = found.insert(below(Segment::Key(key.clone())).into()),
-        }
-    }
-    for key in ["items", "additionalProperties"].into_iter().filter(|key| ours[key].is_object()) {
-        beyond(&ours[key], theirs.get(key).unwrap_or(theirs), &below(Segment::Each), found);
-    }
-}
-
-/// A value that `object` has, and that `version` of `crd` would prune, as its path.
-pub fn pruned(object: &Value, crd: Crd<'_>, version: &str) -> Option<FieldPath> {
-    fn walk(value: &Value, schema: &Value, path: &mut Vec<Segment>) -> bool {
-        let mut step = |segment, value, schema: Option<&Value>| {
-            path.push(segment);
-            schema.is_none_or(|schema| walk(value, schema, path)) || path.pop().is_none()
+    /// The versions of `new` whose schemas would prune an object that `version` of this CRD shows,
+    /// and that do not do so already. Without a webhook, a write passes through the schemas of the
+    /// version that it uses and of the storage version.
+    pub fn new_paths<'b>(self, version: &str, new: Crd<'b>) -> Vec<&'b str> {
+        let is_stored = |version: &str| self.stored().any(|stored| stored == version);
+        let holds_data = version == self.storage() || (self.serves(version) && is_stored(version));
+        let is_newly_in_the_way = |to: &str| {
+            let is_stored_anew = to == new.storage() && (self.has_webhook() || to != self.storage());
+            let is_served_anew = new.serves(to) && (self.has_webhook() || !self.serves(to));
+            !new.has_webhook() && (is_stored_anew || is_served_anew)
         };
-        let keeps_any =
-            schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true;
-        match value {
-            Value::Array(items) if schema["items"].is_object() => {
-                items.iter().enumerate().any(|(index, item)| step(Segment::Index(index), item, schema.get("items")))
-            }
-            Value::Object(fields) => fields.iter().any(|(key, field)| {
-                let known =
-                    schema["properties"].get(key).or(schema.get("additionalProperties").filter(|it| it.is_object()));
-                let is_implicit = schema["x-kubernetes-embedded-resource"] == true && IMPLICIT.contains(&key.as_str());
-                let is_kept = is_implicit || (keeps_any && known.is_none());
-                !is_kept && step(Segment::Key(key.clone()), field, known)
-            }),
-            _ => false,
-        }
+        let stays_in_use = is_stored(version) || (self.serves(version) && new.serves(version));
+        new.versions()
+            .filter(|to| if *to == version { stays_in_use } else { holds_data && is_newly_in_the_way(to) })
+            .collect()
     }
-    let mut body = object.clone();
-    body.as_object_mut()?.retain(|key, _| !IMPLICIT.contains(&key.as_str()));
-    let mut path = Vec::new();
-    walk(&body, &crd.entry(version)?["schema"]["openAPIV3Schema"], &mut path).then(|| path.into())
-}
 
-/// Every object has these, whatever its schema says.
-const IMPLICIT: [&str; 3] = ["apiVersion", "kind", "metadata"];
+    /// The fields that a user has agreed to lose.
+    pub fn accepted_losses(self) -> Vec<FieldPath> {
+        let (mut fields, mut rest) = (Vec::new(), self.annotation(DROPPED_FIELDS_ANNOTATION).unwrap_or_default());
+        while let Some((field, after)) = FieldPath::take(rest.trim_start_matches([',', ' '])) {
+            fields.push(field);
+            rest = after;
+        }
+        fields
+    }
+}
 
 #[cfg(test)]
 mod tests {
@@ -138,37 +133,35 @@ mod tests {
 
     use super::*;
 
-    fn crd() -> Value {
-        let version = |name, spec: &str| {
-            let spec: Value = serde_saphyr::from_str(spec).unwrap();
-            json!({"name": name, "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}})
-        };
-        json!({"spec": {"versions": [
-            version("v1", "properties: {old: {}, ports: {items: {properties: {port: {}, name: {}}}}}"),
-            version("v2", "properties: {tags: {additionalProperties: {}}, ports: {items: {properties: {port: {}}}}}"),
-            version("v3", "x-kubernetes-preserve-unknown-fields: true"),
-        ]}})
+    /// `versions` is as in "v1 -v2 *v3": a minus is not served, and a star is the storage version.
+    fn crd(versions: &str, stored: &str) -> Value {
+        let version = |text: &str| json!({"name": text.trim_start_matches(['-', '*']), "served": !text.contains('-'), "storage": text.contains('*')});
+        let strategy = if versions.ends_with("webhook") { "Webhook" } else { "None" };
+        let versions: Value = versions.split(' ').filter(|word| *word != "webhook").map(version).collect();
+        json!({
+            "spec": {"versions": versions, "conversion": {"strategy": strategy}},
+            "status": {"storedVersions": stored.split(' ').collect::<Vec<_>>()},
+        })
     }
 
     #[test]
-    fn a_version_has_the_fields_that_another_would_prune() {
-        let crd = crd();
-        let beyond =
-            |a, b| Crd(&crd).fields_beyond(a, Crd(&crd), b).iter().map(ToString::to_string).collect::<Vec<_>>();
-        assert_eq!(beyond("v1", "v2"), ["spec.old", "spec.ports[*].name"]);
-        assert_eq!((beyond("v2", "v1"), beyond("v1", "v3").len()), (vec!["spec.tags".to_owned()], 0));
-    }
-
-    #[test]
-    fn an_object_is_pruned_only_of_what_the_schema_lacks() {
-        for (spec, version, expected) in [
-            (json!({"tags": {"any": "x"}, "ports": [{"port": 1}]}), "v2", None),
-            (json!({"ports": [{"port": 1}, {"name": "x"}]}), "v2", Some("spec.ports[1].name")),
-            (json!({"old": 1}), "v2", Some("spec.old")),
-            (json!({"old": {"deep": 1}}), "v3", None),
+    fn an_object_is_held_against_each_schema_that_a_write_would_newly_pass_through() {
+        for (live, stored, new, expected) in [
+            ("*v1", "v1", "*v1", "v1>v1"),
+            ("*v1", "v1", "v1 *v2", "v1>v1 v1>v2"),
+            ("*v1", "v1", "*v1 v2", "v1>v1 v1>v2"),
+            ("*v1", "v1", "*v1 -v2", "v1>v1"),
+            ("*v1", "v1", "v1 *v2 webhook", "v1>v1"),
+            ("*v1 v2", "v1", "*v1 v2", "v1>v1 v2>v2"),
+            ("*v1 v2", "v1", "v1 *v2", "v1>v1 v1>v2 v2>v2"),
+            ("*v1 v2", "v1", "*v1 -v2", "v1>v1"),
+            ("v1 *v2 webhook", "v1 v2", "v1 *v2", "v1>v1 v1>v2 v2>v1 v2>v2"),
+            ("-v1 *v2", "v1 v2", "-v1 v2 *v3", "v1>v1 v2>v2 v2>v3"),
         ] {
-            let found = pruned(&json!({"metadata": {"name": "a"}, "spec": spec}), Crd(&crd()), version);
-            assert_eq!(found.map(|path| path.to_string()).as_deref(), expected);
+            let (old, wanted) = (crd(live, stored), crd(new, ""));
+            let paths =
+                |from| Crd(&old).new_paths(from, Crd(&wanted)).into_iter().map(move |to| format!("{from}>{to}"));
+            assert_eq!(Crd(&old).versions().flat_map(paths).collect::<Vec<_>>().join(" "), expected, "{live} to {new}");
         }
     }
 }

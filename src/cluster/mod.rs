@@ -28,6 +28,7 @@ mod query;
 mod read;
 mod redact;
 mod request;
+pub mod schema;
 mod throttle;
 mod token;
 mod transport;

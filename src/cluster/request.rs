@@ -182,7 +182,7 @@ impl Cluster {
 
     /// Waits for the call's turn. The fence has the last word, since a turn can be long in coming.
     async fn admit(&self, call: &Call) -> Result<Slot<'_>> {
-        // A POST only asks for permissions or a token, or leaves an Event.
+        // A POST only asks for permissions, a token or a dry run, or leaves an Event.
         let is_fenced = matches!(call.method, Method::PATCH | Method::DELETE);
         loop {
             if is_fenced && !self.fence.pass().await {

@@ -143,6 +143,23 @@ impl Cluster {
         Ok(Object { api: object.api.clone(), value })
     }
 
+    /// The same, but each field keeps the owner that it had. An installer's server-side apply would
+    /// otherwise fail on a conflict with bookend. The API server takes no such patch in one write.
+    pub async fn update_unowned(&self, object: &Object, verb: &str, patch: Patch) -> Result<Object> {
+        let mut patched = self.update(object, verb, patch).await?;
+        while let Some(entries) = owners::handed_back(object, &patched) {
+            match self.patch(&patched, verb, Patch::owners(entries)).await {
+                Err(error) if error.kind == ErrorKind::Conflict => {}
+                outcome => return outcome.map(|()| patched),
+            }
+            match self.refresh(&patched).await? {
+                Some(fresh) if fresh.uid() == object.uid() => patched = fresh,
+                _ => break,
+            }
+        }
+        Ok(patched)
+    }
+
     /// Fails with a conflict if the object is there.
     ///
     /// RBAC can limit a server-side apply to one name, which it cannot do for a POST. An apply
@@ -150,6 +167,19 @@ impl Cluster {
     /// create ignores it, and no existing object has this one.
     pub async fn create(&self, api: &Rc<Api>, object: Value) -> Result<Object> {
         self.server_side_apply(api, "create", with_metadata(object, "resourceVersion", "1")).await
+    }
+
+    /// Has admission judge a create of `object`, whose name may well be taken. It stores nothing.
+    pub async fn try_create(&self, api: &Rc<Api>, object: &Value) -> Result<()> {
+        let (namespace, name) = (object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str());
+        let path = format!("{}?{}&fieldValidation=Strict", api.path(namespace, None), self.dry_run().patch_options());
+        let operation = format!("create {} in a dry run", api.reference(namespace, name.unwrap_or_default()));
+        let call = Call { secrets: api.secrets_in(object), ..Call::send(Method::POST, operation, path, object) };
+        match self.fetch(&call).await {
+            // The name is the last thing that the API server looks at.
+            Err(error) if error.kind != ErrorKind::Conflict => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Sets the fields of `object` on `live`. It cannot bring a deleted object back.

@@ -4,7 +4,7 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::Timestamp;
 
 use crate::{
-    cluster::{self, Cluster, Object, Patch},
+    cluster::{self, Cluster, Object, Patch, owners},
     plan::Resource,
     report::{Action, Failure},
 };
@@ -21,6 +21,17 @@ pub enum Verdict {
     Wait {
         due: Option<Timestamp>,
     },
+}
+
+impl Verdict {
+    /// For an object that has had its change by [`Change::send_unowned`]. A run that was killed
+    /// between the two writes has yet to give up the fields.
+    pub fn met_once_unowned(object: &Object, action: Action) -> Self {
+        if !owners::has_patched_fields(object) {
+            return Self::Met;
+        }
+        Self::Confirm(Change::new(action, Write::Patch(Patch::Json(Vec::new())), "has fields that bookend owns"))
+    }
 }
 
 /// One write that an object needs, and the words for it.
@@ -85,6 +96,21 @@ impl Change {
         .map_err(ActionError::Write)?;
         cluster.reporter().did(self.action, object.reference(), self.detail.clone());
         Ok(())
+    }
+
+    /// The same for a change that is to be undone, and that therefore takes no field from its owner.
+    pub async fn send_unowned(&self, cluster: &Cluster, object: &Object) -> Result<(), ActionError> {
+        match &self.write {
+            Write::Patch(Patch::Scale(_)) | Write::Delete | Write::Orphan | Write::Custom => {
+                self.send(cluster, object).await
+            }
+            Write::Patch(patch) => {
+                let written = cluster.update_unowned(object, self.action.infinitive(), patch.clone()).await;
+                written.map_err(ActionError::Write)?;
+                cluster.reporter().did(self.action, object.reference(), self.detail.clone());
+                Ok(())
+            }
+        }
     }
 }
 

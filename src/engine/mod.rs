@@ -8,6 +8,7 @@ pub mod cascade;
 mod converge;
 pub mod finalizers;
 mod goal;
+pub mod pruning;
 mod resume;
 mod task;
 mod trail;

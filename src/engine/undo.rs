@@ -4,10 +4,10 @@ use futures::future::join_all;
 
 use super::verbs::{self, disarm, stop};
 use crate::{
-    cluster::{Cluster, Kind, Result},
+    cluster::{Cluster, Kind, Patch, Result, owners},
     plan::{Right, Verb},
     record::{PreviousValue, Replaced, Store},
-    report::{Action, Failure, Outcome},
+    report::{Action, Event, Failure, Outcome},
 };
 
 pub fn rights(was: &PreviousValue) -> &'static [Right] {
@@ -17,7 +17,7 @@ pub fn rights(was: &PreviousValue) -> &'static [Right] {
 
 /// Puts one value back, and leaves the record as it is.
 pub async fn put_back(cluster: &Cluster, replaced: &Replaced, dry_run: bool) -> Result<()> {
-    let Replaced { object, uid, was } = replaced;
+    let Replaced { object, uid, was, .. } = replaced;
     let namespace = object.namespace.as_deref();
     let live = match was {
         PreviousValue::Replicas(_) => {
@@ -30,13 +30,21 @@ pub async fn put_back(cluster: &Cluster, replaced: &Replaced, dry_run: bool) -> 
         PreviousValue::FailurePolicies(policies) => disarm::undo(policies, &live),
         _ => stop::undo(was, &live),
     };
+    let report = |dry_run| {
+        let detail = Some(was.to_string());
+        cluster.reporter().emit(Event::Object { action: Action::Restored, object: live.reference(), detail, dry_run });
+    };
     match patch {
-        None => {}
-        Some(_) if dry_run => cluster.reporter().would(Action::Restored, live.reference(), Some(was.to_string())),
+        Some(_) if dry_run => report(true),
         Some(patch) => {
-            cluster.patch(&live, "restore", patch).await?;
-            cluster.reporter().did(Action::Restored, live.reference(), Some(was.to_string()));
+            cluster.update_unowned(&live, "restore", patch).await?;
+            report(false);
         }
+        // A run that was killed may have put the value back, and not yet given up its field.
+        None if !dry_run && owners::has_patched_fields(&live) => {
+            cluster.update_unowned(&live, "restore", Patch::Json(Vec::new())).await?;
+        }
+        None => {}
     }
     Ok(())
 }

@@ -165,7 +165,7 @@ pub async fn ensure(
             store.update(|record| record.note_created(&before)).await?;
             match change(cluster, plan, default, &wanted, &decision, &live).await {
                 Err(error) if needs_replacing(default, &error) => {
-                    let is_deleted = replace::begin(cluster, store, &live, error).await?;
+                    let is_deleted = replace::begin(cluster, store, &wanted, &live, error).await?;
                     return Ok(if is_deleted { Presence::Terminating(live) } else { Presence::Present(live) });
                 }
                 changed => changed?.map_or((None, live), |(action, object)| (Some(action), object)),

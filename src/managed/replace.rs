@@ -25,7 +25,7 @@ fn picked(metadata: &Value, keep: impl Fn(&str, &str) -> bool) -> Value {
 }
 
 /// Deletes `live`, which `refusal` says cannot be updated. Returns whether it did.
-pub async fn begin(cluster: &Cluster, store: &Store, live: &Object, refusal: Error) -> Result<bool> {
+pub async fn begin(cluster: &Cluster, store: &Store, wanted: &Wanted, live: &Object, refusal: Error) -> Result<bool> {
     let key = live.reference().to_string();
     if live.is_kept() {
         cluster.reporter().warn(format!("{key} is not replaced: it has the annotation {KEEP_ANNOTATION}"));
@@ -34,6 +34,12 @@ pub async fn begin(cluster: &Cluster, store: &Store, live: &Object, refusal: Err
     if let Some(finalizer) = live.finalizers().first() {
         let message = format!("its finalizer {finalizer} may clean up what it stands for ({})", refusal.message);
         return Err(Error::new(ErrorKind::Invalid, format!("replace {key}"), message));
+    }
+    match wanted.try_create(cluster).await {
+        Err(error) if error.kind == ErrorKind::Forbidden => {
+            cluster.reporter().warn(format!("{key} is deleted with no proof that its successor is admitted: {error}"));
+        }
+        outcome => outcome?,
     }
     let metadata = picked(live.metadata(), |map, key| !owners::is_applied(live, map, key) && !STALE.contains(&key));
     let mut body = live.value.clone();
@@ -55,6 +61,7 @@ pub async fn begin(cluster: &Cluster, store: &Store, live: &Object, refusal: Err
     } else {
         cluster.delete(live).await?
     };
+    cluster.reporter().did(Action::Deleted, live.reference(), Some("to replace it".into()));
     Ok(true)
 }
 

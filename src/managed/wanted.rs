@@ -5,8 +5,9 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Api, Cluster, FIELD_MANAGER, Kind, Object, Patch, Result, owners},
-    plan::{Manifest, Plan, contains, differs_in, names},
+    cluster::{Api, Cluster, Error, ErrorKind, FIELD_MANAGER, Kind, Object, Patch, Result, crd::Crd, owners},
+    engine::pruning,
+    plan::{Manifest, Plan, contains, differs_in, known, names},
 };
 
 /// A digest of the fields last applied. It reveals a field that the plan has since dropped.
@@ -76,6 +77,20 @@ impl Wanted {
         cluster.create(&self.api, self.value.clone()).await
     }
 
+    /// Fails if admission would refuse to create it, were its name free.
+    pub async fn try_create(&self, cluster: &Cluster) -> Result<()> {
+        cluster.try_create(&self.api, &self.value).await
+    }
+
+    /// For a CRD: fails if the apply would take fields from its objects.
+    async fn check_pruning(&self, cluster: &Cluster, live: &Object) -> Result<()> {
+        let applied = cluster.dry_run().apply(&self.api, live, self.value.clone()).await?;
+        pruning::check_change(cluster, Crd(&live.value), Crd(&applied.value), &Some).await.map_err(|failure| {
+            let advice = failure.problems.first().and_then(|problem| problem.advice.as_deref()).unwrap_or_default();
+            Error::new(ErrorKind::Invalid, format!("update {}", live.reference()), format!("{failure}. {advice}"))
+        })
+    }
+
     /// The updated object, or `None` if that changed nothing.
     pub async fn apply(&self, cluster: &Cluster, live: &Object) -> Result<Option<Object>> {
         if self.is_met_by(live) {
@@ -90,6 +105,9 @@ impl Wanted {
         let gives_way = |entry: &Value| entry["operation"] == "Update" || Some(entry["time"].as_str()) <= ours;
         if let Some(entries) = owners::unshared(live, gives_way) {
             cluster.patch(live, "update", Patch::owners(entries)).await?;
+        }
+        if self.api.resource == known::CRDS {
+            self.check_pruning(cluster, live).await?;
         }
         // The server may have rewritten a value, as 0.5 to 500m. Then this apply is a no-op.
         let applied = cluster.apply(&self.api, live, self.value.clone()).await?;

@@ -30,6 +30,10 @@ impl Context {
         Self { cluster, plan, store, parents, launch: launch.into() }
     }
 
+    pub fn with_plan(&self, plan: Plan) -> Self {
+        Self::new(self.cluster.clone(), plan, (*self.launch).clone())
+    }
+
     pub fn on(&self, cluster: Cluster) -> Self {
         Self { store: self.store.on(&cluster), cluster, ..self.clone() }
     }

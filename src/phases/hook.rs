@@ -19,14 +19,29 @@ pub struct Options {
     pub timeout: Duration,
     pub rbac_wait: Duration,
     pub skip: Vec<String>,
+    /// The flags, other than `--skip`, that a command has to repeat to do the same.
+    pub flags: Vec<String>,
+    /// The ServiceAccounts of the chart's hooks, where it makes their RBAC.
+    pub accounts: Vec<String>,
     /// The Job that this runs in.
     pub job: Option<String>,
     pub install_jobs: Vec<String>,
-    /// Where the chart has a `prepare` hook: a ServiceAccount that it creates only after that.
+    /// A ServiceAccount that the chart creates only after its `prepare` hook.
     pub after_prepare: Option<String>,
     /// Whether the chart has `sidecar.keepAccess`.
     pub keeps_access: bool,
 }
+
+impl Options {
+    /// The arguments that run `command` again, skipping `skip`.
+    pub fn again<'a>(&'a self, command: &'a str, skip: &'a str) -> Vec<&'a str> {
+        let skip = ["--skip", skip].into_iter().filter(|_| !skip.is_empty());
+        [command].into_iter().chain(self.flags.iter().map(String::as_str)).chain(skip).collect()
+    }
+}
+
+/// With the closing report, this fits into what the chart leaves between the timeout and the Job's deadline.
+const TIDYING_TIME: Duration = Duration::from_secs(8);
 
 pub struct Hook<'a> {
     /// With the timeout as its deadline.
@@ -73,10 +88,15 @@ impl<'a> Hook<'a> {
         (report, has_ended)
     }
 
+    /// For what has to be done even once the timeout has run out.
+    pub fn overtime(&self) -> Context {
+        self.without_deadline.within(self.cx.cluster.time_left() + TIDYING_TIME)
+    }
+
     /// For a run of an install or an upgrade that is not done: how to try again, and how to get past.
-    pub fn ways_forward(&self, report: &Report, guards: &Guards<'_>, arguments: &[&str]) -> Vec<NextStep> {
+    pub fn ways_forward(&self, report: &Report, guards: &Guards<'_>) -> Vec<NextStep> {
         let (launch, summary) = (&self.cx.launch, &report.summary);
-        let command = [&[summary.command], arguments].concat();
+        let again = launch.with_plan("try again", &self.options.again(summary.command, &self.options.skip.join(",")));
         let skip = summary.stage.as_deref().map(|stage| {
             let list: Vec<_> = self.options.skip.iter().map(String::as_str).chain([stage]).collect();
             (skipping(stage, guards), list.join(","))
@@ -91,13 +111,10 @@ impl<'a> Hook<'a> {
                 }]
             }
             (_, Some((to, list)), None) => {
-                vec![
-                    launch.with_plan("try again", &command),
-                    launch.with_plan(to, &[&command[..], &["--skip", &list]].concat()),
-                ]
+                vec![again, launch.with_plan(to, &self.options.again(summary.command, &list))]
             }
             (_, None, Some(_)) if summary.command == "prepare" => Vec::new(),
-            (_, None, _) => vec![launch.with_plan("try again", &command)],
+            (_, None, _) => vec![again],
         }
     }
 

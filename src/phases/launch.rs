@@ -5,6 +5,7 @@ use crate::{
     report::{NextStep, Report, shell},
 };
 
+#[derive(Clone)]
 pub struct Launch {
     /// The Helm release, where a chart manages the plan.
     pub release: Option<String>,

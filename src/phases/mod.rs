@@ -2,8 +2,10 @@
 
 mod closing;
 mod context;
+mod handover;
 mod hook;
 pub mod install;
+mod interim;
 mod launch;
 mod phase;
 pub mod prepare;

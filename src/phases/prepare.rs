@@ -2,33 +2,43 @@
 
 use futures::FutureExt;
 
-use super::{Context, Options, Phase, hook::Hook, skip::Skipped};
+use super::{Context, Options, Phase, handover, hook::Hook, interim, phase::Step, skip::Skipped};
 use crate::{
     engine::verbs::Trigger,
-    managed::{crds::Crds, defaults::Owned},
-    plan::{Resource, Stage, known},
-    report::{Failure, Outcome, Report},
+    managed::{
+        crds::{Applier, Crds},
+        defaults::Owned,
+    },
+    plan::{Guards, Stage, known},
+    report::{Exit, Outcome, Report},
     rules::{Needs, rights},
     safety::{
+        crds::forecast,
         fields::{self, Checker},
         preflight, proof,
     },
 };
 
-/// `arguments` are those that name the same CRDs again.
+/// Before a rollback there are no guards and no stages, and the CRDs keep their schemas.
 pub async fn run(
     cx: &Context,
     options: &Options,
     crds: &Crds,
-    arguments: &[&str],
+    is_rollback: bool,
     signal: impl Future<Output = ()>,
 ) -> Report {
-    let (cx, fields) = (&cx.triggered_by(Trigger::Upgrade), Checker::default());
+    let (cx, fields) = (&cx.triggered_by(Trigger::Prepare), Checker::default());
     let hook = Hook::new(cx, options, &fields);
-    let (mut report, _) = hook.run(work(&hook, crds), signal).await;
-    report.summary.next = hook.ways_forward(&report, &cx.plan.prepare.guards(), arguments);
-    // Before a first install, the Job is all there is to leave the report's Event on.
+    let (plan, store, revision) = (&*cx.plan, &hook.cx.store, cx.launch.revision.as_deref());
+    let applier =
+        Applier { crds, plan, store, revision, is_rollback, dry_run: options.dry_run, cleared: Default::default() };
+    let (mut report, has_ended) = hook.run(work(&hook, &applier), signal).await;
+    report.summary.next = hook.ways_forward(&report, &cx.plan.prepare.guards());
     let store = cx.store.within(cx.cluster.request_timeout());
+    if has_ended && report.summary.outcome != Exit::Done && !options.dry_run {
+        store.remove_if_spent().await;
+    }
+    // Before a first install, the Job is all there is to leave the report's Event on.
     let job = match &options.job {
         Some(name) => store.neighbour(known::JOBS, name).await.ok().flatten(),
         None => None,
@@ -36,57 +46,82 @@ pub async fn run(
     hook.close("Prepare", job, report).await
 }
 
-fn migrated<'a>(stages: impl IntoIterator<Item = &'a Stage>) -> Vec<&'a Resource> {
-    stages.into_iter().flat_map(|stage| &stage.migrate).map(|selector| &selector.resource).collect()
+async fn work(hook: &Hook<'_>, crds: &Applier<'_>) -> Outcome {
+    let Hook { cx, options, rights_due, .. } = hook;
+    let prepare = &cx.plan.prepare;
+    let skipped = Skipped::new(&options.skip, &prepare.guards(), &prepare.stages)?;
+    let mut needs = Needs::new(&cx.plan);
+    options.job.iter().fold(needs.own(rights::STATE), |needs, job| needs.job(job));
+    preflight::permissions(&cx.cluster, &needs, *rights_due).await?;
+    let is_early = match blind_creator(cx, options).await? {
+        None => true,
+        Some(_) if crds.is_rollback => return Ok(()),
+        Some(creator) => {
+            if !prepare.stages.is_empty() {
+                cx.reporter().warn(format!(
+                    "no stage is run, since {creator} does not run this Job before the release. Run `bookend prepare` yourself before you apply"
+                ));
+            }
+            false
+        }
+    };
+    needs.crds(crds.crds.names());
+    let mut outcome = attempt(hook, crds, skipped, needs, is_early).await;
+    if is_early && !options.dry_run {
+        let cx = &hook.overtime();
+        if let Err(failure) = &mut outcome {
+            // Helm applies nothing now, so no install hook is going to undo any of it.
+            let record = cx.store.read().await.ok().flatten().unwrap_or_default();
+            interim::call_off(cx, &record).await.err().into_iter().for_each(|more| failure.merge(more.midway()));
+        }
+        handover::update(cx, &options.accounts, &[]).await;
+    }
+    let has_changed = !options.dry_run && cx.reporter().changes() > 0;
+    outcome.map_err(|failure| if has_changed { failure.midway() } else { failure })
 }
 
-async fn work(hook: &Hook<'_>, crds: &Crds) -> Outcome {
+async fn attempt(hook: &Hook<'_>, crds: &Applier<'_>, skipped: Skipped, needs: Needs<'_>, is_early: bool) -> Outcome {
     let Hook { cx, options, runner, rights_due, .. } = hook;
     let Context { cluster, plan, store, .. } = cx;
-    let (guards, stages) = (plan.prepare.guards(), &plan.prepare.stages);
-    let skipped = Skipped::new(&options.skip, &guards, stages)?;
-    let mut needs = Needs::new(plan);
-    options.job.iter().fold(needs.own(rights::STATE), |needs, job| needs.job(job));
-    preflight::permissions(cluster, &needs, *rights_due).await?;
-    let is_early = is_before_the_release(cx, options).await?;
-    let stages = if is_early { &stages[..] } else { &[] };
+    let guards = if crds.is_rollback { Guards::default() } else { plan.prepare.guards() };
+    let stages = if is_early && !crds.is_rollback { &plan.prepare.stages[..] } else { &[] };
     let mut record = cluster.retry(async || store.read_or_do_without().await).await?;
     // A run that is not early takes no lock, since that would stop the install beside it.
     record.run = record.run.filter(|_| is_early);
+    let writer = &if is_early { cluster.clone() } else { cluster.unfenced() };
     // A guard here is about the old version, so the CRD may well have dropped its field by now.
     record.conditions.extend(fields::digests(fields::of_guards(guards.clone())));
-    let (defaults, migrating) = (
-        Owned::planned(plan, &record),
-        migrated(stages.iter().filter(|it| !it.optional && !skipped.contains(&it.name))),
-    );
-    needs.crds(crds.names());
+    let coming: Vec<&Stage> = stages.iter().filter(|stage| !skipped.contains(&stage.name)).collect();
+    let certain: Vec<_> = coming.iter().copied().filter(|stage| !stage.optional).collect();
+    let migrating: Vec<_> = certain.iter().flat_map(|stage| &stage.migrate).map(|it| &it.resource).collect();
+    let (defaults, forecast) = (Owned::planned(plan, &record), |object| forecast(&certain, &plan.namespace, object));
+    crds.crds.warn_of_the_rest(cx.reporter());
+    let mut steps = vec![Step::chore(crds.claim(writer))];
+    if !options.dry_run && coming.iter().any(|stage| stage.is_undone()) {
+        steps.push(Step::chore(handover::update(cx, &options.accounts, &coming).map(Ok)));
+    }
+    steps.extend(Phase::of(cx, stages, &defaults).steps);
     let phase = Phase {
         guards,
-        checks: vec![crds.rehearse(cluster, &migrating).boxed_local()],
+        checks: vec![crds.rehearse(cluster, &migrating, &forecast).boxed_local()],
+        steps,
         skipped,
         rights: Some((needs, *rights_due)),
-        ..Phase::of(cx, stages, &defaults)
+        ..Phase::of(cx, [], &[])
     };
     runner.run(phase, &record).await?;
-    if !migrating.is_empty() && !options.dry_run {
-        // The stage may have been skipped, and then none of the CRDs is to change.
-        crds.rehearse(cluster, &[]).await.map_err(Failure::midway)?;
+    if !coming.is_empty() && !options.dry_run {
+        // A stage may have skipped itself or left something, and then none of the CRDs is to change.
+        crds.rehearse(cluster, &[], &Some).await?;
     }
-    let cluster = &if is_early { cluster.clone() } else { cluster.unfenced() };
     // This is no step of the phase, since the runner's last look at the stages has to be at the old CRDs.
-    crds.apply(cluster, &migrated(plan.written_stages()), options.dry_run).await.map_err(Failure::midway)
+    crds.apply(writer).await
 }
 
 /// A tool that does not know hooks starts the Job beside the new release, which its stages would then hit.
-async fn is_before_the_release(cx: &Context, options: &Options) -> Outcome<bool> {
-    let Some(name) = &options.job else { return Ok(true) };
+async fn blind_creator(cx: &Context, options: &Options) -> Outcome<Option<String>> {
+    let Some(name) = &options.job else { return Ok(None) };
     let read = async || tokio::try_join!(cx.store.neighbour(known::JOBS, name), cx.store.plan_config_map());
     let (job, plan) = cx.cluster.retry(read).await?;
-    let Some(creator) = job.as_ref().and_then(|job| proof::blind_creator(job, plan.as_ref())) else { return Ok(true) };
-    if !cx.plan.prepare.stages.is_empty() {
-        cx.reporter().warn(format!(
-            "no stage is run, since {creator} does not run this Job before the release. Run `bookend prepare` yourself before you apply"
-        ));
-    }
-    Ok(false)
+    Ok(job.as_ref().and_then(|job| proof::blind_creator(job, plan.as_ref())).map(str::to_owned))
 }

@@ -20,6 +20,7 @@ use crate::{
     rules::Needs,
     safety::{
         contents::Contents,
+        crds,
         fields::{self, Checker, Use},
         guards, preflight,
         slips::Purpose,
@@ -174,6 +175,7 @@ impl<'a> Runner<'a> {
         let outcome = Failure::gather([
             self.contents.check(cluster, self.plan, &tasks, may_refuse).await,
             volumes::check(cluster, &tasks, may_refuse).await,
+            crds::check(cluster, self.plan, &tasks, may_refuse).await,
         ]);
         self.is_cleared.set(outcome.is_ok());
         outcome

@@ -8,6 +8,11 @@ pub const ROLE_LABEL: &str = "bookend.dev/role";
 pub const RELEASE_LABEL: &str = "bookend.dev/release";
 pub const SKIP_ANNOTATION: &str = "bookend.dev/skip";
 pub const KEEP_ANNOTATION: &str = "bookend.dev/keep";
+/// On a CRD: the fields that a user has agreed to lose, with commas between.
+pub const DROPPED_FIELDS_ANNOTATION: &str = "bookend.dev/dropped-fields";
+/// With `keep`, Helm does not delete the object.
+pub const HELM_POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
+pub const HELM_NAMESPACE_ANNOTATION: &str = "meta.helm.sh/release-namespace";
 pub const HELM_HOOK: &str = "helm.sh/hook";
 /// Helm writes this on each ordinary object as it applies it. `helm template` does not render it.
 pub const HELM_RELEASE_ANNOTATION: &str = "meta.helm.sh/release-name";

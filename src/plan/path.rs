@@ -105,6 +105,16 @@ impl FieldPath {
         matches!(self.0.first(), Some(Segment::Key(key)) if key == "metadata")
     }
 
+    pub fn is_in_status(&self) -> bool {
+        matches!(self.0.first(), Some(Segment::Key(key)) if key == "status")
+    }
+
+    /// Whether `other` is this field or lies within it. A `[*]` here stands for any one step.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.0.len() <= other.0.len()
+            && self.0.iter().zip(&other.0).all(|(ours, theirs)| *ours == Segment::Each || ours == theirs)
+    }
+
     pub fn has_wildcard(&self) -> bool {
         self.0.contains(&Segment::Each)
     }

@@ -79,10 +79,14 @@ pub enum On {
     Selected,
     /// The selected workloads' `/scale`. A DaemonSet has none, so there it is the DaemonSet itself.
     Scale,
+    /// The selected objects' `/status`.
+    Status,
     /// A built-in resource, wherever the selector looks.
     Beside {
         resource: &'static str,
     },
+    /// The selected kind under any name, wherever the selector looks.
+    AnyName,
     /// The selected kind in the whole cluster.
     Everywhere,
     /// The CRD of the selected kind, or a subresource of it.

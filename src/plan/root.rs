@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{DefaultObject, Install, Parent, Prepare, Selector, Sidecar, Stage, Target, Teardown, de::nullable, names};
+use super::{
+    DefaultObject, Install, Parent, Prepare, Selector, Sidecar, Stage, Target, Teardown, de::nullable, known, names,
+};
 
 /// What bookend creates at install, removes at uninstall, and looks after in between.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -73,6 +75,24 @@ impl Plan {
     /// The defaults that the sidecar creates again.
     pub fn restored_defaults(&self) -> impl Iterator<Item = &DefaultObject> {
         self.defaults.iter().filter(|default| default.restore && !default.retired)
+    }
+
+    /// The names of the defaults that are CRDs.
+    pub fn default_crds(&self) -> impl Iterator<Item = &str> {
+        let crds = self.defaults.iter().filter(|default| default.selector().resource == known::CRDS);
+        crds.map(|default| default.object.name())
+    }
+
+    /// What picks the CRDs that the teardown deletes.
+    pub fn deleted_crds(&self) -> Vec<Selector> {
+        self.stages().iter().flat_map(|stage| self.crds_deleted_by(stage)).collect()
+    }
+
+    /// What picks the CRDs that `stage` deletes.
+    pub fn crds_deleted_by(&self, stage: &Stage) -> Vec<Selector> {
+        let defaults = self.defaults.iter().filter(|default| stage.deletes_defaults() && !default.keep);
+        let selectors = stage.delete.iter().cloned().chain(defaults.map(DefaultObject::selector));
+        selectors.filter(|selector| selector.resource == known::CRDS).collect()
     }
 
     /// Whether the sidecar has work that only one replica may do at a time.

@@ -52,6 +52,11 @@ pub enum Target {
 }
 
 impl Selector {
+    /// One object of a resource that is known to be well-formed, or any of them.
+    pub fn named(resource: &str, name: Option<String>) -> Self {
+        Self { resource: Resource::known(resource), names: name.into_iter().collect(), ..Self::default() }
+    }
+
     pub fn target(&self) -> Target {
         match (self.defaults, self.dependents) {
             (true, _) => Target::Defaults,

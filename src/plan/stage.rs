@@ -168,6 +168,11 @@ impl Stage {
         }
     }
 
+    /// Whether the next install puts back what it changes.
+    pub fn is_undone(&self) -> bool {
+        matches!(self.verb(), Verb::Stop | Verb::Disarm)
+    }
+
     pub fn deletes_defaults(&self) -> bool {
         self.delete.iter().any(|selector| selector.defaults)
     }

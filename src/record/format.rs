@@ -53,6 +53,12 @@ pub struct Record {
     /// Until when a sidecar's shutdown or an upgrade may be running its stages, and needs webhooks left disarmed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shutdown_until: Option<Timestamp>,
+    /// By the name of the CRD.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub conversions: BTreeMap<String, Conversion>,
+    /// The namespaces in which a hook has left a role for the next one. `*` is the cluster.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub handover: BTreeSet<String>,
     pub defaults: Vec<Created>,
     pub replaced: Vec<Replaced>,
     /// The finalizers that some revision of the plan put on parents.
@@ -94,6 +100,9 @@ pub struct Run {
     /// The command of a run that wants the lock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<String>,
+    /// A moment at which that wish was on the record, so that a later run need not wait afresh.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Timestamp>,
     /// How often it has told a waiting run that it is alive.
     #[serde(default)]
     pub answers: u64,
@@ -156,6 +165,33 @@ pub struct Replaced {
     pub object: Address,
     pub uid: String,
     pub was: PreviousValue,
+    /// Whether it was changed only for the time of an upgrade.
+    #[serde(default, rename = "byPrepare", skip_serializing_if = "std::ops::Not::not")]
+    pub by_prepare: bool,
+}
+
+/// A change to a CRD that makes it depend on this release's conversion webhook.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Conversion {
+    /// How the CRD was served until then.
+    pub before: Serving,
+    /// Its URL, or its Service as `NAMESPACE/NAME`.
+    pub webhook: String,
+    /// The storage version that it is to have once the webhook answers. It is `None` from then on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending: Option<String>,
+    /// The Helm revision that brings the webhook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+}
+
+/// The part of a CRD's spec that decides whether its objects need a conversion webhook.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Serving {
+    pub served: Vec<String>,
+    pub storage: String,
+    pub conversion: Value,
 }
 
 /// What an object had before `stop` or `disarm`.
@@ -298,6 +334,20 @@ impl Record {
     pub fn passed_guards(&self) -> BTreeSet<String> {
         let current = self.passed.as_ref().filter(|passed| Some(passed.teardown) == self.teardown);
         current.map(|passed| passed.guards.clone()).unwrap_or_default()
+    }
+
+    /// The CRDs that still wait for their conversion webhook.
+    pub fn pending_conversions(&self) -> impl Iterator<Item = (&String, &Conversion)> {
+        self.conversions.iter().filter(|(_, conversion)| conversion.pending.is_some())
+    }
+
+    /// Whether it knows of nothing that a later run would have to remove or put back.
+    pub fn is_spent(&self) -> bool {
+        self.defaults.is_empty()
+            && self.replaced.is_empty()
+            && self.finalizers.is_empty()
+            && self.handover.is_empty()
+            && self.pending_conversions().next().is_none()
     }
 
     pub fn is_locked(&self) -> bool {

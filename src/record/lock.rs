@@ -32,6 +32,8 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 enum Move {
     Take,
     Ask,
+    /// Note on the record since when the holder has been asked.
+    Stamp,
     Wait,
     GiveWay,
 }
@@ -44,11 +46,15 @@ fn next_move(me: &Run, latest: Option<&Run>, unchanged: Duration, now: Timestamp
     if is_rival && latest.asked > me.asked && latest.asked <= now {
         return Move::GiveWay;
     }
+    // An earlier run may have begun the wait. The server's time is known only to the second.
+    let on_record = latest.waiting_since.and_then(|since| Duration::try_from(now.duration_since(since)).ok());
+    let unanswered = unchanged.max(on_record.unwrap_or_default().saturating_sub(MARGIN));
     match (latest.lock_seconds, &latest.waiting) {
         (None, _) => Move::Take,
         (_, None) => Move::Ask,
         (_, Some(waiting)) if is_rival && *waiting != me.command => Move::Ask,
-        (Some(term), _) if unchanged.saturating_sub(MARGIN) > Duration::from_secs(term) => Move::Take,
+        (Some(term), _) if unanswered.saturating_sub(MARGIN) > Duration::from_secs(term) => Move::Take,
+        _ if latest.waiting_since.is_none() => Move::Stamp,
         _ => Move::Wait,
     }
 }
@@ -127,7 +133,7 @@ impl Lock {
         if self.held.get() {
             let release = |record: &mut Record| {
                 if let Some(run) = record.run.as_mut().filter(|run| run.id == self.id) {
-                    (run.lock_seconds, run.waiting) = (None, None);
+                    (run.lock_seconds, run.waiting, run.waiting_since) = (None, None, None);
                 }
             };
             let store = self.store.within(RELEASE_TIMEOUT);
@@ -149,7 +155,8 @@ impl Lock {
         // Cut to the second, as a Job's time is, so that the two can be compared.
         let asked = Timestamp::from_second(asked.as_second()).unwrap_or(asked);
         let lock_seconds = Some(self.term.as_secs());
-        Run { id: self.id.clone(), command: command.into(), asked, lock_seconds, waiting: None, answers: 0 }
+        let (id, command) = (self.id.clone(), command.into());
+        Run { id, command, asked, lock_seconds, waiting: None, waiting_since: None, answers: 0 }
     }
 
     /// Takes the lock and keeps the fence open, until another run takes over.
@@ -175,7 +182,7 @@ impl Lock {
             match self.contend(me, &mut seen, &mut since).await {
                 Ok(Move::Take) => return Ok((term, Some(me.id.clone()))),
                 Ok(Move::GiveWay) => return Err(overtaken(seen.as_ref().map_or("run", |run| &run.command))),
-                Ok(Move::Ask | Move::Wait) => {
+                Ok(Move::Ask | Move::Stamp | Move::Wait) => {
                     progress.waiting_for(seen.as_ref().map(|run| format!("an earlier {} of this plan", run.command)));
                 }
                 Err(error) if error.kind.is_outage() => progress.waiting_for(Some(format!("this to pass: {error}"))),
@@ -198,7 +205,10 @@ impl Lock {
             next => next,
         };
         let wanted = match seen.clone() {
-            Some(holder) if next == Move::Ask => Run { waiting: Some(me.command.clone()), ..holder },
+            Some(holder) if next == Move::Ask => {
+                Run { waiting: Some(me.command.clone()), waiting_since: None, ..holder }
+            }
+            Some(holder) if next == Move::Stamp => Run { waiting_since: Some(now), ..holder },
             // The later time stays, so that a run of the other command from in between still gives way.
             Some(last) if last.asked <= now => Run { asked: me.asked.max(last.asked), ..me.clone() },
             _ => me.clone(),
@@ -235,7 +245,8 @@ impl Lock {
             Some(run) if Some(&*run.id) != holder => Err(overtaken(&run.command)),
             Some(Run { waiting: Some(waiting), .. }) if *waiting != me.command => Err(overtaken(waiting)),
             Some(run) if run.waiting.is_some() && run.id == me.id => {
-                let answer = Run { waiting: None, answers: run.answers.wrapping_add(1), ..run.clone() };
+                let answer =
+                    Run { waiting: None, waiting_since: None, answers: run.answers.wrapping_add(1), ..run.clone() };
                 Ok(self.replace(Some(run), &answer).await.unwrap_or(false))
             }
             Some(_) => Ok(true),
@@ -254,6 +265,7 @@ mod tests {
             asked: Timestamp::from_second(asked).unwrap(),
             lock_seconds: held.then_some(6),
             waiting: waiting.map(Into::into),
+            waiting_since: waiting.map(|_| Timestamp::from_second(100).unwrap()),
             answers: 0,
         }
     }
@@ -261,6 +273,10 @@ mod tests {
     #[test]
     fn the_lock_passes_when_free_or_unanswered_and_never_to_an_earlier_rival() {
         let (me, now) = (run("install", 50, true, None), Timestamp::from_second(100).unwrap());
+        let asked_at = |second: Option<i64>| Run {
+            waiting_since: second.map(|second| Timestamp::from_second(second).unwrap()),
+            ..run("install", 40, true, Some("install"))
+        };
         for (latest, unchanged, expected) in [
             (run("teardown", 40, false, None), 0, Move::Take),
             (run("teardown", 50, false, None), 0, Move::Take),
@@ -272,6 +288,10 @@ mod tests {
             (run("teardown", 40, true, Some("install")), 7, Move::Wait),
             (run("teardown", 40, true, Some("install")), 8, Move::Take),
             (run("install", 40, true, Some("teardown")), 0, Move::Wait),
+            (asked_at(None), 0, Move::Stamp),
+            (asked_at(Some(92)), 0, Move::Wait),
+            (asked_at(Some(91)), 0, Move::Take),
+            (asked_at(Some(900)), 8, Move::Take),
         ] {
             assert_eq!(next_move(&me, Some(&latest), Duration::from_secs(unchanged), now), expected, "{latest:?}");
         }

@@ -5,7 +5,7 @@ mod lock;
 mod store;
 
 pub use self::{
-    format::{Carried, Created, Finalizer, LastReport, PreviousValue, Record, Replaced},
+    format::{Carried, Conversion, Created, Finalizer, LastReport, PreviousValue, Record, Replaced, Serving},
     lock::Lock,
     store::Store,
 };

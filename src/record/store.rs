@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::format::{KEY, PreviousValue, Record, Replaced};
+use super::format::{FormatError, KEY, Record, Replaced};
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Kind, Object, Patch, Result},
     plan::{Plan, known, names},
@@ -97,21 +97,30 @@ impl Store {
         self.neighbour(known::CONFIG_MAPS, &self.plan.record_name()).await
     }
 
-    fn open(config_map: &Object) -> Result<Record> {
-        let operation = format!("read the record in {}", config_map.reference());
-        Record::of(config_map)
-            .map_err(|error| Error::new(ErrorKind::Invalid, operation, error.to_string()).caused_by(error))
+    fn open(&self, config_map: &Object) -> Result<Record> {
+        Record::of(config_map).map_err(|error| {
+            let delete = ["delete", "configmap", config_map.name(), "-n", &self.plan.namespace];
+            let message = match error {
+                FormatError::LaterVersion(_) => error.to_string(),
+                _ => format!(
+                    "{error}. A new record would not know what was stopped or disarmed, so read that in it first. Then run: {}",
+                    self.cluster.commands().spell("kubectl", &delete)
+                ),
+            };
+            let operation = format!("read the record in {}", config_map.reference());
+            Error::new(ErrorKind::Invalid, operation, message).caused_by(error)
+        })
     }
 
     pub async fn read(&self) -> Result<Option<Record>> {
-        self.config_map().await?.as_ref().map(Self::open).transpose()
+        self.config_map().await?.as_ref().map(|stored| self.open(stored)).transpose()
     }
 
     /// Empty where it is missing or unreadable, for the modes that can work from the plan alone.
     pub async fn read_or_do_without(&self) -> Result<Record> {
         match self.read().await {
             Err(error) if error.kind == ErrorKind::Invalid => {
-                self.cluster.reporter().warn(format!("{error}; going by the plan alone"));
+                self.cluster.reporter().warn(format!("going by the plan alone: {error}"));
                 Ok(Record::default())
             }
             other => other.map(Option::unwrap_or_default),
@@ -129,7 +138,7 @@ impl Store {
         let _turn = state.turn.lock().await;
         loop {
             let stored = self.config_map().await?;
-            let old = stored.as_ref().map(Self::open).transpose()?;
+            let old = stored.as_ref().map(|stored| self.open(stored)).transpose()?;
             let mut new = old.clone().unwrap_or_default();
             let unsaved = state.unsaved.borrow().clone();
             unsaved.iter().for_each(|replaced| new.note_replaced(replaced));
@@ -172,19 +181,16 @@ impl Store {
         }
     }
 
-    /// Stores what `object` has, which is about to be replaced.
-    pub async fn save(&self, object: &Object, was: Option<PreviousValue>) -> Result<()> {
-        let replaced = was.map(|was| Replaced { object: object.reference().into(), uid: object.uid().into(), was });
-        self.state.unsaved.borrow_mut().extend(replaced);
+    /// Stores a value that is about to be replaced, or keeps it for the next write that succeeds.
+    pub async fn save(&self, replaced: Replaced) -> Result<()> {
+        self.state.unsaved.borrow_mut().push(replaced);
         self.try_update(|_| {}).await.map(drop)
     }
 
-    /// The same for an upgrade, which must not go on without it. The plan's ConfigMap may be yet to
+    /// As [`Self::update`], for what the install hook has to know. The plan's ConfigMap may be yet to
     /// come, and the install then hands the record to it.
-    pub async fn save_for_install(&self, object: &Object, was: Option<PreviousValue>) -> Result<()> {
-        let Some(was) = was else { return Ok(()) };
-        let replaced = Replaced { object: object.reference().into(), uid: object.uid().into(), was };
-        Self { is_in_release: false, ..self.clone() }.update(|record| record.note_replaced(&replaced)).await.map(drop)
+    pub async fn update_for_install(&self, change: impl Fn(&mut Record)) -> Result<()> {
+        Self { is_in_release: false, ..self.clone() }.update(change).await.map(drop)
     }
 
     /// Tells a sidecar in the pods of `object`, which an upgrade is about to delete, that it will be back.
@@ -215,7 +221,26 @@ impl Store {
     /// Deletes the record, unless another run holds the lock in it.
     pub async fn remove(&self) -> Result<()> {
         match self.config_map().await? {
-            Some(stored) if !Self::open(&stored)?.is_locked() => self.cluster.delete(&stored).await,
+            Some(stored) if !self.open(&stored)?.is_locked() => self.cluster.delete(&stored).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes the record of a release that never got as far as the ConfigMap that would own it,
+    /// once there is nothing to remember. What is left if that fails does no harm.
+    pub async fn remove_if_spent(&self) {
+        if let (true, Ok(Some(stored))) = (self.is_in_release, self.config_map().await)
+            && stored.owners().next().is_none()
+            && self.open(&stored).is_ok_and(|record| record.is_spent() && !record.is_locked())
+        {
+            let _ = self.cluster.delete(&stored).await;
+        }
+    }
+
+    /// Gives a record that has no owner to `owner`.
+    pub async fn adopt(&self, owner: &Object) -> Result<()> {
+        match self.config_map().await? {
+            Some(stored) if stored.owners().next().is_none() => self.hand_to(owner).await,
             _ => Ok(()),
         }
     }
@@ -234,7 +259,7 @@ impl Store {
         // whatever is written into it now. The lock comes first, so that the copy has it too.
         self.cluster.await_fence().await?;
         let Some(stored) = self.config_map().await? else { return Ok(()) };
-        let record = Self::open(&stored)?;
+        let record = self.open(&stored)?;
         self.cluster.delete(&stored).await?;
         self.update(|new| new.clone_from(&record)).await.map(drop)
     }

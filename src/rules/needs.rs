@@ -7,8 +7,7 @@ use super::rights;
 use crate::{
     engine::verbs,
     plan::{
-        DefaultObject, Guards, Mode, On, Permission, Plan, Resource, Right, Scope, Selector, Stage, Target, Update,
-        When, known,
+        DefaultObject, Guards, Mode, On, Permission, Plan, Right, Scope, Selector, Stage, Target, Update, When, known,
     },
 };
 
@@ -19,10 +18,6 @@ pub struct Needs<'a> {
     /// Whether to collect the rights that a run can do without, too.
     with_optional: bool,
     pub permissions: BTreeSet<Permission>,
-}
-
-fn named(resource: &str, name: Option<String>) -> Selector {
-    Selector { resource: Resource::known(resource), names: name.into_iter().collect(), ..Selector::default() }
 }
 
 impl<'a> Needs<'a> {
@@ -70,6 +65,7 @@ impl<'a> Needs<'a> {
     fn add(&mut self, right: &Right, selector: &Selector) {
         let subresource = match right.on {
             On::Scale if selector.resource != known::DAEMON_SETS => Some("scale"),
+            On::Status => Some("status"),
             On::Definition { subresource } => subresource,
             _ => None,
         };
@@ -87,25 +83,28 @@ impl<'a> Needs<'a> {
     }
 
     fn targets(&self, on: On, selector: &Selector) -> Vec<Selector> {
-        let everywhere = |crd: &String| Selector { namespaces: vec!["*".into()], ..named(crd, None) };
+        let everywhere = |crd: &String| Selector { namespaces: vec!["*".into()], ..Selector::named(crd, None) };
         vec![match on {
-            On::Selected | On::Scale => selector.clone(),
+            On::Selected | On::Scale | On::Status => selector.clone(),
             // The Events of cluster-scoped objects live in `default`.
             On::Beside { resource } if selector.scope() == Scope::Cluster => {
-                Selector { namespaces: vec!["default".into()], ..named(resource, None) }
+                Selector { namespaces: vec!["default".into()], ..Selector::named(resource, None) }
             }
-            On::Beside { resource } => Selector { namespaces: selector.namespaces.clone(), ..named(resource, None) },
+            On::Beside { resource } => {
+                Selector { namespaces: selector.namespaces.clone(), ..Selector::named(resource, None) }
+            }
+            On::AnyName => Selector { names: Vec::new(), ..selector.clone() },
             On::Everywhere => everywhere(&selector.resource.to_string()),
-            On::Definition { .. } => named(known::CRDS, Some(selector.resource.to_string())),
+            On::Definition { .. } => Selector::named(known::CRDS, Some(selector.resource.to_string())),
             On::Contents => return selector.names.iter().map(everywhere).collect(),
-            On::Own { resource, suffix } => named(resource, suffix.map(|suffix| self.plan.own_name(suffix))),
-            On::OwnNamespace => named(known::NAMESPACES, Some(self.plan.namespace.clone())),
+            On::Own { resource, suffix } => Selector::named(resource, suffix.map(|suffix| self.plan.own_name(suffix))),
+            On::OwnNamespace => Selector::named(known::NAMESPACES, Some(self.plan.namespace.clone())),
         }]
     }
 
     /// To read the Job that a hook runs in.
     pub fn job(&mut self, name: &str) -> &mut Self {
-        self.on(&[Right::selected("get")], &named(known::JOBS, Some(name.to_owned())))
+        self.on(&[Right::selected("get")], &Selector::named(known::JOBS, Some(name.to_owned())))
     }
 
     /// To install `default`, which `selector` picks.
@@ -116,7 +115,7 @@ impl<'a> Needs<'a> {
 
     /// To apply the CRDs of these names.
     pub fn crds(&mut self, names: Vec<String>) -> &mut Self {
-        names.into_iter().fold(self, |needs, name| needs.on(rights::CRD, &named(known::CRDS, Some(name))))
+        names.into_iter().fold(self, |needs, name| needs.on(rights::CRD, &Selector::named(known::CRDS, Some(name))))
     }
 
     pub fn guards(&mut self, guards: &Guards<'_>) -> &mut Self {
@@ -162,8 +161,8 @@ impl<'a> Needs<'a> {
         let listed = self.permissions.iter().filter(|it| it.verb == "list" && it.resource.is_custom());
         for resource in listed.map(|permission| permission.resource.clone()).collect::<BTreeSet<_>>() {
             match resource.is_whole_group() {
-                true => self.on(rights::PROOF_FOR_A_GROUP, &named(known::CRDS, None)),
-                false => self.on(rights::PROOF_OF_ABSENCE, &named(known::CRDS, Some(resource.to_string()))),
+                true => self.on(rights::PROOF_FOR_A_GROUP, &Selector::named(known::CRDS, None)),
+                false => self.on(rights::PROOF_OF_ABSENCE, &Selector::named(known::CRDS, Some(resource.to_string()))),
             };
         }
     }
@@ -172,7 +171,7 @@ impl<'a> Needs<'a> {
     fn other_namespaces(&mut self) {
         let namespaces = self.permissions.iter().filter_map(|permission| permission.namespace.clone());
         for namespace in namespaces.filter(|namespace| *namespace != self.plan.namespace).collect::<BTreeSet<_>>() {
-            self.on(rights::PROOF_OF_ABSENCE, &named(known::NAMESPACES, Some(namespace)));
+            self.on(rights::PROOF_OF_ABSENCE, &Selector::named(known::NAMESPACES, Some(namespace)));
         }
     }
 
@@ -187,9 +186,22 @@ impl<'a> Needs<'a> {
         }
     }
 
+    /// To put back what `stages` change.
+    pub fn undoing<'s>(&mut self, stages: impl IntoIterator<Item = &'s Stage>) {
+        for stage in stages {
+            for selector in stage.selectors() {
+                self.on(verbs::definition(stage.verb()).undo_rights, selector);
+            }
+        }
+    }
+
     fn prepare(&mut self) {
-        let prepare = &self.plan.prepare;
-        self.own(rights::PREPARE).guards(&prepare.guards()).stages(&prepare.stages);
+        let plan = self.plan;
+        self.own(rights::PREPARE).guards(&plan.prepare.guards()).stages(&plan.prepare.stages);
+        self.undoing(&plan.prepare.stages);
+        for name in plan.default_crds() {
+            self.on(rights::KEPT_CRD, &Selector::named(known::CRDS, Some(name.to_owned())));
+        }
         self.other_namespaces();
         // Before a first install, the kinds that it looks for are usually not there.
         self.definitions();
@@ -203,16 +215,16 @@ impl<'a> Needs<'a> {
         for default in plan.defaults.iter().filter(|default| !default.retired) {
             self.default(default, &default.selector());
         }
-        for stage in plan.written_stages() {
-            for selector in stage.selectors() {
-                self.on(verbs::definition(stage.verb()).undo_rights, selector);
-            }
+        self.undoing(plan.written_stages());
+        for selector in plan.deleted_crds() {
+            self.on(rights::CRD_IN_USE, &selector);
         }
     }
 
     fn teardown(&mut self) {
         let plan = self.plan;
         self.own(rights::TEARDOWN).guards(&plan.teardown.guards()).stages(&plan.stages());
+        self.undoing(&plan.teardown.stages);
         self.other_namespaces();
         self.definitions_if_wide();
     }

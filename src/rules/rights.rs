@@ -19,28 +19,43 @@ const EVENTS_BESIDE: Right = Right::new("create", On::Beside { resource: known::
 pub const STATE: &[Right] = &[own("get", known::CONFIG_MAPS, "plan"), own("get", known::CONFIG_MAPS, "record")];
 pub const RECORD: &[Right] =
     &[own("create patch", known::CONFIG_MAPS, "record"), any("create", known::EVENTS).optional()];
-pub const PREPARE: &[Right] = &[];
+/// Before a first install nothing owns the record, so a hook that fails then removes it.
+const UNOWNED_RECORD: Right = own("delete", known::CONFIG_MAPS, "record").optional();
+pub const PREPARE: &[Right] = &[UNOWNED_RECORD];
 /// For each CRD that `prepare` applies.
-pub const CRD: &[Right] = &[Right::selected("get create patch")];
+pub const CRD: &[Right] = &[
+    Right::selected("get create patch"),
+    Right::new("get list patch", On::Contents).for_a_check(),
+    Right::new("list", On::Selected).for_a_check(),
+    Right::new("patch", On::Status).for_a_check(),
+];
+/// For a default that is a CRD, which `prepare` keeps Helm from deleting.
+pub const KEPT_CRD: &[Right] = &[Right::selected("get patch")];
+/// For each CRD whose storage version waits for its conversion webhook.
+pub const PENDING_CRD: &[Right] =
+    &[Right::selected("get list patch"), Right::new("patch", On::Status), Right::new("get list patch", On::Contents)];
+/// For each CRD that the teardown deletes, to see at install whether the chart has an object of it.
+pub const CRD_IN_USE: &[Right] = &[Right::new("list", On::Contents).for_a_check()];
 pub const INSTALL: &[Right] =
     &[own("delete", known::CONFIG_MAPS, "record"), own("get create patch", known::CONFIG_MAPS, "witness")];
-pub const TEARDOWN: &[Right] = &[own("get", known::CONFIG_MAPS, "witness")];
+pub const TEARDOWN: &[Right] = &[own("get", known::CONFIG_MAPS, "witness"), UNOWNED_RECORD];
 pub const SIDECAR: &[Right] = &[own("list watch", known::CONFIG_MAPS, "record")];
 /// To tell a restart from a final shutdown.
 pub const SHUTDOWN: &[Right] = &[
     any("get", known::PODS),
     any("get", known::REPLICA_SETS),
-    any("get", known::DEPLOYMENTS),
-    any("get", known::STATEFUL_SETS),
-    any("get", known::DAEMON_SETS),
+    any("get list", known::DEPLOYMENTS),
+    any("get list", known::STATEFUL_SETS),
+    any("get list", known::DAEMON_SETS),
     Right::new("get", On::OwnNamespace),
 ];
 pub const LEASE: &[Right] = &[own("get list watch create patch", known::LEASES, "sidecar")];
 pub const GUARD: &[Right] = &[Right::selected("list")];
 /// For a default, or a dependent that the sidecar creates.
-pub const CREATE: &[Right] = &[Right::selected("get list watch create patch")];
-/// For a default with `update: replace`, beside those.
-pub const REPLACE: &[Right] = &[Right::selected("delete")];
+pub const CREATE: &[Right] =
+    &[Right::selected("get list watch create patch"), Right::new("list", On::Contents).only(known::CRDS).for_a_check()];
+/// For a default with `update: replace`, beside those. RBAC cannot limit the dry run of a create to one name.
+pub const REPLACE: &[Right] = &[Right::selected("delete"), Right::new("create", On::AnyName).for_a_check()];
 pub const PARENT: &[Right] = &[Right::selected("get list watch patch"), EVENTS_BESIDE];
 pub const DEPENDENT: &[Right] = delete::RIGHTS;
 pub const REFERRER: &[Right] = &[
@@ -54,11 +69,13 @@ pub const PROOF_OF_ABSENCE: &[Right] = &[Right::selected("get")];
 pub const PROOF_FOR_A_GROUP: &[Right] = &[Right::selected("get list")];
 
 /// By the names that the chart knows them by.
-pub const TABLE: [(&str, &[Right]); 18] = [
+pub const TABLE: [(&str, &[Right]); 20] = [
     ("state", STATE),
     ("record", RECORD),
     ("prepare", PREPARE),
     ("crd", CRD),
+    ("keptCrd", KEPT_CRD),
+    ("crdInUse", CRD_IN_USE),
     ("install", INSTALL),
     ("teardown", TEARDOWN),
     ("sidecar", SIDECAR),

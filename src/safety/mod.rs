@@ -2,8 +2,10 @@
 
 pub mod argo_cd;
 pub mod contents;
+pub mod crds;
 pub mod fields;
 pub mod guards;
+pub mod manifest;
 pub mod preflight;
 pub mod proof;
 pub mod slips;

@@ -98,11 +98,13 @@ impl Host {
         Ok(controller)
     }
 
-    /// `superseded` gives the UIDs of the workloads that an upgrade has deleted.
+    /// `superseded` gives the UIDs of the workloads that a stage of an upgrade has deleted, and
+    /// `successor` whether the release goes on without this one.
     pub async fn shutdown_kind(
         &self,
         cluster: &Cluster,
         superseded: impl Future<Output = Vec<String>>,
+        successor: impl Future<Output = Result<bool>>,
     ) -> ShutdownKind {
         if self.pod.is_none() {
             // A pod that was not told its name has a workload all the same.
@@ -114,7 +116,9 @@ impl Host {
         let namespaces = Kind::known(known::NAMESPACES);
         let (namespace, workload, superseded) =
             tokio::join!(cluster.get(&namespaces, None, &self.namespace), self.workload(cluster), superseded);
-        classify(namespace, workload, &superseded)
+        let is_deleted = matches!(&workload, Ok((Controller::Workload(_), live)) if is_going(live));
+        let successor = if is_deleted && !namespace.as_ref().is_ok_and(is_going) { successor.await } else { Ok(false) };
+        classify(namespace, workload, &superseded, successor)
     }
 
     /// What controls the pod, and that workload as it is now.
@@ -126,21 +130,27 @@ impl Host {
     }
 }
 
+fn is_going(object: &Option<Object>) -> bool {
+    object.as_ref().is_none_or(Object::is_deleting)
+}
+
 /// Either read can prove that the shutdown is final. It takes both to show a restart.
 fn classify(
     namespace: Result<Option<Object>>,
     workload: Result<(Controller, Option<Object>)>,
     superseded: &[String],
+    successor: Result<bool>,
 ) -> ShutdownKind {
-    let is_going = |object: &Option<Object>| object.as_ref().is_none_or(Object::is_deleting);
     match (namespace, workload) {
         // While a namespace is deleted, its pods go before their workloads are touched.
         (Ok(namespace), _) if is_going(&namespace) => ShutdownKind::Final("its namespace is being deleted".into()),
         (_, Ok((Controller::None, _))) => ShutdownKind::Final("its pod has no workload".into()),
         (_, Ok((Controller::Workload(Workload { uid, .. }), _))) if superseded.contains(&uid) => ShutdownKind::Restart,
-        (_, Ok((Controller::Workload(Workload { resource, name, .. }), live))) if is_going(&live) => {
-            ShutdownKind::Final(format!("{resource}/{name} is deleted"))
-        }
+        (_, Ok((Controller::Workload(Workload { resource, name, .. }), live))) if is_going(&live) => match successor {
+            Ok(true) => ShutdownKind::Restart,
+            Ok(false) => ShutdownKind::Final(format!("{resource}/{name} is deleted")),
+            Err(error) => ShutdownKind::Unknown(error.to_string()),
+        },
         (_, Err(error)) | (Err(error), _) => ShutdownKind::Unknown(error.to_string()),
         (_, Ok((Controller::Other(kind), _))) => ShutdownKind::Unknown(format!("its pod belongs to a {kind}")),
         (_, Ok((Controller::Orphaned, _))) => ShutdownKind::Unknown("its workload has left it behind".into()),
@@ -174,8 +184,10 @@ mod tests {
             ("an unreadable workload", Ok(live()), Err(failed()), "Unknown"),
             ("an unreadable namespace", Err(failed()), workload(live()), "Unknown"),
         ] {
-            let kind = format!("{:?}", classify(namespace, workload, &["old".into()]));
+            let kind = format!("{:?}", classify(namespace, workload, &["old".into()], Ok(false)));
             assert!(kind.starts_with(expected), "{scene}: {kind}");
         }
+        assert!(matches!(classify(Ok(live()), workload(None), &[], Ok(true)), ShutdownKind::Restart));
+        assert!(matches!(classify(Ok(live()), workload(None), &[], Err(failed())), ShutdownKind::Unknown(_)));
     }
 }

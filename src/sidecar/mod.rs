@@ -15,6 +15,7 @@ mod queue;
 mod references;
 mod restore;
 mod shutdown;
+mod successor;
 
 use std::{convert::Infallible, time::Duration};
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     gate::Gate,
     host::{Host, ShutdownKind},
+    successor,
 };
 use crate::{
     cluster::{Cluster, Object},
@@ -42,8 +43,11 @@ pub async fn run(cx: &Context, gate: &Gate<'_>, host: &Host, fields: &Checker) -
         async { gate.refresh(&brief.store).await.ok().flatten().unwrap_or_else(|| gate.record().borrow().clone()) }
             .shared();
     let superseded = record.clone().map(|record| record.superseded);
-    let (kind, pod, record) =
-        tokio::join!(host.shutdown_kind(&brief.cluster, superseded), host.pod(&brief.cluster), record);
+    let (kind, pod, record) = tokio::join!(
+        host.shutdown_kind(&brief.cluster, superseded, successor::exists(brief)),
+        host.pod(&brief.cluster),
+        record
+    );
     if gate.is_known_shut() {
         return idle("a teardown is under way, and it keeps the order");
     }

@@ -6,29 +6,17 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{NONE, Proxy, Reply, Run, Sandbox, Seen, eventually, strings};
+use crate::harness::{NONE, Proxy, Reply, Run, Sandbox, Seen, eventually, strings, things};
 
-const CRD: &str = "customresourcedefinitions/things.$GROUP";
-const NOTHING: &str = "version: 1";
-const MIGRATE: &str = "prepare: {stages: [{name: storage, migrate: [{resource: things.$GROUP}]}]}";
+pub const CRD: &str = "customresourcedefinitions/things.$GROUP";
+pub const NOTHING: &str = "version: 1";
+pub const MIGRATE: &str = "prepare: {stages: [{name: storage, migrate: [{resource: things.$GROUP}]}]}";
 
-/// `versions` is as in "v1:a,b v2:a", with the fields of the spec after the colon. The last is stored.
-fn crd(lab: &Sandbox, versions: &str) -> Value {
-    let version = |text: &str| {
-        let (name, fields) = text.split_once(':').unwrap();
-        let properties: Value = fields.split(',').map(|field| (field, json!({"type": "string"}))).collect();
-        let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}});
-        json!({"name": name, "served": true, "storage": versions.ends_with(text), "schema": {"openAPIV3Schema": schema}})
-    };
-    let mut crd = lab.yaml(
-        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.$GROUP},
-          spec: {group: $GROUP, scope: Namespaced, names: {kind: Thing, plural: things}}}",
-    );
-    crd["spec"]["versions"] = versions.split(' ').map(version).collect();
-    crd
+pub fn crd(lab: &Sandbox, versions: &str) -> Value {
+    things(&lab.group, versions)
 }
 
-fn prepare_with(lab: &Sandbox, crds: &[Value], flags: &str, plan: &str) -> Run {
+pub fn prepare_with(lab: &Sandbox, crds: &[Value], flags: &str, plan: &str) -> Run {
     let folder = TempDir::new().unwrap();
     lab.remove_afterwards(CRD);
     fs::write(folder.path().join("all.yaml"), crds.iter().map(|crd| format!("---\n{crd}\n")).collect::<String>())
@@ -36,19 +24,20 @@ fn prepare_with(lab: &Sandbox, crds: &[Value], flags: &str, plan: &str) -> Run {
     lab.run(&format!("prepare --crds {} {flags}", folder.path().display()), plan)
 }
 
-fn prepare(lab: &Sandbox, versions: &str, flags: &str, plan: &str) -> Run {
+pub fn prepare(lab: &Sandbox, versions: &str, flags: &str, plan: &str) -> Run {
     prepare_with(lab, &[crd(lab, versions)], flags, plan)
 }
 
-fn thing(lab: &Sandbox, name: &str, spec: &str) {
+pub fn thing(lab: &Sandbox, name: &str, spec: &str) {
+    eventually(|| lab.request("GET", "things.$GROUP", &Value::Null).0 == 200);
     lab.apply(&format!("{{apiVersion: $GROUP/v1, kind: Thing, metadata: {{name: {name}}}, spec: {{{spec}}}}}"));
 }
 
-fn stored(lab: &Sandbox) -> Vec<String> {
+pub fn stored(lab: &Sandbox) -> Vec<String> {
     strings(&lab.get(CRD)["status"]["storedVersions"])
 }
 
-fn has_field(lab: &Sandbox, field: &str) -> bool {
+pub fn has_field(lab: &Sandbox, field: &str) -> bool {
     lab.get(CRD)["spec"].to_string().contains(&format!("\"{field}\""))
 }
 
@@ -71,16 +60,40 @@ fn crds_are_created_served_and_upgraded_and_a_second_run_writes_nothing() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn no_crd_is_downgraded() {
+fn a_crd_of_a_higher_version_is_left_alone_and_any_other_is_applied() {
     let lab = Sandbox::new();
-    prepare(&lab, "v1:a,old", "", NOTHING).exits(0);
-    prepare(&lab, "v1:a,new", "", NOTHING).exits(0);
-    prepare(&lab, "v1:a,old", "", NOTHING).exits(0).says("it has already replaced this one");
-    prepare(&lab, "v1:a,new", "--crds-version acme@2.0.0", NOTHING).exits(0);
+    lab.remove_afterwards(CRD);
+    lab.apply(&crd(&lab, "v1:a,old,older").to_string());
+    thing(&lab, "a", "a: x");
+    prepare(&lab, "v1:a,new", "--crds-version acme@2.0.0", NOTHING).exits(0).never_says("warning");
     prepare(&lab, "v1:a,older", "--crds-version acme@1.9.0", NOTHING).exits(0).says("it comes from acme@2.0.0");
-    assert!(has_field(&lab, "new"));
-    prepare(&lab, "v1:a", "--crds-version acme@2.0.1", NOTHING).exits(0);
+    assert!(has_field(&lab, "new") && !has_field(&lab, "older"));
+    prepare(&lab, "v1:a", "--crds-version acme@2.0.0", NOTHING).exits(0);
     assert!(!has_field(&lab, "new"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_published_bundle_with_a_placeholder_certificate_applies_as_it_is() {
+    let lab = Sandbox::new();
+    let converting = |bundle: &str| {
+        let mut crd = crd(&lab, "v1:a v2:a");
+        crd["spec"]["conversion"] = lab.yaml(&format!(
+            "{{strategy: Webhook, webhook: {{conversionReviewVersions: [v1],
+              clientConfig: {{service: {{namespace: $NS, name: hook}}, caBundle: {bundle}}}}}}}"
+        ));
+        crd
+    };
+    // "-----BEGIN", and no certificate after it.
+    prepare_with(&lab, &[converting("LS0tLS1CRUdJTg==")], "--timeout 3s", NOTHING).exits(1).says("InvalidCABundle");
+    lab.delete(CRD);
+    eventually(|| !lab.exists(CRD));
+
+    let policy = lab
+        .yaml("{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}}");
+    let run = prepare_with(&lab, &[converting("Cg=="), policy], "--timeout 20s", NOTHING);
+    run.exits(0).says(&lab.fill("ValidatingAdmissionPolicy $NS"));
+    assert!(lab.exists(CRD) && !lab.exists("validatingadmissionpolicies/$NS"));
 }
 
 #[test]
@@ -111,9 +124,11 @@ fn every_crd_is_tried_before_any_stage_runs_or_any_is_applied() {
     let mut broken = lab.yaml(&crd(&lab, "v1:a").to_string().replace("hing", "hong"));
     broken["spec"]["scope"] = "Nowhere".into();
     let plan = "prepare: {stages: [{name: s, delete: [{resource: widgets.acme.test, all: true}]}]}";
-    prepare_with(&lab, &[crd(&lab, "v1:a"), broken], "", plan).exits(1).says("Nowhere");
+    prepare_with(&lab, &[crd(&lab, "v1:a"), broken.clone()], "", plan).exits(1).says("Nowhere");
     let stray = lab.yaml("{apiVersion: v1, kind: Secret, metadata: {name: a}}");
-    prepare_with(&lab, &[stray], "", plan).exits(2).says("all.yaml").says("no v1 CustomResourceDefinition");
+    prepare_with(&lab, &[stray], "", plan).exits(2).says("only such as Secret a");
+    broken["apiVersion"] = "apiextensions.k8s.io/v1beta1".into();
+    prepare_with(&lab, &[broken], "", plan).exits(2).says("all.yaml").says("no v1 CustomResourceDefinition");
     prepare_with(&lab, &[], "", plan).exits(2).says("there is none in it");
     assert!(lab.exists("widgets/a") && !lab.exists(CRD));
 }
@@ -165,7 +180,7 @@ fn stored_versions_are_trimmed_only_on_proof() {
     prepare(&lab, "v1:a,old", "", NOTHING).exits(0);
     thing(&lab, "plain", "a: x");
     thing(&lab, "lossy", "old: precious");
-    prepare(&lab, "v1:a,old v2:a", "", NOTHING).exits(0);
+    lab.apply(&crd(&lab, "v1:a,old v2:a").to_string());
     let version = lab.metadata("things.$GROUP/lossy", "resourceVersion");
     lab.run("prepare", MIGRATE).exits(1).says("would lose spec.old");
     assert_eq!(lab.metadata("things.$GROUP/lossy", "resourceVersion"), version);

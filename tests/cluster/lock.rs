@@ -91,3 +91,22 @@ fn a_teardown_job_whose_pod_starts_after_a_later_install_gives_way() {
     lab.bookend("teardown", &plan()).env("BOOKEND_JOB", "again").run().exits(0);
     assert!(!lab.exists("widgets/precious"));
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn retries_that_are_each_shorter_than_a_killed_runs_lock_add_up() {
+    let lab = Sandbox::new();
+    drop(teardown_at_the_gate(&lab));
+    eventually(|| lab.run("teardown --skip gate --timeout 1500ms", &plan()).code == Some(0));
+    assert!(!lab.exists("widgets/precious"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_damaged_record_is_named_with_the_way_out() {
+    let lab = Sandbox::new();
+    lab.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: test-bookend-record}, data: {record.json: '{'}}");
+    lab.run("install", &plan()).exits(1).says("delete configmap test-bookend-record");
+    lab.delete("configmaps/test-bookend-record");
+    lab.run("install", &plan()).exits(0);
+}

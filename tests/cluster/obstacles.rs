@@ -231,7 +231,6 @@ fn the_report_outlives_the_pod_and_ends_with_the_commands() {
         "bookend teardown --release rel --plan-name test -n $NS",
         "kubectl annotate --overwrite configmap test-bookend-plan 'bookend.dev/skip=widgets' -n $NS",
         "helm rollback rel 3 -n $NS",
-        "helm rollback rel 3 --force-conflicts -n $NS",
     ]
     .map(|command| lab.fill(command));
     assert_eq!(run.exits(1).next(), commands);

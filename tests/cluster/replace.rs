@@ -105,6 +105,25 @@ fn the_old_object_is_put_back_when_its_successor_is_refused() {
         let refuses = is_deleted && seen.is("PATCH", "/storageclasses/") && !std::mem::replace(&mut has_refused, true);
         if refuses { Reply::Status(400) } else { Reply::Pass }
     });
-    lab.bookend("install", &plan("parameters: {tier: two}")).through(&proxy).run().exits(1);
+    let run = lab.bookend("install", &plan("parameters: {tier: two}")).through(&proxy).run();
+    assert_eq!(run.exits(1).did("deleted").len(), 1);
     assert_tier_with_users_marks(&lab, "one");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn nothing_is_deleted_whose_successor_a_dry_run_refuses() {
+    let lab = installed();
+    let uid = lab.metadata(CLASS, "uid");
+    lab.remove_afterwards("validatingwebhookconfigurations/$NS");
+    lab.apply(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS}, webhooks: [{
+          name: dead.acme.test, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: 'https://127.0.0.1:1/'},
+          objectSelector: {matchLabels: {bookend.dev/plan-namespace: $NS}},
+          rules: [{apiGroups: [storage.k8s.io], apiVersions: [v1], resources: [storageclasses], operations: [CREATE]}]}]}",
+    );
+    let probe = lab.yaml("{metadata: {name: $NS-probe, labels: {bookend.dev/plan-namespace: $NS}}, provisioner: a}");
+    eventually(|| lab.request("POST", "storageclasses?dryRun=All", &probe).0 == 500);
+    lab.run("install --timeout 2s", &plan("parameters: {tier: two}")).exits(1).says("dead.acme.test");
+    assert_eq!(lab.metadata(CLASS, "uid"), uid);
 }

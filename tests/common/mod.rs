@@ -2,6 +2,7 @@
 //! and waiting on a condition.
 
 mod lab;
+pub mod server;
 
 use std::{
     fmt::Debug,
@@ -11,7 +12,7 @@ use std::{
 };
 
 use kube::Client;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 pub use self::lab::{JSON, lab_dir};
@@ -67,6 +68,24 @@ pub fn path(resource: &str, namespace: &str) -> String {
         None => (resource, "/api/v1".to_owned()),
     };
     if namespace.is_empty() { format!("{root}/{plural}") } else { format!("{root}/namespaces/{namespace}/{plural}") }
+}
+
+/// The CRD of `things` in `group`. `versions` is as in "v1:a,b v2:a", with the fields of the spec
+/// after the colon. The last is stored.
+pub fn things(group: &str, versions: &str) -> Value {
+    let version = |text: &str| {
+        let (name, fields) = text.split_once(':').unwrap();
+        let properties: Value = fields.split(',').map(|field| (field, json!({"type": "string"}))).collect();
+        let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}});
+        json!({"name": name, "served": true, "storage": versions.ends_with(text), "schema": {"openAPIV3Schema": schema}})
+    };
+    let (names, versions) = (json!({"kind": "Thing", "plural": "things"}), versions.split(' ').map(version));
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("things.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": versions.collect::<Value>()},
+    })
 }
 
 /// The resource, kind and scope of each built-in kind.

@@ -135,7 +135,7 @@ fn after_a_failed_teardown_the_printed_rollback_gives_a_working_operator(helm: H
     assert_eq!(operator()["spec"]["replicas"], 0);
     assert_eq!(policies(), ["Ignore"; 3]);
 
-    lab.helm(printed(&log, "helm ", if helm == Helm::V3 { "rollback" } else { "--force-conflicts" })).ok();
+    lab.helm(printed(&log, "helm ", "rollback")).ok();
     assert_eq!(operator()["spec"]["replicas"], 2);
     assert_eq!(policies(), ["Fail"; 3]);
     eventually_eq("the operator's pods", 2, || operator()["status"]["readyReplicas"].clone());

@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod crds;
 mod draft;
 mod draft_habits;
 mod failures;
@@ -11,6 +12,7 @@ mod hosts;
 mod installers;
 mod lifecycle;
 mod manifests;
+mod model;
 mod old_cluster;
 mod packaging;
 mod proof;

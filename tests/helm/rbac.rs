@@ -65,7 +65,12 @@ fn granted(objects: &[Value]) -> BTreeSet<Right> {
 /// What the binary says the plan among `objects` needs, and the hooks' rights on the chart's Jobs.
 fn needed(objects: &[Value]) -> BTreeSet<Right> {
     let plan = objects.iter().find_map(|object| object["data"]["plan.yaml"].as_str()).unwrap();
-    let output = bookend("check --plan - --permissions --output json", plan).output();
+    let crds = tempfile::TempDir::new().unwrap();
+    let carriers = objects.iter().filter(|object| name(object).contains("-bookend-crds-"));
+    let files: Vec<_> = carriers.flat_map(|carrier| carrier["data"].as_object().unwrap()).collect();
+    files.iter().for_each(|(file, text)| std::fs::write(crds.path().join(file), text.as_str().unwrap()).unwrap());
+    let flag = if files.is_empty() { String::new() } else { format!("--crds {}", crds.path().display()) };
+    let output = bookend(&format!("check --plan - --permissions --output json {flag}"), plan).output();
     let events = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let derived = events.filter(|event| event["event"] == "permission").map(|event| Right {
         mode: text(&event["mode"]).unwrap(),
@@ -76,7 +81,7 @@ fn needed(objects: &[Value]) -> BTreeSet<Right> {
     });
     let on_jobs = objects.iter().filter(|object| object["kind"] == "Job").flat_map(|job| {
         let rights: &[_] = match name(job).rsplit('-').next() {
-            Some("prepare") => &[("prepare", "get")],
+            Some("prepare" | "rollback") => &[("prepare", "get")],
             Some("teardown") => &[("teardown", "get")],
             _ => &[("teardown", "get"), ("teardown", "delete"), ("install", "get")],
         };
@@ -90,12 +95,12 @@ fn needed(objects: &[Value]) -> BTreeSet<Right> {
     });
     // It shows the teardown whether the release got past its prepare hook.
     let on_account =
-        objects.iter().filter(|it| it["kind"] == "Job" && name(it).ends_with("-prepare")).map(|job| Right {
+        objects.iter().filter(|it| it["kind"] == "Job" && name(it).ends_with("-teardown")).map(|job| Right {
             mode: "teardown".into(),
             resource: "serviceaccounts".into(),
             verb: "get".into(),
             namespace: text(&job["metadata"]["namespace"]),
-            name: Some(name(job).replace("-prepare", "-install")),
+            name: Some(name(job).replace("-teardown", "-install")),
         });
     derived.chain(on_jobs).chain(on_account).collect()
 }
@@ -117,7 +122,9 @@ fn the_rules_are_those_that_the_binary_says_it_needs_and_no_more(helm: Helm) {
     let variants = variants.iter().map(|variant| format!("{host} {everything} {variant}"));
     for case in recipes.chain(variants).chain([host.to_string()]) {
         let objects = work.render(&format!("op {case}"));
-        let (granted, needed) = (granted(&objects), needed(&objects));
+        let (mut granted, needed) = (granted(&objects), needed(&objects));
+        // Only the chart's hooks hand their rights over, each through a role of this one name.
+        granted.retain(|right| !right.name.as_ref().is_some_and(|name| name.ends_with(":handover")));
         assert_eq!(beyond(&needed, &granted), [] as [&Right; 0], "missing in {case}");
         assert_eq!(beyond(&granted, &needed), [] as [&Right; 0], "in excess in {case}");
         for right in &granted {

@@ -5,7 +5,7 @@ use std::{fs, io::Write};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
-use crate::harness::{Helm, Sandbox, Workspace, eventually, finalizers, get, name, strings};
+use crate::harness::{Helm, Sandbox, Workspace, eventually, finalizers, get, items, name, strings};
 
 on_both_helms!(
     a_refused_first_install_leaves_nothing_and_tears_nothing_down,
@@ -55,7 +55,7 @@ fn a_refused_first_install_leaves_nothing_and_tears_nothing_down(helm: Helm) {
            prepare: {refuseIf: [{name: unused, resource: configmaps, labels: user}]},
            teardown: {stages: [{name: data, delete: [{resource: configmaps, labels: user}]}]}}}",
     );
-    let atomic = if helm == Helm::V3 { "--atomic" } else { "--rollback-on-failure" };
+    let atomic = helm.atomic();
     let output = lab.helm(&format!("install op {host} {values} {atomic}")).fails("the guard unused refuses");
     assert!(output.contains("bookend.prepare.skip={unused}"), "{output}");
     lab.assert_inventory(&before, &[]);
@@ -162,7 +162,7 @@ fn the_recipe_crosses_a_crd_version_and_a_rollback_downgrades_nothing(helm: Helm
     }
 
     lab.helm("rollback op 1").ok();
-    assert!(lab.helm(&release(1)).ok().contains("it looks newer"));
+    assert!(lab.helm(&release(1)).ok().contains("since it comes from crd-upgrade@3.0.0"));
     lab.helm("uninstall op").ok();
     assert_eq!(stored(), ["v2"]);
 }
@@ -176,8 +176,9 @@ fn large_crds_travel_in_the_chart_as_text_or_compressed(helm: Helm) {
     let flags = "--set bookend.crds.files={definitions/*}";
     let objects = lab.render(&format!("op {host} {flags}"));
     let role = objects.iter().find(|it| it["kind"] == "ClusterRole" && name(it).ends_with(":prepare")).unwrap();
+    let on_crds = items(&role["rules"]).iter().find(|rule| rule["resources"][0] == "customresourcedefinitions");
     assert_eq!(
-        strings(&role["rules"][0]["resourceNames"]),
+        strings(&on_crds.unwrap()["resourceNames"]),
         ["plains", "smalls"].map(|it| format!("{it}.{}", lab.group))
     );
     assert!(objects.iter().all(|object| object.to_string().len() < 256 << 10));

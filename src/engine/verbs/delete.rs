@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap};
 use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Definition, Handler, Input, Trigger};
+use super::{Definition, Handler, Input};
 use crate::{
     cluster::{self, Cluster, Object, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, cascade, finalizers, resume},
@@ -43,7 +43,7 @@ impl Handler for DeleteVerb {
     fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
         let goal = Deleted {
             orphan: input.stage.orphan,
-            upgrade: (input.trigger == Trigger::Upgrade).then_some(input.store),
+            upgrade: input.trigger.is_upgrade().then_some(input.store),
             ..Deleted::new(input.plan, input.stage.force.as_ref())
         };
         let mut task = Task::new(query, goal).following();

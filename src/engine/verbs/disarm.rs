@@ -6,12 +6,12 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Definition, Handler, Input, Trigger};
+use super::{Definition, Handler, Input};
 use crate::{
     cluster::{Cluster, Object, Patch, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write},
     plan::{Right, known},
-    record::{PreviousValue, Store},
+    record::{PreviousValue, Record},
     report::Action,
 };
 
@@ -30,7 +30,7 @@ impl Handler for DisarmVerb {
     }
 
     fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
-        Task::new(query, Disarmed { store: input.store, is_upgrade: input.trigger == Trigger::Upgrade })
+        Task::new(query, Disarmed(input))
     }
 }
 
@@ -69,7 +69,7 @@ pub fn undo(policies: &BTreeMap<String, String>, configuration: &Object) -> Opti
 }
 
 fn assess(configuration: &Object) -> Verdict {
-    let Some(was) = armed(configuration) else { return Verdict::Met };
+    let Some(was) = armed(configuration) else { return Verdict::met_once_unowned(configuration, Action::Disarmed) };
     let patch = Patch::Json(set_policies(configuration, |_| Some(IGNORE)));
     let change = Change::new(Action::Disarmed, Write::Patch(patch), "is not disarmed").with_detail(was.to_string());
     Verdict::Change(
@@ -77,10 +77,7 @@ fn assess(configuration: &Object) -> Verdict {
     )
 }
 
-struct Disarmed<'a> {
-    store: &'a Store,
-    is_upgrade: bool,
-}
+struct Disarmed<'a>(Input<'a>);
 
 impl Goal for Disarmed<'_> {
     fn assess(&self, configuration: &Object, _: Timestamp) -> Verdict {
@@ -98,16 +95,15 @@ impl Goal for Disarmed<'_> {
         change: &'a Change,
     ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
         async move {
-            let store = self.store.on(cluster);
-            if self.is_upgrade {
+            let Self(input) = self;
+            if input.trigger.is_upgrade() {
                 // With no teardown under way, the sidecar would arm it again at once.
                 let until = cluster.now().checked_add(cluster.time_left()).ok();
-                store.try_update(|record| record.shutdown_until = record.shutdown_until.max(until)).await?;
-                store.save_for_install(configuration, armed(configuration)).await?;
-            } else {
-                store.save(configuration, armed(configuration)).await?;
+                let hold_off = |record: &mut Record| record.shutdown_until = record.shutdown_until.max(until);
+                input.store.on(cluster).update_for_install(hold_off).await?;
             }
-            change.send(cluster, configuration).await
+            input.save(cluster, configuration, armed(configuration)).await?;
+            change.send_unowned(cluster, configuration).await
         }
         .boxed_local()
     }

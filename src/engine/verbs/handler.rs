@@ -4,10 +4,10 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use serde::Serialize;
 
 use crate::{
-    cluster::{self, Cluster, Query},
+    cluster::{self, Cluster, Object, Query},
     engine::{Task, converge},
     plan::{Plan, Right, Stage},
-    record::Store,
+    record::{PreviousValue, Replaced, Store},
     report::Outcome,
 };
 
@@ -16,14 +16,23 @@ use crate::{
 pub enum Trigger {
     /// A hook or a person has started a teardown.
     Command,
-    /// The release is being installed or upgraded, so the operator goes on.
-    Upgrade,
+    /// The release is about to be installed or upgraded.
+    Prepare,
+    /// The release has been installed, upgraded or rolled back.
+    Install,
     /// The sidecar is at its everyday work.
     Upkeep,
     /// The operator is going for good, with no hook to tear it down.
     FinalShutdown,
     /// The operator will be back, and will finish the deletions that have begun.
     Restart,
+}
+
+impl Trigger {
+    /// Whether the operator goes on.
+    pub fn is_upgrade(self) -> bool {
+        matches!(self, Self::Prepare | Self::Install)
+    }
 }
 
 /// What a verb makes its tasks from.
@@ -33,6 +42,21 @@ pub struct Input<'a> {
     pub plan: &'a Plan,
     pub store: &'a Store,
     pub trigger: Trigger,
+}
+
+impl Input<'_> {
+    /// Stores what `object` has, which is about to be replaced. An upgrade does not go on without that.
+    pub async fn save(self, cluster: &Cluster, object: &Object, was: Option<PreviousValue>) -> cluster::Result<()> {
+        let Some(was) = was else { return Ok(()) };
+        let by_prepare = self.trigger == Trigger::Prepare;
+        let replaced = Replaced { object: object.reference().into(), uid: object.uid().into(), was, by_prepare };
+        let store = self.store.on(cluster);
+        if self.trigger.is_upgrade() {
+            store.update_for_install(|record| record.note_replaced(&replaced)).await
+        } else {
+            store.save(replaced).await
+        }
+    }
 }
 
 /// What can be said of a verb with no cluster. Validation and RBAC follow from it, in the chart too.
@@ -62,7 +86,7 @@ pub struct Definition {
     pub ends_servers: bool,
     pub runs_at_shutdown: bool,
     pub rights: &'static [Right],
-    /// What `install` needs to put back what it changed.
+    /// What it takes to put back what it changed.
     pub undo_rights: &'static [Right],
 }
 

@@ -11,14 +11,10 @@ use serde_json::json;
 
 use super::{Definition, Handler, Input};
 use crate::{
-    cluster::{
-        Cluster, Kind, Object, Patch, Query,
-        crd::{self, Crd},
-        owners,
-    },
-    engine::{ActionError, Change, Goal, Task, Verdict, Write, converge},
-    plan::{FieldPath, On, Right, Segment, known},
-    report::{Action, Exit, Failure, Outcome, Problem},
+    cluster::{Cluster, Kind, Object, Patch, Query, crd::Crd, owners},
+    engine::{ActionError, Change, Goal, Task, Verdict, Write, converge, pruning},
+    plan::{On, Right, known},
+    report::{Action, Outcome},
 };
 
 /// An API server goes on storing at the old version until it has seen the CRD change.
@@ -38,7 +34,7 @@ impl Handler for MigrateVerb {
     }
 
     fn task<'a>(&self, _: Input<'a>, query: Query) -> Task<'a> {
-        Task::new(Query::one(Kind::known(known::CRDS), None, query.kind.resource().as_str()), Migrated)
+        task(query.kind.resource().as_str())
     }
 
     fn run<'a>(&self, _: Input<'a>, cluster: &'a Cluster, tasks: &'a [Task<'a>]) -> LocalBoxFuture<'a, Outcome> {
@@ -52,16 +48,17 @@ impl Handler for MigrateVerb {
     }
 }
 
-struct Migrated;
-
-fn stale(crd: Crd<'_>) -> Vec<&str> {
-    crd.stored().filter(|version| *version != crd.storage()).collect()
+/// Migrates the objects of the CRD of this name.
+pub fn task(name: &str) -> Task<'static> {
+    Task::new(Query::one(Kind::known(known::CRDS), None, name), Migrated)
 }
+
+struct Migrated;
 
 impl Goal for Migrated {
     fn assess(&self, definition: &Object, _: Timestamp) -> Verdict {
         let crd = Crd(&definition.value);
-        let (stale, storage) = (stale(crd).join(", "), crd.storage());
+        let (stale, storage) = (crd.stale().join(", "), crd.storage());
         let change = Change::new(Action::Migrated, Write::Custom, format!("may still store objects at {stale}"))
             .with_detail(format!("from {stale} to {storage}"));
         // Even then an object may have been written through an old version, which its owners name.
@@ -84,17 +81,17 @@ impl Goal for Migrated {
 
 async fn migrate(cluster: &Cluster, definition: &Object) -> Outcome {
     let crd = Crd(&definition.value);
-    let (storage, is_stale) = (crd.storage(), !stale(crd).is_empty());
+    let (storage, is_stale) = (crd.storage(), !crd.stale().is_empty());
     if is_stale {
         tokio::time::sleep(time_to_settle(definition, cluster.now())).await;
-        refuse_losses(cluster, definition).await?;
+        pruning::check_migration(cluster, crd).await?;
     }
     let goal = Rewritten {
         api_version: crd.api_version(storage),
         created_before: if is_stale { cluster.now() } else { Timestamp::MIN },
         done: RefCell::default(),
     };
-    let query = Query::all(crd.kind_at(storage), None).proving_absence();
+    let query = pruning::objects_at(cluster, crd, storage);
     converge(cluster, &[Task::new(query, goal)]).await?;
     let trim = async || match cluster.refresh(definition).await? {
         Some(now) if is_stale && now.uid() == definition.uid() && now.generation() == definition.generation() => {
@@ -108,45 +105,11 @@ async fn migrate(cluster: &Cluster, definition: &Object) -> Outcome {
     Ok(cluster.retry(trim).await?)
 }
 
-fn time_to_settle(definition: &Object, now: Timestamp) -> Duration {
+/// How long until every API server has seen the last change to `definition`.
+pub fn time_to_settle(definition: &Object, now: Timestamp) -> Duration {
     let changed = definition.writes_of("/f:spec").last().and_then(|entry| entry["time"].as_str()?.parse().ok());
     let age = changed.map_or(SignedDuration::ZERO, |changed| now.duration_since(changed).max(SignedDuration::ZERO));
     SETTLING.saturating_sub(age).try_into().unwrap_or_default()
-}
-
-/// With no conversion webhook, a rewrite drops each field that the storage version's schema lacks.
-async fn refuse_losses(cluster: &Cluster, definition: &Object) -> Outcome {
-    let crd = Crd(&definition.value);
-    let schema = |version| crd.entry(version).map(|entry| &entry["schema"]);
-    let storage = crd.storage();
-    for old in stale(crd).into_iter().filter(|old| !crd.has_webhook() && schema(old) != schema(storage)) {
-        if !crd.served().any(|served| served == old) {
-            // Nobody can read such a field any more. A status is the operator's to write again.
-            let is_users = |field: &FieldPath| field.segments().first() != Some(&Segment::Key("status".into()));
-            let Some(field) = crd.fields_beyond(old, crd, storage).into_iter().find(is_users) else { continue };
-            let all = Query::all(crd.kind_at(storage), None).proving_absence();
-            if cluster.retry(async || cluster.list(&all).await?.next().await).await?.is_none() {
-                continue;
-            }
-            let message = format!("{storage} has no field {field}, and {old} is not served to show who would lose it");
-            let problem = Problem::about(definition.reference(), message);
-            return Err(Failure::new(
-                Exit::NotDone,
-                problem.advise(format!("Serve {old} until the migration is done.")),
-            ));
-        }
-        let note = |losses: &mut Option<Failure>, object: Object| {
-            if let Some(field) = crd::pruned(&object.value, crd, storage) {
-                let problem =
-                    Problem::about(object.reference(), format!("would lose {field}, which {storage} does not have"));
-                let advice = "Give the CRD a conversion webhook or the field, or take the field off the object.";
-                losses.get_or_insert(Failure::none(Exit::NotDone)).push(problem.advise(advice));
-            }
-        };
-        let query = Query::all(crd.kind_at(old), None).whole();
-        cluster.retry(async || cluster.fold(&query, note).await).await?.map_or(Ok(()), Err)?;
-    }
-    Ok(())
 }
 
 /// Any write stores an object at the storage version, even one that changes nothing.

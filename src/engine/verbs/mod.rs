@@ -4,7 +4,7 @@
 pub mod delete;
 pub mod disarm;
 mod handler;
-mod migrate;
+pub mod migrate;
 mod patch;
 mod release;
 pub mod stop;

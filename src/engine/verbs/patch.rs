@@ -8,15 +8,18 @@ use super::{Definition, Handler, Input};
 use crate::{
     cluster::{Cluster, Object, Patch, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write},
-    plan::{Stage, differs_in, reflects},
+    plan::{On, Right, Stage, differs_in, known, names::HELM_RELEASE_ANNOTATION, reflects},
     report::{Action, Exit, Failure, Problem},
 };
+
+const RIGHTS: &[Right] =
+    &[Right::selected("get list watch patch"), Right::new("list", On::Contents).only(known::CRDS).for_a_check()];
 
 pub struct PatchVerb;
 
 impl Handler for PatchVerb {
     fn definition(&self) -> Definition {
-        Definition { required_keys: &["with"], takes_defaults: true, ..Definition::PATCHING }
+        Definition { required_keys: &["with"], takes_defaults: true, rights: RIGHTS, ..Definition::PATCHING }
     }
 
     fn violations(&self, stage: &Stage) -> Vec<(String, String)> {
@@ -41,7 +44,7 @@ impl Goal for Patched {
         let mut patched = object.value.clone();
         json_patch::merge(&mut patched, &self.0);
         if patched == object.value {
-            return Verdict::Met;
+            return if is_helms(object) { Verdict::met_once_unowned(object, Action::Patched) } else { Verdict::Met };
         }
         let change = Change::new(Action::Patched, Write::Patch(Patch::Merge(self.0.clone())), "is not patched")
             .if_undone(format!("was changed back{}", by_managers(&object.managers_of(""))));
@@ -62,7 +65,12 @@ impl Goal for Patched {
     ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
         async move {
             let Write::Patch(patch) = &change.write else { return Ok(()) };
-            let patched = cluster.update(object, "patch", patch.clone()).await.map_err(ActionError::Write)?;
+            let patched = if is_helms(object) {
+                cluster.update_unowned(object, "patch", patch.clone()).await
+            } else {
+                cluster.update(object, "patch", patch.clone()).await
+            };
+            let patched = patched.map_err(ActionError::Write)?;
             if !reflects(&patched.value, &self.0) {
                 return Err(ActionError::Final(not_kept(object)));
             }
@@ -73,6 +81,11 @@ impl Goal for Patched {
         }
         .boxed_local()
     }
+}
+
+/// Helm's next upgrade or rollback has to be able to write the patched fields again.
+fn is_helms(object: &Object) -> bool {
+    object.annotation(HELM_RELEASE_ANNOTATION).is_some()
 }
 
 fn not_kept(object: &Object) -> Failure {

@@ -4,12 +4,12 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{Definition, Handler, Input, Trigger};
+use super::{Definition, Handler, Input};
 use crate::{
     cluster::{self, Cluster, Kind, Object, Patch, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, converge, hold},
     plan::{Labels, On, Right, known},
-    record::{PreviousValue, Store},
+    record::PreviousValue,
     report::{Action, Exit, Failure, Outcome, Problem},
 };
 
@@ -40,7 +40,7 @@ impl Handler for StopVerb {
     }
 
     fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {
-        Task::new(query, Stopped { store: input.store, is_upgrade: input.trigger == Trigger::Upgrade })
+        Task::new(query, Stopped(input))
     }
 
     fn run<'a>(&self, input: Input<'a>, cluster: &'a Cluster, tasks: &'a [Task<'a>]) -> LocalBoxFuture<'a, Outcome> {
@@ -102,7 +102,11 @@ fn assess(workload: &Object) -> Verdict {
         // Until its controller has seen the change, it may still create pods.
         let is_observed =
             workload.value["status"]["observedGeneration"].as_i64() >= workload.metadata()["generation"].as_i64();
-        return if is_observed { Verdict::Met } else { Verdict::Wait { due: None } };
+        return match is_observed {
+            true if workload.api.resource == known::DAEMON_SETS => Verdict::met_once_unowned(workload, Action::Stopped),
+            true => Verdict::Met,
+            false => Verdict::Wait { due: None },
+        };
     };
     let (patch, undone, field) = match was {
         PreviousValue::Scheduled => (node_selector("true".into()), "was started again", "/f:spec/f:template"),
@@ -112,10 +116,7 @@ fn assess(workload: &Object) -> Verdict {
     Verdict::Change(change.if_undone(format!("{undone}{}", by_managers(&workload.managers_of(field)))))
 }
 
-struct Stopped<'a> {
-    store: &'a Store,
-    is_upgrade: bool,
-}
+struct Stopped<'a>(Input<'a>);
 
 impl Goal for Stopped<'_> {
     fn assess(&self, workload: &Object, _: Timestamp) -> Verdict {
@@ -137,13 +138,8 @@ impl Goal for Stopped<'_> {
         change: &'a Change,
     ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
         async move {
-            let (store, was) = (self.store.on(cluster), running(workload));
-            if self.is_upgrade {
-                store.save_for_install(workload, was).await?
-            } else {
-                store.save(workload, was).await?
-            }
-            change.send(cluster, workload).await
+            self.0.save(cluster, workload, running(workload)).await?;
+            change.send_unowned(cluster, workload).await
         }
         .boxed_local()
     }

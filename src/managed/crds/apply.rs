@@ -1,186 +1,270 @@
 //! Tries the CRDs, applies them, and waits until they are served.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashSet},
+    path::PathBuf,
+};
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{
-    files::{self, Manifests},
-    lineage::{self, DIGESTS_ANNOTATION, RELEASE_ANNOTATION, Release},
-    update,
+    claim::{self, DroppedField},
+    conversion,
+    decision::{self, Decision},
+    files::{self, Found},
+    lineage::{self, RELEASE_ANNOTATION, Release},
+    overwrite, served, update,
 };
 use crate::{
-    cluster::{Backoff, Cluster, Kind, Object, Patch, Result, crd::Crd},
-    plan::{Resource, known, reflects},
-    report::{Action, Exit, Failure, ObjectRef, Outcome, Problem},
+    cluster::{Cluster, Kind, Object, Patch, Result, crd::Crd},
+    engine::pruning::{self, Forecast},
+    plan::{Plan, Resource, known},
+    record::{Conversion, Store},
+    report::{Action, Event, Exit, Failure, Outcome, Problem, Reporter},
 };
 
 pub struct Crds {
-    manifests: Manifests,
+    found: Found,
     release: Option<Release>,
-}
-
-enum Decision {
-    Create(Value),
-    /// With the live CRD, and its new metadata and spec.
-    Update(Object, Value),
-    Keep,
-    /// With the sign that the live one is newer.
-    Leave(String),
-}
-
-fn reference(name: &str) -> ObjectRef {
-    ObjectRef { resource: Resource::known(known::CRDS), namespace: None, name: name.to_owned() }
+    dropped: Vec<DroppedField>,
 }
 
 impl Crds {
-    pub fn read(paths: &[PathBuf], release: Option<Release>) -> Outcome<Self> {
-        Ok(Self { manifests: files::read(paths)?, release })
+    pub fn read(paths: &[PathBuf], release: Option<Release>, dropped: Vec<DroppedField>) -> Outcome<Self> {
+        Ok(Self { found: files::read(paths)?, release, dropped })
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.manifests.keys().cloned().collect()
+        self.found.crds.keys().cloned().collect()
+    }
+
+    /// Names what else the files hold.
+    pub fn warn_of_the_rest(&self, reporter: &Reporter) {
+        if !self.found.others.is_empty() {
+            let others = self.found.others.join(", ");
+            reporter.warn(format!(
+                "only the CRDs of these files are applied. If you need the rest, make it a template: {others}"
+            ));
+        }
     }
 
     /// One at a time, since each can take megabytes.
     fn each(&self) -> impl Iterator<Item = Value> {
-        self.manifests.values().filter_map(|json| serde_json::from_str(json).ok())
+        self.found.crds.iter().filter_map(|(name, json)| {
+            let mut crd = serde_json::from_str(json).ok()?;
+            json_patch::merge(&mut crd, &claim::marks(name, &self.dropped, true));
+            Some(crd)
+        })
+    }
+}
+
+/// One run's work on the CRDs.
+pub struct Applier<'a> {
+    pub crds: &'a Crds,
+    pub plan: &'a Plan,
+    pub store: &'a Store,
+    /// The Helm revision that they belong to.
+    pub revision: Option<&'a str>,
+    pub is_rollback: bool,
+    pub dry_run: bool,
+    /// The UID and generation of each live CRD whose objects need not be looked at again.
+    pub cleared: RefCell<HashSet<(String, Option<i64>)>>,
+}
+
+/// What is left to do about a CRD once it is served.
+struct Applied {
+    name: String,
+    conversion: Option<Conversion>,
+}
+
+async fn read(cluster: &Cluster, crd: Crd<'_>) -> Result<Option<Object>> {
+    cluster.retry(async || cluster.get(&Kind::known(known::CRDS), None, crd.name()).await).await
+}
+
+async fn create(cluster: &Cluster, new: Value) -> Result<()> {
+    cluster.create(&cluster.builtin(known::CRDS).await?, new).await.map(drop)
+}
+
+/// Says whether it changed anything. An apply would leave the fields that Helm wrote when it created the CRD.
+async fn replace(cluster: &Cluster, live: &Object, mut new: Value) -> Result<bool> {
+    new["spec"] = update::replacing(&live.value["spec"], new["spec"].take());
+    Ok(cluster.update(live, "update", Patch::Exact(new)).await?.resource_version() != live.resource_version())
+}
+
+impl Applier<'_> {
+    fn decide(&self, live: Option<&Object>, wanted: Crd<'_>) -> Decision {
+        decision::decide(live.map(|live| Crd(&live.value)), wanted, self.crds.release.as_ref(), self.is_rollback)
     }
 
-    fn decide(&self, live: Option<Object>, wanted: Crd<'_>) -> Decision {
-        let (old, release) = (live.as_ref().map(|live| Crd(&live.value)), self.release.as_ref());
-        let mut new = wanted.0.clone();
-        json_patch::merge(&mut new, &json!({"metadata": {"annotations": lineage::stamp(old, wanted, release)}}));
-        let Some(old) = old else { return Decision::Create(new) };
-        let new = json!({"metadata": new["metadata"], "spec": update::spec(old, wanted)});
-        match (lineage::sign_of_being_newer(old, wanted, release), live) {
-            (Some(sign), _) => Decision::Leave(sign),
-            (None, Some(live)) if !reflects(&live.value, &new) => Decision::Update(live, new),
-            (None, _) => Decision::Keep,
-        }
-    }
-
-    /// Has the API server check every change, and makes none. A stage is about to migrate `migrating`.
-    pub async fn rehearse(&self, cluster: &Cluster, migrating: &[&Resource]) -> Outcome {
-        let (dry_run, mut outcomes) = (&cluster.dry_run(), Vec::new());
-        for wanted in self.each() {
+    /// Holds every change against the stored objects, has the API server check it, and makes none.
+    /// Stages are about to migrate `migrating`, and to do what `forecast` says.
+    pub async fn rehearse(&self, cluster: &Cluster, migrating: &[&Resource], forecast: Forecast<'_>) -> Outcome {
+        let mut outcomes = Vec::new();
+        for wanted in self.crds.each() {
             let wanted = Crd(&wanted);
             let is_migrating = migrating.iter().any(|resource| **resource == wanted.name());
             let attempt = async || {
-                let mut decision = self.decide(read(cluster, wanted).await?, wanted);
-                if let Decision::Update(live, new) = &mut decision {
-                    let old = Crd(&live.value);
-                    if let Some(refusal) = update::refusal(old, wanted, is_migrating) {
-                        return Ok(Err(Failure::new(
-                            Exit::Refused,
-                            Problem { object: Some(live.reference()), ..refusal },
-                        )));
+                let live = read(cluster, wanted).await?;
+                let decision = self.decide(live.as_ref(), wanted);
+                if let Some(live) = &live {
+                    if let Err(refusal) = self.check(cluster, live, wanted, &decision, is_migrating, forecast).await {
+                        return Ok(Err(refusal));
                     }
-                    // Until the migration, the API server takes no CRD that lacks these.
-                    let stored = update::dropped(old, wanted).into_iter().filter_map(|it| old.entry(it)).cloned();
-                    new["spec"]["versions"].as_array_mut().into_iter().for_each(|all| all.extend(stored.clone()));
+                    self.cleared.borrow_mut().insert((live.uid().to_owned(), live.generation()));
                 }
-                write(dry_run, decision).await.map(|_| Ok(()))
+                match (decision, &live) {
+                    (Decision::Create(new), _) => create(&cluster.dry_run(), new).await?,
+                    (Decision::Update { new: Some(mut new), .. }, Some(live)) => {
+                        // Until the migration, the API server takes no CRD that lacks these.
+                        let old = Crd(&live.value);
+                        let stored = update::dropped(old, wanted).into_iter().filter_map(|it| old.entry(it)).cloned();
+                        new["spec"]["versions"].as_array_mut().into_iter().for_each(|all| all.extend(stored.clone()));
+                        replace(&cluster.dry_run(), live, new).await?;
+                    }
+                    _ => {}
+                }
+                Ok(Ok(()))
             };
             outcomes.push(cluster.retry(attempt).await.unwrap_or_else(|error| Err(error.into())));
         }
         Failure::gather(outcomes)
     }
 
-    /// `migrated` are the kinds that some stage of the plan migrates.
-    pub async fn apply(&self, cluster: &Cluster, migrated: &[&Resource], dry_run: bool) -> Outcome {
-        let (reporter, mut applied) = (cluster.reporter(), Vec::new());
-        for manifest in self.each() {
-            let wanted = Crd(&manifest);
-            let name = wanted.name();
-            let attempt = async || match self.decide(read(cluster, wanted).await?, wanted) {
-                Decision::Leave(sign) => {
-                    warn_of_newer(cluster, name, &sign);
-                    Ok(false)
-                }
-                decision => {
-                    if let (Decision::Update(live, _), false) = (&decision, migrated.iter().any(|it| **it == name)) {
-                        warn_of_dropped_versions(cluster, Crd(&live.value), wanted);
-                    }
-                    match decision {
-                        Decision::Create(_) if dry_run => reporter.would(Action::Created, reference(name), None),
-                        Decision::Update(..) if dry_run => reporter.would(Action::Updated, reference(name), None),
-                        _ => write(cluster, decision)
-                            .await?
-                            .into_iter()
-                            .for_each(|it| reporter.did(it, reference(name), None)),
-                    }
-                    Ok(!dry_run)
-                }
-            };
-            applied.extend(cluster.retry(attempt).await?.then(|| name.to_owned()));
+    /// Refuses `decision` if a stored object would be the worse for it.
+    async fn check(
+        &self,
+        cluster: &Cluster,
+        live: &Object,
+        wanted: Crd<'_>,
+        decision: &Decision,
+        is_migrating: bool,
+        forecast: Forecast<'_>,
+    ) -> Outcome {
+        let mut old = live.value.clone();
+        let refuse = |problem| Failure::new(Exit::Refused, Problem { object: Some(live.reference()), ..problem });
+        if lineage::is_changed(Crd(&old)) && !self.is_rollback {
+            let left = json!({"metadata": wanted.0["metadata"], "spec": old["spec"]});
+            let new = if let Decision::Leave { .. } = decision { Crd(&left) } else { wanted };
+            let overwritten = decision::overwritten_release(Crd(&old), wanted, self.crds.release.as_ref());
+            overwrite::check(cluster, Crd(&old), new, overwritten).await?;
         }
-        for name in applied {
-            await_service(cluster, &name).await?;
+        let Decision::Update { new: Some(new), conversion } = decision else { return Ok(()) };
+        update::refusal(Crd(&old), wanted, is_migrating).map_or(Ok(()), |refusal| Err(refuse(refusal)))?;
+        if is_migrating {
+            old["status"]["storedVersions"] = json!([Crd(&old).storage()]);
+        }
+        pruning::check_change(cluster, Crd(&old), Crd(new), forecast).await?;
+        if conversion.is_some()
+            && wanted.storage() != Crd(&old).storage()
+            && let Err(error) = pruning::has_objects(cluster, Crd(&old)).await
+        {
+            let message = format!("would be stored through a conversion webhook that cannot be tried: {error}");
+            return Err(refuse(Problem::new(message).advise(pruning::way_to_look(Crd(&old), error)?)));
         }
         Ok(())
     }
-}
 
-fn warn_of_newer(cluster: &Cluster, name: &str, sign: &str) {
-    cluster.reporter().warn(format!(
-        "the CRD {name} is left as it is, since it looks newer: {sign}. If it is not, apply the CRD with kubectl, \
-         and remove its annotations {RELEASE_ANNOTATION} and {DIGESTS_ANNOTATION}"
-    ));
-}
-
-fn warn_of_dropped_versions(cluster: &Cluster, live: Crd<'_>, wanted: Crd<'_>) {
-    for version in live.served().filter(|version| wanted.entry(version).is_none()) {
-        cluster.reporter().warn(format!(
-            "{} drops {version}. An object that was written through {version} since its last migration cannot be \
-             applied to on the server side until a `migrate` stage has run",
-            live.name()
-        ));
-    }
-}
-
-async fn read(cluster: &Cluster, crd: Crd<'_>) -> Result<Option<Object>> {
-    cluster.get(&Kind::known(known::CRDS), None, crd.name()).await
-}
-
-async fn write(cluster: &Cluster, decision: Decision) -> Result<Option<Action>> {
-    match decision {
-        Decision::Create(new) => {
-            cluster.create(&cluster.builtin(known::CRDS).await?, new).await.map(|_| Some(Action::Created))
+    /// Annotates the CRDs that are there, before any stage runs.
+    pub async fn claim(&self, cluster: &Cluster) -> Outcome {
+        let Crds { found, dropped, .. } = self.crds;
+        let kept: BTreeSet<_> = found.crds.keys().map(String::as_str).chain(self.plan.default_crds()).collect();
+        for name in &kept | &dropped.iter().map(|field| field.crd.as_str()).collect() {
+            let marks = claim::marks(name, dropped, kept.contains(name));
+            if !cluster.retry(async || claim::put(cluster, name, &marks, self.dry_run).await).await?
+                && !kept.contains(name)
+            {
+                cluster.reporter().warn(format!("a field of {name} may be dropped, but there is no such CRD"));
+            }
         }
-        // An apply would leave the fields that Helm wrote when it created the CRD.
-        Decision::Update(live, mut new) => {
-            new["spec"] = update::replacing(&live.value["spec"], new["spec"].take());
-            let updated = cluster.update(&live, "update", Patch::Exact(new)).await?;
-            Ok((updated.resource_version() != live.resource_version()).then_some(Action::Updated))
-        }
-        Decision::Keep | Decision::Leave(_) => Ok(None),
+        Ok(())
     }
-}
 
-/// Discovery cannot be watched, so this polls.
-async fn await_service(cluster: &Cluster, name: &str) -> Outcome {
-    let (mut backoff, progress) = (Backoff::up_to(Duration::from_millis(500)), cluster.reporter().progress());
-    let fail = |what: String| Err(Failure::new(Exit::NotDone, Problem::about(reference(name), what)));
-    loop {
-        let look = async || {
-            let live = cluster.get(&Kind::known(known::CRDS), None, name).await?;
-            Ok((live, cluster.versions_of(&Kind::known(name)).await?))
+    pub async fn apply(&self, cluster: &Cluster) -> Outcome {
+        let mut applied = Vec::new();
+        for wanted in self.crds.each() {
+            applied.extend(cluster.retry(async || self.apply_one(cluster, Crd(&wanted)).await).await??);
+        }
+        for Applied { name, .. } in &applied {
+            served::wait(cluster, name).await?;
+        }
+        let moves = applied.iter().filter_map(|Applied { name, conversion }| {
+            Some(conversion::advance(cluster, self.store, name, conversion.as_ref()?, false))
+        });
+        Failure::gather(join_all(moves).await)
+    }
+
+    /// The outer error is that of a write, which a new attempt may get past.
+    async fn apply_one(&self, cluster: &Cluster, wanted: Crd<'_>) -> Result<Outcome<Option<Applied>>> {
+        let (live, name) = (read(cluster, wanted).await?, wanted.name().to_owned());
+        let decision = self.decide(live.as_ref(), wanted);
+        let conversion = match self.make_way(cluster, live.as_ref(), wanted, &decision).await {
+            Ok(conversion) => conversion,
+            Err(failure) => return Ok(Err(failure)),
         };
-        let (live, apis) = cluster.retry(look).await?;
-        let Some(live) = live.filter(|live| !live.is_deleting()) else { return fail("is being deleted".into()) };
-        let crd = Crd(&live.value);
-        let mut conditions = live.value["status"]["conditions"].as_array().into_iter().flatten();
-        if let Some(clash) = conditions.find(|it| it["type"] == "NamesAccepted" && it["status"] == "False") {
-            return fail(format!("cannot be served: {}", clash["message"].as_str().unwrap_or_default()));
+        let action = match (decision, &live) {
+            (Decision::Leave { .. }, _) => return Ok(Ok(None)),
+            (Decision::Create(_), _) if self.dry_run => Some(Action::Created),
+            (Decision::Create(new), _) => create(cluster, new).await.map(|()| Some(Action::Created))?,
+            (Decision::Update { new: Some(new), .. }, Some(live)) => {
+                self.warn_of_dropped_versions(cluster, Crd(&live.value), wanted);
+                (self.dry_run || replace(cluster, live, new).await?).then_some(Action::Updated)
+            }
+            (Decision::Update { .. }, _) => None,
+        };
+        if let Some(action) = action {
+            let (object, dry_run) = (wanted.reference(), self.dry_run);
+            cluster.reporter().emit(Event::Object { action, object, detail: None, dry_run });
         }
-        let is_discovered = |version| apis.iter().any(|api| api.api_version == crd.api_version(version));
-        if live.has_condition("Established") && crd.served().all(is_discovered) && crd.served().count() == apis.len() {
-            return Ok(());
+        Ok(Ok((!self.dry_run).then_some(Applied { name, conversion })))
+    }
+
+    /// Does all that comes before the write, and returns the move that is then pending.
+    async fn make_way(
+        &self,
+        cluster: &Cluster,
+        live: Option<&Object>,
+        wanted: Crd<'_>,
+        decision: &Decision,
+    ) -> Outcome<Option<Conversion>> {
+        let (Some(live), name) = (live, wanted.name()) else { return Ok(None) };
+        if !self.dry_run && !self.cleared.borrow().contains(&(live.uid().to_owned(), live.generation())) {
+            self.check(cluster, live, wanted, decision, false, &Some).await?;
         }
-        progress.waiting_for(Some(format!("{name} to be served")));
-        if !backoff.pause(cluster).await {
-            return fail("is not served yet".into());
+        match decision {
+            Decision::Leave { from, serving } => {
+                if let Some(release) = from {
+                    cluster.reporter().warn(format!(
+                        "the CRD {name} is left as it is, since it comes from {release}. To go back to this one, \
+                         remove its annotation {RELEASE_ANNOTATION}"
+                    ));
+                }
+                let record = cluster.retry(async || self.store.read_or_do_without().await).await?;
+                if let Some(entry) = record.conversions.get(name).filter(|_| !self.dry_run) {
+                    conversion::go_back(cluster, self.store, name, entry, serving).await?;
+                }
+                Ok(None)
+            }
+            Decision::Update { conversion: Some(entry), .. } if !self.dry_run => {
+                let entry = Conversion { revision: self.revision.map(str::to_owned), ..entry.clone() };
+                conversion::begin(cluster, self.store, name, entry).await.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn warn_of_dropped_versions(&self, cluster: &Cluster, live: Crd<'_>, wanted: Crd<'_>) {
+        let mut migrated = self.plan.written_stages().flat_map(|stage| &stage.migrate);
+        if migrated.any(|selector| selector.resource == live.name()) {
+            return;
+        }
+        for version in live.served().filter(|version| wanted.entry(version).is_none()) {
+            cluster.reporter().warn(format!(
+                "{} drops {version}. An object that was written through {version} since its last migration cannot be \
+                 applied to on the server side until a `migrate` stage has run",
+                live.name()
+            ));
         }
     }
 }

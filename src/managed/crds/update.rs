@@ -1,20 +1,43 @@
 //! What it takes to turn a live CRD into the wanted one. All of it is pure.
 
+use k8s_openapi::ByteString;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{cluster::crd::Crd, report::Problem};
 
-/// The spec to give `live`. Its conversion webhook's certificate belongs to whatever injects it, and
-/// a webhook that the file does not mention was put there by the operator.
-pub fn spec(live: Crd<'_>, wanted: Crd<'_>) -> Value {
-    let (mut spec, theirs) = (wanted.0["spec"].clone(), &live.0["spec"]["conversion"]);
-    let bundle = theirs["webhook"]["clientConfig"].get("caBundle");
-    if spec["conversion"].is_null() && wanted.versions().count() > 1 {
-        json_patch::merge(&mut spec, &json!({"conversion": theirs}));
-    } else if let (true, Some(bundle)) = (wanted.has_webhook(), bundle) {
-        json_patch::merge(&mut spec, &json!({"conversion": {"webhook": {"clientConfig": {"caBundle": bundle}}}}));
+/// The spec to apply. A webhook that the file does not mention was put there by the operator.
+pub fn spec(live: Option<Crd<'_>>, wanted: Crd<'_>) -> Value {
+    let mut spec = wanted.0["spec"].clone();
+    let theirs = live.map_or(&Value::Null, |live| &live.0["spec"]["conversion"]);
+    let ours = if spec["conversion"].is_null() && wanted.versions().count() > 1 { theirs } else { &spec["conversion"] };
+    let conversion = with_certificate(ours.clone(), theirs);
+    if let (Some(spec), false) = (spec.as_object_mut(), conversion.is_null()) {
+        spec.insert("conversion".into(), conversion);
     }
     spec
+}
+
+/// The live certificate belongs to whatever injects it. A placeholder is left out, since the API
+/// server would not serve the CRD until the release had replaced it.
+pub fn with_certificate(mut conversion: Value, live: &Value) -> Value {
+    let is_real = |bundle: &&Value| {
+        ByteString::deserialize(*bundle).is_ok_and(|bytes| String::from_utf8_lossy(&bytes.0).contains("-----BEGIN"))
+    };
+    let bundles = [live, &conversion].map(|conversion| &conversion["webhook"]["clientConfig"]["caBundle"]);
+    let patch = json!({"caBundle": bundles.into_iter().find(is_real)});
+    if let Some(client) = conversion.pointer_mut("/webhook/clientConfig") {
+        json_patch::merge(client, &patch);
+    }
+    conversion
+}
+
+/// Whether `wanted` lacks no more of `live` than the API server fills in.
+pub fn removes_nothing(live: &Value, wanted: &Value) -> bool {
+    let bundle = |spec: &Value| spec.pointer("/conversion/webhook/clientConfig/caBundle").cloned();
+    bundle(live) == bundle(wanted)
+        && (live["conversion"]["strategy"] != "Webhook" || !wanted["conversion"].is_null())
+        && crate::plan::reflects(&wanted["versions"], &live["versions"])
 }
 
 /// The merge patch that leaves `wanted` in place of `live`, with none of its other keys.
@@ -59,19 +82,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_live_certificate_stays_for_as_long_as_there_is_a_webhook() {
-        let webhook = |bundle| json!({"strategy": "Webhook", "webhook": {"clientConfig": {"caBundle": bundle}}});
+    fn a_live_certificate_stays_for_as_long_as_there_is_a_webhook_and_a_placeholder_never_does() {
+        // "-----BEGIN A" and "-----BEGIN B".
+        let (a, b, placeholder) = (Some("LS0tLS1CRUdJTiBB"), Some("LS0tLS1CRUdJTiBC"), Some("Cg=="));
+        let webhook = |bundle: Option<&str>| {
+            let client: Value = bundle.map(|bundle| ("caBundle", bundle)).into_iter().collect();
+            json!({"strategy": "Webhook", "webhook": {"clientConfig": client}})
+        };
         let none = json!({"strategy": "None"});
-        let live = json!({"spec": {"conversion": webhook("live")}});
-        for (conversion, versions, expected) in [
-            (webhook("placeholder"), 2, webhook("live")),
-            (Value::Null, 2, webhook("live")),
-            (Value::Null, 1, Value::Null),
-            (none.clone(), 2, none),
+        for (live, conversion, versions, expected) in [
+            (a, webhook(b), 2, webhook(a)),
+            (a, Value::Null, 2, webhook(a)),
+            (a, Value::Null, 1, Value::Null),
+            (a, none.clone(), 2, none),
+            (placeholder, webhook(b), 2, webhook(b)),
+            (placeholder, webhook(placeholder), 2, webhook(None)),
         ] {
+            let live = json!({"spec": {"conversion": webhook(live)}});
             let wanted = json!({"spec": {"conversion": conversion, "versions": vec![json!({"name": "v"}); versions]}});
             let mut patched = live["spec"].clone();
-            json_patch::merge(&mut patched, &replacing(&live["spec"], spec(Crd(&live), Crd(&wanted))));
+            json_patch::merge(&mut patched, &replacing(&live["spec"], spec(Some(Crd(&live)), Crd(&wanted))));
             assert_eq!(patched["conversion"], expected);
         }
     }

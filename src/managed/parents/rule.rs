@@ -165,7 +165,7 @@ pub struct Parents {
 impl Parents {
     pub fn new(plan: Rc<Plan>, trigger: Trigger) -> Self {
         // An upgrade leaves the parents to the sidecar, which goes on.
-        let parents = plan.sidecar.parents.iter().filter(|_| trigger != Trigger::Upgrade);
+        let parents = plan.sidecar.parents.iter().filter(|_| !trigger.is_upgrade());
         let rules = parents.map(|parent| Rule::new(&plan, parent)).collect();
         Self { plan, rules, trigger, leaving: RefCell::default(), all_are_leaving: Cell::default() }
     }

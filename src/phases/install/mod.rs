@@ -8,22 +8,22 @@ use std::collections::BTreeSet;
 
 use futures::FutureExt;
 
-use super::{Context, Options, Phase, hook::Hook, phase::Step, rescue, skip::Skipped};
+use super::{Context, Options, Phase, handover, hook::Hook, interim, phase::Step, rescue, skip::Skipped};
 use crate::{
-    engine::{undo, verbs::Trigger},
+    engine::verbs::Trigger,
     managed::defaults::Owned,
     plan::{DefaultObject, Guards, Plan, Selector},
-    record::{Record, Replaced},
-    report::{Outcome, Report},
+    record::{Conversion, Record},
+    report::{Exit, Outcome, Report},
     rules::{Needs, rights},
     safety::{
         fields::{self, Checker},
-        preflight,
+        manifest, preflight,
     },
 };
 
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
-    let (cx, fields) = (&cx.triggered_by(Trigger::Upgrade), Checker::default());
+    let (cx, fields) = (&cx.triggered_by(Trigger::Install), Checker::default());
     let hook = Hook::new(cx, options, &fields);
     if rescue::of(cx).is_some() && !options.dry_run {
         // Taking the lock stops a rescue that is still running.
@@ -32,7 +32,7 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
         return report;
     }
     let (mut report, _) = hook.run(work(&hook), signal).await;
-    report.summary.next = hook.ways_forward(&report, &Guards::default(), &[]);
+    report.summary.next = hook.ways_forward(&report, &Guards::default());
     hook.close("Install", None, report).await
 }
 
@@ -60,6 +60,11 @@ async fn work(hook: &Hook<'_>) -> Outcome {
     let record = &cluster.retry(async || store.read().await).await?.unwrap_or_default();
     let check = async {
         preflight::selectors(cluster, plan, later_selectors(plan)).await?;
+        let crds = plan.deleted_crds();
+        if !crds.is_empty() {
+            let config_map = cluster.retry(async || store.plan_config_map().await).await?;
+            manifest::check(cluster, plan, crds, config_map.as_ref(), Exit::BadInput).await?;
+        }
         sound_conditions(hook, record).await.map(drop)
     };
     let create = |default| match options.dry_run {
@@ -67,11 +72,20 @@ async fn work(hook: &Hook<'_>) -> Outcome {
         false => Step::chore(defaults::establish(cluster, store, plan, default)),
     };
     let owned = Owned::planned(plan, record);
+    let coming: Vec<_> =
+        plan.install.stages.iter().filter(|it| it.is_undone() && !skipped.contains(&it.name)).collect();
     let mut steps = vec![Step::chore(reopen(cx, options)), Step::chore(note_conditions(hook, record))];
     steps.extend(wanted(plan).map(create));
     // A kind that was missing at first may have come by now.
     steps.push(Step::chore(preflight::selectors_or_warn(cluster, plan, later_selectors(plan))));
     steps.push(Step::chore(note_conditions(hook, record)));
+    if !options.dry_run {
+        // The defaults have waited for the operator, and are something for its webhook to convert.
+        steps.push(Step::chore(settle_conversions(cx, true)));
+        steps.extend(
+            (!coming.is_empty()).then(|| Step::chore(handover::update(cx, &options.accounts, &coming).map(Ok))),
+        );
+    }
     steps.extend(Phase::of(cx, &plan.install.stages, &owned).steps);
     if !options.dry_run && !plan.install.stages.is_empty() {
         // A stage that deleted a workload has marked the record again.
@@ -79,7 +93,20 @@ async fn work(hook: &Hook<'_>) -> Outcome {
         steps.push(Step::chore(async move { Ok(cluster.retry(settle).await?) }));
     }
     let (checks, rights) = (vec![check.boxed_local()], Some((Needs::new(plan), *rights_due)));
-    runner.run(Phase { checks, steps, skipped, rights, ..Phase::of(cx, [], &[]) }, record).await
+    let outcome = runner.run(Phase { checks, steps, skipped, rights, ..Phase::of(cx, [], &[]) }, record).await;
+    if runner.has_begun() {
+        handover::update(&hook.overtime(), &options.accounts, &[]).await;
+    }
+    outcome
+}
+
+/// Finishes the moves of storage versions that this revision began, or else calls off those of another.
+async fn settle_conversions(cx: &Context, of_this_revision: bool) -> Outcome {
+    let mut record = cx.cluster.retry(async || cx.store.read().await).await?.unwrap_or_default();
+    let is_ours =
+        |entry: &Conversion| entry.revision.as_ref().zip(cx.launch.revision.as_ref()).is_none_or(|(a, b)| a == b);
+    record.conversions.retain(|_, entry| is_ours(entry) == of_this_revision);
+    interim::settle_conversions(cx, &record, of_this_revision).await
 }
 
 async fn sound_conditions(hook: &Hook<'_>, record: &Record) -> Outcome<BTreeSet<String>> {
@@ -119,34 +146,13 @@ async fn reopen(cx: &Context, options: &Options) -> Outcome {
     for warning in drift::warnings(plan, launch, &record, config_map.as_ref()) {
         cluster.reporter().warn(warning);
     }
-    undo::restore(cluster, store, &within_reach(cx, &record).await?, dry_run).await?;
+    interim::restore(cx, record.replaced.iter(), &Vec::from_iter(plan.written_stages()), dry_run).await?;
     if !dry_run {
+        settle_conversions(cx, false).await?;
         cluster.retry(async || store.update(|record| drift::settle(plan, record)).await).await?;
     }
     if record.is_torn_down() {
         cluster.reporter().note(if dry_run { "would call off the teardown" } else { "called off the teardown" });
     }
     Ok(())
-}
-
-/// What there is to put back. After a rollback, the hook has no right to what only the newer revision's stages changed.
-async fn within_reach(cx: &Context, record: &Record) -> Outcome<Vec<Replaced>> {
-    let mut reachable = Vec::new();
-    for replaced in &record.replaced {
-        let mut needs = Needs::new(&cx.plan);
-        needs.on(undo::rights(&replaced.was), &replaced.object.selector());
-        let mut selectors = cx.plan.written_stages().flat_map(|stage| stage.stop.iter().chain(&stage.disarm));
-        let is_planned = selectors.any(|selector| {
-            selector.resource == replaced.object.resource()
-                && (selector.names.is_empty() || selector.names.contains(&replaced.object.name))
-        });
-        if is_planned || cx.cluster.missing(needs.permissions.iter().collect()).await?.is_empty() {
-            reachable.push(replaced.clone());
-        } else {
-            let (object, by_hand) = (replaced.object.reference(), cx.launch.with_plan("", &["install"]).command);
-            cx.reporter()
-                .warn(format!("this revision has no right to restore {} of {object}. Run: {by_hand}", replaced.was));
-        }
-    }
-    Ok(reachable)
 }

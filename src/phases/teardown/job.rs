@@ -24,6 +24,10 @@ pub enum Mandate {
     Teardown,
     /// It may be an uninstall that was not recognised, which must not get past the guards.
     GuardsOnly,
+    /// The release was never installed, so there is only what its `prepare` did to take back.
+    CallOff {
+        has_guards: bool,
+    },
     Nothing,
 }
 
@@ -41,11 +45,16 @@ pub async fn mandate(cx: &Context, name: &str, options: &Options, rights_due: In
             .is_none()
     {
         cx.reporter().warn(
-            "the release never got past its prepare hook, so nothing is torn down. If it did, render the chart and give \
+            "this plan was never installed, so nothing is torn down. If it was, render the chart and give \
              that to `bookend teardown --plan`. If a guard refuses now, uninstall with --no-hooks",
         );
         // An earlier revision, from before the chart had a plan, may be what is being uninstalled.
-        return Ok(if cx.launch.revision.as_deref() == Some("1") { Mandate::Nothing } else { Mandate::GuardsOnly });
+        let has_guards = cx.launch.revision.as_deref() != Some("1");
+        return Ok(match evidence.weigh() {
+            Proof::Uninstall => Mandate::CallOff { has_guards },
+            _ if has_guards => Mandate::GuardsOnly,
+            _ => Mandate::Nothing,
+        });
     }
     let proof = match (evidence.weigh(), &evidence.job) {
         (Proof::ArgoCd, Some(job)) => ask_the_application(&cx.cluster, job, rights_due).await?,

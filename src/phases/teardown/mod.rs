@@ -1,5 +1,6 @@
 //! `bookend teardown`: the guards, a mark on the record, and then the stages in order.
 
+mod installed;
 mod job;
 mod next;
 mod out_of_reach;
@@ -7,10 +8,14 @@ mod reapply;
 
 use std::cell::{Cell, RefCell};
 
+use futures::FutureExt;
+
+pub use self::installed::with_installed_plan;
 use self::job::Mandate;
 use super::{
-    Context, Options, Phase,
+    Context, Options, Phase, handover,
     hook::Hook,
+    interim,
     phase::{AfterFailure, Step},
     rescue, shutdown,
     skip::Skipped,
@@ -23,7 +28,7 @@ use crate::{
     record::Record,
     report::{Exit, NextStep, Outcome, Report},
     rules::{Needs, rights},
-    safety::{fields::Checker, guards, preflight, proof, stuck},
+    safety::{fields::Checker, guards, manifest, preflight, proof, stuck},
 };
 
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
@@ -47,9 +52,11 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
             report.summary.exit_code = 0;
         }
         let revision = cx.launch.revision.as_deref().filter(|_| !teardown.is_argo_cds.get());
-        report.summary.next =
-            next::steps(&cx.launch, revision, &cx.plan, &report, &skipped.borrow(), hook.runner.has_begun());
+        report.summary.next = next::steps(cx, options, revision, &report, &skipped.borrow(), hook.runner.has_begun());
         report.summary.next.extend(teardown.by_hand.take());
+        if report.summary.exit_code == 0 && options.job.is_some() {
+            cx.store.within(cx.cluster.request_timeout()).remove_if_spent().await;
+        }
     }
     if let Some(rescue) = rescue::of(cx).filter(|_| !options.dry_run && !hook.lock.is_lost()) {
         rescue::finish(cx, rescue, &mut report).await;
@@ -86,6 +93,9 @@ impl Teardown<'_> {
         if mandate == Mandate::Nothing {
             return Ok(());
         }
+        if options.job.is_some() {
+            installed::confirm(plan, config_map.as_ref())?;
+        }
         skipped.add_annotated(config_map.as_ref())?;
         self.skipped.replace(skipped.clone());
         let record = cluster.retry(async || store.read_or_do_without().await).await?;
@@ -97,8 +107,19 @@ impl Teardown<'_> {
             }
             self.by_hand.replace(by_hand);
         }
+        let check_manifest = |stage: &Stage| {
+            let (name, crds) = (stage.name.clone(), plan.crds_deleted_by(stage));
+            let check = manifest::check(cluster, plan, crds, config_map.as_ref(), Exit::Refused);
+            check.map(move |outcome| outcome.map_err(|failure| failure.in_stage(&name))).boxed_local()
+        };
+        let running = stages.iter().filter(|stage| mandate == Mandate::Teardown && !skipped.contains(&stage.name));
         let phase = Phase {
-            guards: plan.teardown.guards(),
+            guards: if mandate == (Mandate::CallOff { has_guards: false }) {
+                Default::default()
+            } else {
+                plan.teardown.guards()
+            },
+            checks: running.map(check_manifest).collect(),
             settled_guards: guards::settled(plan, &record.passed_guards()),
             steps: if mandate == Mandate::Teardown {
                 self.steps(&stages, &defaults, &record, config_map.as_ref(), &skipped)
@@ -114,6 +135,10 @@ impl Teardown<'_> {
             ..Phase::of(cx, [], &[])
         };
         runner.run(phase, &record).await?;
+        if matches!(mandate, Mandate::CallOff { .. }) && !options.dry_run {
+            interim::call_off(cx, &record).await?;
+            handover::end(cx).await;
+        }
         if mandate == Mandate::Teardown && !options.dry_run {
             if options.keeps_access {
                 job::end_kept_access(cluster, plan).await;
@@ -161,6 +186,7 @@ impl Teardown<'_> {
         if let (Some(config_map), None) = (config_map, &options.job) {
             steps.push(Step::chore(reapply::prepare(cx, config_map)));
         }
+        steps.push(Step::chore(self.call_off_the_upgrade(record, config_map)));
         let mut staged = stages.iter().filter_map(|stage| Some((stage, Step::stage(cx, stage, defaults)?))).peekable();
         while let Some((stage, step)) = staged.next() {
             steps.push(step);
@@ -174,6 +200,21 @@ impl Teardown<'_> {
         steps.extend(parents.map(Step::chore));
         steps.push(Step::chore(aftermath::settle(&cx.cluster, &cx.parents)));
         steps
+    }
+
+    /// The stages count on the operator as it was installed, and not as a failed upgrade has left it.
+    async fn call_off_the_upgrade(&self, record: &Record, config_map: Option<&Object>) -> Outcome {
+        let cx = &self.hook.cx;
+        // A later stage may clear what is in the way, or need none of this.
+        interim::call_off(cx, record).await.err().iter().for_each(|failure| _ = cx.reporter().warn_of(failure));
+        if !record.handover.is_empty() {
+            handover::end(cx).await;
+        }
+        if let (Some(owner), Some(_)) = (config_map, &self.hook.options.job) {
+            // The record is older than that ConfigMap if no install hook has run.
+            let _ = cx.store.adopt(owner).await;
+        }
+        Ok(())
     }
 
     /// Tells the sidecar to stand still, and a later run which guards have passed.

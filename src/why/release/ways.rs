@@ -37,18 +37,12 @@ impl Situation<'_> {
                 arguments: arguments.into_iter().map(String::from).collect(),
             }
         };
-        let rollback = |to: &str, revision: u64| {
-            let revision = revision.to_string();
-            [
-                helm(&format!("{to} with Helm 3"), "rollback", &[&revision]),
-                helm(&format!("{to} with Helm 4"), "rollback", &[&revision, "--force-conflicts"]),
-            ]
-        };
+        let rollback = |to: &str, revision: u64| helm(to, "rollback", &[&revision.to_string()]);
         let mut ways = Vec::new();
         match (self.status, self.last_good) {
             ("uninstalling", _) => {
                 ways.push(helm("try again", "uninstall", &[]));
-                ways.extend(rollback("get the release back", self.revision));
+                ways.push(rollback("get the release back", self.revision));
                 let to = "uninstall with no hooks, and so without their clean-up";
                 ways.extend(self.is_held_by_hook.then(|| helm(to, "uninstall", &["--no-hooks"])));
             }
@@ -59,7 +53,7 @@ impl Situation<'_> {
                     (status == "failed").then(|| helm("try again, with your chart and values", "upgrade", &["CHART"])),
                 );
                 match last_good {
-                    Some(revision) => ways.extend(rollback("go back to the last good revision", revision)),
+                    Some(revision) => ways.push(rollback("go back to the last good revision", revision)),
                     None => ways.push(helm("remove it, and install it afresh", "uninstall", &[])),
                 }
             }
@@ -109,10 +103,7 @@ mod tests {
     #[test]
     fn only_commands_that_helm_accepts_in_that_status_are_offered() {
         assert_eq!(commands("pending-install", None, ""), ["helm uninstall r"]);
-        assert_eq!(
-            commands("pending-upgrade", Some(1), ""),
-            ["helm rollback r 1", "helm rollback r 1 --force-conflicts"]
-        );
+        assert_eq!(commands("pending-upgrade", Some(1), ""), ["helm rollback r 1"]);
         assert_eq!(commands("failed", None, ""), ["helm upgrade r CHART", "helm uninstall r"]);
         assert!(commands("deployed", Some(2), "").is_empty());
     }

@@ -15,7 +15,11 @@ use std::{fmt::Debug, time::Duration};
 
 use self::api::PATIENCE;
 pub use self::{
-    api::{items, lab_dir, strings},
+    api::{
+        items, lab_dir,
+        server::{Conversion, Server},
+        strings, things,
+    },
     issuer::Issuer,
     process::{Process, Run},
     proxy::{Proxy, Reply, Seen},

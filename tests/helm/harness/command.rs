@@ -14,6 +14,14 @@ pub enum Helm {
 }
 
 impl Helm {
+    /// The flag that undoes a failed install or upgrade.
+    pub fn atomic(self) -> &'static str {
+        match self {
+            Self::V3 => "--atomic",
+            Self::V4 => "--rollback-on-failure",
+        }
+    }
+
     pub fn program(self) -> &'static str {
         match self {
             Self::V3 => "helm3",

@@ -18,7 +18,11 @@ pub use self::{
     api::{get, list},
     charts::{Chart, Workspace},
     command::{Helm, Outcome, bookend, shell},
-    common::{items, strings},
+    common::{
+        items, path, request,
+        server::{Conversion, Server},
+        strings, things,
+    },
     sandbox::Sandbox,
 };
 

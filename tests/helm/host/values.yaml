@@ -4,6 +4,8 @@ objects: []
 operator:
   # A Deployment RELEASE-CHART that only sleeps, with the sidecar, and with `replicas` left unset.
   enabled: false
+  # Added to the Deployment's name.
+  suffix: ""
   # A ConfigMap without which its pod cannot start.
   needs: ""
 

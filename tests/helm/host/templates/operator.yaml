@@ -8,13 +8,13 @@ metadata:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: {{ $name }}
+  name: {{ $name }}{{ .Values.operator.suffix }}
 spec:
   selector:
-    matchLabels: {app.kubernetes.io/name: {{ $name }}}
+    matchLabels: {app.kubernetes.io/name: {{ $name }}{{ .Values.operator.suffix }}}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: {{ $name }}}
+      labels: {app.kubernetes.io/name: {{ $name }}{{ .Values.operator.suffix }}}
     spec:
       serviceAccountName: {{ $name }}
       initContainers:

@@ -1,0 +1,230 @@
+//! Looks at a kind's stored objects before a change that could take fields from them.
+//!
+//! A field that a CRD no longer has vanishes from reads at once, and from storage at the object's
+//! next write. So every write to a CRD's spec, and every migration, has to pass here first.
+
+use std::{
+    cell::{Cell, RefCell},
+    time::Duration,
+};
+
+use serde_json::json;
+
+use crate::{
+    cluster::{
+        Cluster, Error, ErrorKind, Object, Patch, Query, Result,
+        crd::Crd,
+        schema::{self, Fields, Schema},
+    },
+    plan::{FieldPath, names::DROPPED_FIELDS_ANNOTATION},
+    report::{Exit, Failure, ObjectRef, Outcome, Problem},
+};
+
+/// A kind's storage takes a moment to start after its CRD has changed, and never does without its webhook.
+const STARTING_TIME: Duration = Duration::from_secs(10);
+/// How often an object is tried again that was changed during its dry run.
+const RACES: usize = 5;
+
+/// What an object will be once the stages that are yet to run have run. `None` is gone.
+pub type Forecast<'a> = &'a dyn Fn(Object) -> Option<Object>;
+
+/// The objects that would lose fields.
+#[derive(Default)]
+pub struct Losses {
+    objects: Option<Failure>,
+    fields: Fields,
+    /// These are the operator's to write again.
+    in_status: Fields,
+}
+
+impl Losses {
+    /// Takes out of `fields` those that cost nobody anything.
+    fn sift(&mut self, fields: &mut Fields, accepted: &[FieldPath]) {
+        fields.retain(|field| !accepted.iter().any(|accepted| accepted.covers(field)));
+        self.in_status.extend(fields.extract_if(.., FieldPath::is_in_status));
+    }
+
+    /// `explain` completes a sentence on the object, given a list of the fields.
+    pub fn note(
+        &mut self,
+        object: ObjectRef,
+        mut fields: Fields,
+        accepted: &[FieldPath],
+        explain: impl Fn(String) -> String,
+    ) {
+        self.sift(&mut fields, accepted);
+        if !fields.is_empty() {
+            let problem = Problem::about(object, explain(list(&fields, ", ")));
+            self.objects.get_or_insert(Failure::none(Exit::Refused)).push(problem);
+            self.fields.extend(fields);
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        if let Some(objects) = other.objects {
+            self.objects.get_or_insert(Failure::none(Exit::Refused)).merge(objects);
+        }
+        self.fields.extend(other.fields);
+        self.in_status.extend(other.in_status);
+    }
+
+    /// Refuses if there are any. `way_to_keep` is a sentence on how to lose nothing.
+    pub fn refuse(self, cluster: &Cluster, crd: Crd<'_>, way_to_keep: &str) -> Outcome {
+        if !self.in_status.is_empty() {
+            let (name, fields) = (crd.name(), list(&self.in_status, ", "));
+            cluster.reporter().warn(format!("{name} will no longer keep {fields}, which is the operator's to write"));
+        }
+        let Some(mut refusal) = self.objects else { return Ok(()) };
+        let advice = format!("{way_to_keep} {}", way_to_accept(crd, &self.fields));
+        for problem in &mut refusal.problems {
+            problem.advice = Some(advice.clone());
+        }
+        Err(refusal)
+    }
+}
+
+fn list(fields: &Fields, separator: &str) -> String {
+    fields.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
+}
+
+fn way_to_accept(crd: Crd<'_>, fields: &Fields) -> String {
+    let entries: Vec<_> = fields.iter().map(|field| format!("{}:{field}", crd.name())).collect();
+    format!(
+        "To accept the loss, add {} to the chart's `crds.dropFields`, or give each to `prepare --drop-field`. Where \
+         no upgrade applies that, as in a rollback, annotate the CRD with {DROPPED_FIELDS_ANNOTATION}={}.",
+        entries.join(" and "),
+        list(fields, ",")
+    )
+}
+
+/// Every object of `crd`, as `version` shows it.
+pub fn objects_at(cluster: &Cluster, crd: Crd<'_>, version: &str) -> Query {
+    let kind = crd.kind_at(version);
+    // An earlier look-up may have settled for another version.
+    cluster.forget(&kind);
+    Query::all(kind, None).proving_absence()
+}
+
+/// Whether `crd` has any object at all.
+pub async fn has_objects(cluster: &Cluster, crd: Crd<'_>) -> Result<bool> {
+    let query = objects_at(cluster, crd, crd.storage());
+    Ok(cluster.with_retry_budget(STARTING_TIME).list(&query).await?.next().await?.is_some())
+}
+
+/// Refuses to turn `live` into `new` if an object would lose a field by that.
+pub async fn check_change(cluster: &Cluster, live: Crd<'_>, new: Crd<'_>, forecast: Forecast<'_>) -> Outcome {
+    let (accepted, mut losses) = (new.accepted_losses(), Losses::default());
+    for version in live.versions() {
+        let schemas: Vec<_> = live.new_paths(version, new).into_iter().map(|to| (to, new.schema(to))).collect();
+        losses.merge(compare(cluster, live, version, &schemas, &accepted, forecast).await?);
+    }
+    losses.refuse(
+        cluster,
+        live,
+        "Keep the fields in the CRD, or take them off the objects first, as a `prepare` stage can.",
+    )
+}
+
+/// Refuses to store the objects of `crd` anew if one would lose a field by that.
+pub async fn check_migration(cluster: &Cluster, crd: Crd<'_>) -> Outcome {
+    let (accepted, mut losses) = (crd.accepted_losses(), Losses::default());
+    let storage = [(crd.storage(), crd.schema(crd.storage()))];
+    for version in crd.stale() {
+        losses.merge(if crd.has_webhook() && crd.serves(version) {
+            cluster.retry(async || convert(cluster, crd, version, &accepted).await).await?
+        } else {
+            compare(cluster, crd, version, &storage, &accepted, &Some).await?
+        });
+    }
+    losses.refuse(
+        cluster,
+        crd,
+        "Give the CRD the fields, or a conversion webhook that keeps them, or take them off the objects.",
+    )
+}
+
+/// Holds the objects, as `version` of `live` shows them, against each of `schemas`. It lists none
+/// if no schema could prune anything.
+async fn compare(
+    cluster: &Cluster,
+    live: Crd<'_>,
+    version: &str,
+    schemas: &[(&str, Schema<'_>)],
+    accepted: &[FieldPath],
+    forecast: Forecast<'_>,
+) -> Outcome<Losses> {
+    let old = live.schema(version);
+    let mut losses = Losses::default();
+    let mut at_risk: Fields = schemas.iter().flat_map(|(_, new)| schema::at_risk(old, *new)).collect();
+    losses.sift(&mut at_risk, accepted);
+    if at_risk.is_empty() {
+        return Ok(losses);
+    }
+    let is_unserved = Cell::new(false);
+    let note = |losses: &mut Losses, object: Object| {
+        is_unserved.set(is_unserved.get() || object.api.api_version != live.api_version(version));
+        let Some(object) = forecast(object) else { return };
+        for (to, new) in schemas {
+            let explain = |fields| format!("would lose {fields}, which {to} of its CRD does not keep");
+            losses.note(object.reference(), schema::pruned(&object.value, old, *new), accepted, explain);
+        }
+    };
+    let query = objects_at(cluster, live, version).whole();
+    let (why, way_to_look) = match cluster.with_retry_budget(STARTING_TIME).fold(&query, note).await {
+        Ok(_) if is_unserved.get() => (format!("{version} is not served"), format!("Serve {version} for now.")),
+        Ok(found) => {
+            losses.merge(found);
+            return Ok(losses);
+        }
+        Err(error) => (error.to_string(), way_to_look(live, error)?),
+    };
+    let message = format!("would prune {}, and its objects cannot be checked for that: {why}", list(&at_risk, ", "));
+    let advice = format!("{way_to_look} {}", way_to_accept(live, &at_risk));
+    Err(Failure::new(Exit::Refused, Problem::about(live.reference(), message).advise(advice)))
+}
+
+/// What would make the objects of `crd` readable, unless `error` is about the cluster as a whole.
+pub fn way_to_look(crd: Crd<'_>, error: Error) -> Outcome<String> {
+    match error.kind {
+        ErrorKind::Forbidden => Ok(format!(
+            "Grant list on {} in the whole cluster. The chart does so with `rbac.safetyChecks`, for the CRDs of plain \
+             files and those in `crds.names`.",
+            crd.name()
+        )),
+        ErrorKind::ConversionDown | ErrorKind::Initializing => Ok("Bring the CRD's conversion webhook up.".into()),
+        ErrorKind::Hidden => Ok("Serve a version of the CRD.".into()),
+        _ => Err(error.into()),
+    }
+}
+
+/// Writes each object through `version` in a dry run, which converts it to the storage version and back.
+async fn convert(cluster: &Cluster, crd: Crd<'_>, version: &str, accepted: &[FieldPath]) -> Result<Losses> {
+    let (losses, failed) = (RefCell::new(Losses::default()), Cell::new(None));
+    let explain = |fields| format!("would lose {fields}, which the conversion to {} drops", crd.storage());
+    let visit = async |object: Object, _| {
+        let reference = object.reference();
+        match round_trip(cluster, object, crd.schema(version)).await {
+            Ok(fields) => losses.borrow_mut().note(reference, fields, accepted, explain),
+            Err(error) if error.kind == ErrorKind::NotFound => {}
+            Err(error) => failed.set(Some(error)),
+        }
+    };
+    let query = objects_at(cluster, crd, version).whole();
+    cluster.list(&query).await?.for_each(cluster.concurrency(), visit).await?;
+    failed.into_inner().map_or(Ok(losses.into_inner()), Err)
+}
+
+async fn round_trip(cluster: &Cluster, mut object: Object, schema: Schema<'_>) -> Result<Fields> {
+    let mut races = 0;
+    loop {
+        let back = cluster.dry_run().update(&object, "try to convert", Patch::Merge(json!({}))).await?;
+        let lost = schema::lost_in_conversion(&object.value, &back.value, schema);
+        if lost.is_empty() || back.resource_version() == object.resource_version() || races == RACES {
+            return Ok(lost);
+        }
+        // Someone may have taken the field off between the read and the dry run.
+        let Some(fresh) = cluster.refresh(&object).await? else { return Ok(Fields::new()) };
+        object = fresh;
+        races += 1;
+    }
+}

@@ -1,0 +1,67 @@
+//! The annotations that a CRD gets before anything else is done: that Helm is to keep it, and the
+//! fields that a user has agreed to lose. Later steps, and the install, read those from the CRD.
+
+use std::{fmt, str::FromStr};
+
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Cluster, Kind, Patch, Result},
+    plan::{
+        FieldPath, known,
+        names::{self, DROPPED_FIELDS_ANNOTATION, HELM_POLICY_ANNOTATION},
+    },
+    report::Action,
+};
+
+/// `CRD:PATH`
+#[derive(Clone, Debug)]
+pub struct DroppedField {
+    pub crd: String,
+    path: FieldPath,
+}
+
+impl FromStr for DroppedField {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let parts = text.split_once(':').filter(|(crd, _)| names::is_dns_name(crd) && crd.contains('.'));
+        let field = parts.and_then(|(crd, path)| Some(Self { crd: crd.to_owned(), path: path.parse().ok()? }));
+        field.ok_or("it takes the name of a CRD and a field, as in networks.acme.io:spec.vault")
+    }
+}
+
+impl fmt::Display for DroppedField {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.crd, self.path)
+    }
+}
+
+/// The merge patch for the CRD `name`. Helm deletes a CRD that has left its templates, and every
+/// object with it, so one that bookend applies `is_kept`.
+pub fn marks(name: &str, dropped: &[DroppedField], is_kept: bool) -> Value {
+    let fields: Vec<_> = dropped.iter().filter(|field| field.crd == name).map(|field| field.path.to_string()).collect();
+    let mut annotations = json!({DROPPED_FIELDS_ANNOTATION: (!fields.is_empty()).then(|| fields.join(","))});
+    if is_kept {
+        annotations[HELM_POLICY_ANNOTATION] = "keep".into();
+    }
+    json!({"metadata": {"annotations": annotations}})
+}
+
+/// Puts `marks` on the CRD, and says whether it is there.
+pub async fn put(cluster: &Cluster, name: &str, marks: &Value, dry_run: bool) -> Result<bool> {
+    let Some(live) = cluster.get(&Kind::known(known::CRDS), None, name).await? else { return Ok(false) };
+    let wanted = marks["metadata"]["annotations"].as_object().into_iter().flatten();
+    let differing = wanted.filter(|(key, value)| live.annotation(key) != value.as_str());
+    let keys: Vec<_> = differing.map(|(key, _)| key.as_str()).collect();
+    let detail = Some(keys.join(", "));
+    match (keys.is_empty(), dry_run) {
+        (true, _) => {}
+        (false, true) => cluster.reporter().would(Action::Patched, live.reference(), detail),
+        (false, false) => {
+            cluster.patch(&live, "annotate", Patch::Merge(marks.clone())).await?;
+            cluster.reporter().did(Action::Patched, live.reference(), detail);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,90 @@
+//! Takes back what a hook has changed only until the next one: the values that `stop` and `disarm`
+//! replaced, and the CRDs that wait for a conversion webhook.
+
+use futures::future::join_all;
+
+use super::Context;
+use crate::{
+    engine::undo,
+    managed::crds::conversion,
+    plan::{Plan, Selector, Stage, known},
+    record::{Conversion, Record, Replaced},
+    report::{Failure, Outcome},
+    rules::{Needs, rights},
+};
+
+fn to_restore<'a>(plan: &'a Plan, replaced: &Replaced) -> Needs<'a> {
+    let mut needs = Needs::new(plan);
+    needs.on(undo::rights(&replaced.was), &replaced.object.selector());
+    needs
+}
+
+fn to_convert<'a>(plan: &'a Plan, crd: &str) -> Needs<'a> {
+    let mut needs = Needs::new(plan);
+    needs.on(rights::PENDING_CRD, &Selector::named(known::CRDS, Some(crd.to_owned())));
+    needs
+}
+
+/// What it takes to settle all that is on `record`.
+pub fn needs<'a>(plan: &'a Plan, record: &Record) -> Needs<'a> {
+    let replaced = record.replaced.iter().map(|replaced| to_restore(plan, replaced));
+    let pending = record.pending_conversions().map(|(crd, _)| to_convert(plan, crd));
+    let mut all = Needs::new(plan);
+    all.permissions.extend(replaced.chain(pending).flat_map(|needs| needs.permissions));
+    all
+}
+
+/// Whether this run has `needs`. If not, it says how to do `what` by hand.
+async fn may(cx: &Context, needs: Needs<'_>, what: String) -> Outcome<bool> {
+    let is_permitted = cx.cluster.missing(needs.permissions.iter().collect()).await?.is_empty();
+    if !is_permitted {
+        let by_hand = cx.launch.with_plan("", &["install"]).command;
+        cx.reporter().warn(format!("this revision has no right to {what}. Run: {by_hand}"));
+    }
+    Ok(is_permitted)
+}
+
+/// Puts `replaced` back. A missing right is a failure only for what one of `stages` selects.
+pub async fn restore<'a>(
+    cx: &Context,
+    replaced: impl Iterator<Item = &'a Replaced>,
+    stages: &[&Stage],
+    dry_run: bool,
+) -> Outcome {
+    let mut reachable = Vec::new();
+    for replaced in replaced {
+        let is_planned = stages.iter().flat_map(|stage| stage.stop.iter().chain(&stage.disarm)).any(|selector| {
+            selector.resource == replaced.object.resource()
+                && (selector.names.is_empty() || selector.names.contains(&replaced.object.name))
+        });
+        let what = format!("restore {} of {}", replaced.was, replaced.object.reference());
+        if is_planned || may(cx, to_restore(&cx.plan, replaced), what).await? {
+            reachable.push(replaced.clone());
+        }
+    }
+    undo::restore(&cx.cluster, &cx.store, &reachable, dry_run).await
+}
+
+/// Finishes each pending move of a storage version if it `is_due`, and otherwise calls it off.
+pub async fn settle_conversions(cx: &Context, record: &Record, is_due: bool) -> Outcome {
+    let Context { cluster, store, plan, .. } = cx;
+    let settle = async |(crd, entry): (&String, &Conversion)| match may(
+        cx,
+        to_convert(plan, crd),
+        format!("settle the versions of {crd}"),
+    )
+    .await?
+    {
+        true if is_due => conversion::advance(cluster, store, crd, entry, true).await,
+        true => conversion::go_back(cluster, store, crd, entry, &entry.before).await,
+        false => Ok(()),
+    };
+    Failure::gather(join_all(record.pending_conversions().map(settle)).await)
+}
+
+/// Takes back what `prepare` did for a release that is not going to come.
+pub async fn call_off(cx: &Context, record: &Record) -> Outcome {
+    let called_off = settle_conversions(cx, record, false).await;
+    let restored = restore(cx, record.replaced.iter().filter(|replaced| replaced.by_prepare), &[], false).await;
+    Failure::gather([called_off, restored])
+}

@@ -1,0 +1,68 @@
+//! Refuses to delete a CRD while the Helm release has an object of that kind.
+//!
+//! Helm looks up the kinds of its manifest after the pre-delete hook, and cannot uninstall if one is gone.
+
+use crate::{
+    cluster::{Cluster, Kind, Object, Query, Result},
+    plan::{
+        Plan, Selector,
+        names::{HELM_NAMESPACE_ANNOTATION, HELM_POLICY_ANNOTATION, HELM_RELEASE_ANNOTATION},
+    },
+    report::{Exit, Failure, Outcome, Problem},
+};
+
+fn release(object: &Object) -> Option<(&str, &str)> {
+    object.annotation(HELM_NAMESPACE_ANNOTATION).zip(object.annotation(HELM_RELEASE_ANNOTATION))
+}
+
+/// The objects that Helm is going to delete, of the CRDs that `selector` picks.
+async fn templated(cluster: &Cluster, plan: &Plan, selector: &Selector) -> Result<Vec<Object>> {
+    let mut names = Vec::new();
+    for query in Query::covering(selector, &plan.namespace) {
+        match &query.name {
+            Some(name) if !query.is_conditional() => names.push(name.clone()),
+            _ => names.extend(cluster.collect(&query).await?.iter().map(|crd| crd.name().to_owned())),
+        }
+    }
+    let note = |found: &mut Vec<Object>, object: Object| {
+        if release(&object).is_some() && object.annotation(HELM_POLICY_ANNOTATION) != Some("keep") {
+            found.push(object);
+        }
+    };
+    let mut found = Vec::new();
+    for name in names {
+        found.extend(cluster.fold(&Query::all(Kind::known(&name), None), note).await?);
+    }
+    Ok(found)
+}
+
+/// `crds` pick what a teardown deletes, and `config_map` is the plan's. What cannot be read is passed
+/// over, since no data is at stake.
+pub async fn check(
+    cluster: &Cluster,
+    plan: &Plan,
+    crds: Vec<Selector>,
+    config_map: Option<&Object>,
+    exit: Exit,
+) -> Outcome {
+    let Some(ours) = config_map.and_then(release) else { return Ok(()) };
+    let (hasty, mut refusal) = (cluster.with_retry_budget(std::time::Duration::from_secs(2)), Failure::none(exit));
+    for selector in &crds {
+        for object in templated(&hasty, plan, selector).await.unwrap_or_default() {
+            let (namespace, name) = release(&object).unwrap_or_default();
+            let message = format!(
+                "is a template of the release {name} in {namespace}, which Helm cannot uninstall once the teardown has \
+                 deleted its CRD"
+            );
+            let problem = Problem::about(object.reference(), message).advise(format!(
+                "Make it a default, give its template the annotation {HELM_POLICY_ANNOTATION}: keep, or leave the CRD."
+            ));
+            if (namespace, name) == ours {
+                refusal.push(problem)
+            } else {
+                _ = cluster.reporter().warn(problem.to_string())
+            }
+        }
+    }
+    refusal.into_outcome()
+}

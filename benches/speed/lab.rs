@@ -17,6 +17,7 @@ use crate::{
 pub const WIDTH: usize = 16;
 pub const FINALIZER: &str = "acme.test/ours";
 pub const ALL_WIDGETS: &str = "/apis/acme.test/v1/widgets";
+pub const WIDGET_CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.acme.test";
 
 #[derive(Clone)]
 pub struct Lab {

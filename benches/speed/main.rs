@@ -8,6 +8,7 @@ mod citizen;
 mod common;
 #[path = "../../tests/common/crd.rs"]
 mod crd;
+mod crds;
 mod lab;
 mod program;
 mod ratios;
@@ -57,6 +58,7 @@ async fn main() {
         "mixed" => shapes::mixed(lab).await,
         "parents" => shapes::parents(lab).await,
         "migrate" => shapes::migrate(lab).await,
+        "pruning" => crds::pruning(lab).await,
         "requests" => audit::requests(lab).await,
         "scale" => teardown::scale(lab).await,
         "large" => teardown::large(lab).await,

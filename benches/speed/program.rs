@@ -1,6 +1,6 @@
 //! Runs the programs under measurement.
 
-use std::{ffi::OsStr, fs::File, process::Stdio, time::Instant};
+use std::{ffi::OsStr, fs::File, path::Path, process::Stdio, time::Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, Command};
@@ -41,16 +41,22 @@ impl Lab {
     }
 
     /// Measures from the start of the process to its exit.
-    fn start(&self, plan: &str, program: &OsStr, arguments: &[&str]) -> (Group, impl Future<Output = Measured>) {
+    fn start(
+        &self,
+        plan: &str,
+        program: &OsStr,
+        arguments: &[&str],
+        exit_code: i32,
+    ) -> (Group, impl Future<Output = Measured>) {
         let (started, peak) = (Instant::now(), self.dir.join("peak"));
         let mut command = self.command("/usr/bin/time", plan);
-        command.args(["--format=%M", "--output"]).arg(&peak).arg(program).args(arguments);
+        command.args(["--quiet", "--format=%M", "--output"]).arg(&peak).arg(program).args(arguments);
         let mut child = command.process_group(0).spawn().unwrap();
         let group = Group(pid(&child));
         let measured = async move {
             let status = child.wait().await.unwrap();
             let seconds = started.elapsed().as_secs_f64();
-            assert!(status.success(), "{}", self.output());
+            assert_eq!(status.code(), Some(exit_code), "{}", self.output());
             let kib: f64 = std::fs::read_to_string(peak).unwrap().trim().parse().unwrap();
             Measured { seconds, peak_mib: kib / 1024.0 }
         };
@@ -58,15 +64,20 @@ impl Lab {
     }
 
     pub fn start_teardown(&self, plan: &str) -> (Group, impl Future<Output = Measured>) {
-        self.start(plan, self.binary.as_ref(), &["teardown"])
+        self.start(plan, self.binary.as_ref(), &["teardown"], 0)
     }
 
     pub async fn teardown(&self, plan: &str, flags: &[&str]) -> Measured {
-        self.start(plan, self.binary.as_ref(), &[&["teardown"], flags].concat()).1.await
+        self.start(plan, self.binary.as_ref(), &[&["teardown"], flags].concat(), 0).1.await
+    }
+
+    pub async fn prepare(&self, crds: &Path, exit_code: i32) -> Measured {
+        let arguments = ["prepare", "--timeout", "1h", "--crds", crds.to_str().unwrap()];
+        self.start("", self.binary.as_ref(), &arguments, exit_code).1.await
     }
 
     pub async fn shell(&self, script: &str) -> Measured {
-        self.start("", "bash".as_ref(), &["-o", "pipefail", "-ec", script]).1.await
+        self.start("", "bash".as_ref(), &["-o", "pipefail", "-ec", script], 0).1.await
     }
 
     pub async fn sidecar(&self, plan: &str) -> Sidecar {

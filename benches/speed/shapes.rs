@@ -5,7 +5,7 @@ use std::cell::Cell;
 use serde_json::{Value, json};
 
 use crate::{
-    lab::{FINALIZER, Lab, Widgets, timed, until},
+    lab::{FINALIZER, Lab, WIDGET_CRD, Widgets, timed, until},
     program::{delete_plan, plan},
     ratios::Pairs,
     row, runs,
@@ -13,7 +13,6 @@ use crate::{
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/n0/configmaps";
 const GADGETS: &str = "/apis/acme.test/v1/gadgets";
-const WIDGET_CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.acme.test";
 
 /// A page's size is guessed from the one before it, so the order of sizes matters.
 pub async fn mixed(lab: &Lab) {

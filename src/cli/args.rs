@@ -4,7 +4,10 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{ArgAction, Args, Parser, Subcommand};
 
-use super::{explore, snapshots, source::Subject};
+use super::{
+    explore, snapshots,
+    source::{Subject, flag},
+};
 use crate::{
     managed::crds,
     phases::Options,
@@ -170,8 +173,7 @@ impl Hook {
     /// `timeout` is the plan's.
     pub fn options(self, timeout: Duration) -> Options {
         let Self { dry_run, job, skip, hook_accounts: accounts, .. } = self;
-        let flags =
-            dry_run.then(|| "--dry-run".into()).into_iter().chain(self.timeout.map(|it| format!("--timeout={it}")));
+        let flags = dry_run.then(|| "--dry-run".into()).into_iter().chain(flag("--timeout", self.timeout));
         let (timeout, rbac_wait) = (self.timeout.unwrap_or(timeout).0, self.rbac_wait.0);
         Options {
             dry_run,

@@ -185,9 +185,9 @@ async fn read_crds(paths: Vec<PathBuf>, release: Option<Release>, dropped: Vec<D
 
 async fn run_prepare(args: args::Prepare, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
     let args::Prepare { crds, crds_version, drop_field, rollback, hook, subject } = args;
-    let paths = crds.iter().map(|path| format!("--crds={}", path.display()));
-    let version = crds_version.iter().map(|version| format!("--crds-version={version}"));
-    let flags: Vec<_> = paths.chain(version).chain(drop_field.iter().map(|it| format!("--drop-field={it}"))).collect();
+    let paths = source::flag("--crds", crds.iter().map(|path| path.display()));
+    let flags =
+        [paths, source::flag("--crds-version", &crds_version), source::flag("--drop-field", &drop_field)].concat();
     let crds = until_signal(signals, read_crds(crds, crds_version, drop_field)).await?;
     let cx = connect(&subject, reporter, signals).await?;
     let mut options = hook.options(cx.plan.prepare.timeout);

@@ -121,15 +121,10 @@ impl Source {
 
     /// The flags that find the same plan from a person's own machine.
     fn flags(&self, plan: &Plan) -> Vec<String> {
-        let mut flags = Vec::new();
-        let mut flag = |name: &str, value: Option<String>| {
-            flags.extend(value.into_iter().flat_map(|value| [name.to_owned(), value]))
-        };
-        flag("--plan", self.plan.as_ref().map(|path| path.display().to_string()));
-        flag("--release", self.release());
         // A hook cannot know whether its release has other plans.
-        flag("--plan-name", self.plan_name.clone().or_else(|| variable("BOOKEND_RELEASE").map(|_| plan.name.clone())));
-        flags
+        let name = self.plan_name.clone().or_else(|| variable("BOOKEND_RELEASE").map(|_| plan.name.clone()));
+        let path = self.plan.as_ref().map(|path| path.display());
+        [flag("--plan", path), flag("--release", self.release()), flag("--plan-name", name)].concat()
     }
 }
 
@@ -207,4 +202,9 @@ fn completed(mut plan: Plan, namespace: &str) -> Plan {
         }
     }
     plan
+}
+
+/// The words that give the flag `name` each of `values`.
+pub fn flag(name: &str, values: impl IntoIterator<Item: ToString>) -> Vec<String> {
+    values.into_iter().flat_map(|value| [name.to_owned(), value.to_string()]).collect()
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Kind, schema::Schema};
+use super::{Api, Kind, schema::Schema};
 use crate::{
-    plan::{FieldPath, Resource, Segment, known, names::DROPPED_FIELDS_ANNOTATION},
+    plan::{FieldPath, Resource, Scope, Segment, known, names::DROPPED_FIELDS_ANNOTATION},
     report::ObjectRef,
 };
 
@@ -70,8 +70,19 @@ impl<'a> Crd<'a> {
     }
 
     pub fn kind_at(self, version: &str) -> Kind {
-        let kind = self.0["spec"]["names"]["kind"].as_str().unwrap_or_default().to_owned();
-        Kind::Manifest { api_version: self.api_version(version), kind }
+        self.api(version).exact_kind()
+    }
+
+    pub(super) fn api(self, version: &str) -> Api {
+        let spec = &self.0["spec"];
+        Api {
+            resource: Resource::known(self.name()),
+            api_version: self.api_version(version),
+            kind: spec["names"]["kind"].as_str().unwrap_or_default().to_owned(),
+            scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
+            aliases: Vec::new(),
+            verbs: ["get", "list", "watch", "patch", "delete"].map(String::from).into(),
+        }
     }
 
     /// Every field that the schema of `version` names.

@@ -5,7 +5,7 @@ use std::{rc::Rc, time::Duration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
 use serde::de::DeserializeOwned;
 
-use super::{Api, Cluster, Error, ErrorKind, Kind, Result, kind::prefix, request::Call};
+use super::{Api, Cluster, Error, ErrorKind, Kind, Result, crd::Crd, kind::prefix, request::Call};
 use crate::plan::{FieldPath, Resource, Scope};
 
 /// A group that is down stays down for a while, and whoever asked has to be able to say so.
@@ -53,6 +53,16 @@ impl Cluster {
     /// Makes the next look-up ask again.
     pub fn forget(&self, kind: &Kind) {
         self.shared.discovery.served.borrow_mut().remove(kind);
+    }
+
+    /// The kind of `crd` at `version`, which look-ups then take from the CRD. Discovery lags behind
+    /// that, and never has a CRD that is not established, though objects can be written to one.
+    pub fn learn(&self, crd: Crd<'_>, version: &str) -> Kind {
+        let (api, is_served) = (crd.api(version), crd.serves(version));
+        let kind = api.exact_kind();
+        let entry = Rc::new(is_served.then(|| Rc::new(api)).into());
+        self.shared.discovery.served.borrow_mut().insert(kind.clone(), entry);
+        kind
     }
 
     /// Has every query of `kind` that looks at `fields` read it at the version of `api`.

@@ -99,10 +99,7 @@ fn way_to_accept(crd: Crd<'_>, fields: &Fields) -> String {
 
 /// Every object of `crd`, as `version` shows it.
 pub fn objects_at(cluster: &Cluster, crd: Crd<'_>, version: &str) -> Query {
-    let kind = crd.kind_at(version);
-    // An earlier look-up may have settled for another version.
-    cluster.forget(&kind);
-    Query::all(kind, None).proving_absence()
+    Query::all(cluster.learn(crd, version), None).proving_absence()
 }
 
 /// Whether `crd` has any object at all.
@@ -186,7 +183,7 @@ async fn compare(
 /// What would make the objects of `crd` readable, unless `error` is about the cluster as a whole.
 pub fn way_to_look(crd: Crd<'_>, error: Error) -> Outcome<String> {
     match error.kind {
-        ErrorKind::Forbidden => Ok(format!(
+        ErrorKind::Forbidden | ErrorKind::Denied(_) => Ok(format!(
             "Grant list on {} in the whole cluster. The chart does so with `rbac.safetyChecks`, for the CRDs of plain \
              files and those in `crds.names`.",
             crd.name()

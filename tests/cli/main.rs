@@ -1,6 +1,7 @@
 //! The binary with no cluster.
 
 mod connection;
+mod crds;
 mod docs;
 mod input;
 mod layers;

@@ -228,7 +228,7 @@ fn the_report_outlives_the_pod_and_ends_with_the_commands() {
     let commands = [
         "bookend why widgets.acme.test/held -n $NS",
         "helm uninstall rel -n $NS",
-        "bookend teardown --release rel --plan-name test -n $NS",
+        "bookend teardown --timeout 3s --release rel --plan-name test -n $NS",
         "kubectl annotate --overwrite configmap test-bookend-plan 'bookend.dev/skip=widgets' -n $NS",
         "helm rollback rel 3 -n $NS",
     ]

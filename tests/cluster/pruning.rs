@@ -41,7 +41,7 @@ fn a_change_that_would_prune_a_stored_field_is_refused_before_any_change() {
     }
     let run = prepare(&lab, "v1:size", "--dry-run --timeout 1m --skip s", plan);
     let again = run.exits(3).next().remove(0);
-    assert!(["--dry-run", "--timeout=1m", "--skip s", "--crds="].iter().all(|it| again.contains(it)), "{again}");
+    assert!(["--dry-run", "--timeout 1m", "--skip s", "--crds /"].iter().all(|it| again.contains(it)), "{again}");
     assert!(lab.exists("widgets/a") && lab.metadata(CRD, "resourceVersion") == version);
 }
 

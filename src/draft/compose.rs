@@ -33,7 +33,7 @@ pub fn draft(judge: &Judge, namer: &Namer, unseen: &[Unseen]) -> Draft {
     body.line(4, "timeout: 4m");
     body.guards(4, "refuseIf", &guards(evidence, namer));
     body.stages(4, &all);
-    let (body, warnings) = (body.text(), preface::warnings(evidence));
+    let (body, warnings) = (body.text(), preface::warnings(evidence, namer));
 
     let mut notes = PlanWriter::default();
     let paragraphs = preface::paragraphs(evidence, finalizers, namer, unseen);

@@ -8,6 +8,7 @@ use super::{
     identity::{brand, has_brand},
     operator::{Operator, service_in},
     rights::{CHANGE, Rights},
+    templates,
 };
 use crate::{
     cluster::{Key, Kind, Object, Query},
@@ -25,6 +26,8 @@ pub struct Crd {
     pub scope: Scope,
     /// This is `None` for one that came another way, such as a subchart's `crds/` or a chart of its own.
     pub source: Option<Source>,
+    /// Whether an uninstall deletes it: in this release, or in one whose values turn its template on.
+    pub may_be_deleted: bool,
     /// Whether the snapshot shows that it came with the install.
     pub is_new: bool,
     /// The release's Service that converts between its versions.
@@ -50,14 +53,19 @@ impl Kinds {
         let all = reader.seen(reader.cluster.fold(&query, name).await).unwrap_or_default();
         let shipped = release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition").map(|(it, _)| &*it.name);
         let reconciled = all.iter().filter(|resource| operator.rights.reconciles(resource)).map(Resource::as_str);
-        let read = shipped.chain(reconciled).collect::<BTreeSet<_>>().into_iter().map(async |name| {
+        let templated: BTreeSet<_> =
+            release.templates.values().flat_map(|it| templates::deleted_crds(&it.text)).collect();
+        let optional = all.iter().map(Resource::as_str).filter(|name| templated.contains(name));
+        let read = shipped.chain(reconciled).chain(optional).collect::<BTreeSet<_>>().into_iter().map(async |name| {
             let crd = reader.get(known::CRDS, None, name).await?;
             let spec = &crd.value["spec"];
             let converter = service_in(&spec["conversion"]["webhook"]["clientConfig"]);
+            let source = release.source_of(&crd);
             Some(Crd {
                 resource: Resource::known(name),
                 scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
-                source: release.source_of(&crd),
+                source,
+                may_be_deleted: source == Some(Source::Template) || (source.is_none() && templated.contains(name)),
                 is_new: before.is_some_and(|before| before.lacks(&crd)),
                 converter: converter.filter(|service| operator.serves(service) && items(&spec["versions"]).len() > 1),
             })
@@ -107,6 +115,7 @@ mod tests {
             resource: Resource::known(name),
             scope: Scope::Cluster,
             source,
+            may_be_deleted: false,
             is_new: false,
             converter: None,
         };

@@ -80,6 +80,12 @@ fn sole_manager(object: &Object) -> Option<&str> {
     }
 }
 
+/// Whether it is a ConfigMap with anything in it. That the operator wrote it does not show that it could again.
+fn has_data(object: &Object) -> bool {
+    let is_written = |field: &&str| !object.writes_of(field).is_empty();
+    object.api.resource == known::CONFIG_MAPS && ["/f:data", "/f:binaryData"].iter().any(is_written)
+}
+
 impl<'a> Leftovers<'a> {
     pub fn find(judge: &'a Judge<'a>, namer: &'a Namer<'a>) -> Self {
         let (entries, referenced, references) = Default::default();
@@ -163,7 +169,11 @@ impl<'a> Leftovers<'a> {
             (None, Some(name)) => {
                 self.guard_references(hook, &[&name], false);
                 let pick = Pick { names: vec![name], ..self.place(hook) };
-                let pick = pick.with("metadata.annotations['helm.sh/hook']", "{not: null}");
+                let mut pick = pick.with("metadata.annotations['helm.sh/hook']", "{not: null}");
+                // A chart may make it a hook so that no upgrade undoes what others put into it.
+                if hook.api.resource == known::CONFIG_MAPS {
+                    pick = pick.with("metadata.managedFields[1]", "null");
+                }
                 let sharing = self.namer.guess(hook.name()).iter().map(|name| self.sharing(hook, Some(name))).max();
                 self.add(
                     sharing.unwrap_or(Sharing::Cluster),
@@ -202,7 +212,8 @@ impl<'a> Leftovers<'a> {
         let strays = tally.strays.iter().filter(|object| !is_registration(object));
         let judged: Vec<_> = strays.map(|object| (object, self.judge.judge(object))).collect();
         for (object, judgement) in &judged {
-            match (judgement, self.objection(object)) {
+            let state = has_data(object).then_some("it may hold state that users' objects depend on");
+            match (judgement, self.objection(object).or(state)) {
                 (Judgement::Unrelated, _) => {}
                 (Judgement::Possible(ties, missing), objection) => {
                     self.propose(object, format!("{}, but {}", ties.join(", "), objection.unwrap_or(missing)));
@@ -231,13 +242,16 @@ impl<'a> Leftovers<'a> {
             words::few(&managers),
             ties[..ties.len().min(2)].join(" and ")
         );
-        let pick = match sole_manager(object) {
+        let mut pick = match sole_manager(object) {
             Some(manager) => {
                 let pick = self.place(object).with("metadata.managedFields[0].manager", scalar(manager));
                 pick.with("metadata.managedFields[1]", "null")
             }
             None => self.place(object).with("metadata.managedFields[*].manager", list(&managers)),
         };
+        if object.api.resource == known::CONFIG_MAPS {
+            pick = pick.with("data", "null").with("binaryData", "null");
+        }
         let names = self.namer.guess(object.name());
         let is_own_name = names.iter().all(|name| self.sharing(object, Some(name)) == Sharing::Nobody);
         // What refers to a later object can be found only for a driver, whose name has the operator's in it.

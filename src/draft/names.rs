@@ -4,12 +4,12 @@ use std::{cell::RefCell, collections::BTreeMap};
 
 use super::{
     identity::{has_word, is_generic},
-    templates::{expression, parts},
+    templates::{self, expression, parts},
 };
 use crate::{
     inspect::{
         plan_writer::scalar,
-        release::{Release, Shipped},
+        release::{Release, Shipped, Source},
     },
     plan::drafted,
     report::ObjectRef,
@@ -115,6 +115,39 @@ impl<'a> Namer<'a> {
     /// The chart's own expression for the name of one of its objects.
     pub fn of_shipped(&self, object: &Shipped) -> Option<String> {
         Some(self.hand_out(expression(self.release, object, "name")?, scalar(&object.name)))
+    }
+
+    /// The namespaces that Helm deletes with this release, or with one whose values turn their template on.
+    /// Each has its name here, and then the YAML for it.
+    pub fn deleted_namespaces(&self) -> Vec<(String, String)> {
+        let mut found = Vec::new();
+        for (it, _) in self.release.of_kind("", "Namespace").filter(|(_, source)| *source == Source::Template) {
+            let yaml = self.of_shipped(it).or_else(|| self.namespace(&it.name)).unwrap_or_else(|| scalar(&it.name));
+            found.push((it.name.clone(), yaml));
+        }
+        let files = self.release.templates.values();
+        let turned_off = files.filter(|file| file.rendered.iter().all(|it| it.kind != "Namespace"));
+        for template in turned_off.flat_map(|file| templates::deleted_namespaces(&file.text)) {
+            if let Some(name) = self.namespace_given_by(template) {
+                let yaml = self.hand_out(template, scalar(&name));
+                found.push((name, yaml));
+            }
+        }
+        found
+    }
+
+    /// What `template` would give in this release, if one of its objects or the release itself shows that.
+    fn namespace_given_by(&self, template: &str) -> Option<String> {
+        let release = self.release;
+        if let Some(within) = release.objects.keys().find(|it| expression(release, it, "namespace") == Some(template)) {
+            return Some(within.namespace.clone());
+        }
+        if is_release_namespace(template) {
+            return Some(release.namespace.clone());
+        }
+        let name =
+            template.trim_matches(['"', '\'']).replace(NAME, &release.name).replace(NAMESPACE, &release.namespace);
+        (!name.contains("{{")).then_some(name)
     }
 
     /// The chart's expression if the object is the chart's, or else every guess.

@@ -7,25 +7,25 @@ use crate::{
 };
 
 /// Says how the chart would destroy users' objects, and how to stop that.
-pub fn warnings(evidence: &Evidence) -> Vec<String> {
+pub fn warnings(evidence: &Evidence, namer: &Namer) -> Vec<String> {
     let mut warnings = Vec::new();
-    let crds = evidence.kinds.crds.iter().filter(|crd| crd.source == Some(Source::Template));
+    let crds = evidence.kinds.crds.iter().filter(|crd| crd.may_be_deleted);
     let crds: Vec<_> = crds.map(|crd| &crd.resource).collect();
     if !crds.is_empty() {
         warnings.push(format!(
             "WARNING: `helm uninstall` deletes the CRDs in this chart's templates ({}), and every user's object with \
-             them. So this plan refuses to uninstall while users have any. To keep the CRDs and the objects instead, \
+             them. So this plan refuses to uninstall while there are any. To keep the CRDs and the objects instead, \
              add the annotation `helm.sh/resource-policy: keep` to each CRD's template, run `helm upgrade`, and draft \
              again.",
             words::few(crds)
         ));
     }
-    let namespaces = evidence.release.of_kind("", "Namespace").filter(|(_, source)| *source == Source::Template);
-    let namespaces: Vec<_> = namespaces.map(|(it, _)| &it.name).collect();
+    let namespaces: Vec<_> = namer.deleted_namespaces().into_iter().map(|(name, _)| name).collect();
     if !namespaces.is_empty() {
         warnings.push(format!(
-            "WARNING: `helm uninstall` deletes the namespace {} with all that users have put in it, and this plan does \
-             not prevent that. To keep it, add the annotation `helm.sh/resource-policy: keep` to its template.",
+            "WARNING: `helm uninstall` deletes the namespace {} with all that users have put in it. So this plan \
+             refuses to uninstall while it has claims, Secrets, ConfigMaps or custom objects that may hold \
+             data. To keep it and all else in it, add the annotation `helm.sh/resource-policy: keep` to its template.",
             words::few(namespaces)
         ));
     }

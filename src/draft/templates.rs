@@ -60,6 +60,10 @@ fn is_portable(expression: &str) -> bool {
         && !actions(expression).flat_map(|action| action.split([' ', '(', ')', '|'])).any(is_unportable)
 }
 
+fn is_of_kind(document: &str, kind: &str) -> bool {
+    document.lines().any(|line| line.strip_prefix("kind:").is_some_and(|it| it.trim().trim_matches('"') == kind))
+}
+
 /// The value of `metadata.FIELD` in each document of `kind`, where it has exactly one that can be copied.
 fn fields<'t>(template: &'t str, kind: &str, field: &str) -> Vec<Option<&'t str>> {
     let mut start = 0;
@@ -67,8 +71,7 @@ fn fields<'t>(template: &'t str, kind: &str, field: &str) -> Vec<Option<&'t str>
     for document in template.split("\n---") {
         let before = template.get(..start).unwrap_or_default();
         start += document.len() + "\n---".len();
-        let is_of_kind = |line: &str| line.strip_prefix("kind:").is_some_and(|it| it.trim().trim_matches('"') == kind);
-        if !document.lines().any(is_of_kind) {
+        if !is_of_kind(document, kind) {
             continue;
         }
         let (head, metadata) = document.split_once("\nmetadata:").unwrap_or_default();
@@ -114,9 +117,50 @@ pub fn expression<'r>(release: &'r Release, object: &Shipped, field: &str) -> Op
     fields(&file.text, &object.kind, field).get(document).copied().flatten().filter(|it| could_give(it, value))
 }
 
+/// The names of the namespaces that `template` could give and Helm would delete, where they can be copied.
+pub fn deleted_namespaces(template: &str) -> Vec<&str> {
+    let documents = template.split("\n---").filter(|document| is_of_kind(document, "Namespace"));
+    let names = documents.zip(fields(template, "Namespace", "name"));
+    names.filter(|(document, _)| !is_kept(document)).filter_map(|(_, name)| name).collect()
+}
+
+/// The names that `template` gives outright in each CRD that Helm would delete, whether or not it is turned on.
+pub fn deleted_crds(template: &str) -> impl Iterator<Item = &str> {
+    let is_crd = |document: &&str| values_of("kind", document).any(|kind| kind == "CustomResourceDefinition");
+    let deleted = template.split("\n---").filter(is_crd).filter(|document| !is_kept(document));
+    deleted.flat_map(|document| values_of("name", document))
+}
+
+fn is_kept(document: &str) -> bool {
+    values_of("helm.sh/resource-policy", document).any(|policy| policy == "keep")
+}
+
+/// The values of `key` at any depth. A template is not YAML yet, so it is read by the line.
+fn values_of<'a>(key: &'a str, document: &'a str) -> impl Iterator<Item = &'a str> {
+    let unquoted = |text: &'a str| text.trim().trim_matches(['"', '\'']);
+    let fields = document.lines().filter_map(|line| line.split_once(": "));
+    fields.filter(move |(found, _)| unquoted(found) == key).map(move |(_, value)| unquoted(value))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_template_names_the_crds_and_namespaces_that_helm_would_delete() {
+        let document = |kind, name, rest| format!("---\nkind: {kind}\nmetadata:\n  name: {name}\n{rest}");
+        let keep = "  annotations:\n    'helm.sh/resource-policy': keep\n";
+        let documents = [
+            document("CustomResourceDefinition", "'widgets.acme.io'", ""),
+            document("CustomResourceDefinition", "kept.acme.io", keep),
+            document("ClusterRole", "roles.acme.io", ""),
+            document("Namespace", "kept", keep),
+            document("Namespace", "{{ .Values.home }}", ""),
+        ];
+        let template = format!("{{{{- if .Values.on }}}}\n{}{{{{- end }}}}", documents.concat());
+        assert_eq!(Vec::from_iter(deleted_crds(&template)), ["widgets.acme.io"]);
+        assert_eq!(deleted_namespaces(&template), ["{{ .Values.home }}"]);
+    }
 
     fn name(template: &str) -> Option<&str> {
         fields(template, "Service", "name")[0]

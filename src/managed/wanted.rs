@@ -73,6 +73,11 @@ impl Wanted {
         contains(&live.value, &self.value)
     }
 
+    /// Whether `live` was last given the same manifest, whatever else was stamped on it.
+    pub fn was_applied_to(&self, live: &Object) -> bool {
+        live.annotation(APPLIED_ANNOTATION) == self.value["metadata"]["annotations"][APPLIED_ANNOTATION].as_str()
+    }
+
     pub async fn create(&self, cluster: &Cluster) -> Result<Object> {
         cluster.create(&self.api, self.value.clone()).await
     }

@@ -69,7 +69,8 @@ pub struct Parent {
     /// Only clean up: delete the dependents and take the finalizer off.
     #[serde(default)]
     pub retired: bool,
-    /// How long a parent that is back from a backup waits for its dependents. The default is 1m.
+    /// How long a parent that is back from a backup waits for its dependents. The default is no limit
+    /// for those that may hold data, and 1m for the others.
     pub restore_wait: Option<Duration>,
 }
 

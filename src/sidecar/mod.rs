@@ -14,6 +14,7 @@ mod parents;
 mod queue;
 mod references;
 mod restore;
+mod sharers;
 mod shutdown;
 mod successor;
 

@@ -5,6 +5,7 @@ use std::{
     cell::RefCell,
     collections::{BTreeSet, HashMap, HashSet},
     convert::Infallible,
+    rc::Rc,
     time::Duration,
 };
 
@@ -15,10 +16,14 @@ use super::{
     forever::{then_idle, together},
     gate::Gate,
     queue::Queue,
+    sharers::Sharers,
 };
 use crate::{
     cluster::{ErrorKind, Key, Kind, Notice, Object, Query, Update},
-    managed::parents::{self, Disposition, Link, Rule, Slot, aftermath, dependents},
+    managed::parents::{
+        self, Disposition, Link, Rule, Slot, aftermath, dependents,
+        restore::{self, Restore, Wait},
+    },
     phases::Context,
     plan::{Dependent, Manifest, names},
     record::Finalizer,
@@ -30,9 +35,13 @@ use crate::{
 const WIDTH: usize = 64;
 /// After this long, a parent that is held up says why and makes room for others.
 const TURN: Duration = Duration::from_secs(30);
+/// An Event expires, so a parent that waits for a restore says so again this often.
+const REMINDER: Duration = Duration::from_secs(600);
 
 pub async fn run(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infallible {
-    let controllers: Vec<_> = cx.parents.rules.iter().map(|rule| Controller::new(cx, gate, conditions, rule)).collect();
+    let sharers = Sharers::default();
+    let controllers: Vec<_> =
+        cx.parents.rules.iter().map(|rule| Controller::new(cx, gate, conditions, &sharers, rule)).collect();
     let record = async {
         let note = async || cx.store.try_update(|record| record.finalizers.extend(Finalizer::of(&cx.plan))).await;
         if Finalizer::of(&cx.plan).next().is_some() && gate.is_open().await.unwrap_or(false) {
@@ -66,14 +75,28 @@ impl Sighting {
     }
 }
 
+/// What one look at a parent has found of its `object` dependents.
+#[derive(Default)]
+struct Provision<'a> {
+    /// All that the parent gives a name, whether they exist or not.
+    wanted: Vec<ObjectRef>,
+    shared: Vec<ObjectRef>,
+    /// Those that a restore has unlimited time to bring.
+    awaited: Vec<ObjectRef>,
+    unserved_kinds: Vec<&'a str>,
+    /// Whether one is missing or has failed. The rest are still repaired, but none is created out of order.
+    has_gap: bool,
+}
+
 struct Controller<'a> {
     cx: &'a Context,
     gate: &'a Gate<'a>,
     conditions: &'a Conditions,
+    sharers: &'a Sharers,
     rule: &'a Rule,
     /// The parents' selector, and then those of the `select` dependents.
     uses: Vec<Use>,
-    queue: Queue<Key>,
+    queue: Rc<Queue<Key>>,
     /// By parent: each dependent, with the UID of the parent that it was made for.
     dependents: RefCell<HashMap<Key, Vec<(ObjectRef, String)>>>,
     /// The parents whose dependents have been seen to.
@@ -81,15 +104,22 @@ struct Controller<'a> {
 }
 
 impl<'a> Controller<'a> {
-    fn new(cx: &'a Context, gate: &'a Gate<'a>, conditions: &'a Conditions, rule: &'a Rule) -> Self {
+    fn new(
+        cx: &'a Context,
+        gate: &'a Gate<'a>,
+        conditions: &'a Conditions,
+        sharers: &'a Sharers,
+        rule: &'a Rule,
+    ) -> Self {
         let uses = fields::of_parent(&rule.parent).collect();
         Self {
             cx,
             gate,
             conditions,
+            sharers,
             rule,
             uses,
-            queue: Queue::new(),
+            queue: Rc::new(Queue::new()),
             dependents: RefCell::default(),
             provided: RefCell::default(),
         }
@@ -140,6 +170,9 @@ impl<'a> Controller<'a> {
                 }
                 if let Some(new) = new {
                     index.entry(new.parent.clone()).or_default().push((new.object.clone(), new.parent_uid.clone()));
+                }
+                if let (Some(old), None) = (old, new) {
+                    self.sharers.wake(&old.object);
                 }
                 old.into_iter().chain(new).for_each(|sighting| self.queue.add(sighting.parent.clone()));
             }
@@ -199,6 +232,9 @@ impl<'a> Controller<'a> {
             _ => false,
         };
         let parent = parent.filter(|parent| is_doubtful || rule.selects(&cx.plan, parent) || rule.has_claimed(parent));
+        if parent.is_none_or(|parent| !rule.selects(&cx.plan, parent)) {
+            self.sharers.set(rule, &self.queue, key, Vec::new());
+        }
         // First, since an orphan may hold the name that the parent's own dependent needs.
         self.settle_strangers(cx, key, parent).await?;
         let Some(parent) = parent else { return Ok(()) };
@@ -238,7 +274,7 @@ impl<'a> Controller<'a> {
         }
         for uid in vanished {
             let is_orphan = |object: &Object| parents::disposition(rule, parent, object) == Disposition::Orphan;
-            Box::pin(dependents::prune(&cx.cluster, &cx.plan, rule, key, &uid, is_orphan)).await?;
+            Box::pin(dependents::prune(&cx.cluster, &cx.parents, rule, key, &uid, is_orphan)).await?;
         }
         Ok(())
     }
@@ -256,51 +292,81 @@ impl<'a> Controller<'a> {
             }
         }
         self.provided.borrow_mut().insert(key.clone());
-        let restore_wait = rule.restore_wait(parent, cx.cluster.now());
-        restore_wait.into_iter().for_each(|wait| self.queue.add_after(key.clone(), wait));
-        let (mut wanted, mut unserved, mut outcomes) = (Vec::new(), Vec::new(), Vec::<Outcome>::new());
+        let restore = Restore::of(rule, parent, cx.cluster.now());
+        let mut provision = Provision::default();
+        let mut outcomes = Vec::new();
         for (entry, manifest) in dependents::created(rule).filter(|(entry, _)| !entry.retired) {
-            // After a failure the rest are still repaired, but none is created out of order.
-            match self.keep(cx, entry, manifest, parent, outcomes.is_empty() && restore_wait.is_none()).await {
-                Ok(Some(object)) => wanted.push(object),
-                Ok(None) => unserved.push(manifest.kind()),
-                Err(failure) => outcomes.push(Err(failure)),
-            }
+            let outcome = self.keep(cx, entry, manifest, parent, restore.as_ref(), &mut provision).await;
+            provision.has_gap |= outcome.is_err();
+            outcomes.push(outcome);
+        }
+        self.sharers.set(rule, &self.queue, &key, provision.shared.clone());
+        if let Some(restore) = &restore {
+            outcomes.push(self.follow_restore(cx, parent, restore, &provision).await);
         }
         Failure::gather(outcomes)?;
         // What is left was made under a name that the parent or the plan no longer gives.
-        if self.known_dependents(&key).iter().any(|(object, _)| !wanted.contains(object)) {
+        if self.known_dependents(&key).iter().any(|(object, _)| !provision.wanted.contains(object)) {
             let is_stale = |object: &Object| {
-                !wanted.contains(&object.reference())
-                    && !unserved.contains(&&*object.api.kind)
-                    && !parents::is_restored(object)
+                !provision.wanted.contains(&object.reference())
+                    && !provision.unserved_kinds.contains(&&*object.api.kind)
+                    && !parents::outlives_its_name(&cx.plan, rule, parent, object)
             };
-            Box::pin(dependents::prune(&cx.cluster, &cx.plan, rule, &key, parent.uid(), is_stale)).await?;
+            Box::pin(dependents::prune(&cx.cluster, &cx.parents, rule, &key, parent.uid(), is_stale)).await?;
         }
         Ok(())
     }
 
-    /// Puts one dependent right. `None` where its kind is not served.
-    async fn keep(
+    /// Marks the restore as finished once every dependent is there, and until then says what is missing.
+    async fn follow_restore(
+        &self,
+        cx: &Context,
+        parent: &Object,
+        restore: &Restore,
+        provision: &Provision<'_>,
+    ) -> Outcome {
+        // The backup may bring a CRD too, and its objects only after that.
+        let is_whole = !provision.has_gap && provision.unserved_kinds.is_empty();
+        if is_whole && self.gate.is_open().await? {
+            return Ok(restore::finish(&cx.cluster, self.rule, parent).await?);
+        }
+        self.queue.add_after(parent.key(), restore.time_left().unwrap_or(REMINDER));
+        restore::announce(&cx.cluster, self.rule, parent, &provision.awaited).await;
+        Ok(())
+    }
+
+    /// Puts one dependent right, and notes in `provision` what became of it.
+    async fn keep<'m>(
         &self,
         cx: &Context,
         entry: &Dependent,
-        manifest: &Manifest,
+        manifest: &'m Manifest,
         parent: &Object,
-        may_create: bool,
-    ) -> Outcome<Option<ObjectRef>> {
+        restore: Option<&Restore>,
+        provision: &mut Provision<'m>,
+    ) -> Outcome {
         loop {
             let Some(slot) = Slot::look(&cx.cluster, &cx.plan, self.rule, manifest, parent).await? else {
                 cx.reporter().warn(format!("{} is not served; skipping it until it is", Kind::of(manifest)));
-                return Ok(None);
+                provision.unserved_kinds.push(manifest.kind());
+                return Ok(());
             };
-            if slot.is_right()
-                || (slot.is_empty() && !may_create)
-                || !self.gate.is_open().await?
-                || Box::pin(slot.fill(&cx.cluster, &cx.plan, self.rule, entry, parent)).await?
-            {
-                return Ok(Some(slot.reference()));
+            let dependent = slot.reference();
+            let wait = restore.map_or(Wait::Over, |restore| restore.wait_for(manifest, &dependent.resource));
+            if slot.is_right() {
+                if slot.is_shared() {
+                    provision.shared.push(dependent.clone());
+                }
+            } else if slot.is_empty() && wait == Wait::Unlimited {
+                provision.awaited.push(dependent.clone());
+                provision.has_gap = true;
+            } else if (slot.is_empty() && (provision.has_gap || wait != Wait::Over)) || !self.gate.is_open().await? {
+                provision.has_gap = true;
+            } else if !Box::pin(slot.fill(&cx.cluster, &cx.plan, self.rule, entry, parent)).await? {
+                continue;
             }
+            provision.wanted.push(dependent);
+            return Ok(());
         }
     }
 }

@@ -9,12 +9,13 @@ use super::{
     origin::{Origin, Origins, Users, is_replica, is_system_object},
 };
 use crate::{
+    cluster::FIELD_MANAGER,
     inspect::{
         domains::{domain, is_bookkeeping_key, is_in_project, is_kubernetes_finalizer, is_under},
         managers::{is_distinctive, is_kubernetes},
         words,
     },
-    plan::known,
+    plan::{known, names},
     report::{Difference, Verdict},
     snapshot::{Entry, Field, RELEASE_RECORD, Snapshot},
 };
@@ -227,6 +228,50 @@ impl<'a> Comparison<'a> {
         Some(difference(Verdict::Lost, entry, format!("{reason}, and {fate}")))
     }
 
+    /// Reports an object of `second` that is gone and may have held data, though no user made it.
+    ///
+    /// Who wrote it says nothing of whose data it held: an operator may make one for each user's volume.
+    fn data_loss(&self, second: &Snapshot, origins: &Origins, entry: &Entry) -> Option<Difference> {
+        if self.is_meant_to_go(entry) || is_system_object(entry) {
+            return None;
+        }
+        if *entry.resource() == known::CLAIMS {
+            // A pod owns a claim for scratch space, and a StatefulSet owns those that it is told to delete.
+            let is_scratch = origins.owner(entry).is_some_and(|owner| {
+                *owner.resource() == known::PODS
+                    || (*owner.resource() == known::STATEFUL_SETS && self.is_meant_to_go(owner))
+            });
+            return self.loss(entry, "it may have held a user's data").filter(|_| !is_scratch);
+        }
+        let has_gone = |container: &Entry| match self.now.same(container) {
+            Some(now) => now.traits.deleting.is_some(),
+            None => self.now.is_complete(container.resource()),
+        };
+        let crd = second.get(known::CRDS, None, entry.resource().as_str());
+        if crd.is_some_and(has_gone) {
+            return self.loss(entry, "it went with its CRD, may have held a user's data");
+        }
+        let namespace = second.get(known::NAMESPACES, None, entry.namespace()?)?;
+        let may_hold_data = (crd.is_some() || *entry.resource() == known::SECRETS) && entry.owners.is_empty();
+        if may_hold_data && namespace.traits.release.is_some() && has_gone(namespace) {
+            return self.loss(entry, "it went with the chart's namespace, may have held a user's data");
+        }
+        None
+    }
+
+    /// Whether it is the chart's or a default of the plan, and nobody has asked to keep it.
+    fn is_meant_to_go(&self, entry: &Entry) -> bool {
+        let traits = &entry.traits;
+        let has = |annotation: &str| traits.annotations.contains_key(annotation);
+        // An operator may copy the marks of one of those onto all that it makes for it.
+        let is_charts = (traits.release.is_some() || has("helm.sh/hook"))
+            && traits.authors.iter().any(|author| self.users.write_as(author));
+        let is_default = traits.labels.contains_key(names::PLAN_LABEL)
+            && traits.authors.iter().any(|author| author == FIELD_MANAGER)
+            && !has("bookend.dev/parent");
+        (is_charts || is_default) && !has("helm.sh/resource-policy") && !has(names::KEEP_ANNOTATION)
+    }
+
     /// Reports what users made after the first snapshot and no longer have.
     fn users_losses(&self, second: &'a Snapshot, visit: &mut impl FnMut(Difference)) {
         let (origins, controllers) = (Origins::new(self.first, second, self.users), controllers(second));
@@ -238,7 +283,7 @@ impl<'a> Comparison<'a> {
                 && entry.owners.is_empty()
                 && traits.release.is_none()
                 && !traits.annotations.contains_key("helm.sh/hook")
-                && !traits.labels.contains_key(crate::plan::names::PLAN_LABEL)
+                && !traits.labels.contains_key(names::PLAN_LABEL)
                 && traits.authors.iter().any(|author| !controllers.contains(&**author))
         };
         // Another controller makes such an object for its user, whose own is still there.
@@ -251,6 +296,9 @@ impl<'a> Comparison<'a> {
             let before = self.first.same(entry);
             let is_users = || origins.of(entry) == Origin::User || may_be_users(entry) || is_composed(entry);
             if before.is_none() && (self.is_trimmed_history(entry) || !is_users()) {
+                if let Some(loss) = self.data_loss(second, &origins, entry) {
+                    visit(loss);
+                }
                 continue;
             }
             let Some(now) = self.now.same(entry) else {
@@ -410,12 +458,50 @@ mod tests {
     #[test]
     fn what_another_controller_made_for_a_user_is_lost_and_what_the_operator_derived_is_not() {
         let owners = "stacks.kro.run/n/stack {authors: [kubectl]}\npods/n/pod {authors: [kubectl]}";
+        let now = format!("{owners}\n{CRD} {{authors: [helm]}}\nwidgets.acme.io/n/stays {{authors: [kubectl]}}");
         let second = format!(
-            "{owners}\n{CRD} {{release: n/op}}
+            "{now}
             widgets.acme.io/n/composed {{owners: [stack], authors: [kro]}}
             widgets.acme.io/n/report {{owners: [pod], authors: [manager]}}"
         );
-        assert_eq!(compare(owners, Some(&second), owners), ["lost composed"]);
+        assert_eq!(compare(owners, Some(&second), &now), ["kept stays", "kept widgets.acme.io", "lost composed"]);
+    }
+
+    #[test]
+    fn all_that_went_with_its_crd_is_lost_unless_the_chart_meant_it_to_go() {
+        let first = "persistentvolumeclaims/team/claim {authors: [kubectl]}";
+        let second = format!(
+            "{first}\n{CRD} {{release: n/op}}
+            widgets.acme.io/n/volume {{authors: [manager], finalizers: {{acme.io/f: [manager]}}}}
+            widgets.acme.io/team/owned {{owners: [claim], authors: [manager]}}
+            widgets.acme.io/n/charts {{authors: [helm], release: n/op}}
+            widgets.acme.io/n/default {{authors: [bookend], labels: {{bookend.dev/plan: []}}}}
+            widgets.acme.io/n/copy {{authors: [manager], release: n/op, labels: {{bookend.dev/plan: []}}}}
+            widgets.acme.io/n/dependent {{authors: [bookend], labels: {{bookend.dev/plan: []}}, annotations: {{bookend.dev/parent: []}}}}
+            widgets.acme.io/n/policy {{authors: [helm], release: n/op, annotations: {{helm.sh/resource-policy: []}}}}"
+        );
+        let lost = ["lost copy", "lost dependent", "lost owned", "lost policy", "lost volume"];
+        assert_eq!(compare(first, Some(&second), first), lost);
+    }
+
+    #[test]
+    fn a_secret_that_went_with_the_charts_namespace_is_lost() {
+        let second = "namespaces/n {release: n/op}
+        secrets/n/key {authors: [manager]}
+        secrets/n/charts {authors: [helm], release: n/op}
+        leases.coordination.k8s.io/n/lock {authors: [manager]}";
+        assert_eq!(compare("", Some(second), ""), ["lost key"]);
+    }
+
+    #[test]
+    fn a_claim_that_the_operator_made_is_lost_unless_it_was_scratch_space() {
+        let second = "deployments.apps/n/operator {authors: [helm], release: n/op}
+        statefulsets.apps/n/cache {authors: [helm], release: n/op}
+        pods/n/pod {authors: [manager]}
+        persistentvolumeclaims/n/volume {authors: [manager], owners: [operator]}
+        persistentvolumeclaims/n/data-cache-0 {authors: [kube-controller-manager], owners: [cache]}
+        persistentvolumeclaims/n/scratch {authors: [kube-controller-manager], owners: [pod]}";
+        assert_eq!(compare("", Some(second), ""), ["lost volume"]);
     }
 
     #[test]

@@ -91,6 +91,9 @@ fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: 
             failure.push(Problem::new(format!("the Helm release {release} is still installed")).advise(advice));
         }
     }
+    if options.second.is_none() {
+        reporter.note("without a second snapshot, what was made after the first and then lost cannot be seen");
+    }
     let gaps = gaps(options, now);
     let is_whole = gaps.is_empty();
     for gap in gaps {

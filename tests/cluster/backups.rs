@@ -15,8 +15,14 @@ const PLAN: &str = "sidecar: {parents: [{select: {resource: widgets.acme.test, l
 
 const DATA: &str = "b25seSBjb3B5";
 
+/// Without the Secret that is named after the UID, for which a restored parent waits a minute.
+fn plan_without_uid() -> String {
+    PLAN.lines().filter(|line| !line.contains("by-")).collect()
+}
+
 struct Backup {
     parent: Value,
+    gadget: Value,
     secrets: Vec<Value>,
 }
 
@@ -28,7 +34,7 @@ fn back_up(lab: &Sandbox) -> Backup {
     catch_up(lab);
     let names = lab.names("secrets");
     let secrets = names.iter().map(|name| lab.patch(&format!("secrets/{name}"), &format!("data: {{key: {DATA}}}")));
-    let backup = Backup { secrets: secrets.collect(), parent: lab.get("widgets/a") };
+    let backup = Backup { secrets: secrets.collect(), parent: lab.get("widgets/a"), gadget: lab.get("gadgets/for-a") };
     lab.delete("widgets/a");
     eventually(|| !lab.exists("widgets/a"));
     assert_eq!((backup.secrets.len(), lab.names("secrets").len()), (2, 0));
@@ -120,6 +126,55 @@ fn a_restored_parent_gets_afresh_what_was_not_restored_once_the_wait_is_over() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
+fn a_restored_parent_waits_for_its_data_until_that_comes_or_a_user_says_to_go_on() {
+    let plan = plan_without_uid();
+    for comes in [true, false] {
+        let lab = Sandbox::new();
+        let backup = back_up(&lab);
+        let running = sidecar(&lab, &plan);
+        restore(&lab, "widgets", &backup.parent);
+        catch_up(&lab);
+        running.wait_for("waits for");
+        eventually(|| !lab.events("AwaitingRestore").is_empty());
+        assert_eq!(lab.names("secrets"), NONE);
+
+        let event = lab.events("AwaitingRestore").remove(0);
+        let (command, mark) = event.rsplit_once(' ').unwrap();
+        assert!(command.ends_with(&lab.fill("kubectl annotate widgets.acme.test/a -n $NS --overwrite")), "{event}");
+        let (key, uid) = mark.trim_matches('\'').split_once('=').unwrap();
+        if comes {
+            restore(&lab, "gadgets", &backup.gadget);
+            backup.restore_secrets(&lab);
+            eventually(|| lab.metadata("widgets/a", "annotations")[key] == uid);
+            assert_eq!(lab.get("secrets/for-a")["data"]["key"], DATA);
+            // The restore is over, so what is deleted now is repaired.
+            lab.delete("secrets/for-a");
+        } else {
+            lab.patch("widgets/a", &json!({"metadata": {"annotations": {key: uid}}}).to_string());
+        }
+        eventually(|| lab.exists("secrets/for-a"));
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_restored_parent_waits_for_an_object_whose_crd_comes_back_later() {
+    let lab = Sandbox::new();
+    let backup = back_up(&lab);
+    restore(&lab, "widgets", &backup.parent);
+    restore(&lab, "gadgets", &backup.gadget);
+    backup.restore_secrets(&lab);
+    let volume = format!("{{object: {{apiVersion: {}/v1, kind: Volume, metadata: {{name: data}}}}}}", lab.group);
+    let plan = plan_without_uid();
+    let running = sidecar(&lab, &plan.replace("]}]}", &format!(", {volume}]}}]}}")));
+    running.wait_for("is not served");
+    lab.define("Volume", &lab.group, "Namespaced");
+    eventually(|| lab.events("AwaitingRestore").iter().any(|event| event.contains("waits for volumes.")));
+    assert_eq!(lab.names(&format!("volumes.{}", lab.group)), NONE);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
 fn a_restored_parent_that_does_not_match_yet_keeps_its_dependents() {
     let lab = Sandbox::new();
     let mut backup = back_up(&lab);
@@ -129,4 +184,22 @@ fn a_restored_parent_that_does_not_match_yet_keeps_its_dependents() {
     let running = sidecar(&lab, PLAN);
     running.wait_for("keeps its dependents");
     eventually_eq(vec![json!([lab.metadata("widgets/a", "uid"), DATA]); 2], || backup.secrets_now(&lab));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_restored_parent_that_does_not_match_yet_keeps_what_it_shares_with_one_that_goes() {
+    let lab = Sandbox::new();
+    let mut backup = back_up(&lab);
+    backup.parent["metadata"]["labels"].take();
+    restore(&lab, "widgets", &backup.parent);
+    parent(&lab, "b");
+    let shared = "{object: {apiVersion: v1, kind: Secret, metadata: {name: shared}}}";
+    // The label stands in for a status, which a restore may bring later.
+    let plan = PLAN.replace("labels: {role:", "where: {metadata.labels.role:");
+    let _running = sidecar(&lab, &plan.replace("]}]}", &format!(", {shared}]}}]}}")));
+    eventually(|| lab.exists("secrets/shared"));
+    lab.delete("widgets/b");
+    eventually(|| !lab.exists("widgets/b"));
+    assert_eq!(lab.names("secrets"), ["shared"]);
 }

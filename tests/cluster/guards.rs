@@ -137,6 +137,89 @@ fn a_namespace_is_not_deleted_over_objects_that_the_plan_does_not_select_even_ne
     assert!(!doomed.exists("namespaces/$NS"));
 }
 
+/// Puts into `namespace` what a platform would. The ServiceAccount has a pull secret with a name of its own.
+fn as_platform(lab: &Sandbox, namespace: &str, name: &str, binding: &str) {
+    let make = |manifest: String| {
+        let (code, object) = lab.try_apply(&lab.yaml(&manifest), "fieldManager=platform");
+        assert!(code < 300, "{object}");
+        object["metadata"]["uid"].clone()
+    };
+    let secret = format!("{name}-dockercfg-{namespace}");
+    let account = make(format!(
+        "{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}, imagePullSecrets: [{{name: {secret}}}]}}"
+    ));
+    make(format!(
+        "{{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {{name: '{binding}', namespace: {namespace}}},
+          roleRef: {{kind: ClusterRole, name: puller}}, subjects: [{{kind: Group, name: 'system:serviceaccounts:{namespace}'}}]}}"
+    ));
+    if namespace == lab.namespace {
+        make(format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: {secret}, annotations: {{kubernetes.io/service-account.uid: {account}}}}}}}"
+        ));
+    }
+}
+
+/// The names of the objects that keep the namespace of `doomed` from being deleted.
+fn in_the_way(lab: &Sandbox, doomed: &Sandbox, token: Option<&str>) -> Vec<String> {
+    let plan = stages(&doomed.fill("{name: all, delete: [{resource: namespaces, names: [$NS]}]}"));
+    let teardown = lab.bookend("teardown --dry-run", &plan);
+    let run = if let Some(token) = token { teardown.with_token(token).run() } else { teardown.run() };
+    let problems = run.events("problem");
+    run.exits(if problems.is_empty() { 0 } else { 3 });
+    let mut names: Vec<_> = problems.iter().map(|it| it["object"]["name"].as_str().unwrap().to_owned()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn what_is_the_same_in_every_namespace_does_not_hold_up_one() {
+    let (lab, doomed) = (Sandbox::exclusive(), Sandbox::new());
+    let active = lab.list("namespaces").into_iter().filter(|it| it["metadata"]["deletionTimestamp"].is_null());
+    let namespaces: Vec<_> = active.map(|it| it["metadata"]["name"].as_str().unwrap().to_owned()).collect();
+    let name = &doomed.namespace;
+    for namespace in namespaces.iter().filter(|it| !it.starts_with("kube-")) {
+        as_platform(&doomed, namespace, name, name);
+        doomed.remove_afterwards(&format!("{namespace}:serviceaccounts/$NS"));
+        doomed.remove_afterwards(&format!("{namespace}:rolebindings/$NS"));
+        for map in ["same", "edited", "partial"] {
+            doomed.apply(&format!(
+                "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {map}-$NS, namespace: {namespace}}}, data: {{ca: a}}}}"
+            ));
+            doomed.remove_afterwards(&format!("{namespace}:configmaps/{map}-$NS"));
+        }
+    }
+    doomed.patch("configmaps/edited-$NS", "data: {mine: b}");
+    lab.delete(&format!("configmaps/partial-{name}"));
+    assert_eq!(in_the_way(&lab, &doomed, None), [format!("edited-{name}"), format!("partial-{name}")]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn with_no_right_to_look_elsewhere_only_openshifts_objects_are_known_and_only_on_openshift() {
+    let (lab, doomed) = (Sandbox::new(), Sandbox::new());
+    as_platform(&doomed, &doomed.namespace, "builder", "system:image-pullers");
+    let token = lab.token("hook");
+    lab.grant("hook", "[{apiGroups: [''], resources: [configmaps], verbs: ['*']}]");
+    lab.remove_afterwards("clusterroles/$NS");
+    lab.remove_afterwards("clusterrolebindings/$NS");
+    let (rbac, hook) =
+        ("apiVersion: rbac.authorization.k8s.io/v1", "{kind: ServiceAccount, name: hook, namespace: $NS}");
+    let namespace = &doomed.namespace;
+    lab.apply(&format!(
+        "{{{rbac}, kind: ClusterRole, metadata: {{name: $NS}},
+          rules: [{{apiGroups: [''], resources: [namespaces], resourceNames: [{namespace}], verbs: ['*']}}]}}
+---
+{{{rbac}, kind: ClusterRoleBinding, metadata: {{name: $NS}}, roleRef: {{kind: ClusterRole, name: $NS}}, subjects: [{hook}]}}
+---
+{{{rbac}, kind: RoleBinding, metadata: {{name: hook, namespace: {namespace}}},
+          roleRef: {{kind: ClusterRole, name: cluster-admin}}, subjects: [{hook}]}}"
+    ));
+    assert_eq!(in_the_way(&lab, &doomed, Some(&token)).len(), 4);
+    doomed.patch("namespaces/$NS", "metadata: {annotations: {openshift.io/sa.scc.uid-range: 1000/10}}");
+    assert_eq!(in_the_way(&lab, &doomed, Some(&token)), ["hook"]);
+}
+
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn every_missing_verb_is_listed_before_any_change_and_late_rbac_is_waited_for() {

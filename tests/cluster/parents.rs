@@ -235,7 +235,8 @@ fn a_parents_fields_cannot_reshape_a_dependent_or_reach_what_is_not_its_own() {
     let running = sidecar(&lab, plan);
     let note = "x'}, privileged: true, y: {z: '\n${parent.metadata.uid}";
     widget("honest", json!({"name": "fine", "note": note}));
-    eventually(|| lab.exists("gadgets/fine"));
+    // The sidecar's last write to a new dependent.
+    eventually(|| lab.get("gadgets/fine")["metadata"]["annotations"]["bookend.dev/uid"].is_string());
     let fine = lab.get("gadgets/fine");
     assert_eq!(fine["spec"], json!({"note": format!("says {note}")}));
 

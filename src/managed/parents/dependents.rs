@@ -5,8 +5,8 @@ use std::{collections::HashSet, rc::Rc};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Parents, Rule, index,
-    link::{Link, PARENT_UID_LABEL, RULE_LABEL, belongs},
+    Parents, Rule, handover, index,
+    link::{Link, PARENT_UID_LABEL, RULE_LABEL, belongs, stands_for},
     sharing,
 };
 use crate::{
@@ -54,23 +54,43 @@ pub fn sweeps<'a>(plan: &'a Plan, rule: &'a Rule, force: Option<&'a Force>) -> V
     tasks.collect()
 }
 
-/// Deletes the dependents of the parent `uid` that `doomed` picks, last entry first.
+/// Deletes the dependents of the parent `uid` that `doomed` picks and no other parent has, last entry first.
 pub async fn prune(
     cluster: &Cluster,
-    plan: &Plan,
+    parents: &Parents,
     rule: &Rule,
     parent: &Key,
     uid: &str,
     doomed: impl Fn(&Object) -> bool,
 ) -> Outcome {
+    let plan = &*parents.plan;
     for (entry, _) in created(rule).rev() {
         let task = |query| {
             Task::new(query, deletion(plan, entry, None)).only(|object| belongs(rule, uid, object) && doomed(object))
         };
-        converge(cluster, &queries(plan, rule, entry, Some((parent, uid))).into_iter().map(task).collect::<Vec<_>>())
-            .await?;
+        let tasks: Vec<_> = queries(plan, rule, entry, Some((parent, uid))).into_iter().map(task).collect();
+        pass_on_shared(cluster, parents, rule, entry, &tasks).await?;
+        converge(cluster, &tasks).await?;
     }
     Ok(())
+}
+
+/// Takes the objects of an `object` entry that another parent has too out of the reach of `tasks`.
+async fn pass_on_shared(
+    cluster: &Cluster,
+    parents: &Parents,
+    rule: &Rule,
+    entry: &Dependent,
+    tasks: &[Task<'_>],
+) -> Result<()> {
+    let Some(manifest) = entry.object.as_ref().filter(|it| handover::is_possible(parents, it)) else { return Ok(()) };
+    let attempt = async || {
+        for dependent in found(cluster, tasks).await? {
+            handover::offer(cluster, parents, rule, manifest, &dependent).await?;
+        }
+        Ok(())
+    };
+    cluster.retry(attempt).await
 }
 
 /// The tasks that delete what the `object` entry at `position` stands for under `parent`.
@@ -86,12 +106,7 @@ async fn created_tasks<'a>(
     // One of the same kind that an earlier entry stands for has to wait its turn.
     let is_early = move |object: &Object| {
         let mut earlier = rule.parent.dependents.iter().take(position).filter_map(|earlier| earlier.object.as_ref());
-        earlier.any(|manifest| {
-            (manifest.group(), manifest.kind()) == (object.api.resource.group(), &object.api.kind)
-                && template::address(manifest, &parent.value, &plan.namespace).is_some_and(|(namespace, name)| {
-                    name == object.name() && object.namespace().is_none_or(|own| own == namespace)
-                })
-        })
+        earlier.any(|manifest| stands_for(plan, manifest, parent, object))
     };
     let task = |query| {
         Task::new(query, deletion(plan, entry, None)).only(move |it| belongs(rule, parent.uid(), it) && !is_early(it))
@@ -234,6 +249,7 @@ pub(super) async fn remove(cluster: &Cluster, parents: &Parents, rule: &Rule, pa
     let is_announced = parents.trigger != Trigger::Command;
     for entry in rule.parent.dependents.iter().enumerate().rev() {
         let mut tasks = cluster.retry(async || tasks(cluster, parents, rule, entry, parent).await).await?;
+        pass_on_shared(cluster, parents, rule, entry.1, &tasks).await?;
         // An operator may put these back for as long as it can read the parent. Those go afterwards.
         let may_return = entry.1.select.is_some() && parent.is_deleting();
         if !is_announced && !may_return {

@@ -33,6 +33,11 @@ struct Table {
 }
 
 impl Index {
+    /// For when a dependent has changed parents since the last list.
+    pub async fn forget(&self) {
+        *self.0.lock().await = Table::default();
+    }
+
     /// Queries by name that match what `queries` matched at some time after `since`. `extent` covers
     /// the dependents of every parent, and `tie` is the field that `queries` require a value of.
     pub async fn narrow(

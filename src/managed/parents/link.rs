@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::Rule;
 use crate::{
     cluster::{FIELD_MANAGER, Key, Object, annotation_pointer},
+    plan::{Manifest, Plan, known, template},
     report::ObjectRef,
 };
 
@@ -73,6 +74,14 @@ pub fn belongs(rule: &Rule, uid: &str, object: &Object) -> bool {
     Link::of(rule, object).is_some_and(|link| link.uid == uid)
 }
 
+/// Whether `manifest` stands for `object` under `parent`.
+pub fn stands_for(plan: &Plan, manifest: &Manifest, parent: &Object, object: &Object) -> bool {
+    (manifest.group(), manifest.kind()) == (object.api.resource.group(), &object.api.kind)
+        && template::address(manifest, &parent.value, &plan.namespace).is_some_and(|(namespace, name)| {
+            name == object.name() && object.namespace().is_none_or(|own| own == namespace)
+        })
+}
+
 pub fn has_own_uid(dependent: &Object) -> bool {
     dependent.annotation(UID_ANNOTATION) == Some(dependent.uid())
 }
@@ -87,8 +96,29 @@ fn is_original(dependent: &Object) -> bool {
 }
 
 /// Whether it came back from a backup, so that its parent may never have given its name.
-pub fn is_restored(dependent: &Object) -> bool {
+fn is_restored(dependent: &Object) -> bool {
     !is_original(dependent) || Link::read(dependent).is_some_and(|link| link.restored)
+}
+
+/// Whether it may hold something that the plan and its parent would not give again.
+fn may_hold_data(dependent: &Object) -> bool {
+    let resource = &dependent.api.resource;
+    if resource.is_one_of(&[known::CONFIG_MAPS, known::SECRETS]) || resource.is_custom() {
+        // A write to the status counts: it may be all that shows that a controller has provisioned something.
+        let writes = dependent.metadata()["managedFields"].as_array();
+        return writes.is_none_or(|writes| writes.iter().any(|write| write["manager"] != FIELD_MANAGER));
+    }
+    resource.is_one_of(&known::DATA_HOLDERS)
+}
+
+/// Whether `dependent` stays until `parent` goes, though that no longer gives its name.
+///
+/// An edit of a parent is no request to delete data. Retiring the entry is.
+pub fn outlives_its_name(plan: &Plan, rule: &Rule, parent: &Object, dependent: &Object) -> bool {
+    let retired = rule.parent.dependents.iter().filter(|entry| entry.retired);
+    let is_retired =
+        retired.filter_map(|entry| entry.object.as_ref()).any(|it| stands_for(plan, it, parent, dependent));
+    is_restored(dependent) || (may_hold_data(dependent) && !is_retired)
 }
 
 /// Whether `dependent` was made for an object that `parent` is the restored copy of.
@@ -128,7 +158,19 @@ pub fn disposition(rule: &Rule, parent: Option<&Object>, dependent: &Object) -> 
 #[cfg(test)]
 mod tests {
     use super::{Disposition::*, *};
-    use crate::{managed::parents::lineage::Lineage, plan::Plan};
+    use crate::managed::parents::lineage::Lineage;
+
+    #[test]
+    fn a_custom_object_holds_no_data_only_if_bookend_alone_is_known_to_have_written_it() {
+        for (metadata, expected) in [
+            ("managedFields: [{manager: bookend}]", false),
+            ("managedFields: [{manager: bookend}, {manager: provisioner, subresource: status}]", true),
+            ("name: a", true),
+        ] {
+            let bucket = Object::example("buckets.acme.io", &format!("{{metadata: {{{metadata}}}}}"));
+            assert_eq!(may_hold_data(&bucket), expected, "{metadata}");
+        }
+    }
 
     /// As the first release left them in a cluster. This file must never change.
     const FIRST_MARKS: &str = include_str!("../../../tests/fixtures/marks-v1.json");

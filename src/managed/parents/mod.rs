@@ -3,16 +3,18 @@
 pub mod aftermath;
 pub mod dependents;
 mod finalize;
+mod handover;
 mod index;
 mod lineage;
 mod link;
+pub mod restore;
 mod rule;
 mod sharing;
 mod slot;
 
 pub use self::{
     finalize::{claim, finalize},
-    link::{Disposition, Link, disposition, is_restored},
+    link::{Disposition, Link, disposition, outlives_its_name},
     rule::{Parents, Rule},
     slot::{Slot, inherit},
 };

@@ -4,7 +4,6 @@ use std::{
     cell::{Cell, RefCell},
     collections::{HashMap, HashSet},
     rc::Rc,
-    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -22,7 +21,8 @@ use crate::{
 
 /// With a rule's id after it, this marks a deleted parent that the rule has released, and that other finalizers hold.
 const RELEASED_PREFIX: &str = "bookend.dev/released-";
-const RESTORE_WAIT: Duration = Duration::from_secs(60);
+/// With a rule's id after it, this marks a restored parent that waits for no more dependents.
+const RESTORED_PREFIX: &str = "bookend.dev/restored-";
 
 /// One entry of `sidecar.parents`.
 pub struct Rule {
@@ -57,6 +57,12 @@ impl Rule {
         Query::covering(&self.parent.select, &plan.namespace).into_iter().map(widen).collect()
     }
 
+    /// Where a parent that stays may be. A restored one may not have the status that `where` asks for yet.
+    pub(super) fn queries_for_staying(&self, plan: &Plan) -> Vec<Query> {
+        let widen = |query| Query { filter: Default::default(), ..query }.whole().proving_absence();
+        Query::covering(&self.parent.select, &plan.namespace).into_iter().map(widen).collect()
+    }
+
     /// Whether `object` ought to be a parent.
     pub fn selects(&self, plan: &Plan, object: &Object) -> bool {
         !self.parent.retired && !object.is_deleting() && self.parent.select.matches(&object.value, &plan.namespace)
@@ -77,12 +83,8 @@ impl Rule {
         self.lineage(object).is_some_and(|lineage| lineage.is_behind(object) && lineage.shows_restore(object))
     }
 
-    /// How much longer the backup tool has to bring back the dependents of `object`. Such a tool
-    /// skips what exists, so a dependent that was made afresh would keep the saved one out.
-    pub fn restore_wait(&self, object: &Object, now: Timestamp) -> Option<Duration> {
-        self.lineage(object).filter(|lineage| lineage.shows_restore(object))?;
-        let until = object.created()?.checked_add(self.parent.restore_wait.map_or(RESTORE_WAIT, |wait| wait.0)).ok()?;
-        until.duration_since(now).try_into().ok()
+    pub(super) fn restored_key(&self) -> String {
+        format!("{RESTORED_PREFIX}{}", self.id)
     }
 
     /// Whether another plan goes on looking after it, and so probably has the same `select` dependents.
@@ -133,7 +135,12 @@ impl Rule {
         let mut finalizers = object.finalizers();
         finalizers.retain(|other| shared || !self.owns_finalizer(object) || *other != finalizer);
         let released = (object.is_deleting() && self.parent.selectors().count() > 1).then(|| object.uid());
-        let annotations = json!({&self.claim: null, Lineage::key(&self.id): null, self.released_key(): released});
+        let annotations = json!({
+            &self.claim: null,
+            Lineage::key(&self.id): null,
+            self.restored_key(): null,
+            self.released_key(): released,
+        });
         json!({"metadata": {"finalizers": finalizers, "annotations": annotations}})
     }
 
@@ -158,7 +165,7 @@ pub struct Parents {
     pub trigger: Trigger,
     /// The live parents that this run lets go of. They are finalized side by side, so without this
     /// each would leave a shared dependent to the others.
-    pub(super) leaving: RefCell<HashSet<String>>,
+    leaving: RefCell<HashSet<String>>,
     pub(super) all_are_leaving: Cell<bool>,
 }
 
@@ -178,6 +185,15 @@ impl Parents {
     /// Notes that no parent will stay, so that no dependent is left for one.
     pub fn let_all_go(&self) {
         self.all_are_leaving.set(true);
+    }
+
+    /// Whether `parent` goes on needing its dependents under `rule`.
+    pub(super) fn stays(&self, rule: &Rule, parent: &Object) -> bool {
+        let may_match_yet = self.trigger == Trigger::Upkeep && !parent.is_deleting() && rule.is_just_restored(parent);
+        // A teardown will come to no parent that it has not claimed, so such a one holds nothing.
+        (rule.selects(&self.plan, parent) || (may_match_yet && !rule.parent.retired))
+            && (self.trigger != Trigger::Command || rule.has_claimed(parent))
+            && !self.leaving.borrow().contains(parent.uid())
     }
 
     pub(super) fn let_go(&self, parent: &Object) {

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use super::{Parents, Rule};
 use crate::{
-    cluster::{Cluster, Object, Query, Result},
-    engine::verbs::Trigger,
+    cluster::{Cluster, Object, Result},
     plan::{Selector, template},
 };
 
@@ -50,19 +49,13 @@ pub async fn held(
 ) -> Result<HashSet<String>> {
     let mut held = HashSet::new();
     for (rule, theirs) in rivals(parents, select) {
-        // A teardown will come to no parent that it has not claimed, so such a one holds nothing.
-        let stays = |parent: &Object| {
-            rule.selects(&parents.plan, parent)
-                && (parents.trigger != Trigger::Command || rule.has_claimed(parent))
-                && !parents.leaving.borrow().contains(parent.uid())
-        };
-        for query in Query::covering(&rule.parent.select, &parents.plan.namespace) {
-            let query = query.whole().proving_absence();
+        for query in rule.queries_for_staying(&parents.plan) {
             let mut listing = cluster.list(&query).await?;
             while held.len() < dependents.len()
                 && let Some(parent) = listing.next().await?
             {
-                if let (true, Ok(selector)) = (stays(&parent), template::selector(theirs, &parent.value)) {
+                if let (true, Ok(selector)) = (parents.stays(rule, &parent), template::selector(theirs, &parent.value))
+                {
                     let picked = dependents.iter().filter(|it| selector.matches(&it.value, &parents.plan.namespace));
                     held.extend(picked.map(|dependent| dependent.uid().to_owned()));
                 }

@@ -6,9 +6,10 @@ use super::{
     Rule,
     dependents::deletion,
     link::{self, Disposition, Link, UID_ANNOTATION},
+    restore::Restore,
 };
 use crate::{
-    cluster::{Cluster, Kind, Object, Patch, Query, Result, by_managers},
+    cluster::{Cluster, ErrorKind, Kind, Object, Patch, Query, Result, by_managers},
     engine::{Task, converge, verbs::wait::Gone},
     managed::wanted::{Maker, Wanted, maker},
     plan::{Dependent, Manifest, Plan, template},
@@ -43,6 +44,7 @@ pub async fn inherit(cluster: &Cluster, rule: &Rule, parent: &Object, dependent:
 pub struct Slot {
     wanted: Wanted,
     live: Option<Object>,
+    is_shared: bool,
 }
 
 impl Slot {
@@ -60,7 +62,9 @@ impl Slot {
         })?;
         let Some(mut wanted) = Wanted::place(cluster, plan, &manifest).await? else { return Ok(None) };
         wanted.stamp(Link::new(rule, parent, &wanted.reference()).metadata());
-        Ok(Some(Self { live: wanted.live(cluster).await?, wanted }))
+        let live = wanted.live(cluster).await?;
+        let is_shared = live.as_ref().is_some_and(|live| is_shared(plan, rule, &wanted, parent, live));
+        Ok(Some(Self { wanted, live, is_shared }))
     }
 
     pub fn reference(&self) -> ObjectRef {
@@ -71,10 +75,14 @@ impl Slot {
         self.live.is_none()
     }
 
+    /// Whether another parent has the very same dependent, and is the one that it is repaired for.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
     pub fn is_right(&self) -> bool {
-        self.live
-            .as_ref()
-            .is_some_and(|live| !live.is_deleting() && link::has_own_uid(live) && self.wanted.is_met_by(live))
+        let Some(live) = self.live.as_ref().filter(|live| !live.is_deleting()) else { return false };
+        self.is_shared || (link::has_own_uid(live) && self.wanted.is_met_by(live))
     }
 
     /// Takes the dependent one step towards what it should be, and says whether that was the last.
@@ -88,10 +96,17 @@ impl Slot {
         parent: &Object,
     ) -> Outcome<bool> {
         let Some(live) = &self.live else {
-            let created = self.wanted.create(cluster).await?;
+            let created = match self.wanted.create(cluster).await {
+                // Another parent or a backup tool was quicker.
+                Err(error) if error.kind == ErrorKind::Conflict => {
+                    self.wanted.live(cluster).await?.ok_or(error)?;
+                    return Ok(false);
+                }
+                created => created?,
+            };
             cluster.reporter().did(Action::Created, self.reference(), Some(format!("for {}", parent.reference())));
             stamp(cluster, &created).await?;
-            if rule.lineage(parent).is_some_and(|lineage| lineage.shows_restore(parent)) {
+            if Restore::of(rule, parent, cluster.now()).is_some() {
                 cluster.reporter().warn(format!(
                     "{} was made afresh for the restored {}. A restore that is still running will skip the saved one",
                     created.reference(),
@@ -115,6 +130,12 @@ impl Slot {
                     ));
                 }
                 Action::Adopted
+            }
+            // It is on its way out, and this parent gets the next one.
+            Some(_) if self.is_shared => {
+                let query = Query::one(Kind::Resource(live.api.resource.clone()), live.namespace(), live.name());
+                converge(cluster, &[Task::new(query, Gone).only(|object| object.uid() == live.uid())]).await?;
+                return Ok(false);
             }
             Some(_) => {
                 return refuse(format!("is the dependent of another parent, so {} goes without", parent.reference()));
@@ -144,6 +165,14 @@ impl Slot {
         stamp(cluster, live).await?;
         Ok(true)
     }
+}
+
+/// Whether this plan made `live` for another parent, from the same manifest as is `wanted` for `parent`.
+fn is_shared(plan: &Plan, rule: &Rule, wanted: &Wanted, parent: &Object, live: &Object) -> bool {
+    Link::read(live).is_some()
+        && Link::of(rule, live).is_none_or(|link| link.parent() != parent.key())
+        && maker(plan, live) == Maker::ThisPlan
+        && wanted.was_applied_to(live)
 }
 
 fn is_stray(rule: &Rule, parent: &Object, dependent: &Object) -> bool {

@@ -1,9 +1,11 @@
 //! Refuses to delete a CRD or a namespace that would take unselected objects along.
 
+mod platform;
+
 use std::{cell::RefCell, collections::HashSet};
 
 use crate::{
-    cluster::{Cluster, Object, Result},
+    cluster::{Cluster, Object, Result, owners::is_user_tool},
     engine::{StageTasks, Task, cascade},
     plan::{Plan, Stage, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
@@ -89,6 +91,18 @@ fn is_system_object(plan: &Plan, object: &Object) -> bool {
     }
 }
 
+/// The UIDs of what `object` goes with. The Secrets that are issued for a ServiceAccount may name it only in an annotation.
+fn owners(object: &Object) -> Vec<String> {
+    let mut owners: Vec<_> = object.owners().filter_map(|owner| owner["uid"].as_str()).collect();
+    if owners.is_empty()
+        && object.api.resource == known::SECRETS
+        && !object.managers_of("").into_iter().any(is_user_tool)
+    {
+        owners.extend(object.annotation("kubernetes.io/service-account.uid"));
+    }
+    owners.into_iter().map(str::to_owned).collect()
+}
+
 /// The objects that deleting `container` would lose.
 async fn unselected(
     cluster: &Cluster,
@@ -120,8 +134,7 @@ async fn unselected(
             if object.is_deleting() || is_system_object(plan, &object) {
                 return leaving.extend((!object.orphans()).then_some(uid));
             }
-            let owners = object.owners().filter_map(|owner| owner["uid"].as_str()).map(str::to_owned).collect();
-            objects.push(Unselected { object: object.reference(), uid, owners });
+            objects.push(Unselected { object: object.reference(), uid, owners: owners(&object) });
         };
         let (more_objects, more_leaving) = cluster.fold(&query, sort).await?;
         objects.extend(more_objects);
@@ -137,6 +150,12 @@ async fn unselected(
         }
     }
     objects.retain(|object| !going.contains(&object.uid));
+    if container.api.resource == known::NAMESPACES && !objects.is_empty() {
+        let candidates: Vec<_> = objects.iter().map(|object| &object.object).collect();
+        let platforms = platform::find(cluster, container, &candidates).await?;
+        objects.retain(|object| !platforms.contains(&object.uid));
+        leaving.extend(platforms);
+    }
     let mut known = known.0.borrow_mut();
     known.extend(collecting.into_iter().chain(leaving));
     // That the CRD or namespace owns an object is no consent to losing it.

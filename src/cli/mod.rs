@@ -41,13 +41,16 @@ use crate::{
 
 /// The chart's Jobs take any of the usual codes for a verdict. After this one they start another pod.
 const INTERRUPTED_IN_A_JOB: u8 = 143;
+/// Files are parsed on other threads, which need as much stack as the main one for the deepest YAML.
+const STACK_BYTES: usize = 8 << 20;
 
 pub fn main() -> u8 {
     let command = if is_plugin() { Cli::command().bin_name("kubectl bookend") } else { Cli::command() };
     let Cli { command, output } = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
     start_logging(output.verbose);
     let reporter = Reporter::new(command.name(), output.format, output.verbose > 0);
-    let report = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+    let report = match tokio::runtime::Builder::new_current_thread().thread_stack_size(STACK_BYTES).enable_all().build()
+    {
         Ok(runtime) => {
             let report = runtime.block_on(supervise(command, &reporter));
             // A name look-up that hangs must not hold up the exit.

@@ -12,7 +12,7 @@ use super::{
     kubeconfig::{Overrides, Target},
     request::Call,
     throttle::Throttle,
-    transport,
+    transport::{self, PluginCache},
 };
 use crate::{
     plan,
@@ -37,6 +37,8 @@ pub struct Connection {
     /// How long to wait for one answer before asking again
     #[arg(long, value_name = "DURATION", default_value = "12s")]
     pub request_timeout: plan::Duration,
+    #[arg(skip)]
+    plugin: PluginCache,
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
@@ -60,7 +62,7 @@ impl Connection {
                 Problem::new(message).advise("Check the kubeconfig, and the flags that choose from it."),
             )
         };
-        let target = self.overrides.target().await.map_err(|error| failure(chain(&error)))?;
+        let target = self.overrides.target().map_err(|error| failure(chain(&error)))?;
         let commands = Commands::new(&self.overrides, &target);
         let Target { mut config, description: context, .. } = target;
         config.default_retry = false;
@@ -68,7 +70,8 @@ impl Connection {
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        let client = transport::client(config.clone()).map_err(|error| failure(chain(&error)))?.into();
+        let client =
+            transport::client(config.clone(), &self.plugin).await.map_err(|error| failure(chain(&*error)))?.into();
         let shared = Shared {
             config,
             context,

@@ -6,7 +6,12 @@ use http::Method;
 use kube::config::AuthInfo;
 use serde_json::json;
 
-use super::{Cluster, ErrorKind, Object, Result, error::chain, request::Call, transport};
+use super::{
+    Cluster, ErrorKind, Object, Result,
+    error::chain,
+    request::Call,
+    transport::{self, PluginCache},
+};
 
 impl Cluster {
     /// A handle with a new token of `account`, which lasts for `lifetime` or until the account goes.
@@ -20,7 +25,8 @@ impl Cluster {
         let token = answer["status"]["token"].as_str().ok_or_else(|| call().error(ErrorKind::Server, "none came"))?;
         let mut config = self.shared.config.clone();
         config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
-        let client = transport::client(config).map_err(|error| call().error(ErrorKind::Invalid, chain(&error)))?;
+        let client = transport::client(config, &PluginCache::default()).await;
+        let client = client.map_err(|error| call().error(ErrorKind::Invalid, chain(&*error)))?;
         Ok(Self { client: client.into(), ..self.clone() })
     }
 }

@@ -16,7 +16,7 @@ use crate::{
         reader::{items, text},
         release_state::{HookState, Info},
     },
-    plan::{Labels, Resource, known, names},
+    plan::{self, Labels, Resource, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
@@ -192,11 +192,7 @@ impl Release {
         for document in manifest.strip_prefix("---").unwrap_or(manifest).split("\n---") {
             let path =
                 document.lines().find_map(|line| line.strip_prefix(SOURCE)?.split_once('/')).unwrap_or_default().1;
-            let options = serde_saphyr::options! {
-                duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-                budget: serde_saphyr::budget! { max_depth: 128, max_nodes: 2_000_000, max_events: 4_000_000 },
-            };
-            match serde_saphyr::from_multiple_with_options::<Value>(document, options) {
+            match plan::values(document) {
                 Ok(values) => values.iter().for_each(|value| self.add(value, source, path)),
                 Err(_) => self.unread += 1,
             }
@@ -284,6 +280,13 @@ mod tests {
             [("", "ns", "a", Source::Template), ("x.io", "other", "b", Source::Kept)]
         );
         assert_eq!(release.unread, 1);
+    }
+
+    #[test]
+    fn long_comments_hide_no_object() {
+        let manifest = format!("kind: Service\nmetadata:\n{}  name: a\n", "  # A line.\n".repeat(200));
+        let release = Release::of("r", "ns", Stored { manifest, ..Stored::default() });
+        assert_eq!((release.objects.len(), release.unread), (1, 0));
     }
 
     #[test]

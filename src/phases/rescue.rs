@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Context, Launch};
 use crate::{
+    cluster::{Cluster, Kind, Patch, Result},
     engine::undo,
-    plan::Rescue,
+    plan::{Plan, Rescue, known},
     record::{PreviousValue, Replaced},
-    report::{Exit, NextStep, Report},
+    report::{Action, Exit, NextStep, Report},
 };
 
 /// The phase's own timeout may have all but run out.
@@ -27,12 +28,50 @@ fn is_webhook(entry: &Replaced) -> bool {
 
 /// Ends a teardown.
 pub async fn finish(cx: &Context, rescue: Rescue, report: &mut Report) {
+    restore_conversions(cx, report).await;
     close(cx, report, |entry| rescue == Rescue::Rearm && is_webhook(entry)).await;
 }
 
 /// Ends an install, which calls the rescue off.
 pub async fn call_off(cx: &Context, report: &mut Report) {
+    restore_conversions(cx, report).await;
     close(cx, report, |_| true).await;
+}
+
+/// Turns conversion on again however the run has ended, since objects can lose fields while it is off.
+async fn restore_conversions(cx: &Context, report: &mut Report) {
+    let Context { cluster, plan, launch, .. } = &cx.within(CLOSING_TIME);
+    let summary = &mut report.summary;
+    for crd in crds_without_conversion(plan) {
+        let Err(error) = cluster.retry(async || restore_conversion(cluster, crd).await).await else { continue };
+        cluster.reporter().warn(format!("the conversion of {crd} may still be off: {error}"));
+        summary.next.push(launch.with_plan(format!("turn the conversion of {crd} on again"), &["install"]));
+        summary.outcome = summary.outcome.max(Exit::NotDone);
+        summary.exit_code = summary.outcome as u8;
+    }
+    summary.changed = cluster.reporter().changed();
+}
+
+/// The names of the CRDs whose conversion the plan turns off for the time of the rescue.
+fn crds_without_conversion(plan: &Plan) -> impl Iterator<Item = &String> {
+    let saves = |metadata: &Value| metadata["annotations"].get(Rescue::CONVERSION_ANNOTATION).is_some();
+    let stages = plan.teardown.stages.iter().filter(move |stage| stage.with.get("metadata").is_some_and(saves));
+    let selectors = stages.flat_map(|stage| &stage.patch).filter(|selector| selector.resource == known::CRDS);
+    selectors.flat_map(|selector| &selector.names)
+}
+
+async fn restore_conversion(cluster: &Cluster, name: &str) -> Result<()> {
+    let Some(crd) = cluster.get(&Kind::known(known::CRDS), None, name).await? else { return Ok(()) };
+    let saved = crd.annotation(Rescue::CONVERSION_ANNOTATION).and_then(|json| serde_json::from_str::<Value>(json).ok());
+    let Some(conversion) = saved else { return Ok(()) };
+    let mut patch = json!({"metadata": {"annotations": {Rescue::CONVERSION_ANNOTATION: null}}});
+    // An installer may have set a webhook meanwhile, which is then the newer one.
+    if crd.value["spec"]["conversion"]["strategy"] != "Webhook" {
+        patch["spec"] = json!({"conversion": conversion});
+    }
+    cluster.patch(&crd, "restore", Patch::Merge(patch)).await?;
+    cluster.reporter().did(Action::Restored, crd.reference(), Some("its conversion".into()));
+    Ok(())
 }
 
 /// Removes the record and restores the values that `restores` picks. The report gets a command for

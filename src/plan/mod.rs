@@ -27,7 +27,7 @@ mod wait_for;
 
 pub use self::{
     defaults::{DefaultObject, Install, Update},
-    document::{MAX_BYTES, objects},
+    document::{MAX_BYTES, objects, values},
     duration::Duration,
     filter::{Condition, Filter, same},
     guards::{GUARDS, Guards},

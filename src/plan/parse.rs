@@ -61,6 +61,11 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
     let documents = document::read(&text).map_err(|(line, message)| vec![error(line, message)])?;
     let (document, root, value) =
         locate(&documents, origin.name).map_err(|(line, message)| vec![error(line, message)])?;
+    // Helm lets a key repeat, so that is an error only on the way to the plan and within it.
+    let concerns_plan = |path: &str| is_within(path, root) || is_within(root, path);
+    if let Some((path, line)) = document.duplicates.iter().find(|(path, _)| concerns_plan(path)) {
+        return Err(vec![error(Some(*line), format!("duplicate key `{}`", path.trim_start_matches('.')))]);
+    }
     if let (Value::String(inner), true) = (value, outermost && !root.is_empty()) {
         let label = format!("{} ({})", origin.label, root.trim_start_matches('.'));
         let inner = super::drafted::resolve(&text, inner);
@@ -111,6 +116,10 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
             None => return Err(problems.into_iter().map(|(path, text)| at(&path, text)).collect()),
         }
     }
+}
+
+fn is_within(path: &str, outer: &str) -> bool {
+    path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 type Located<'a> = (&'a Document, &'static str, &'a Value);

@@ -65,3 +65,8 @@ pub enum Rescue {
     /// Print the commands that arm them.
     LeaveDisarmed,
 }
+
+impl Rescue {
+    /// On a CRD whose conversion a rescue has turned off: the `spec.conversion` to put back, as JSON.
+    pub const CONVERSION_ANNOTATION: &str = "bookend.dev/conversion";
+}

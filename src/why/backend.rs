@@ -7,11 +7,17 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::reader::{BestEffortReader, items},
-    plan::{Labels, Resource},
+    inspect::{
+        plan_writer::Pick,
+        reader::{BestEffortReader, items},
+    },
+    plan::{Labels, Resource, Scope},
     report::ObjectRef,
-    why::cause::{NO_NEW_RISK, Priority, Suggestion, kubectl},
+    why::cause::{Fix, NO_NEW_RISK, Priority, Suggestion, kubectl},
 };
+
+const SLICES: &str = "endpointslices.discovery.k8s.io";
+const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
 /// A Service that nothing answers on.
 #[derive(Clone, Serialize)]
@@ -32,9 +38,8 @@ pub async fn if_dead(reader: &BestEffortReader, reference: &Value) -> Option<Dea
         reader.miss(format!("tell whether {service} answers"), "it is outside the cluster");
         return None;
     }
-    let labels = Labels::equal_to([("kubernetes.io/service-name", name)]);
-    let slices =
-        Query { labels, ..Query::all(Kind::known("endpointslices.discovery.k8s.io"), Some(namespace)).whole() };
+    let labels = Labels::equal_to([(SERVICE_LABEL, name)]);
+    let slices = Query { labels, ..Query::all(Kind::known(SLICES), Some(namespace)).whole() };
     // An endpoint that does not say counts as ready.
     let note = |any: &mut bool, slice: Object| {
         *any |= items(&slice.value["endpoints"]).iter().any(|endpoint| endpoint["conditions"]["ready"] != false);
@@ -55,6 +60,21 @@ pub fn bring_back(server: &str, dead: Option<&DeadService>, registration: &Objec
         None => (format!("Get {server} to answer again."), registration),
     };
     Suggestion { priority: Priority::Blocker, action, risk: NO_NEW_RISK, kubectl: kubectl("describe", look_at) }
+}
+
+impl DeadService {
+    /// A Service that is still there may only be waiting for a pod to restart.
+    pub fn is_removed(&self) -> bool {
+        !self.exists
+    }
+
+    /// Keeps a plan from running once the Service answers again.
+    pub fn guard(&self) -> Fix {
+        let ObjectRef { namespace, name, .. } = &self.service;
+        let slices = Pick::all(&Resource::known(SLICES), Scope::Namespaced, namespace.iter().cloned().collect());
+        let ready = slices.labelled([(SERVICE_LABEL, name.as_str())]).with("endpoints[*].conditions.ready", "true");
+        Fix::RefuseIf(Pick { message: Some(format!("The Service {name} is back. Print a new plan.")), ..ready })
+    }
 }
 
 impl fmt::Display for DeadService {

@@ -74,6 +74,10 @@ pub enum Fix {
     Stage(RescueStage, Entry),
     /// The plan deletes the objects, and removes this finalizer if its controller does not.
     Force(String, Entry),
+    /// This finalizer may have a controller, so nothing removes it as printed, from any object.
+    Spare(String),
+    /// The plan refuses to run if this matches, since its reason has then passed.
+    RefuseIf(Pick),
     /// No plan can clear it. The text says what is left for a person to do.
     Manual(String),
 }
@@ -89,7 +93,11 @@ impl Fix {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum RescueStage {
     Disarm,
-    DropConversion,
+    /// It has the name of the CRD, and the `with` of its patch.
+    DropConversion {
+        crd: String,
+        patch: String,
+    },
     DropApiService,
     Release(String),
     ForceDelete,

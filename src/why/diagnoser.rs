@@ -10,7 +10,7 @@ use super::{
     cause::Priority,
     causes::{admission, conversion, finalizer::Finalizer, missing_namespace, pods},
     controller::{Clues, Controllers},
-    finalizers::is_protection,
+    finalizers::{self, BuiltIn},
     group::{Circumstances, Membership, ObjectGroup, ObjectGroups},
     namespaces::Namespaces,
     tree::Reason,
@@ -88,7 +88,7 @@ impl<'a> Diagnoser<'a> {
             listed = cluster.fold(&query, sort).await;
         }
         if let Some(error) = listed.as_ref().err().filter(|error| error.kind != ErrorKind::Forbidden) {
-            broken = conversion::of(self.reader, &api.resource, Some(error)).await;
+            broken = conversion::of(self.reader, &api.resource, query.namespace.as_deref(), Some(error)).await;
         }
         if let Some(broken) = &broken {
             listed = cluster.fold(&Query { kind: broken.stored_as.clone(), ..query }, sort).await;
@@ -119,17 +119,20 @@ impl<'a> Diagnoser<'a> {
             pods::of(self.reader, group),
             missing_namespace::of(self.reader, group),
             self.admission_causes(group),
-            conversion::of(self.reader, &group.api.resource, None),
+            conversion::of(self.reader, &group.api.resource, group.namespace(), None),
         );
         let mut others: Vec<_> = pod.map(Reason::Pod).into_iter().collect();
         others.extend(namespace.map(Reason::MissingNamespace).into_iter().chain(admission));
         others.extend(conversion.map(Reason::ConversionWebhook));
         let is_blocked = others.iter().any(|reason| reason.priority() == Some(Priority::Blocker));
 
-        let foreign = group.finalizers.iter().filter(|(name, _)| !is_protection(name));
-        let finalizers = foreign.map(async |(finalizer, managers)| {
+        let untraced = group.finalizers.iter().filter(|(name, _)| finalizers::built_in(name) != Some(BuiltIn::Traced));
+        let finalizers = untraced.map(async |(finalizer, managers)| {
             let controllers = self.controllers.get_or_init(|| Controllers::read(self.reader)).await;
-            let clues = Clues { finalizer, managers, resource: &group.api.resource, namespaces: &group.namespaces };
+            let last_write = group.last_writes.get(finalizer);
+            let idle_seconds = last_write.map(|time| words::seconds_between(*time, self.reader.cluster.now()));
+            let (resource, namespaces) = (&group.api.resource, &group.namespaces);
+            let clues = Clues { finalizer, managers, resource, namespaces, idle_seconds };
             let controller = controllers.find(self.reader, &clues).await;
             Reason::Finalizer(Finalizer::new(group, &clues, controller, self.age(group), is_blocked))
         });

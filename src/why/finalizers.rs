@@ -1,12 +1,41 @@
-//! The finalizers that Kubernetes itself removes once what they protect has gone.
+//! The finalizers that Kubernetes and its storage sidecars set. No rescue plan removes one of them.
 
 pub const FOREGROUND: &str = "foregroundDeletion";
 pub const ORPHAN: &str = "orphan";
 pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
 pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
-pub const CRD_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
 
-/// Each of these is explained by what it waits for, and no plan removes it.
-pub fn is_protection(finalizer: &str) -> bool {
-    [FOREGROUND, ORPHAN, CLAIM_PROTECTION, VOLUME_PROTECTION, CRD_CLEANUP].contains(&finalizer)
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BuiltIn {
+    /// `why` follows it to the objects that it waits for, and those are the cause.
+    Traced,
+    /// It is a cause itself. The text completes "it stays until ...".
+    Until(&'static str),
+}
+
+use BuiltIn::{Traced, Until};
+
+/// A name that ends in a slash stands for every finalizer that begins with it.
+const TABLE: [(&str, BuiltIn); 16] = [
+    (FOREGROUND, Traced),
+    (ORPHAN, Traced),
+    (CLAIM_PROTECTION, Traced),
+    (VOLUME_PROTECTION, Traced),
+    ("customresourcecleanup.apiextensions.k8s.io", Traced),
+    ("kubernetes", Until("the namespace is empty")),
+    ("batch.kubernetes.io/job-tracking", Until("the Job controller has counted the pod")),
+    ("service.kubernetes.io/load-balancer-cleanup", Until("the cloud's load balancer has been deleted")),
+    ("networking.k8s.io/service-cidr-finalizer", Until("no Service has an address that only this range covers")),
+    ("resource.kubernetes.io/delete-protection", Until("no pod uses the claim, and its devices are given back")),
+    ("kubernetes.io/vac-protection", Until("no volume or claim uses the class")),
+    ("kubernetes.io/pv-controller", Until("the storage behind the volume has been deleted")),
+    ("external-provisioner.volume.kubernetes.io/finalizer", Until("the CSI driver has deleted the volume's storage")),
+    ("external-attacher/", Until("the CSI driver has detached the volume from its node")),
+    ("provisioner.storage.kubernetes.io/", Until("the volumes that are being filled from it are ready")),
+    ("snapshot.storage.kubernetes.io/", Until("the snapshot controller has finished with it")),
+];
+
+pub fn built_in(finalizer: &str) -> Option<BuiltIn> {
+    let is_it = |name: &str| finalizer == name || (name.ends_with('/') && finalizer.starts_with(name));
+    TABLE.iter().find(|(name, _)| is_it(name)).map(|(_, built_in)| *built_in)
 }

@@ -16,7 +16,11 @@ use super::{
 };
 use crate::{
     cluster::{Api, Key, Object},
-    inspect::plan_writer::{Pick, list},
+    inspect::{
+        managers::is_user_tool,
+        plan_writer::{Pick, list},
+        reader::{items, text},
+    },
     plan::known,
     report::ObjectRef,
 };
@@ -94,9 +98,13 @@ pub struct ObjectGroup {
     pub via: Via,
     /// Each finalizer maps to the field managers that set it.
     pub finalizers: BTreeMap<String, BTreeSet<String>>,
+    /// For each finalizer, when a program that set it last wrote to an object that was being deleted.
+    pub last_writes: BTreeMap<String, Timestamp>,
     pub circumstances: Circumstances,
     pub count: usize,
     pub sample: Vec<Key>,
+    /// The uid of each object of the sample.
+    sample_uids: Vec<String>,
     pub namespaces: BTreeSet<String>,
     /// When the first of their deletions began.
     pub since: Option<Timestamp>,
@@ -144,6 +152,8 @@ impl ObjectGroups {
                 circumstances,
                 count: 0,
                 sample,
+                sample_uids: Vec::new(),
+                last_writes: BTreeMap::new(),
                 namespaces,
                 since: None,
                 members,
@@ -167,7 +177,10 @@ impl ObjectGroups {
 impl ObjectGroup {
     fn add(&mut self, object: &Object, owner: Option<String>) {
         self.count += 1;
-        self.sample.extend((self.sample.len() < SAMPLE_SIZE).then(|| object.key()));
+        if self.sample.len() < SAMPLE_SIZE {
+            self.sample.push(object.key());
+            self.sample_uids.push(object.uid().to_owned());
+        }
         self.namespaces.extend(object.namespace().map(str::to_owned));
         self.since = self.since.into_iter().chain(object.deletion_began()).min();
         self.owners.extend(owner);
@@ -175,6 +188,10 @@ impl ObjectGroup {
             let managers = self.finalizers.entry(finalizer.to_owned()).or_default();
             let room = SAMPLE_SIZE.saturating_sub(managers.len());
             managers.extend(object.managers_of_finalizer(finalizer).into_iter().take(room).map(str::to_owned));
+            if let Some(time) = last_write_while_deleting(object, finalizer) {
+                let latest = self.last_writes.entry(finalizer.to_owned()).or_insert(time);
+                *latest = time.max(*latest);
+            }
         }
         let waits = |finalizer: &&str| [FOREGROUND, CLAIM_PROTECTION, VOLUME_PROTECTION].contains(finalizer);
         if object.api.resource.is_one_of(&known::CONTAINERS) || object.finalizers().iter().any(waits) {
@@ -204,14 +221,16 @@ impl ObjectGroup {
             (false, _) => pick.with(OWNERS, list(&self.owners)),
         };
         if self.count == self.sample.len() {
-            let mut names = BTreeMap::<_, Vec<_>>::new();
-            for key in &self.sample {
-                names.entry(key.namespace.as_deref()).or_default().push(key.name.clone());
+            let mut by_namespace = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+            for (key, uid) in self.sample.iter().zip(&self.sample_uids) {
+                let (names, uids) = by_namespace.entry(key.namespace.as_deref()).or_default();
+                names.push(key.name.clone());
+                uids.push(uid);
             }
-            return names
-                .into_iter()
-                .map(|(namespace, names)| owned(Pick::named(resource, namespace, names)))
-                .collect();
+            // The uids leave out a later object of the same name, which nobody has looked at.
+            let pick =
+                |(namespace, (names, uids))| Pick::named(resource, namespace, names).with("metadata.uid", list(uids));
+            return by_namespace.into_iter().map(pick).map(owned).collect();
         }
         if self.via == Via::Volume {
             return Vec::new();
@@ -221,6 +240,16 @@ impl ObjectGroup {
         let namespaces = if everywhere { vec!["*".to_owned()] } else { self.namespaces.iter().cloned().collect() };
         vec![owned(Pick::all(resource, self.api.scope, namespaces))]
     }
+}
+
+/// When a program that set `finalizer` last wrote to `object`, if that was after its deletion began.
+fn last_write_while_deleting(object: &Object, finalizer: &str) -> Option<Timestamp> {
+    let began = object.deletion_began()?;
+    let mut programs = object.managers_of_finalizer(finalizer);
+    programs.retain(|manager| !is_user_tool(manager));
+    let writes = items(&object.metadata()["managedFields"]).iter();
+    let theirs = writes.filter(|write| programs.contains(&text(&write["manager"])));
+    theirs.filter_map(|write| text(&write["time"]).parse().ok()).filter(|time| *time > began).max()
 }
 
 #[cfg(test)]

@@ -27,13 +27,14 @@ mod walk;
 use self::{
     cause::{NO_RISK, Priority, Suggestion},
     print::Printer,
-    rescue::{Frame, Rescue},
+    rescue::{Anchor, CLUSTER_ANCHOR, Frame, Rescue},
     tree::Node,
 };
 pub use self::{question::Question, target::Target};
 use crate::{
     cluster::Cluster,
     inspect::reader::BestEffortReader,
+    plan::known,
     report::{Event, Exit, Failure, NextStep, Outcome, Problem},
 };
 
@@ -67,7 +68,7 @@ impl Why<'_> {
         let rescue = Rescue::of(tree.causes());
         let problem = |message: &str| Problem::about(subject.object.clone(), message);
         if self.print_plan {
-            return self.plan(&rescue, &Frame::around(&subject, &rescue), problem);
+            return self.plan(&rescue, Frame::around(&subject, &rescue), problem).await;
         }
         if !self.tree(&tree) {
             if !self.reader.unseen().is_empty() {
@@ -92,9 +93,8 @@ impl Why<'_> {
     async fn scan(&self, namespace: Option<&str>) -> Outcome {
         let overview = scan::explain(&self.reader, namespace).await?;
         if self.print_plan {
-            return self.plan(&overview.rescue, &overview.frame, |message| {
-                Problem::new(format!("{}: {message}", overview.place))
-            });
+            let problem = |message: &str| Problem::new(format!("{}: {message}", overview.place));
+            return self.plan(&overview.rescue, overview.frame, problem).await;
         }
         self.printer.overview(&overview);
         // With every kind listed and nothing stuck, it does not matter that webhooks could not be read.
@@ -119,9 +119,8 @@ impl Why<'_> {
         if self.print_plan {
             let title = format!("the release {name} in {namespace}");
             let frame = Frame { title: title.clone(), only_clears_the_way: true, ..Frame::default() };
-            return self
-                .plan(&rescue, &frame, |message| Problem::new(format!("{title}: {message}")))
-                .map(|()| Vec::new());
+            self.plan(&rescue, frame, |message| Problem::new(format!("{title}: {message}"))).await?;
+            return Ok(Vec::new());
         }
         self.tree(&tree);
         self.printer.last_resort(&rescue, ["--release", name, "-n", namespace].map(String::from).into());
@@ -136,13 +135,23 @@ impl Why<'_> {
         suggestions.min_by_key(|suggestion| suggestion.priority).map(|safest| self.printer.safest(safest)).is_some()
     }
 
-    fn plan(&self, rescue: &Rescue, frame: &Frame, problem: impl Fn(&str) -> Problem) -> Outcome {
+    async fn plan(&self, rescue: &Rescue, mut frame: Frame, problem: impl Fn(&str) -> Problem) -> Outcome {
         if rescue.is_empty() {
-            let problem = problem("nothing that a plan can clear holds it. Run this without --print-plan");
-            return Err(Failure::new(Exit::NotDone, problem));
+            let mut failure = Failure::new(
+                Exit::NotDone,
+                problem("nothing that a plan can clear holds it. Run this without --print-plan"),
+            );
+            for what in &rescue.manual {
+                failure.push(Problem::new(format!("no plan clears this: {what}")));
+            }
+            return Err(failure);
+        }
+        if frame.anchor.is_none() {
+            let namespace = self.reader.get(known::NAMESPACES, None, CLUSTER_ANCHOR).await;
+            frame.anchor = namespace.map(|namespace| Anchor::namespace(CLUSTER_ANCHOR, namespace.uid()));
         }
         let (unseen, reporter) = (self.reader.unseen(), self.printer.reporter);
-        let text = rescue.plan(frame, self.reader.cluster.context(), self.printer.commands, &unseen)?;
+        let text = rescue.plan(&frame, self.reader.cluster.context(), self.printer.commands, &unseen)?;
         self.printer.unseen(unseen);
         rescue.manual.iter().for_each(|what| _ = reporter.warn(format!("the plan does not clear this: {what}")));
         reporter.emit(Event::Plan { text });

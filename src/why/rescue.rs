@@ -9,12 +9,15 @@ use super::{
 };
 use crate::{
     inspect::{
-        plan_writer::{Entry, NO_CONVERSION, Pick, PlanWriter, Stage, list, scalar},
+        plan_writer::{Entry, Pick, PlanWriter, Stage, list, scalar},
         words,
     },
-    plan::{Verb, known, names},
+    plan::{Resource, Verb, known, names},
     report::{ObjectRef, Outcome, Unseen, truncate},
 };
+
+/// Every cluster has this namespace for life, so its uid tells clusters apart.
+pub const CLUSTER_ANCHOR: &str = "kube-system";
 
 /// An object whose uid ties a plan to one cluster, and to one life of that object.
 pub struct Anchor {
@@ -32,6 +35,8 @@ pub struct Frame {
     pub containers: Vec<Pick>,
     /// What goes once the stages have run.
     pub awaited: Vec<Pick>,
+    /// What is being deleted, whether or not the plan frees it.
+    pub stuck: Vec<Pick>,
     /// Whether nothing needs the webhooks to be disarmed once all of that has gone.
     pub is_final: bool,
     /// Whether the deletion or the Helm command is still to be given.
@@ -39,6 +44,11 @@ pub struct Frame {
 }
 
 impl Anchor {
+    pub fn namespace(name: &str, uid: &str) -> Self {
+        let object = ObjectRef { resource: Resource::known(known::NAMESPACES), namespace: None, name: name.to_owned() };
+        Self { object, uid: uid.to_owned() }
+    }
+
     fn named(&self) -> Pick {
         Pick::named(&self.object.resource, self.object.namespace.as_deref(), vec![self.object.name.clone()])
     }
@@ -53,14 +63,15 @@ impl Frame {
         let anchor = subject.uid.clone().map(|uid| Anchor { object: subject.object.clone(), uid });
         let is_final = subject.is_deleting && rescue.manual.is_empty();
         let awaited = anchor.iter().filter(|_| is_final).map(Anchor::itself).collect();
+        let stuck = anchor.iter().filter(|_| subject.is_deleting).map(Anchor::itself).collect();
         // Guards run first, and could not list a kind whose conversion is broken.
-        let can_guard = subject.object.resource.builtin_scope().is_some()
-            || !rescue.entries.contains_key(&RescueStage::DropConversion);
+        let can_guard = rescue.conversions().all(|(crd, _)| subject.object.resource != crd);
         let (title, anchor) = (subject.object.to_string(), anchor.filter(|_| can_guard));
-        Self { title, anchor, containers: Vec::new(), awaited, is_final, only_clears_the_way: !subject.is_deleting }
+        let only_clears_the_way = !subject.is_deleting;
+        Self { title, anchor, containers: Vec::new(), awaited, stuck, is_final, only_clears_the_way }
     }
 
-    fn write_guards(&self, writer: &mut PlanWriter) {
+    fn write_guards(&self, writer: &mut PlanWriter, recoveries: &[Pick]) {
         let guard = |pick, message: &str| Entry::sure("", Pick { message: Some(message.into()), ..pick });
         let mut refusals = Vec::new();
         if let Some(anchor) = &self.anchor {
@@ -71,6 +82,7 @@ impl Frame {
         }
         let revived = self.containers.iter().map(|pick| pick.clone().with("metadata.deletionTimestamp", "null"));
         refusals.extend(revived.map(|pick| guard(pick, "It is not being deleted any more. Print a new plan.")));
+        refusals.extend(recoveries.iter().map(|pick| Entry::sure("", pick.clone())));
         writer.guards(2, "refuseIf", &refusals);
     }
 }
@@ -80,6 +92,8 @@ pub struct Rescue {
     entries: BTreeMap<RescueStage, Vec<Entry>>,
     /// The finalizers that [`RescueStage::ForceDelete`] forces.
     forced: BTreeSet<String>,
+    /// What would show that a cause has passed since the plan was printed.
+    recoveries: Vec<Pick>,
     /// The causes that no plan can clear.
     pub manual: BTreeSet<String>,
 }
@@ -88,7 +102,7 @@ impl RescueStage {
     fn action(&self) -> &'static str {
         match self {
             Self::Disarm => "disarms the webhooks that are down",
-            Self::DropConversion => "turns conversion off",
+            Self::DropConversion { .. } => "turns conversion off while it runs",
             Self::DropApiService => "deletes the unavailable APIServices",
             Self::Release(_) | Self::ForceDelete => "removes the finalizers",
         }
@@ -100,8 +114,8 @@ impl RescueStage {
                 "While a webhook of a disarmed configuration is down, writes that it would have refused or changed \
                  go through, in the whole cluster."
             }
-            Self::DropConversion => {
-                "Without conversion, every object of the kind is read as it was stored, in all namespaces, and a \
+            Self::DropConversion { .. } => {
+                "While conversion is off, every object of the kind is read as it was stored, in all namespaces, and a \
                  write through another version can drop fields for good."
             }
             Self::DropApiService => {
@@ -119,23 +133,62 @@ impl RescueStage {
 impl Rescue {
     pub fn of<'a>(causes: impl IntoIterator<Item = &'a dyn Cause>) -> Self {
         let mut rescue = Self::default();
-        for fix in causes.into_iter().flat_map(|cause| cause.fixes()) {
+        let fixes: Vec<_> = causes.into_iter().flat_map(|cause| cause.fixes()).collect();
+        // A selector, and `force` even more, can reach objects of another group. So one doubt counts for all.
+        let mut spared = BTreeSet::new();
+        // No stage can list a kind whose conversion stays broken.
+        let mut unreadable = BTreeSet::new();
+        for fix in &fixes {
             match fix {
+                Fix::Spare(finalizer) => _ = spared.insert(finalizer.clone()),
+                Fix::Stage(RescueStage::DropConversion { crd, .. }, entry) if !entry.sure => {
+                    unreadable.insert(crd.clone());
+                }
+                _ => {}
+            }
+        }
+        let may_remove = |finalizer: &String, entry: &Entry| {
+            entry.sure && !spared.contains(finalizer) && !unreadable.contains(entry.pick.resource.as_str())
+        };
+        for fix in fixes {
+            match fix {
+                Fix::Stage(RescueStage::Release(finalizer), entry) => {
+                    let sure = may_remove(&finalizer, &entry);
+                    if entry.sure && !sure {
+                        rescue.leave(&finalizer, &entry);
+                    }
+                    rescue.take(RescueStage::Release(finalizer), Entry { sure, ..entry });
+                }
                 Fix::Stage(stage, entry) => rescue.take(stage, entry),
-                Fix::Force(finalizer, entry) => {
+                Fix::Force(finalizer, entry) if may_remove(&finalizer, &entry) => {
                     rescue.forced.insert(finalizer);
                     rescue.take(RescueStage::ForceDelete, entry);
                 }
+                Fix::Force(finalizer, entry) => rescue.leave(&finalizer, &entry),
+                Fix::RefuseIf(pick) if !rescue.recoveries.contains(&pick) => rescue.recoveries.push(pick),
+                Fix::RefuseIf(_) | Fix::Spare(_) => {}
                 Fix::Manual(what) => _ = rescue.manual.insert(what),
             }
         }
         rescue
     }
 
+    fn leave(&mut self, finalizer: &str, entry: &Entry) {
+        self.manual.insert(format!("the finalizer {finalizer} on {}", entry.pick.resource));
+    }
+
+    /// Each CRD whose conversion is in the way, and whether the plan turns that off as printed.
+    fn conversions(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.entries.iter().filter_map(|(stage, entries)| match stage {
+            RescueStage::DropConversion { crd, .. } => Some((crd.as_str(), entries.iter().any(|entry| entry.sure))),
+            _ => None,
+        })
+    }
+
     fn take(&mut self, stage: RescueStage, entry: Entry) {
         let entries = self.entries.entry(stage).or_default();
         match entries.iter_mut().find(|known| known.pick == entry.pick) {
-            // Two groups can have one selector, and a running controller of either has to turn it off.
+            // Two groups can have one selector, and a doubt about either has to turn it off.
             Some(known) => known.sure &= entry.sure,
             None => entries.push(entry),
         }
@@ -173,11 +226,16 @@ impl Rescue {
 
     fn stages(&self) -> Vec<Stage> {
         let mut releases = 0;
+        let mut conversions = 0;
         let stage = |(kind, entries): (&RescueStage, &Vec<Entry>)| {
             let stage = |name: &str, verb| Stage::new(name, verb, format!("RISK: {}", kind.risk()), entries.clone());
             match kind {
                 RescueStage::Disarm => stage("webhooks", Verb::Disarm),
-                RescueStage::DropConversion => stage("conversion", Verb::Patch).set(NO_CONVERSION),
+                RescueStage::DropConversion { patch, .. } => {
+                    conversions += 1;
+                    let name = if conversions == 1 { "conversion".into() } else { format!("conversion-{conversions}") };
+                    stage(&name, Verb::Patch).set(patch)
+                }
                 RescueStage::DropApiService => stage("apiservices", Verb::Delete),
                 RescueStage::Release(finalizer) => {
                     releases += 1;
@@ -197,7 +255,7 @@ impl Rescue {
         let run = |arguments: &[&str]| format!("#   {}", commands.spell("bookend", arguments));
         writer.line(0, &run(&["teardown", "--plan", "FILE", "--dry-run"]));
         writer.line(0, &run(&["teardown", "--plan", "FILE"]));
-        let identity = names::digest(frame.anchor.as_ref().map_or(&frame.title, |anchor| &anchor.uid));
+        let identity = names::digest(&format!("{} {}", frame.title, frame.anchor.as_ref().map_or("", |it| &it.uid)));
         let name = format!("why-{}", truncate(&identity, 8));
         let is_disarming = self.entries.contains_key(&RescueStage::Disarm);
         if is_disarming {
@@ -207,6 +265,12 @@ impl Rescue {
                 "it prints the commands that arm the webhooks again"
             };
             writer.paragraph(&format!("When it is done, {afterwards}. If it fails, this arms them:"));
+            writer.line(0, &run(&["install", "--plan", "FILE"]));
+        }
+        if self.conversions().next().is_some() {
+            writer.paragraph(
+                "However it ends, it turns conversion on again for a CRD that stays. If it is killed, this does:",
+            );
             writer.line(0, &run(&["install", "--plan", "FILE"]));
         }
         if frame.only_clears_the_way {
@@ -225,9 +289,13 @@ impl Rescue {
         let awaits_crd = frame.awaited.iter().any(|pick| pick.resource == known::CRDS);
         writer.line(2, if awaits_crd { "timeout: 6m" } else { "timeout: 2m" });
         writer.line(2, if is_disarming && !frame.is_final { "rescue: leaveDisarmed" } else { "rescue: rearm" });
-        frame.write_guards(&mut writer);
+        frame.write_guards(&mut writer, &self.recoveries);
         let mut stages = self.stages();
-        let awaited = frame.awaited.iter().map(|pick| Entry::sure("", pick.clone())).collect();
+        let mut awaited: Vec<_> = frame.awaited.iter().map(|pick| Entry::sure("", pick.clone())).collect();
+        // Whoever turns those lines on needs these too, or conversion is back before Kubernetes has acted.
+        if self.conversions().any(|(_, is_turned_off)| !is_turned_off) {
+            awaited.extend(frame.stuck.iter().map(|pick| Entry::unsure("", pick.clone())));
+        }
         stages.push(Stage::new("gone", Verb::Wait, "Kubernetes does the rest.", awaited));
         writer.stages(2, &stages);
         writer.finish()

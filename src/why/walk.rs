@@ -50,7 +50,8 @@ pub async fn explain(reader: &BestEffortReader, target: &Target) -> Outcome<(Sub
     let object = match read(Kind::Resource(api.resource.clone())).await {
         Ok(object) => object,
         Err(error) => {
-            let Some(broken) = conversion::of(reader, &api.resource, Some(&error)).await else {
+            let Some(broken) = conversion::of(reader, &api.resource, api.namespace(namespace), Some(&error)).await
+            else {
                 return Err(error.into());
             };
             match reader.seen(read(broken.stored_as.clone()).await) {

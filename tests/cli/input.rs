@@ -1,5 +1,7 @@
 //! Plan files as people save them, and as nobody should.
 
+use std::{io::Write, process::Command};
+
 use serde_json::json;
 
 use crate::{bookend, check, run};
@@ -99,8 +101,8 @@ fn what_is_no_plan_at_all_is_refused() {
 #[test]
 fn a_plan_past_the_limits_is_refused() {
     run(&mut bookend("check --plan /dev/zero"), "").exits(2, "larger than the limit of 4 MiB");
-    check(format!("a: {}{}", "[".repeat(100), "]".repeat(100))).exits(2, "nested more than 64 deep");
-    check(format!("a: {}", "[".repeat(100_000))).exits(2, "nested more than 64 deep");
+    check(format!("a: {}{}", "[".repeat(200), "]".repeat(200))).exits(2, "nested more than 120 deep");
+    check(format!("a: {}", "[".repeat(100_000))).exits(2, "nested more than 120 deep");
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "));
     check(format!("a0: &a0 lol\n{}", (1..12).map(level).collect::<String>())).exits(2, "limit");
     check(format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(1000))).exits(2, "limit");
@@ -118,4 +120,70 @@ fn an_error_does_not_quote_a_secret() {
         let run = check(plan);
         assert!(!run.exits(2, "line 1").stdout.contains("hunter2"), "{}", run.stdout);
     }
+}
+
+#[test]
+fn what_helm_reads_around_a_plan_is_no_obstacle() {
+    let plan: serde_json::Value = serde_saphyr::from_str(PLAN).unwrap();
+    let values = |rest: String| format!("{rest}\nbookend: {}\n", json!({"plan": plan}));
+    let labels = json!({"bookend.dev/role": "plan"});
+    let config_map = json!({"kind": "ConfigMap", "metadata": {"labels": labels}, "data": {"plan.yaml": PLAN}});
+    let comments = "  # A line.\n".repeat(500);
+    let variants = [
+        ("comments", values(format!("a:\n{comments}  b:\n{comments}  - c"))),
+        ("merges", values(format!("a: &a {{b: 1}}\nc:\n{}", "- <<: *a\n".repeat(10_100)))),
+        ("a hash", values("commit: 12e4567".into())),
+        ("depth", values(format!("a: {}1{}", "{b: ".repeat(110), "}".repeat(110)))),
+        ("a repeated key", values("a: 1\na: 2".into())),
+        ("documents", format!("{}{config_map}", "kind: Service\n---\n".repeat(1100))),
+        ("values", format!("kind: Schema\nfields:\n{}---\n{config_map}", "- 1\n".repeat(101_000))),
+    ];
+    let refused = variants.iter().filter(|(_, text)| check(text).code != Some(0));
+    assert_eq!(refused.map(|(what, _)| *what).collect::<Vec<_>>(), [""; 0]);
+    check(values("bookend: 1".into())).exits(2, "duplicate key `bookend`");
+}
+
+#[test]
+fn a_hash_that_looks_like_a_huge_number_is_text() {
+    let labelled = PLAN.replace("names: [grüße]", "names: [grüße, &hash 12e4567], labels: {commit: *hash}");
+    for plan in [format!("\u{feff}{labelled}"), labelled.replace('\n', "\r\n"), json!({"plan": labelled}).to_string()] {
+        check(plan).exits(0, "name=12e4567");
+    }
+    read_crds("a: 1\nb: 12e4567", 1).exits(2, "line 2");
+}
+
+#[test]
+fn a_key_that_overrides_a_merged_one_is_no_duplicate() {
+    let merged =
+        PLAN.replace("{resource: policies.acme.io,", "{<<: {resource: a.acme.io}, resource: policies.acme.io,");
+    assert_eq!(meaning(merged), meaning(PLAN));
+}
+
+/// Reads `text`, `times` over, as gzipped CRDs with a hook's 128 MiB of memory.
+fn read_crds(text: &str, times: usize) -> crate::Run {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    let file = tempfile::Builder::new().suffix(".gz").tempfile().unwrap();
+    std::fs::write(&file, encoder.finish().unwrap().repeat(times)).unwrap();
+    let mut shell = Command::new("/bin/sh");
+    shell.env_clear().env("KUBECONFIG", "/nonexistent");
+    let script = r#"ulimit -d 131072 && exec "$0" check --plan - --crds "$1""#;
+    run(shell.args(["-c", script, env!("CARGO_BIN_EXE_bookend")]).arg(file.path()), PLAN)
+}
+
+#[test]
+fn crds_that_would_not_fit_in_a_hook_are_refused_with_the_limit() {
+    read_crds(&"- {a: 1}\n".repeat(10_000), 333).exits(2, "limit of 65000 maps");
+    read_crds(&format!("a: {}1{}", "{a: ".repeat(200), "}".repeat(200)), 1).exits(2, "nested more than 120 deep");
+    read_crds(&"--- 1\n".repeat(1000), 21).exits(2, "limit of 20000 documents");
+}
+
+#[test]
+fn a_crd_as_large_as_etcd_stores_fits_in_a_hook() {
+    let fields: String = (0..34_000).map(|n| format!("        f{n}: {{type: string}}\n")).collect();
+    let crd = format!(
+        "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: k.acme.io}}\n\
+         spec:\n  versions:\n  - schema:\n     openAPIV3Schema:\n      properties:\n{fields}"
+    );
+    read_crds(&crd, 1).exits(0, "check: done");
 }

@@ -36,13 +36,13 @@ fn proxy(scheme: &str, greet: fn(&mut TcpStream)) -> String {
 fn connect(client: &mut TcpStream) {
     let head: Vec<_> =
         BufReader::new(&*client).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-    assert!(head[0].starts_with("CONNECT 127.0.0.1:1 "), "{head:?}");
+    assert!(head[0].starts_with("CONNECT api.invalid:1 "), "{head:?}");
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
 }
 
 fn socks5(client: &mut TcpStream) {
     let greeting = (&[5, 1, 0][..], &[5, 0][..]);
-    let request = (&[5, 1, 0, 1, 127, 0, 0, 1, 0, 1][..], &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0][..]);
+    let request = (&b"\x05\x01\x00\x03\x0bapi.invalid\x00\x01"[..], &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0][..]);
     for (expected, answer) in [greeting, request] {
         let mut received = vec![0; expected.len()];
         client.read_exact(&mut received).and_then(|()| client.write_all(answer)).unwrap();
@@ -68,12 +68,16 @@ fn exec_credentials_proxies_and_ipv6_addresses_work() {
     let teardown = || lab.bookend("teardown", &stages(DELETE));
     let mut ways = vec![teardown().with_user(exec), teardown().through(&ipv6)];
     for proxy in [proxy("http", connect), proxy("socks5", socks5)] {
-        // Nothing listens on port 1, so only the proxy leads anywhere.
-        let mut cluster =
-            json!({"server": "https://127.0.0.1:1", "certificate-authority": lab_dir().join("pki/ca.crt")});
+        // No host has this name, so only the proxy leads anywhere.
+        let authority = lab_dir().join("pki/ca.crt");
+        let mut cluster = json!({
+            "server": "https://api.invalid:1", "tls-server-name": "127.0.0.1", "certificate-authority": authority,
+        });
         ways.push(teardown().kubeconfig(cluster.clone(), json!({"token": token})).env("HTTPS_PROXY", &proxy));
+        let without_scheme = teardown().env("https_proxy", proxy.trim_start_matches("http://")).env("NO_PROXY", "a,");
+        ways.push(without_scheme.kubeconfig(cluster.clone(), json!({"token": token})));
         cluster["proxy-url"] = proxy.into();
-        ways.push(teardown().kubeconfig(cluster, json!({"token": token})));
+        ways.push(teardown().kubeconfig(cluster, json!({"token": token})).env("NO_PROXY", "*"));
     }
     for teardown in ways {
         lab.widget("a", &[]);
@@ -177,4 +181,91 @@ fn a_printed_command_reaches_the_same_cluster_and_has_no_token() {
     let output = String::from_utf8(shell.args(["-c", &why]).output().unwrap().stdout).unwrap();
     let summary: Value = serde_json::from_str(output.lines().last().unwrap()).unwrap();
     assert!(summary["exitCode"] == 0 && output.contains("acme.test/slow") && !output.contains(&token), "{output}");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_server_on_loopback_is_reached_without_the_proxy_of_the_environment() {
+    let lab = Sandbox::new();
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let why = lab.bookend("why ns/$NS --request-timeout 2s", "");
+    why.env("HTTPS_PROXY", format!("http://{}", proxy.local_addr().unwrap())).run().exits(0);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_field_that_is_empty_counts_as_absent() {
+    let lab = Sandbox::new();
+    let (token, folder) = (person(&lab), tempfile::tempdir().unwrap());
+    let write = |name: &str, text: String| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name)
+    };
+    write("token", token);
+    write("ca.crt", std::fs::read_to_string(lab_dir().join("pki/ca.crt")).unwrap());
+    let blank = write("blank", "{apiVersion: v1, kind: Config, clusters: null, current-context: ''}".into());
+    let empty = |fields: &str| fields.split(' ').map(|field| format!("{field}: '', ")).collect::<String>();
+    let cluster = empty("certificate-authority-data tls-server-name proxy-url");
+    let user =
+        empty("token username password as client-certificate client-certificate-data client-key client-key-data");
+    let comments = "  # A cluster that is no more.\n".repeat(200);
+    let full = write(
+        "full",
+        format!(
+            "kind: ''\ncurrent-context: c\nclusters:\n{comments}\
+             - {{name: c, cluster: {{{cluster} server: '{SERVER}', certificate-authority: ca.crt}}}}\n\
+             users: [{{name: u, user: {{{user} tokenFile: token}}}}, {{name: x, user: {{exec: {{interactiveMode: ''}}}}}}]\n\
+             contexts: [{{name: c, context: {{cluster: c, user: u, namespace: ''}}}}, {{name: x, context: {{}}}}]"
+        ),
+    );
+    lab.widget("a", &["acme.test/cleanup"]);
+    let list = std::env::join_paths([blank, full]).unwrap();
+    lab.bookend("why widgets.acme.test/a -n $NS", "").env("KUBECONFIG", &list).run().exits(0);
+    lab.bookend("why cm/a", "").env("KUBECONFIG", &list).run().exits(4).says("configmaps/a in default");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_login_that_outlasts_a_request_is_not_started_again() {
+    let lab = Sandbox::new();
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let stale = json!({"status": {"token": "stale", "expirationTimestamp": "2001-01-01T00:00:00Z"}}).to_string();
+    let fresh = json!({"status": {"token": person(&lab)}}).to_string();
+    let script = r#"if [ -s "$0" ]; then echo >> "$0"; sleep 1.5; echo "$2"; else echo >> "$0"; echo "$1"; fi"#;
+    let exec = json!({"command": "/bin/sh", "args": ["-c", script, log.path(), stale, fresh]});
+    lab.widget("a", &[]);
+    lab.bookend("why widgets.acme.test/a -n $NS --request-timeout 1s", "")
+        .with_user(json!({"exec": exec}))
+        .run()
+        .exits(0);
+    assert_eq!(std::fs::read_to_string(&log).unwrap().lines().count(), 2);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_credential_plugin_runs_once_and_again_only_when_its_token_has_expired() {
+    let lab = Sandbox::new();
+    let token = person(&lab);
+    let version = "client.authentication.k8s.io/v1";
+    let credential = |token: &str, expiry: Option<&str>| {
+        let status = json!({"token": token, "expirationTimestamp": expiry});
+        json!({"apiVersion": version, "kind": "ExecCredential", "status": status}).to_string()
+    };
+    let lasting = credential(&token, Some("2999-01-01T00:00:00Z"));
+    for (first, expected_runs) in
+        [(credential(&token, None), 1), (lasting.clone(), 1), (credential("stale", Some("2001-01-01T00:00:00Z")), 2)]
+    {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let script = r#"if [ -s "$LOG" ]; then echo "$2"; else echo "$1"; fi; echo "$KUBERNETES_EXEC_INFO" >> "$LOG""#;
+        let exec = json!({
+            "apiVersion": version, "command": "/bin/sh", "args": ["-c", script, "plugin", first, lasting],
+            "env": [{"name": "LOG", "value": log.path()}], "provideClusterInfo": true,
+        });
+        lab.widget("a", &[]);
+        lab.bookend("teardown", &stages(DELETE)).with_user(json!({"exec": exec})).run().exits(0);
+        let runs = std::fs::read_to_string(&log).unwrap();
+        assert_eq!(runs.lines().count(), expected_runs);
+        let request: Value = serde_json::from_str(runs.lines().next().unwrap()).unwrap();
+        assert_eq!((&request["apiVersion"], &request["spec"]["cluster"]["server"]), (&json!(version), &json!(SERVER)));
+    }
 }

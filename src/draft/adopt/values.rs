@@ -104,6 +104,18 @@ mod tests {
     }
 
     #[test]
+    fn long_comments_and_many_aliases_are_no_obstacle_in_the_values_or_in_the_draft() {
+        let comments = "  # A line.\n".repeat(200);
+        let aliases = format!("a: &a 1\nb: [{}]\n", "*a, ".repeat(200));
+        let plan = format!("plan:\n{comments}  version: 1\n");
+        for text in [format!("a:\n{comments}  b: 1\n"), aliases, "commit: 12e4567\n".into(), String::new()] {
+            let once = set(&text, &plan, None).unwrap();
+            assert!(once.starts_with(&text), "{once}");
+            assert_eq!(set(&once, &plan, None).unwrap(), once);
+        }
+    }
+
+    #[test]
     fn an_empty_map_makes_way() {
         for text in ["{}\n", "bookend: {}\n", "bookend:\n"] {
             assert!(yaml::parse(&set(text, PLAN, None).unwrap()).unwrap()[KEY]["plan"].is_string(), "{text}");

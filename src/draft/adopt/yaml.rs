@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::draft::text::indented;
+use crate::{draft::text::indented, plan};
 
 /// No message quotes the file, since a values file may hold secrets.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -19,9 +19,7 @@ pub enum EditError {
 
 /// Reads a file as leniently as Helm does. An empty one is an empty map.
 pub fn parse(text: &str) -> Result<Value, EditError> {
-    let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)
-        .map_err(|error| EditError::Syntax(error.location().map_or(1, |location| location.line())))?;
+    let documents = plan::values(text).map_err(EditError::Syntax)?;
     Ok(documents.into_iter().find(|document| !document.is_null()).unwrap_or_else(|| serde_json::json!({})))
 }
 

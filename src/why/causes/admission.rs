@@ -120,7 +120,9 @@ impl Cause for Down {
     fn fixes(&self) -> Vec<Fix> {
         let pick = Pick::named(&self.configuration.resource, None, vec![self.configuration.name.clone()]);
         let note = format!("{} is down: {}.", self.webhook, self.fault());
-        vec![Fix::Stage(RescueStage::Disarm, Entry::sure(note, pick))]
+        let mut fixes = vec![Fix::Stage(RescueStage::Disarm, Entry::sure(note, pick))];
+        fixes.extend(self.service.as_ref().map(DeadService::guard));
+        fixes
     }
 }
 

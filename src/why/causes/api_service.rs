@@ -66,9 +66,11 @@ impl Cause for Unavailable {
     fn fixes(&self) -> Vec<Fix> {
         let pick = Pick::named(&self.api_service.resource, None, vec![self.api_service.name.clone()]);
         let note = format!("{self}. It is left alone if it has recovered.");
-        vec![Fix::Stage(
-            RescueStage::DropApiService,
-            Entry::sure(note, pick.with("status.conditions[*].status", "\"False\"")),
-        )]
+        let pick = pick.with("status.conditions[*].status", "\"False\"");
+        if self.service.as_ref().is_some_and(DeadService::is_removed) {
+            return vec![Fix::Stage(RescueStage::DropApiService, Entry::sure(note, pick))];
+        }
+        let left = format!("the APIService {}, whose server may come back", self.api_service.name);
+        vec![Fix::Stage(RescueStage::DropApiService, Entry::unsure(note, pick)), Fix::Manual(left)]
     }
 }

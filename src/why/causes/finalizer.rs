@@ -13,6 +13,7 @@ use crate::{
     why::{
         cause::{Cause, Fix, NO_NEW_RISK, NO_RISK, Priority, RescueStage, Suggestion, deleting, kubectl},
         controller::{Clues, Controller, State},
+        finalizers::{self, BuiltIn},
         group::{DeletionState, ObjectGroup},
     },
 };
@@ -51,12 +52,40 @@ impl Finalizer {
         Self { finalizer: clues.finalizer.to_owned(), managers: clues.managers.clone(), seconds, controller, holds }
     }
 
+    /// Completes "it stays until ...", for a finalizer of Kubernetes' own.
+    fn built_in_condition(&self) -> Option<&'static str> {
+        match finalizers::built_in(&self.finalizer)? {
+            BuiltIn::Until(condition) => Some(condition),
+            BuiltIn::Traced => None,
+        }
+    }
+
+    /// Why a plan leaves the finalizer, unless it is proven to be abandoned. A controller that is
+    /// stopped or failing may be back in a moment, as it is in an upgrade.
+    fn reason_to_stay(&self) -> Option<String> {
+        if let Some(condition) = self.built_in_condition() {
+            return Some(format!("which Kubernetes removes once {condition}"));
+        }
+        let reason = match self.controller.state {
+            State::Gone => return None,
+            State::Running => "whose controller is running. Read its log first",
+            State::Unknown => "whose controller may be running. Find that out first",
+            State::Forbidden | State::Crashing | State::NotStarted | State::ScaledToZero => {
+                "whose controller is still installed. Get it to run, or remove it"
+            }
+        };
+        Some(reason.to_owned())
+    }
+
     /// Says what to do about the controller, and how to look at it where it is one of the cluster's workloads.
     fn remedy(&self) -> (String, Option<Vec<String>>) {
         let (name, workload) = (&self.finalizer, self.controller.workload.as_ref());
         let log = workload
             .map(|it| [kubectl("logs", it), vec!["--all-containers".into(), "--tail".into(), "50".into()]].concat());
         let description = workload.map(|it| kubectl("describe", it));
+        if let (Some(condition), State::Unknown) = (self.built_in_condition(), self.controller.state) {
+            return (format!("Leave {name} on. Kubernetes removes it once {condition}."), None);
+        }
         match self.controller.state {
             State::Running => {
                 (format!("Read the log of the controller behind {name}: it says what it waits for."), log)
@@ -64,9 +93,13 @@ impl Finalizer {
             State::Crashing => (format!("Repair the controller behind {name}: its log says why it crashes."), log),
             State::Forbidden => (format!("Give the controller behind {name} its RBAC back."), log),
             State::NotStarted => (format!("Get a pod of the controller behind {name} to start."), description),
-            State::ScaledToZero => {
-                (format!("Scale the controller behind {name} up until the deletion is over."), description)
-            }
+            State::ScaledToZero => (
+                format!(
+                    "Scale the controller behind {name} up until the deletion is over. If it is never to run again, \
+                     delete it, and --print-plan can then remove the finalizer."
+                ),
+                description,
+            ),
             State::Gone => (format!("Install the controller behind {name} again until the deletion is over."), None),
             State::Unknown => (
                 format!(
@@ -96,7 +129,8 @@ impl Cause for Finalizer {
     }
 
     fn details(&self) -> Vec<String> {
-        vec![self.controller.to_string()]
+        let condition = self.built_in_condition().map(|condition| format!("it stays until {condition}"));
+        condition.into_iter().chain([self.controller.to_string()]).collect()
     }
 
     fn suggestion(&self) -> Option<Suggestion> {
@@ -118,30 +152,46 @@ impl Cause for Finalizer {
 
     fn fixes(&self) -> Vec<Fix> {
         let Holds { state, count, picks, is_blocked, .. } = &self.holds;
-        let is_running = self.controller.state == State::Running;
+        let reason_to_stay = self.reason_to_stay();
+        let is_abandoned = reason_to_stay.is_none();
         let mut notes =
             std::iter::once(format!("{} with the {self}; {}.", words::counted(*count, "object"), self.controller));
-        let mut entry = |pick| Entry { note: notes.next().unwrap_or_default(), pick, sure: !is_running };
+        let mut entry = |pick| Entry { note: notes.next().unwrap_or_default(), pick, sure: is_abandoned };
+        let mut fixes = Vec::new();
         match state {
-            DeletionState::Live => Vec::new(),
-            DeletionState::Pending if is_running => Vec::new(),
-            _ if picks.is_empty() => vec![Fix::Manual(format!("the {self}, on more objects than can be named"))],
+            DeletionState::Live => return fixes,
+            _ if self.built_in_condition().is_some() => {}
+            _ if is_abandoned && picks.is_empty() => {
+                fixes.push(Fix::Manual(format!("the {self}, on more objects than can be named")));
+            }
             // Its controller has not been asked to clean up yet, and gets its chance before the plan forces.
-            DeletionState::Pending => {
+            DeletionState::Pending if is_abandoned => {
                 let narrow = |pick: &Pick| match pick.names.len() {
                     0 => pick.clone().with("metadata.finalizers[*]", scalar(&self.finalizer)),
                     _ => pick.clone(),
                 };
-                picks.iter().map(|pick| Fix::Force(self.finalizer.clone(), entry(narrow(pick)))).collect()
+                fixes.extend(picks.iter().map(|pick| Fix::Force(self.finalizer.clone(), entry(narrow(pick)))));
             }
-            // While the controller runs, the entries are written as comments, for a person to turn on.
+            DeletionState::Pending => {}
+            // Unless it is abandoned, the entries are written as comments, for a person to turn on.
             DeletionState::Deleting => {
-                let release = |pick: &Pick| {
-                    Fix::Stage(RescueStage::Release(self.finalizer.clone()), entry(deleting(pick.clone())))
-                };
-                let left = format!("the finalizer {}, whose controller is running. Read its log first", self.finalizer);
-                picks.iter().map(release).chain((is_running && !is_blocked).then_some(Fix::Manual(left))).collect()
+                let stage = || RescueStage::Release(self.finalizer.clone());
+                fixes.extend(picks.iter().map(|pick| Fix::Stage(stage(), entry(deleting(pick.clone())))));
             }
         }
+        if let Some(reason) = reason_to_stay {
+            fixes.push(Fix::Spare(self.finalizer.clone()));
+            // A live controller does its part once the plan has cleared its way.
+            let is_alive = match self.controller.state {
+                State::Running => true,
+                State::Unknown => self.built_in_condition().is_some(),
+                _ => false,
+            };
+            let will_go = is_alive && (*is_blocked || *state == DeletionState::Pending);
+            if !will_go {
+                fixes.push(Fix::Manual(format!("the finalizer {}, {reason}", self.finalizer)));
+            }
+        }
+        fixes
     }
 }

@@ -10,10 +10,11 @@ use super::{lease::Lease, rbac::Rbac, workload::Workload};
 use crate::{
     cluster::FIELD_MANAGER,
     inspect::{
-        domains::project,
+        domains::{is_reserved, project},
         managers::{is_distinctive, is_user_tool},
     },
     plan::Resource,
+    why::finalizers,
 };
 
 /// A finalizer, and the objects that it is on.
@@ -22,6 +23,8 @@ pub struct Clues<'a> {
     pub managers: &'a BTreeSet<String>,
     pub resource: &'a Resource,
     pub namespaces: &'a BTreeSet<String>,
+    /// The time since one of `managers` wrote to one of the objects, if one has since the deletion began.
+    pub idle_seconds: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -55,7 +58,7 @@ impl Clues<'_> {
 
     /// Whether its controller is likely to be part of the control plane, which a managed cluster hides.
     pub fn is_of_kubernetes(&self) -> bool {
-        self.domain() == "kubernetes.io" || self.domain().ends_with(".kubernetes.io")
+        is_reserved(self.finalizer) || finalizers::built_in(self.finalizer).is_some()
     }
 
     fn distinctive_managers(&self) -> impl Iterator<Item = String> {
@@ -80,6 +83,23 @@ impl Clues<'_> {
         let best = candidates.iter().map(score).max();
         candidates.retain(|candidate| Some(score(candidate)) == best);
         candidates
+    }
+
+    /// Whether nothing rules out a workload that has no sign, such as an operator that runs as
+    /// cluster-admin. A field manager with a common name could be any program, unless a Lease shows
+    /// that the one with that name has stopped.
+    pub fn could_be(&self, workload: &Workload, rbac: &Rbac, has_lapsed_lease: bool) -> bool {
+        let could_write_as = |manager: &String| {
+            workload.commands.contains(&manager.to_lowercase()) || !(is_distinctive(manager) || has_lapsed_lease)
+        };
+        self.managers.iter().filter(|manager| !is_user_tool(manager)).any(could_write_as)
+            && rbac.rules(&workload.account, self.namespaces).iter().any(|rule| rule.allows(self.resource))
+    }
+
+    /// Whether a program of the same name, however common that is, holds `lease` now.
+    pub fn could_hold(&self, lease: &Lease) -> bool {
+        let renews = |manager: &String| !is_user_tool(manager) && lease.managers.contains(&manager.to_lowercase());
+        lease.is_held && self.managers.iter().any(renews)
     }
 
     fn weigh<'a>(&self, workload: &'a Workload, is_leader: bool, rbac: Option<&Rbac>) -> Candidate<'a> {
@@ -133,13 +153,20 @@ mod tests {
             let rules = [Rule { groups: vec![(*group).into()], resources: vec!["*".into()] }].into();
             rbac.grant(user_name("system", name), Grant { namespace: None, rules });
             let (account, programs) = (Key::new(Some("system"), name), [(*name).into(), "manager".into()].into());
-            Workload { object: object(name), account, programs, is_scaled_to_zero: false, pods: Labels::default() }
+            Workload {
+                object: object(name),
+                account,
+                programs,
+                commands: BTreeSet::new(),
+                is_scaled_to_zero: false,
+                pods: Labels::default(),
+            }
         };
         let workloads: Vec<_> = cluster.iter().map(workload).collect();
         let lease =
             Lease { object: object("x.acme.io"), holder: holder.into(), managers: vec![], age: 0, is_held: true };
         let (managers, resource) = (&[manager.into()].into(), &Resource::known("widgets.net.acme.io"));
-        let clues = Clues { finalizer, managers, resource, namespaces: &BTreeSet::new() };
+        let clues = Clues { finalizer, managers, resource, namespaces: &BTreeSet::new(), idle_seconds: None };
         let best = clues.best(&workloads, &[lease], Some(&rbac));
         best.into_iter().map(|it| (it.workload.object.name.clone(), it.signs)).collect()
     }

@@ -4,7 +4,11 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::Object,
-    inspect::{reader::text, words},
+    inspect::{
+        reader::{BestEffortReader, text},
+        words,
+    },
+    plan::known,
     report::ObjectRef,
 };
 
@@ -32,5 +36,16 @@ impl Lease {
             holder,
             age,
         })
+    }
+
+    /// Whether an Event shows that its last holder was a pod of this cluster, which would show if it were back.
+    pub async fn was_held_by_a_pod(&self, reader: &BestEffortReader) -> bool {
+        let host = self.holder.split('_').next().unwrap_or_default();
+        let about_it = |event: Object| {
+            let about = &event.value["involvedObject"];
+            (about["kind"] == "Pod" && about["name"] == host).then_some(())
+        };
+        let events = reader.gather(known::EVENTS, self.object.namespace.as_deref(), about_it).await;
+        events.is_some_and(|events| !events.is_empty())
     }
 }

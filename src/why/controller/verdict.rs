@@ -92,6 +92,10 @@ impl Controller {
         Self { state, confidence, workload, signs, detail: Some(detail), alternatives }
     }
 
+    pub(super) fn unknown(why: impl Into<String>) -> Self {
+        Self::without_workload(State::Unknown, Confidence::Low, why.into())
+    }
+
     /// Judges by a Lease alone, for a controller that is none of the cluster's workloads.
     pub(super) fn of_lease(lease: &Lease) -> Self {
         let (name, age) = (&lease.object.name, words::age(lease.age));
@@ -153,8 +157,8 @@ mod tests {
 
     fn judge(is_scaled_to_zero: bool, may_update: bool, pods: Option<&[PodState]>) -> Controller {
         let object = ObjectRef { resource: Resource::known("deployments.apps"), namespace: None, name: "acme".into() };
-        let (account, programs) = (Key::new(None, "acme"), Default::default());
-        let workload = &Workload { object, account, programs, is_scaled_to_zero, pods: Labels::default() };
+        let (account, programs, commands) = (Key::new(None, "acme"), Default::default(), Default::default());
+        let workload = &Workload { object, account, programs, commands, is_scaled_to_zero, pods: Labels::default() };
         let pods: Option<Vec<_>> = pods.map(|pods| pods.iter().map(|state| PodStatus::new(*state, "")).collect());
         Controller::of(&Candidate { workload, signs: vec![Sign::FieldManager], may_update }, pods.as_deref())
     }

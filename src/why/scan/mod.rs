@@ -14,7 +14,7 @@ use super::{
     diagnoser::Diagnoser,
     group::DeletionState,
     link::Link,
-    rescue::{Anchor, Frame, Rescue},
+    rescue::{Anchor, CLUSTER_ANCHOR, Frame, Rescue},
     tree::Reason,
 };
 use crate::{
@@ -22,9 +22,6 @@ use crate::{
     plan::{Resource, known},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
-
-/// Every cluster has this namespace for life, so its uid tells clusters apart.
-const CLUSTER_ANCHOR: &str = "kube-system";
 
 pub struct Overview {
     /// This is `the cluster` or `the namespace NAME`.
@@ -57,7 +54,7 @@ pub async fn explain(reader: &BestEffortReader, namespace: Option<&str>) -> Outc
         ));
     }
     let place = namespace.map_or("the cluster".into(), |name| format!("the namespace {name}"));
-    let anchor = diagnoser.namespaces.uid(name).map(|uid| Anchor { object, uid: uid.to_owned() });
+    let anchor = diagnoser.namespaces.uid(name).map(|uid| Anchor::namespace(name, uid));
     Ok(Overview {
         stuck: Tally::of(&roots::explained(&holds), &stuck.groups, &stuck.waiters),
         is_complete: stuck.is_complete,
@@ -120,7 +117,8 @@ fn frame(title: String, anchor: Option<Anchor>, holds: &[Hold], stuck: &Stuck) -
             awaited.extend(group.picks());
         }
     }
-    Frame { title, anchor, containers, awaited, is_final, only_clears_the_way: false }
+    let stuck = containers.iter().cloned().map(deleting).collect();
+    Frame { title, anchor, containers, awaited, stuck, is_final, only_clears_the_way: false }
 }
 
 /// Selects the namespaces and the CRDs among `objects`.

@@ -1,7 +1,9 @@
 //! `bookend why`: each cause is made for real, found, and cleared by the plan that is printed.
 
+mod abandoned;
 mod admission;
 mod controllers;
+mod conversion;
 mod objects;
 mod rescue;
 mod scan;
@@ -84,6 +86,26 @@ fn dead_webhook_on(lab: &Sandbox, resources: &str, operations: &str) {
             rules: [{{apiGroups: [acme.test, ''], apiVersions: [v1], resources: [{resources}], operations: {operations}}}]}}]}}"
     ));
     eventually(|| lab.request("DELETE", "widgets/probe?dryRun=All", &Value::Null).0 == 500);
+}
+
+/// Gives the Service `name` a ready endpoint.
+fn ready_endpoint(lab: &Sandbox, name: &str) {
+    lab.apply(&format!(
+        "{{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
+          metadata: {{name: {name}, labels: {{kubernetes.io/service-name: {name}}}}},
+          endpoints: [{{addresses: [192.0.2.1], conditions: {{ready: true}}}}]}}"
+    ));
+}
+
+/// Returns the token of an account in `lab` that may read these `resources`, of any group, in the whole cluster.
+fn cluster_reader(lab: &Sandbox, resources: &str) -> String {
+    let (token, rbac) = (lab.token("viewer"), "apiVersion: rbac.authorization.k8s.io/v1, metadata: {name: $NS}");
+    lab.apply(&format!(
+        "{{{rbac}, kind: ClusterRole, rules: [{{apiGroups: ['*'], resources: [{resources}], verbs: [get, list]}}]}}
+         \n---\n{{{rbac}, kind: ClusterRoleBinding, roleRef: {{kind: ClusterRole, name: $NS}},
+           subjects: [{{kind: ServiceAccount, name: viewer, namespace: $NS}}]}}"
+    ));
+    token
 }
 
 /// Binds a policy that refuses `operations` on this sandbox's widgets. `action` is `Deny` or `Warn`.

@@ -100,10 +100,11 @@ fn an_owner_is_traced_to_what_keeps_the_garbage_collector_from_deleting_its_depe
     assert_eq!(lab.names("secrets"), ["unrelated"]);
 }
 
-/// The viewer can list only this test's kind, so that the plan leaves other tests' objects alone.
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn one_webhook_holds_three_namespaces_and_the_plan_frees_them_and_spares_what_is_healthy() {
+    // The viewer has to list pods and workloads, so the plan would reach those of any test beside this one.
+    let until_printed = Sandbox::exclusive();
     let (lab, teams) = (Sandbox::new(), [Sandbox::new(), Sandbox::new(), Sandbox::new()]);
     lab.crd("Gizmo", "Namespaced");
     for (space, count) in teams.iter().map(|team| (team, 12)).chain([(&lab, 1)]) {
@@ -125,7 +126,9 @@ fn one_webhook_holds_three_namespaces_and_the_plan_frees_them_and_spares_what_is
     let token = viewer(
         &lab,
         "[{apiGroups: ['', $GROUP, admissionregistration.k8s.io], verbs: [get, list],
-           resources: [namespaces, services, gizmos, validatingwebhookconfigurations]}]",
+           resources: [namespaces, services, gizmos, validatingwebhookconfigurations]},
+          {apiGroups: ['', apps, batch, coordination.k8s.io, rbac.authorization.k8s.io], verbs: [list], resources: [pods,
+           deployments, statefulsets, daemonsets, cronjobs, leases, roles, rolebindings, clusterroles, clusterrolebindings]}]",
     );
     let mut names: Vec<_> = teams.iter().map(|team| team.namespace.clone()).collect();
     names.sort();
@@ -139,6 +142,8 @@ fn one_webhook_holds_three_namespaces_and_the_plan_frees_them_and_spares_what_is
     }
     let run = as_viewer("why -A --print-plan");
     let plan = run.exits(0).says("more: forbidden").events("plan")[0]["text"].as_str().unwrap().to_owned();
+    drop(until_printed);
+    let _shared = Sandbox::new();
     run_plan(&lab, "teardown", &plan).exits(0);
     assert!(teams.iter().all(|team| !team.exists("namespaces/$NS")));
     assert_eq!(lab.metadata("gizmos.$GROUP/g0", "deletionTimestamp"), Value::Null);

@@ -1,9 +1,16 @@
 //! kubectl's flags for choosing a cluster and a user, and the configuration that they lead to.
 
+mod file;
+mod proxy;
+
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use kube::config::{AuthInfo, Cluster, Config, Context, Kubeconfig, KubeconfigError, NamedCluster, NamedContext};
+use http::Uri;
+use kube::config::{AuthInfo, Cluster, Config, Context, Kubeconfig, KubeconfigError};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+
+use super::transport::data_or_file;
 
 /// An empty value is refused, so that an unset shell variable cannot aim a run at the current context.
 #[derive(Clone, Default, clap::Args)]
@@ -50,6 +57,10 @@ pub enum ConfigError {
     Kubeconfig(#[from] KubeconfigError),
     #[error("the kubeconfig has no {0} {1}")]
     Unknown(&'static str, String),
+    #[error("cannot read the kubeconfig {0}: {1}")]
+    File(PathBuf, String),
+    #[error("{0}")]
+    Setting(String),
 }
 
 /// Where the flags and the kubeconfig lead.
@@ -63,7 +74,7 @@ pub struct Target {
 
 fn server(text: &str) -> Result<String, &'static str> {
     let url = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
-    match url.parse::<http::Uri>().ok().as_ref().and_then(http::Uri::authority) {
+    match url.parse::<Uri>().ok().as_ref().and_then(Uri::authority) {
         None => Err("not an address such as https://10.0.0.1:6443"),
         Some(authority) if authority.as_str().contains('@') => Err("an address takes no credentials; use --token"),
         Some(_) => Ok(url),
@@ -73,23 +84,30 @@ fn server(text: &str) -> Result<String, &'static str> {
 impl Overrides {
     /// `None` where there is none, and the pod's own cluster is meant. A kubeconfig that is there
     /// and broken is an error: falling back to that cluster would aim a teardown at the wrong one.
-    fn read(&self) -> Result<Option<Kubeconfig>, KubeconfigError> {
-        let has_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+    fn read(&self) -> Result<Option<Kubeconfig>, ConfigError> {
+        let home = std::env::home_dir().unwrap_or_default().join(".kube/config");
+        let has_home = home.is_absolute() && home.exists();
         let names_an_entry = self.context.is_some() || self.cluster.is_some() || self.user.is_some();
-        match (&self.kubeconfig, std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
-            (Some(path), _) => Kubeconfig::read_from(path).map(Some),
+        let paths = match (&self.kubeconfig, std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+            (Some(path), _) => vec![path.clone()],
             // kubectl passes over the files in the list that do not exist.
-            (None, Some(list)) => (std::env::split_paths(&list).filter(|path| path.exists()))
-                .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
-                .map(Some),
-            (None, None) if has_home || names_an_entry => Kubeconfig::read().map(Some),
-            (None, None) => Ok(self.server.is_some().then(Kubeconfig::default)),
+            (None, Some(list)) => std::env::split_paths(&list).filter(|path| path.exists()).collect(),
+            (None, None) if has_home => vec![home],
+            (None, None) if names_an_entry || self.server.is_some() => Vec::new(),
+            (None, None) => return Ok(None),
+        };
+        let mut merged = Kubeconfig::default();
+        for path in paths {
+            for document in file::read(&path).map_err(|error| ConfigError::File(path, error))? {
+                merged = merged.merge(document)?;
+            }
         }
+        Ok(Some(merged))
     }
 
-    pub async fn target(&self) -> Result<Target, ConfigError> {
+    pub fn target(&self) -> Result<Target, ConfigError> {
         let mut target = match self.read()? {
-            Some(kubeconfig) => self.in_kubeconfig(kubeconfig).await?,
+            Some(kubeconfig) => self.in_kubeconfig(&kubeconfig)?,
             None => self.in_pod()?,
         };
         self.authenticate(&mut target.config.auth_info);
@@ -106,23 +124,25 @@ impl Overrides {
         Ok(Target { config, description: "the pod's cluster".into(), equivalent_context: None })
     }
 
-    /// Leaves `kubeconfig` with the one context and the one cluster that the flags make.
-    async fn in_kubeconfig(&self, mut kubeconfig: Kubeconfig) -> Result<Target, ConfigError> {
+    fn in_kubeconfig(&self, kubeconfig: &Kubeconfig) -> Result<Target, ConfigError> {
         let name = self.context.clone().or(kubeconfig.current_context.clone()).filter(|name| !name.is_empty());
-        let context = self.chosen_context(&kubeconfig, name.as_deref())?;
-        let cluster = self.chosen_cluster(&kubeconfig, &context.cluster)?;
-        let equivalent_context = equivalent(&kubeconfig, &context);
+        let context = self.chosen_context(kubeconfig, name.as_deref())?;
+        let cluster = self.chosen_cluster(kubeconfig, &context.cluster)?;
+        let equivalent_context = equivalent(kubeconfig, &context);
         let description = match (&self.server, &self.cluster) {
             (Some(server), _) => format!("server {server}"),
             (None, Some(cluster)) => format!("cluster {cluster}"),
             (None, None) => format!("context {}", name.unwrap_or_default()),
         };
-        let other = Default::default;
-        kubeconfig.clusters =
-            vec![NamedCluster { name: context.cluster.clone(), cluster: Some(cluster), other: other() }];
-        kubeconfig.contexts = vec![NamedContext { name: description.clone(), context: Some(context), other: other() }];
-        kubeconfig.current_context = Some(description.clone());
-        let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        let mut config = config_for(&cluster).map_err(ConfigError::Setting)?;
+        let user = kubeconfig.auth_infos.iter().find(|entry| Some(&entry.name) == context.user.as_ref());
+        config.auth_info = user.and_then(|entry| entry.auth_info.clone()).unwrap_or_default();
+        if let Some(exec) = config.auth_info.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
+            exec.cluster = Some((&cluster).try_into()?);
+        }
+        if let Some(namespace) = context.namespace {
+            config.default_namespace = namespace;
+        }
         Ok(Target { config, description, equivalent_context })
     }
 
@@ -185,6 +205,23 @@ impl Overrides {
     }
 }
 
+/// How to reach `cluster`, with no user yet.
+fn config_for(cluster: &Cluster) -> Result<Config, String> {
+    let server = cluster.server.as_ref().ok_or("the kubeconfig's cluster has no server")?;
+    let mut config = Config::new(server.parse().map_err(|_| "the kubeconfig's server is not an address")?);
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    config.tls_server_name.clone_from(&cluster.tls_server_name);
+    let (data, file) = (cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref());
+    if let Some(pem) = data_or_file("certificate-authority", data, file)? {
+        let roots: Result<_, _> = CertificateDer::pem_slice_iter(&pem).map(|root| root.map(|it| it.to_vec())).collect();
+        config.root_cert = Some(roots.map_err(|_| "the certificate authority is not PEM")?);
+    }
+    if let Some(proxy) = cluster.proxy_url.clone().or_else(|| proxy::from_environment(&config.cluster_url)) {
+        config.proxy_url = Some(proxy.parse().map_err(|_| "the proxy is not an address")?);
+    }
+    Ok(config)
+}
+
 /// The name of a context with the cluster of `wanted`, and with its user if there is such a one.
 fn equivalent(kubeconfig: &Kubeconfig, wanted: &Context) -> Option<String> {
     let contexts = kubeconfig.contexts.iter().filter_map(|entry| Some((&entry.name, entry.context.as_ref()?)));
@@ -194,8 +231,6 @@ fn equivalent(kubeconfig: &Kubeconfig, wanted: &Context) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
-
     use super::*;
 
     const KUBECONFIG: &str = "
@@ -207,7 +242,7 @@ mod tests {
         users: [{name: me, user: {username: me}}, {name: you, user: {username: you}}]";
 
     fn target(overrides: Overrides) -> Result<String, String> {
-        let target = overrides.in_kubeconfig(Kubeconfig::from_yaml(KUBECONFIG).unwrap()).now_or_never().unwrap();
+        let target = overrides.in_kubeconfig(&Kubeconfig::from_yaml(KUBECONFIG).unwrap());
         let Target { config, description, .. } = target.map_err(|error| error.to_string())?;
         let names = [config.auth_info.username, config.tls_server_name].map(|name| name.unwrap_or("-".into()));
         Ok(format!("{description}: {} {} {}", config.cluster_url, config.default_namespace, names.join(" ")))

@@ -1,19 +1,21 @@
 //! A CRD whose conversion webhook is down, so that its objects cannot be read at every version.
 
+mod switch;
+
 use std::fmt;
 
 use serde::Serialize;
 
-use crate::why::backend::{self, DeadService};
+use self::switch::Switch;
 use crate::{
-    cluster::{Error, ErrorKind, Kind},
-    inspect::{
-        plan_writer::{Entry, Pick},
-        reader::{BestEffortReader, items, text},
-    },
+    cluster::{Error, ErrorKind, Kind, Query},
+    inspect::reader::{BestEffortReader, items, text},
     plan::{Resource, known},
     report::ObjectRef,
-    why::cause::{Cause, Fix, RescueStage, Suggestion},
+    why::{
+        backend::{self, DeadService},
+        cause::{Cause, Fix, Suggestion},
+    },
 };
 
 #[derive(Serialize)]
@@ -27,10 +29,21 @@ pub struct Broken {
     /// The version that can be read with no conversion, if the objects were all written at it.
     #[serde(skip)]
     pub stored_as: Kind,
+    /// Whether the objects fail to be read at the version that Kubernetes and a teardown use.
+    #[serde(skip)]
+    is_in_the_way: bool,
+    /// It is there if conversion is in the way, and the CRD could be read.
+    #[serde(skip)]
+    switch: Option<Switch>,
 }
 
-/// `failure` is what a read of the resource gave, if it failed.
-pub async fn of(reader: &BestEffortReader, resource: &Resource, failure: Option<&Error>) -> Option<Broken> {
+/// `failure` is what a read of the resource in `namespace` gave, if it failed.
+pub async fn of(
+    reader: &BestEffortReader,
+    resource: &Resource,
+    namespace: Option<&str>,
+    failure: Option<&Error>,
+) -> Option<Broken> {
     if resource.builtin_scope().is_some() {
         return None;
     }
@@ -50,7 +63,21 @@ pub async fn of(reader: &BestEffortReader, resource: &Resource, failure: Option<
         None => Kind::Resource(resource.clone()),
     };
     let crd = ObjectRef { resource: Resource::known(known::CRDS), namespace: None, name: resource.to_string() };
-    (has_failed || service.is_some()).then_some(Broken { crd, service, hides_objects: false, stored_as })
+    if !has_failed && service.is_none() {
+        return None;
+    }
+    let is_in_the_way = has_failed || fails_to_list(reader, resource, namespace).await;
+    let switch = match &found {
+        Some(crd) if is_in_the_way => Some(Switch::of(reader, crd, &stored_as).await),
+        _ => None,
+    };
+    Some(Broken { crd, service, hides_objects: false, stored_as, is_in_the_way, switch })
+}
+
+async fn fails_to_list(reader: &BestEffortReader, resource: &Resource, namespace: Option<&str>) -> bool {
+    let query = Query::all(Kind::Resource(resource.clone()), namespace);
+    let listed = reader.cluster.fold(&query, |(): &mut (), _| {}).await;
+    listed.is_err_and(|error| error.kind != ErrorKind::Forbidden)
 }
 
 impl Broken {
@@ -85,9 +112,14 @@ impl Cause for Broken {
     }
 
     fn fixes(&self) -> Vec<Fix> {
-        let pick = Pick::named(&self.crd.resource, None, vec![self.crd.name.clone()]);
-        let hidden = format!("whatever holds the {}, which cannot be seen until the plan has run", self.crd.name);
-        let take = Fix::Stage(RescueStage::DropConversion, Entry::sure(format!("Because {self}."), pick));
-        [take].into_iter().chain(self.hides_objects.then_some(Fix::Manual(hidden))).collect()
+        let mut fixes = match &self.switch {
+            Some(switch) => switch.fixes(&format!("Because {self}."), self.service.as_ref()),
+            None if self.is_in_the_way => vec![Fix::Manual(self.to_string())],
+            None => Vec::new(),
+        };
+        if self.hides_objects {
+            fixes.push(Fix::Manual(format!("whatever holds the {}, which cannot be seen", self.crd.name)));
+        }
+        fixes
     }
 }

@@ -1,5 +1,8 @@
 //! From bytes to values, read as kubectl and Helm would read them, with the line of each value.
 
+mod json_text;
+mod limits;
+
 use std::{borrow::Cow, collections::HashMap, fmt};
 
 use serde::{
@@ -7,12 +10,13 @@ use serde::{
     de::{Error, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Map, Number, Value};
-use serde_saphyr::Spanned;
+use serde_saphyr::{NonFiniteFloatPolicy, Span, Spanned};
 
-/// The most that a ConfigMap holds is a quarter of this.
-pub const MAX_BYTES: usize = 4 << 20;
-const MAX_DEPTH: usize = 64;
-const MAX_NODES: usize = 100_000;
+pub use self::limits::MAX_BYTES;
+use self::{
+    json_text::JsonText,
+    limits::{ALL_OBJECTS, MAX_DOCUMENTS, ONE_OBJECT, PLAN},
+};
 
 /// One YAML document.
 #[derive(Default)]
@@ -20,6 +24,8 @@ pub struct Document {
     pub value: Value,
     /// By path, written as `.teardown.stages[0].name`.
     lines: HashMap<String, u64>,
+    /// The path and the line of each key that repeats an earlier one. As in Helm, the last one counts.
+    pub duplicates: Vec<(String, u64)>,
 }
 
 impl Document {
@@ -33,25 +39,39 @@ impl Document {
         }
     }
 
-    fn flatten(&mut self, node: Node, path: &str) -> Value {
-        // Nothing deeper than a plan's own keys is ever pointed at.
-        let mut child = |path: String, line: u64, node: Node| {
-            if path.len() < 128 {
-                self.lines.insert(path.clone(), line);
-            }
-            self.flatten(node, path.get(..128).unwrap_or(&path))
-        };
-        match node {
+    fn flatten(&mut self, node: Spanned<Node>, path: &str, source: &str) -> Value {
+        match node.value {
             Node::Scalar(value) => value,
+            Node::Overflow => spelling(node.defined.span(), source).into(),
             Node::List(items) => (items.into_iter().enumerate())
-                .map(|(index, item)| child(format!("{path}[{index}]"), item.referenced.line(), item.value))
+                .map(|(index, item)| self.child(format!("{path}[{index}]"), item.referenced.line(), item, source))
                 .collect(),
-            Node::Map(entries) => (entries.into_iter())
-                .map(|(key, line, value)| (key.clone(), child(format!("{path}.{key}"), line, value)))
-                .collect::<Map<_, _>>()
-                .into(),
+            Node::Map(entries) => {
+                let mut map = Map::new();
+                for (key, line, node) in entries {
+                    let path = format!("{path}.{key}");
+                    if map.contains_key(&key) {
+                        self.duplicates.push((path.clone(), line));
+                    }
+                    map.insert(key, self.child(path, line, node, source));
+                }
+                map.into()
+            }
         }
     }
+
+    fn child(&mut self, path: String, line: u64, node: Spanned<Node>, source: &str) -> Value {
+        // Nothing deeper than a plan's own keys is ever pointed at.
+        if path.len() < 128 {
+            self.lines.insert(path.clone(), line);
+        }
+        self.flatten(node, path.get(..128).unwrap_or(&path), source)
+    }
+}
+
+fn spelling(span: Span, source: &str) -> Option<&str> {
+    let start = usize::try_from(span.byte_offset()?).ok()?;
+    source.get(start..)?.get(..usize::try_from(span.byte_len()?).ok()?)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,69 +93,60 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, DecodeError> {
     }
 }
 
-fn options(max_nodes: usize, max_bytes: usize) -> serde_saphyr::Options {
-    serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            max_nodes: max_nodes,
-            max_events: 4 * max_nodes,
-            max_total_scalar_bytes: max_bytes,
-            enforce_alias_anchor_ratio: false,
-        },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES },
-    }
-}
-
-/// Reads Kubernetes objects of any size. They stay as JSON text, which takes a tenth of the room.
+/// Reads Kubernetes objects. They stay as JSON text, which takes a tenth of the room.
 pub fn objects(bytes: &[u8]) -> Result<Vec<String>, String> {
-    #[derive(Deserialize)]
-    #[serde(from = "Value")]
-    struct Json(String);
-    impl From<Value> for Json {
-        fn from(value: Value) -> Self {
-            Self(value.to_string())
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let mut objects = Vec::new();
+    let mut values = 0;
+    let mut size = 0;
+    let options = ONE_OBJECT.options(NonFiniteFloatPolicy::Reject);
+    // Only from a reader does the parser hold each document to the limits on its own.
+    for document in serde_saphyr::read_with_options::<_, JsonText>(&mut text.as_bytes(), options) {
+        let json = document.map_err(|error| {
+            let position = error.location().map(|location| format!(" at line {}", location.line()));
+            ONE_OBJECT.reword(&error) + &position.unwrap_or_default()
+        })?;
+        values += json.values;
+        size += json.text.len();
+        if values > ALL_OBJECTS.values || size > ALL_OBJECTS.bytes {
+            return Err(ALL_OBJECTS.exceeded());
+        }
+        if objects.len() == MAX_DOCUMENTS {
+            return Err(format!("it is past the limit of {MAX_DOCUMENTS} documents"));
+        }
+        if json.text != "null" {
+            objects.push(json.text);
         }
     }
-    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let limit = text.len() + MAX_NODES;
-    let objects: Vec<Json> = serde_saphyr::from_multiple_with_options(&text, options(limit, 2 * limit))
-        .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))?;
-    Ok(objects.into_iter().map(|json| json.0).filter(|json| json != "null").collect())
+    Ok(objects)
+}
+
+/// Reads a chart's file, or what Helm has rendered. An error is only its line, since the text may hold secrets.
+pub fn values(text: &str) -> Result<Vec<Value>, u64> {
+    serde_saphyr::from_multiple_with_options(text, ALL_OBJECTS.options(NonFiniteFloatPolicy::AsString))
+        .map_err(|error| error.location().map_or(1, |location| location.line()))
 }
 
 /// Reads every document that is not empty. An error comes with its line.
 pub fn read(text: &str) -> Result<Vec<Document>, (Option<u64>, String)> {
-    let options = options(MAX_NODES, MAX_BYTES);
-    let nodes: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        (error.location().map(|location| location.line()), reword(&message))
-    })?;
+    let options = PLAN.options(NonFiniteFloatPolicy::PassThrough);
+    let nodes: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(text, options)
+        .map_err(|error| (error.location().map(|location| location.line()), PLAN.reword(&error)))?;
     let documents = nodes.into_iter().map(|node| {
         let mut document = Document::default();
         document.lines.insert(String::new(), node.referenced.line());
-        document.value = document.flatten(node.value, "");
+        document.value = document.flatten(node, "", text);
         document
     });
     Ok(documents.filter(|document| !document.value.is_null()).collect())
 }
 
-/// Drops the position, which is given apart, and states a limit in place of the parser's counter.
-fn reword(message: &str) -> String {
-    if message.contains("Depth {") || message.contains("recursion limit") {
-        format!("it is nested more than {MAX_DEPTH} deep")
-    } else if message.contains("too large or too complex") {
-        format!("with its aliases expanded it is past the limit of {MAX_NODES} values or {} MiB", MAX_BYTES >> 20)
-    } else {
-        message.split_once(" at line ").map_or(message, |(message, _)| message).to_owned()
-    }
-}
-
 enum Node {
     Scalar(Value),
+    /// It looks like a number that is too large, so it is the text as it was written.
+    Overflow,
     List(Vec<Spanned<Node>>),
-    Map(Vec<(String, u64, Node)>),
+    Map(Vec<(String, u64, Spanned<Node>)>),
 }
 
 impl<'de> Deserialize<'de> for Node {
@@ -174,9 +185,7 @@ impl<'de> Visitor<'de> for NodeVisitor {
         if value.fract() == 0.0 && value.abs() < i64::MAX as f64 {
             return self.visit_i64(value as i64);
         }
-        Number::from_f64(value)
-            .map(|number| Node::Scalar(number.into()))
-            .ok_or_else(|| E::custom("not a finite number"))
+        Ok(Number::from_f64(value).map_or(Node::Overflow, |number| Node::Scalar(number.into())))
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Node, E> {
@@ -189,7 +198,7 @@ impl<'de> Visitor<'de> for NodeVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Node, A::Error> {
         let mut entries = Vec::new();
-        while let Some((key, value)) = input.next_entry::<Spanned<Node>, Node>()? {
+        while let Some((key, value)) = input.next_entry::<Spanned<Node>, Spanned<Node>>()? {
             let text = match key.value {
                 Node::Scalar(Value::String(text)) => text,
                 Node::Scalar(other) => other.to_string(),

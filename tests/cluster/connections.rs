@@ -234,10 +234,7 @@ fn a_login_that_outlasts_a_request_is_not_started_again() {
     let script = r#"if [ -s "$0" ]; then echo >> "$0"; sleep 1.5; echo "$2"; else echo >> "$0"; echo "$1"; fi"#;
     let exec = json!({"command": "/bin/sh", "args": ["-c", script, log.path(), stale, fresh]});
     lab.widget("a", &[]);
-    lab.bookend("why widgets.acme.test/a -n $NS --request-timeout 1s", "")
-        .with_user(json!({"exec": exec}))
-        .run()
-        .exits(0);
+    lab.bookend("teardown --request-timeout 1s", &stages(DELETE)).with_user(json!({"exec": exec})).run().exits(0);
     assert_eq!(std::fs::read_to_string(&log).unwrap().lines().count(), 2);
 }
 

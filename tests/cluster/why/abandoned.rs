@@ -121,10 +121,12 @@ fn a_lease_that_has_just_lapsed_proves_an_end_only_if_its_holder_was_a_pod_here(
     stuck_gizmo(&lab, "manager");
     let lapse = |holder: &str| {
         let renewed = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(20);
-        lab.apply(&format!(
+        let lease = lab.yaml(&format!(
             "{{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {{name: abc123.$GROUP}},
               spec: {{holderIdentity: {holder}_0b1c, leaseDurationSeconds: 15, renewTime: '{renewed:.6}'}}}}"
         ));
+        // Under the usual field manager, it would go with the finalizers of every other test.
+        assert!(lab.try_apply(&lease, "fieldManager=manager").0 < 300);
     };
     lapse("control-plane");
     assert_changes_nothing(&lab, &plan_for(&lab, GIZMO));

@@ -24,6 +24,8 @@ Everything named `bookend.internal.*` may change in any release.
     {{- if and $b.values.sidecar.enabled $b.values.sidecar.serviceAccountName -}}
       {{- include "bookend.internal.rbac" (list $b "sidecar") -}}
     {{- end -}}
+  {{- else if and .Release.IsUpgrade ($b.values.crds | default dict).files -}}
+    {{- include "bookend.internal.refuseUnkeptCrds" $b -}}
   {{- end -}}
 {{- end -}}
 

@@ -38,6 +38,18 @@ helm.sh/hook-weight: {{ add (((index . 0).values.prepare | default dict).weight 
 helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end -}}
 
+{{/* With no hook, nothing keeps Helm from deleting a CRD that has moved from the templates to `crds.files`. */}}
+{{- define "bookend.internal.refuseUnkeptCrds" -}}
+  {{- $b := set (pick . "root" "values" "prefix") "name" "unused" -}}
+  {{- include "bookend.internal.loadCrds" $b -}}
+  {{- range compact $b.crds.names -}}
+    {{- $annotations := dig "metadata" "annotations" dict (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" .) -}}
+    {{- if and (eq (get $annotations "meta.helm.sh/release-name") $b.root.Release.Name) (ne (get $annotations "helm.sh/resource-policy") "keep") -}}
+      {{- fail (printf "%senabled: Helm would delete the CRD %s and its objects, since it was a template and no hook is there to keep it; first run: kubectl annotate crd %s helm.sh/resource-policy=keep" $b.prefix . .) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
 {{/*
 Sets `crds` in $b:
 

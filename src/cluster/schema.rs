@@ -2,9 +2,9 @@
 //!
 //! A path that comes from here has `[*]` for each element of a list and for each key of a map.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::plan::{FieldPath, Segment};
 
@@ -12,6 +12,15 @@ pub type Fields = BTreeSet<FieldPath>;
 
 /// Every object has these, whatever its schema says.
 const IMPLICIT: [&str; 3] = ["apiVersion", "kind", "metadata"];
+
+/// The `metadata` of an embedded object keeps only the fields of an ObjectMeta.
+static OBJECT_META: LazyLock<Value> = LazyLock::new(|| {
+    let fields = "name generateName namespace selfLink uid resourceVersion generation creationTimestamp \
+                  deletionTimestamp deletionGracePeriodSeconds labels annotations ownerReferences finalizers managedFields";
+    let properties: Value =
+        fields.split(' ').map(|it| (it, json!({"x-kubernetes-preserve-unknown-fields": true}))).collect();
+    json!({"properties": properties})
+});
 
 /// The schema of one value.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +56,9 @@ impl<'a> Schema<'a> {
 
     /// `None` where the field is pruned.
     fn field(self, key: &str) -> Option<Self> {
+        if key == "metadata" && self.node["x-kubernetes-embedded-resource"] == true {
+            return Some(Schema::of(&OBJECT_META));
+        }
         if self.is_resource && IMPLICIT.contains(&key) {
             return Some(Schema::ANY);
         }

@@ -41,7 +41,7 @@ impl Options {
 }
 
 /// With the closing report, this fits into what the chart leaves between the timeout and the Job's deadline.
-const TIDYING_TIME: Duration = Duration::from_secs(8);
+pub const TIDYING_TIME: Duration = Duration::from_secs(8);
 
 pub struct Hook<'a> {
     /// With the timeout as its deadline.

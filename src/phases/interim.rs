@@ -5,7 +5,8 @@ use futures::future::join_all;
 
 use super::Context;
 use crate::{
-    engine::undo,
+    cluster::{Kind, Query},
+    engine::{Task, converge, undo, verbs::stop::Started},
     managed::crds::conversion,
     plan::{Plan, Selector, Stage, known},
     record::{Conversion, Record, Replaced},
@@ -63,6 +64,22 @@ pub async fn restore<'a>(
         }
     }
     undo::restore(&cx.cluster, &cx.store, &reachable, dry_run).await
+}
+
+/// Waits for the workloads that `prepare` has stopped. Helm's own wait may have seen them with no pods.
+pub async fn await_starts(cx: &Context, record: &Record) -> Outcome {
+    let mut tasks = Vec::new();
+    for Replaced { object, .. } in record.replaced.iter().filter(|it| it.by_prepare) {
+        let mut needs = Needs::new(&cx.plan);
+        needs.on(rights::STARTED, &object.selector());
+        if object.resource().is_one_of(&known::WORKLOADS)
+            && cx.cluster.missing(needs.permissions.iter().collect()).await?.is_empty()
+        {
+            let query = Query::one(Kind::Resource(object.resource()), object.namespace.as_deref(), &object.name);
+            tasks.push(Task::new(query, Started));
+        }
+    }
+    converge(&cx.cluster, &tasks).await.map(drop)
 }
 
 /// Finishes each pending move of a storage version if it `is_due`, and otherwise calls it off.

@@ -1,8 +1,16 @@
 //! `bookend prepare`: the guards, a dry run of the CRDs, the stages, and then the CRDs.
 
+use std::cell::Cell;
+
 use futures::FutureExt;
 
-use super::{Context, Options, Phase, handover, hook::Hook, interim, phase::Step, skip::Skipped};
+use super::{
+    Context, Options, Phase, closing, handover,
+    hook::{Hook, TIDYING_TIME},
+    interim,
+    phase::Step,
+    skip::Skipped,
+};
 use crate::{
     engine::verbs::Trigger,
     managed::{
@@ -10,7 +18,7 @@ use crate::{
         defaults::Owned,
     },
     plan::{Guards, Stage, known},
-    report::{Exit, Outcome, Report},
+    report::{Exit, Failure, Outcome, Report},
     rules::{Needs, rights},
     safety::{
         crds::forecast,
@@ -32,7 +40,11 @@ pub async fn run(
     let (plan, store, revision) = (&*cx.plan, &hook.cx.store, cx.launch.revision.as_deref());
     let applier =
         Applier { crds, plan, store, revision, is_rollback, dry_run: options.dry_run, cleared: Default::default() };
-    let (mut report, has_ended) = hook.run(work(&hook, &applier), signal).await;
+    // Helm ends the Job when its own timeout runs out, and there is then just as much to put back.
+    let signal = signal.shared();
+    let interrupted = signal.clone().map(|()| closing::interrupted());
+    let last_call = signal.then(|()| tokio::time::sleep(TIDYING_TIME));
+    let (mut report, has_ended) = hook.run(work(&hook, &applier, interrupted), last_call).await;
     report.summary.next = hook.ways_forward(&report, &cx.plan.prepare.guards());
     let store = cx.store.within(cx.cluster.request_timeout());
     if has_ended && report.summary.outcome != Exit::Done && !options.dry_run {
@@ -46,28 +58,14 @@ pub async fn run(
     hook.close("Prepare", job, report).await
 }
 
-async fn work(hook: &Hook<'_>, crds: &Applier<'_>) -> Outcome {
-    let Hook { cx, options, rights_due, .. } = hook;
-    let prepare = &cx.plan.prepare;
-    let skipped = Skipped::new(&options.skip, &prepare.guards(), &prepare.stages)?;
-    let mut needs = Needs::new(&cx.plan);
-    options.job.iter().fold(needs.own(rights::STATE), |needs, job| needs.job(job));
-    preflight::permissions(&cx.cluster, &needs, *rights_due).await?;
-    let is_early = match blind_creator(cx, options).await? {
-        None => true,
-        Some(_) if crds.is_rollback => return Ok(()),
-        Some(creator) => {
-            if !prepare.stages.is_empty() {
-                cx.reporter().warn(format!(
-                    "no stage is run, since {creator} does not run this Job before the release. Run `bookend prepare` yourself before you apply"
-                ));
-            }
-            false
-        }
+async fn work(hook: &Hook<'_>, crds: &Applier<'_>, interrupted: impl Future<Output = Failure>) -> Outcome {
+    let Hook { cx, options, .. } = hook;
+    let is_early = Cell::new(false);
+    let mut outcome = tokio::select! {
+        outcome = begin(hook, crds, &is_early) => outcome,
+        failure = interrupted => Err(failure),
     };
-    needs.crds(crds.crds.names());
-    let mut outcome = attempt(hook, crds, skipped, needs, is_early).await;
-    if is_early && !options.dry_run {
+    if is_early.get() && !options.dry_run {
         let cx = &hook.overtime();
         if let Err(failure) = &mut outcome {
             // Helm applies nothing now, so no install hook is going to undo any of it.
@@ -78,6 +76,28 @@ async fn work(hook: &Hook<'_>, crds: &Applier<'_>) -> Outcome {
     }
     let has_changed = !options.dry_run && cx.reporter().changes() > 0;
     outcome.map_err(|failure| if has_changed { failure.midway() } else { failure })
+}
+
+/// Sets `is_early` once it is known that this runs before the release is applied.
+async fn begin(hook: &Hook<'_>, crds: &Applier<'_>, is_early: &Cell<bool>) -> Outcome {
+    let Hook { cx, options, rights_due, .. } = hook;
+    let prepare = &cx.plan.prepare;
+    let skipped = Skipped::new(&options.skip, &prepare.guards(), &prepare.stages)?;
+    let mut needs = Needs::new(&cx.plan);
+    options.job.iter().fold(needs.own(rights::STATE), |needs, job| needs.job(job));
+    preflight::permissions(&cx.cluster, &needs, *rights_due).await?;
+    match blind_creator(cx, options).await? {
+        None => is_early.set(true),
+        Some(_) if crds.is_rollback => return Ok(()),
+        Some(_) if prepare.stages.is_empty() => {}
+        Some(creator) => {
+            cx.reporter().warn(format!(
+                "no stage is run, since {creator} does not run this Job before the release. Run `bookend prepare` yourself before you apply"
+            ));
+        }
+    }
+    needs.crds(crds.crds.names());
+    attempt(hook, crds, skipped, needs, is_early.get()).await
 }
 
 async fn attempt(hook: &Hook<'_>, crds: &Applier<'_>, skipped: Skipped, needs: Needs<'_>, is_early: bool) -> Outcome {

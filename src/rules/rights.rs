@@ -34,6 +34,8 @@ pub const KEPT_CRD: &[Right] = &[Right::selected("get patch")];
 /// For each CRD whose storage version waits for its conversion webhook.
 pub const PENDING_CRD: &[Right] =
     &[Right::selected("get list patch"), Right::new("patch", On::Status), Right::new("get list patch", On::Contents)];
+/// For each workload that an install waits for, having started it again.
+pub const STARTED: &[Right] = &[Right::selected("list watch")];
 /// For each CRD that the teardown deletes, to see at install whether the chart has an object of it.
 pub const CRD_IN_USE: &[Right] = &[Right::new("list", On::Contents).for_a_check()];
 pub const INSTALL: &[Right] =

@@ -33,7 +33,7 @@ pub struct Diagnoser<'a> {
 pub enum Listed {
     Groups(Vec<ObjectGroup>),
     /// The list failed, for this cause if it is known.
-    Hidden(Option<conversion::Broken>),
+    Hidden(Option<Box<conversion::Broken>>),
 }
 
 impl<'a> Diagnoser<'a> {
@@ -95,7 +95,7 @@ impl<'a> Diagnoser<'a> {
         }
         match self.reader.seen(listed) {
             Some(groups) => Listed::Groups(self.finish(groups)),
-            None => Listed::Hidden(broken.map(conversion::Broken::hiding)),
+            None => Listed::Hidden(broken.map(|it| it.hiding().into())),
         }
     }
 

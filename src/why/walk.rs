@@ -111,7 +111,7 @@ impl Walk<'_> {
     ) -> Vec<Node> {
         match self.diagnoser.list(api, query, select).await {
             Listed::Groups(groups) => self.explain_groups(groups).await,
-            Listed::Hidden(cause) => cause.map(Reason::ConversionWebhook).map(Node::leaf).into_iter().collect(),
+            Listed::Hidden(cause) => cause.map(|it| Node::leaf(Reason::ConversionWebhook(*it))).into_iter().collect(),
         }
     }
 

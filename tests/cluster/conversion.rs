@@ -86,6 +86,20 @@ fn a_webhook_that_drops_a_field_is_found_out_by_a_dry_run() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
+fn a_rollback_that_would_lose_a_field_goes_on_once_the_crd_accepts_that() {
+    let scene = Scene::new();
+    let lab = &scene.lab;
+    scene.set(Conversion::Renames);
+    scene.upgrade();
+    lab.run("install", &MIGRATE.replace("prepare", "install")).exits(0);
+    scene.set(Conversion::Drops);
+    lab.patch(CRD, "metadata: {annotations: {bookend.dev/dropped-fields: spec.secret}}");
+    prepare(lab, "v1:vault", "--crds-version 1.0.0 --rollback", NOTHING).exits(0);
+    assert_eq!(stored(lab), ["v1"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
 fn a_teardown_after_an_unfinished_upgrade_does_without_the_webhook() {
     let scene = Scene::new();
     let lab = &scene.lab;

@@ -260,3 +260,27 @@ fn a_prepare_that_is_killed_at_each_write_in_turn_gets_there_in_the_end() {
         (vec!["v2".to_owned()], json!({"a": "kept"}))
     );
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_prepare_that_is_told_to_end_puts_back_what_it_stopped() {
+    let lab = Sandbox::new();
+    lab.workload("Deployment", "operator");
+    let operator = "[{resource: deployments.apps, names: [operator]}]";
+    let plan = format!("prepare: {{stages: [{{name: a, stop: {operator}}}, {{name: b, wait: {operator}}}]}}");
+    let prepare = lab.bookend("prepare", &plan).spawn();
+    prepare.wait_for("stageDone");
+    prepare.terminate().exits(1).says("interrupted");
+    assert_eq!(lab.get("deployments/operator")["spec"]["replicas"], 1);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn an_install_is_not_done_while_what_prepare_stopped_does_not_start() {
+    let lab = Sandbox::new();
+    lab.workload("Deployment", "operator");
+    let plan = "prepare: {stages: [{name: a, stop: [{resource: deployments.apps, names: [operator]}]}]}";
+    lab.run("prepare", plan).exits(0);
+    lab.patch("deployments/operator", "spec: {template: {spec: {nodeSelector: {on-no: node}}}}");
+    lab.run("install --timeout 8s", plan).exits(1).says("has had no ready pod since");
+}

@@ -130,3 +130,19 @@ fn a_crd_that_something_else_has_taken_a_field_from_is_noticed_and_the_newer_one
     eventually(|| lab.get(VAULTED)["spec"]["vault"] == "precious");
     assert_eq!(stored(&lab), ["v1"]);
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_field_that_becomes_an_embedded_object_would_lose_its_odd_metadata() {
+    let lab = Sandbox::new();
+    let with = |is_embedded: bool| {
+        let mut crd = crd(&lab, "v1:pod");
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["pod"] = json!({
+            "type": "object", "x-kubernetes-preserve-unknown-fields": true, "x-kubernetes-embedded-resource": is_embedded,
+        });
+        prepare_with(&lab, &[crd], "", NOTHING)
+    };
+    with(false).exits(0);
+    thing(&lab, "a", "pod: {apiVersion: v1, kind: Pod, metadata: {name: p, labels: {a: b}, team: blue}}");
+    with(true).exits(3).says("would lose spec.pod.metadata.team, which");
+}

@@ -22,7 +22,10 @@ fn a_crd_that_moves_out_of_the_templates_keeps_its_objects(helm: Helm) {
     .ok();
     lab.apply(THING);
     host.write("definitions/a.json", &crd.to_string());
+    let without_hooks = format!("upgrade op {host} --set bookend.crds.files={{definitions/*}},bookend.enabled=false");
+    lab.helm(&without_hooks).fails("Helm would delete");
     lab.helm(&format!("upgrade op {host} --set bookend.crds.files={{definitions/*}}")).ok();
+    lab.helm(&without_hooks).ok();
     assert_eq!(lab.get("things.acme.io", "users")["spec"]["vault"], "precious");
 
     host.write("definitions/a.json", &things(&lab.group, "v1:size").to_string());

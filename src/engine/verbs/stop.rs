@@ -24,7 +24,7 @@ const RIGHTS: &[Right] = &[
     Right::new("patch", On::Scale),
     Right::new("list watch", On::Beside { resource: known::PODS }),
 ];
-const UNDO_RIGHTS: &[Right] = &[Right::new("get patch", On::Scale)];
+const UNDO_RIGHTS: &[Right] = &[Right::new("get patch", On::Scale), Right::selected("list watch").optional()];
 
 pub struct StopVerb;
 
@@ -142,6 +142,31 @@ impl Goal for Stopped<'_> {
             change.send_unowned(cluster, workload).await
         }
         .boxed_local()
+    }
+}
+
+/// A pod of the workload is ready, if it wants any. One node that is down must not hold it up.
+pub struct Started;
+
+impl Goal for Started {
+    fn assess(&self, workload: &Object, _: Timestamp) -> Verdict {
+        let (spec, status) = (&workload.value["spec"], &workload.value["status"]);
+        let is_observed = status["observedGeneration"].as_i64() >= workload.generation();
+        let wants_none = spec["replicas"] == 0 || status["desiredNumberScheduled"] == 0;
+        let is_ready = ["readyReplicas", "numberReady"].iter().any(|key| status[key].as_i64() > Some(0));
+        if workload.is_deleting() || (is_observed && (wants_none || is_ready)) {
+            Verdict::Met
+        } else {
+            Verdict::Wait { due: None }
+        }
+    }
+
+    fn needs_body(&self) -> bool {
+        true
+    }
+
+    fn obstacle(&self, _: &Object) -> Option<String> {
+        Some("was stopped for the upgrade, and has had no ready pod since".into())
     }
 }
 

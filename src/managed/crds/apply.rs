@@ -20,7 +20,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Kind, Object, Patch, Result, crd::Crd},
     engine::pruning::{self, Forecast},
-    plan::{Plan, Resource, known},
+    plan::{Plan, Resource, known, names::DROPPED_FIELDS_ANNOTATION},
     record::{Conversion, Store},
     report::{Action, Event, Exit, Failure, Outcome, Problem, Reporter},
 };
@@ -171,7 +171,11 @@ impl Applier<'_> {
         let Crds { found, dropped, .. } = self.crds;
         let kept: BTreeSet<_> = found.crds.keys().map(String::as_str).chain(self.plan.default_crds()).collect();
         for name in &kept | &dropped.iter().map(|field| field.crd.as_str()).collect() {
-            let marks = claim::marks(name, dropped, kept.contains(name));
+            let mut marks = claim::marks(name, dropped, kept.contains(name));
+            // A rollback takes no values, so a loss can be accepted for it only on the CRD.
+            if let (Some(annotations), true) = (marks["metadata"]["annotations"].as_object_mut(), self.is_rollback) {
+                annotations.remove(DROPPED_FIELDS_ANNOTATION);
+            }
             if !cluster.retry(async || claim::put(cluster, name, &marks, self.dry_run).await).await?
                 && !kept.contains(name)
             {
@@ -237,7 +241,7 @@ impl Applier<'_> {
                 if let Some(release) = from {
                     cluster.reporter().warn(format!(
                         "the CRD {name} is left as it is, since it comes from {release}. To go back to this one, \
-                         remove its annotation {RELEASE_ANNOTATION}"
+                         remove its annotation {RELEASE_ANNOTATION} and upgrade to this release"
                     ));
                 }
                 let record = cluster.retry(async || self.store.read_or_do_without().await).await?;

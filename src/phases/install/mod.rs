@@ -82,6 +82,7 @@ async fn work(hook: &Hook<'_>) -> Outcome {
     if !options.dry_run {
         // The defaults have waited for the operator, and are something for its webhook to convert.
         steps.push(Step::chore(settle_conversions(cx, true)));
+        steps.push(Step::chore(interim::await_starts(cx, record)));
         steps.extend(
             (!coming.is_empty()).then(|| Step::chore(handover::update(cx, &options.accounts, &coming).map(Ok))),
         );

@@ -55,7 +55,7 @@ pub async fn find(diagnoser: &Diagnoser<'_>, namespace: Option<&str>) -> Stuck {
         match listed {
             Listed::Groups(groups) => stuck.groups.extend(groups),
             Listed::Hidden(cause) => {
-                stuck.hidden.extend(cause);
+                stuck.hidden.extend(cause.map(|it| *it));
                 stuck.is_complete = false;
             }
         }

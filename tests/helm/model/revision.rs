@@ -100,7 +100,7 @@ impl Revision {
         let wait = |name: &str| json!({"name": "wait", "timeout": "1s", "wait": [named("configmaps", &[name])]});
         let fail_at = |fault| (self.fault == Some(fault)).then(|| wait("kube-root-ca.crt"));
         let migrate = json!({"name": "storage", "migrate": [{"resource": things[0]["resource"]}]});
-        let prepare = pause.iter().cloned().filter(|_| self.pauses).chain(fail_at(Fault::Prepare));
+        let prepare = pause.iter().filter(|_| self.pauses).cloned().chain(fail_at(Fault::Prepare));
         let install = (self.schema == Schema::Converted).then_some(migrate).into_iter().chain(fail_at(Fault::Install));
         let is_guarded = self.fault == Some(Fault::Guard);
         let teardown = pause.iter().cloned().chain([wait(BLOCKER)]);

@@ -13,6 +13,8 @@ A template can return only text, so these fill in a dict that the caller passes.
   namespace   the plan's namespace
   defaultCrds the names of the defaults that are CRDs
   prepares    whether there is a prepare hook
+  tracks      whether there are the hooks that show an install to have finished
+  isArgoCds   whether this is rendered as Argo CD does it
 */}}
 {{- define "bookend.internal.load" -}}
   {{- if hasKey .root.Values "bookend" -}}
@@ -29,6 +31,10 @@ A template can return only text, so these fill in a dict that the caller passes.
     {{- $_ := set . "data" (include "bookend.internal.data" . | fromJson) -}}
     {{- $_ := set . "kinds" (include "bookend.internal.kinds" . | fromJson) -}}
     {{- $_ := set . "grantsChecks" (ne (toString .values.rbac.safetyChecks) "false") -}}
+    {{- $_ := set . "tracks" (and .values.install.enabled .values.teardown.enabled) -}}
+    {{- /* It renders with no cluster, where Helm still lists a group that none serves, and passes the cluster's kinds. */ -}}
+    {{- $served := .root.Capabilities.APIVersions -}}
+    {{- $_ := set . "isArgoCds" (and ($served.Has "extensions/v1beta1") (or ($served.Has "v1/ConfigMap") ($served.Has "argoproj.io/v1alpha1/Application"))) -}}
     {{- include "bookend.internal.loadPlan" . -}}
     {{- $prepare := .plan.prepare | default dict -}}
     {{- $crds := .values.crds | default dict -}}

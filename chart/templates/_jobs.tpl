@@ -3,10 +3,25 @@
     {{- $name := include "bookend.internal.name" (list . "install") -}}
     {{- include "bookend.internal.job" (list . "install" $name "post-install,post-upgrade,post-rollback" list) -}}
   {{- end -}}
+  {{- if .tracks -}}
+    {{- include "bookend.internal.lastHook" . -}}
+  {{- end -}}
   {{- if .values.install.alongside -}}
     {{- include "bookend.internal.job" (list . "install" (include "bookend.internal.alongsideName" .) "" list) -}}
   {{- end -}}
 {{- end -}}
+
+{{/* The install leaves a ConfigMap of this name, which Helm deletes only once every other hook has succeeded. */}}
+{{- define "bookend.internal.lastHook" }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "bookend.internal.metadata" (list . (dict
+     "name" (printf "%s-bookend-unfinished" .name) "namespace" .namespace "component" "install"
+     "labels" (dict "bookend.dev/role" "unfinished")
+     "annotations" (dict "helm.sh/hook" "post-install,post-upgrade,post-rollback" "helm.sh/hook-weight" "1000000"
+                         "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded"))) }}
+{{ end -}}
 
 {{/* A Job cannot be changed, so the one that is no hook is named after its content. */}}
 {{- define "bookend.internal.alongsideName" -}}

@@ -37,6 +37,7 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
 
 {{- define "bookend.internal.needs.install" -}}
   {{- $n := . -}}
+  {{- include "bookend.internal.needOwn" (list $n $n.rights.standing) -}}
   {{- include "bookend.internal.needStages" $n -}}
   {{- include "bookend.internal.needDefinitions" $n -}}
   {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.installJobNames" $n.b) "get") -}}
@@ -77,6 +78,7 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
   {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.installJobNames" $n.b) "get delete") -}}
   {{- $account := include "bookend.internal.name" (list $n.b "install") -}}
   {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "serviceaccounts" "namespaces" (list $n.b.namespace) "names" (list $account)) "get") -}}
+  {{- include "bookend.internal.needOwn" (list $n $n.rights.standing) -}}
   {{- include "bookend.internal.needGuards" (list $n $n.teardown) -}}
   {{- /* The implied stage. One that places the defaults needs the same and perhaps more. */ -}}
   {{- include "bookend.internal.needStage" (list $n (dict "delete" (list (dict "defaults" true))) "" "rights") -}}
@@ -88,6 +90,34 @@ from the binary. This only walks the plan, as src/rules/needs.rs does, and a tes
   {{- if include "bookend.internal.keepsAccess" $n.b -}}
     {{- $anchor := printf "bookend:%s:%s:kept" $n.b.namespace $n.b.name -}}
     {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "clusterroles.rbac.authorization.k8s.io" "namespaces" (list "*") "names" (list $anchor)) "get delete") -}}
+  {{- end -}}
+  {{- if $n.b.grantsChecks -}}
+    {{- include "bookend.internal.needInstallers" $n -}}
+  {{- end -}}
+{{- end -}}
+
+{{/*
+To see whether the installer means to remove the release. Whoever installs with Helm may have no
+cluster-wide rights to pass on, unless the plan needs some anyway.
+*/}}
+{{- define "bookend.internal.needInstallers" -}}
+  {{- $served := .b.root.Capabilities.APIVersions -}}
+  {{- $scope := .b.namespace -}}
+  {{- range .grants -}}
+    {{- $scope = ternary "*" $scope (eq .namespace "*") -}}
+  {{- end -}}
+  {{- if .b.isArgoCds -}}
+    {{- if $served.Has "argoproj.io/v1alpha1/Application" -}}
+      {{- include "bookend.internal.grant" (list .grants (dict "resource" "applications.argoproj.io" "namespaces" (list "*")) "list") -}}
+    {{- end -}}
+  {{- else -}}
+    {{- $mayBeFlux := not (include "bookend.internal.printsLogs" .b) -}}
+    {{- if and $mayBeFlux (or ($served.Has "helm.toolkit.fluxcd.io/v2") ($served.Has "helm.toolkit.fluxcd.io/v2beta1")) -}}
+      {{- include "bookend.internal.grant" (list .grants (dict "resource" "helmreleases.helm.toolkit.fluxcd.io" "namespaces" (list $scope)) "get") -}}
+    {{- end -}}
+    {{- if and (eq $scope "*") ($served.Has "helm.cattle.io/v1") -}}
+      {{- include "bookend.internal.grant" (list .grants (dict "resource" "helmcharts.helm.cattle.io" "namespaces" (list "*") "names" (list .b.root.Release.Name)) "list") -}}
+    {{- end -}}
   {{- end -}}
 {{- end -}}
 
@@ -275,10 +305,6 @@ that is installed now. Only Helm itself can look that up.
       {{- else if and (has "list" .verbs) (regexMatch "[.].*[.]" .resource) (not (hasKey $n.b.kinds .resource)) -}}
         {{- include "bookend.internal.need" (list $n $n.rights.proofOfAbsence (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" (list .resource))) -}}
       {{- end -}}
-    {{- end -}}
-    {{- /* To see whether Argo CD deletes the Application with its objects. It names the release after it. */ -}}
-    {{- if and (eq $n.mode "teardown") ($n.b.root.Capabilities.APIVersions.Has "argoproj.io/v1alpha1/Application") -}}
-      {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "applications.argoproj.io" "namespaces" (list "*") "names" (list $n.b.root.Release.Name)) "list") -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

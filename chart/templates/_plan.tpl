@@ -84,5 +84,6 @@ data: {{- dict "plan.yaml" .text | toYaml | nindent 2 }}
 {{ include "bookend.internal.metadata" (list . (dict
      "name" (printf "%s-bookend-plan" .name) "namespace" .namespace "component" "plan"
      "labels" (dict "bookend.dev/role" "plan" "bookend.dev/release" .root.Release.Name)
-     "annotations" (dict "bookend.dev/install-jobs" (include "bookend.internal.installJobNames" .)))) }}
+     "annotations" (dict "bookend.dev/install-jobs" (include "bookend.internal.installJobNames" .)
+                         "bookend.dev/tracks-install" (toString .tracks)))) }}
 {{ end -}}

@@ -3,8 +3,9 @@
 
 The teardown's are hooks, so its right to delete exists only during an uninstall, and a release
 that was only half installed still gets it. Its Roles in other namespaces are the exception: Helm
-could not create a hook in a namespace that is gone, and the uninstall would never start. All of the
-prepare hook's are hooks.
+could not create a hook in a namespace that is gone, and the uninstall would never start. So is
+its ClusterRole under Argo CD, whose 3.3 never finishes a deletion with a cluster-scoped hook. All of
+the prepare hook's are hooks.
 */}}
 {{- define "bookend.internal.rbac" -}}
   {{- $b := index . 0 -}}
@@ -40,7 +41,7 @@ automountServiceAccountToken: false
       {{- if ne $namespace "*" -}}
         {{- $_ := set $object "namespace" $namespace -}}
       {{- end -}}
-      {{- if has $namespace (list "*" $b.namespace) -}}
+      {{- if or (eq $namespace $b.namespace) (and (eq $namespace "*") (not (and $b.isArgoCds (eq $mode "teardown")))) -}}
         {{- $_ := set $object "annotations" $hook -}}
       {{- else if eq $mode "prepare" -}}
         {{- $_ := set $object "annotations" (include "bookend.internal.prepareHook" (list $b -1 false) | fromYaml) -}}

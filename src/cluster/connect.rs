@@ -79,6 +79,7 @@ impl Connection {
             request_timeout: self.request_timeout.0.max(Duration::from_millis(100)),
             discovery: Default::default(),
             clock: Default::default(),
+            bounds: Default::default(),
             throttle: Throttle::new(self.concurrency.into()),
             reporter: reporter.clone(),
         };

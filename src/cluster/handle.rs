@@ -1,6 +1,6 @@
 //! The handle that every request goes through, with its deadline and its way of retrying.
 
-use std::{rc::Rc, time::Duration};
+use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::{
@@ -8,8 +8,8 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Commands, Error, ErrorKind, Result, clock, fence::Fence, kind, throttle};
-use crate::report::Reporter;
+use super::{Bounds, Commands, Error, ErrorKind, Object, Result, clock, fence::Fence, kind, throttle};
+use crate::report::{Action, Reporter};
 
 /// How long one request is retried: enough for an API server to restart.
 pub const RETRY_BUDGET: Duration = Duration::from_secs(30);
@@ -21,6 +21,7 @@ pub struct Shared {
     pub(super) request_timeout: Duration,
     pub(super) discovery: kind::Cache,
     pub(super) clock: clock::Clock,
+    pub(super) bounds: RefCell<Bounds>,
     pub(super) throttle: throttle::Throttle,
     pub(super) reporter: Reporter,
 }
@@ -79,6 +80,16 @@ impl Cluster {
     /// What the writes of this handle, and of those made from it, have to pass.
     pub fn fence(&self) -> &Fence {
         &self.fence
+    }
+
+    /// Keeps the tasks of every handle to this cluster within `bounds`.
+    pub fn confine(&self, bounds: Bounds) {
+        self.shared.bounds.replace(bounds);
+    }
+
+    /// The warning, if `action` on `object` is out of bounds.
+    pub fn spares(&self, action: Action, object: &Object) -> Option<String> {
+        self.shared.bounds.borrow().spare(action, object)
     }
 
     /// A handle for the writes that take and give up the lock, which nothing may hold back.

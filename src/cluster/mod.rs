@@ -6,6 +6,7 @@
 
 mod absence;
 mod access;
+mod bounds;
 mod clock;
 mod commands;
 mod connect;
@@ -36,6 +37,7 @@ mod watch;
 mod write;
 
 pub use self::{
+    bounds::Bounds,
     commands::{Commands, is_plugin},
     connect::Connection,
     discovery::Lookup,

@@ -7,7 +7,10 @@ use serde_json::Value;
 
 use super::{Api, redact};
 use crate::{
-    plan::{known, names::KEEP_ANNOTATION},
+    plan::{
+        known,
+        names::{HELM_NAMESPACE_ANNOTATION, HELM_RELEASE_ANNOTATION, KEEP_ANNOTATION},
+    },
     report::ObjectRef,
 };
 
@@ -135,6 +138,16 @@ impl Object {
 
     pub fn deletion_timestamp(&self) -> Option<Timestamp> {
         self.text("deletionTimestamp")?.parse().ok()
+    }
+
+    /// The name and the namespace of the Helm release that it belongs to.
+    pub fn helm_release(&self) -> Option<(&str, &str)> {
+        self.annotation(HELM_RELEASE_ANNOTATION).zip(self.annotation(HELM_NAMESPACE_ANNOTATION))
+    }
+
+    /// The latest time in `managedFields`.
+    pub fn last_written(&self) -> Option<Timestamp> {
+        self.list("managedFields").filter_map(|entry| entry["time"].as_str()?.parse().ok()).max()
     }
 
     /// The entries of `managedFields` that have the field at `pointer`, oldest first.

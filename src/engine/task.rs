@@ -88,6 +88,7 @@ impl<'a> Task<'a> {
     pub fn removes(&self, cluster: &Cluster, object: &Object) -> bool {
         self.goal.removes()
             && self.takes(object)
+            && cluster.spares(Action::Deleted, object).is_none()
             && !matches!(self.goal.assess(object, cluster.now()), Verdict::Met | Verdict::Spare(_))
     }
 
@@ -95,13 +96,24 @@ impl<'a> Task<'a> {
     pub fn assess(&self, cluster: &Cluster, object: &Object) -> Verdict {
         let reason = match self.takes(object).then(|| self.goal.assess(object, cluster.now())) {
             Some(Verdict::Spare(reason)) => reason,
-            Some(verdict) => return verdict,
+            Some(verdict) => return self.within_bounds(cluster, object, verdict),
             None if self.mention_others => {
                 format!("is left alone: it was created{}, not by this plan", by_managers(&object.managers_of("")))
             }
             None => return Verdict::Met,
         };
         cluster.reporter().warn(format!("{} {reason}", object.reference()));
+        Verdict::Met
+    }
+
+    fn within_bounds(&self, cluster: &Cluster, object: &Object, verdict: Verdict) -> Verdict {
+        let warning = match &verdict {
+            Verdict::Change(change) | Verdict::Confirm(change) => cluster.spares(change.action, object),
+            Verdict::Wait { .. } if self.goal.removes() => cluster.spares(Action::Deleted, object),
+            _ => None,
+        };
+        let Some(warning) = warning else { return verdict };
+        cluster.reporter().warn(warning);
         Verdict::Met
     }
 

@@ -14,6 +14,7 @@ mod runner;
 pub mod shutdown;
 mod skip;
 mod stage;
+mod standing;
 pub mod teardown;
 
 pub use self::{

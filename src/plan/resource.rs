@@ -17,7 +17,9 @@ pub mod known {
     pub const DAEMON_SETS: &str = "daemonsets.apps";
     pub const DEPLOYMENTS: &str = "deployments.apps";
     pub const EVENTS: &str = "events";
+    pub const FLUX_HELM_RELEASES: &str = "helmreleases.helm.toolkit.fluxcd.io";
     pub const JOBS: &str = "jobs.batch";
+    pub const K3S_HELM_CHARTS: &str = "helmcharts.helm.cattle.io";
     pub const LEASES: &str = "leases.coordination.k8s.io";
     pub const NAMESPACES: &str = "namespaces";
     pub const NODES: &str = "nodes";

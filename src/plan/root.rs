@@ -135,6 +135,11 @@ impl Plan {
         self.own_name("record")
     }
 
+    /// Of the ConfigMap that is there while an install or an upgrade has not finished.
+    pub fn marker_name(&self) -> String {
+        self.own_name("unfinished")
+    }
+
     pub fn witness_name(&self) -> String {
         self.own_name("witness")
     }

@@ -37,6 +37,8 @@ pub struct Record {
     /// The UID of the witness that the last install left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub witness: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub installed: Option<Installed>,
     /// The mark that an upgrade set, and no teardown. It keeps the sidecar of an older bookend from
     /// taking the deletion of its workload for an uninstall.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,6 +70,17 @@ pub struct Record {
     /// What a later bookend added, kept for it.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
+}
+
+/// The release as the latest install hook found it.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Installed {
+    /// The UID of the plan's ConfigMap.
+    pub config_map: String,
+    pub revision: Option<String>,
+    /// The UIDs of its workloads in the plan's namespace.
+    pub workloads: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]

@@ -5,7 +5,9 @@ mod lock;
 mod store;
 
 pub use self::{
-    format::{Carried, Conversion, Created, Finalizer, LastReport, PreviousValue, Record, Replaced, Serving},
+    format::{
+        Carried, Conversion, Created, Finalizer, Installed, LastReport, PreviousValue, Record, Replaced, Serving,
+    },
     lock::Lock,
     store::Store,
 };

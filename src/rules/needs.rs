@@ -211,7 +211,7 @@ impl<'a> Needs<'a> {
         let plan = self.plan;
         self.stages(&plan.install.stages);
         self.definitions_if_wide();
-        self.own(rights::INSTALL);
+        self.own(rights::INSTALL).own(rights::STANDING);
         for default in plan.defaults.iter().filter(|default| !default.retired) {
             self.default(default, &default.selector());
         }
@@ -223,7 +223,7 @@ impl<'a> Needs<'a> {
 
     fn teardown(&mut self) {
         let plan = self.plan;
-        self.own(rights::TEARDOWN).guards(&plan.teardown.guards()).stages(&plan.stages());
+        self.own(rights::TEARDOWN).own(rights::STANDING).guards(&plan.teardown.guards()).stages(&plan.stages());
         self.undoing(&plan.teardown.stages);
         self.other_namespaces();
         self.definitions_if_wide();

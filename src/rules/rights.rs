@@ -38,9 +38,19 @@ pub const PENDING_CRD: &[Right] =
 pub const STARTED: &[Right] = &[Right::selected("list watch")];
 /// For each CRD that the teardown deletes, to see at install whether the chart has an object of it.
 pub const CRD_IN_USE: &[Right] = &[Right::new("list", On::Contents).for_a_check()];
-pub const INSTALL: &[Right] =
-    &[own("delete", known::CONFIG_MAPS, "record"), own("get create patch", known::CONFIG_MAPS, "witness")];
-pub const TEARDOWN: &[Right] = &[own("get", known::CONFIG_MAPS, "witness"), UNOWNED_RECORD];
+pub const INSTALL: &[Right] = &[
+    own("delete", known::CONFIG_MAPS, "record"),
+    own("get create patch", known::CONFIG_MAPS, "witness"),
+    own("get create delete", known::CONFIG_MAPS, "unfinished"),
+];
+pub const TEARDOWN: &[Right] =
+    &[own("get", known::CONFIG_MAPS, "witness"), own("get", known::CONFIG_MAPS, "unfinished"), UNOWNED_RECORD];
+/// To see which workloads are the release's own.
+pub const STANDING: &[Right] = &[
+    any("list", known::DEPLOYMENTS).for_a_check(),
+    any("list", known::STATEFUL_SETS).for_a_check(),
+    any("list", known::DAEMON_SETS).for_a_check(),
+];
 pub const SIDECAR: &[Right] = &[own("list watch", known::CONFIG_MAPS, "record")];
 /// To tell a restart from a final shutdown.
 pub const SHUTDOWN: &[Right] = &[
@@ -71,7 +81,7 @@ pub const PROOF_OF_ABSENCE: &[Right] = &[Right::selected("get")];
 pub const PROOF_FOR_A_GROUP: &[Right] = &[Right::selected("get list")];
 
 /// By the names that the chart knows them by.
-pub const TABLE: [(&str, &[Right]); 20] = [
+pub const TABLE: [(&str, &[Right]); 21] = [
     ("state", STATE),
     ("record", RECORD),
     ("prepare", PREPARE),
@@ -80,6 +90,7 @@ pub const TABLE: [(&str, &[Right]); 20] = [
     ("crdInUse", CRD_IN_USE),
     ("install", INSTALL),
     ("teardown", TEARDOWN),
+    ("standing", STANDING),
     ("sidecar", SIDECAR),
     ("shutdown", SHUTDOWN),
     ("lease", LEASE),

@@ -15,30 +15,32 @@ const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 const PRE_DELETE: &str = "pre-delete-finalizer.argocd.argoproj.io";
 const APPROVED: &str = "argocd.argoproj.io/deletion-approved";
 
-/// The namespace, if it is given, and the name of the Application that `job` belongs to.
-pub fn application(job: &Object) -> Option<(Option<&str>, &str)> {
-    let tracked = job.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
-    let name = tracked.or(job.label("argocd.argoproj.io/instance")).or(job.label("app.kubernetes.io/instance"))?;
+/// The namespace, if it is given, and the name of the Application that `object` belongs to.
+pub fn application(object: &Object) -> Option<(Option<&str>, &str)> {
+    let tracked = object.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
+    let name = tracked.or(object.label("argocd.argoproj.io/instance")).or(object.label("app.kubernetes.io/instance"))?;
     Some(name.split_once('_').map_or((None, name), |(namespace, name)| (Some(namespace), name)))
 }
 
-/// What the Applications of the Job's name show. `None` if there is none, as when Argo CD runs in
-/// another cluster. A deletion that has yet to be confirmed is refused, so that Argo CD asks again.
-pub fn deletion_of(applications: &[Object]) -> Outcome<Option<Proof>> {
-    let Some(first) = applications.first() else { return Ok(None) };
+/// What the Applications called `name` show. There is none when Argo CD runs in another cluster.
+/// A deletion that has yet to be confirmed is refused, so that Argo CD asks again.
+pub fn deletion_of(name: &str, applications: &[Object]) -> Outcome<Proof> {
+    if applications.is_empty() {
+        return Ok(Proof::Unseen(format!("the Argo CD Application {name} is not in this cluster")));
+    }
     let deleting: Vec<_> = applications.iter().filter(|it| it.is_deleting() && has_finalizer(it, PRE_DELETE)).collect();
     if deleting.is_empty() {
-        return Ok(Some(Proof::Unknown(format!("the Argo CD Application {} is not being deleted", first.name()))));
+        return Ok(Proof::Stays(format!("the Argo CD Application {name} is not being deleted")));
     }
     if deleting.iter().any(|it| keeps_its_objects(it)) {
-        return Ok(Some(Proof::NoUninstall("the Argo CD Application is being deleted without its objects".into())));
+        return Ok(Proof::NoUninstall("the Argo CD Application is being deleted without its objects".into()));
     }
     if let Some(waiting) = deleting.iter().find(|it| awaits_confirmation(it)) {
         let problem = Problem::about(waiting.reference(), "its deletion has not been confirmed");
         let advice = format!("Confirm it with `argocd app confirm-deletion {}`.", waiting.name());
         return Err(Failure::new(Exit::Refused, problem.advise(advice)));
     }
-    Ok(Some(Proof::Uninstall))
+    Ok(Proof::Uninstall)
 }
 
 fn has_finalizer(application: &Object, prefix: &str) -> bool {
@@ -82,7 +84,7 @@ mod tests {
         };
         for (changes, expected) in [
             (json!({}), "Uninstall"),
-            (json!({"metadata": {"deletionTimestamp": null}}), "Unknown"),
+            (json!({"metadata": {"deletionTimestamp": null}}), "Stays"),
             (json!({"metadata": {"finalizers": [PRE_DELETE]}}), "NoUninstall"),
             (json!({"spec": {"syncPolicy": {"syncOptions": ["Prune=false"]}}}), "Uninstall"),
             (json!({"spec": {"syncPolicy": {"syncOptions": ["Delete=false"]}}}), "NoUninstall"),
@@ -91,12 +93,12 @@ mod tests {
             (asking("Deployment", "2026-01-02T00:00:00Z"), "Uninstall"),
             (asking("CustomResourceDefinition", ""), "Uninstall"),
         ] {
-            let verdict = match deletion_of(&[deleted(&changes)]) {
-                Ok(proof) => format!("{:?}", proof.unwrap()),
+            let verdict = match deletion_of("a", &[deleted(&changes)]) {
+                Ok(proof) => format!("{proof:?}"),
                 Err(failure) => format!("{:?}", failure.exit),
             };
             assert!(verdict.starts_with(expected), "{changes}: {verdict}");
         }
-        assert!(matches!(deletion_of(&[]), Ok(None)));
+        assert!(matches!(deletion_of("a", &[]), Ok(Proof::Unseen(_))));
     }
 }

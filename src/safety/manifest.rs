@@ -4,16 +4,9 @@
 
 use crate::{
     cluster::{Cluster, Kind, Object, Query, Result},
-    plan::{
-        Plan, Selector,
-        names::{HELM_NAMESPACE_ANNOTATION, HELM_POLICY_ANNOTATION, HELM_RELEASE_ANNOTATION},
-    },
+    plan::{Plan, Selector, names::HELM_POLICY_ANNOTATION},
     report::{Exit, Failure, Outcome, Problem},
 };
-
-fn release(object: &Object) -> Option<(&str, &str)> {
-    object.annotation(HELM_NAMESPACE_ANNOTATION).zip(object.annotation(HELM_RELEASE_ANNOTATION))
-}
 
 /// The objects that Helm is going to delete, of the CRDs that `selector` picks.
 async fn templated(cluster: &Cluster, plan: &Plan, selector: &Selector) -> Result<Vec<Object>> {
@@ -25,7 +18,7 @@ async fn templated(cluster: &Cluster, plan: &Plan, selector: &Selector) -> Resul
         }
     }
     let note = |found: &mut Vec<Object>, object: Object| {
-        if release(&object).is_some() && object.annotation(HELM_POLICY_ANNOTATION) != Some("keep") {
+        if object.helm_release().is_some() && object.annotation(HELM_POLICY_ANNOTATION) != Some("keep") {
             found.push(object);
         }
     };
@@ -45,11 +38,11 @@ pub async fn check(
     config_map: Option<&Object>,
     exit: Exit,
 ) -> Outcome {
-    let Some(ours) = config_map.and_then(release) else { return Ok(()) };
+    let Some(ours) = config_map.and_then(Object::helm_release) else { return Ok(()) };
     let (hasty, mut refusal) = (cluster.with_retry_budget(std::time::Duration::from_secs(2)), Failure::none(exit));
     for selector in &crds {
         for object in templated(&hasty, plan, selector).await.unwrap_or_default() {
-            let (namespace, name) = release(&object).unwrap_or_default();
+            let (name, namespace) = object.helm_release().unwrap_or_default();
             let message = format!(
                 "is a template of the release {name} in {namespace}, which Helm cannot uninstall once the teardown has \
                  deleted its CRD"
@@ -57,7 +50,7 @@ pub async fn check(
             let problem = Problem::about(object.reference(), message).advise(format!(
                 "Make it a default, give its template the annotation {HELM_POLICY_ANNOTATION}: keep, or leave the CRD."
             ));
-            if (namespace, name) == ours {
+            if (name, namespace) == ours {
                 refusal.push(problem)
             } else {
                 _ = cluster.reporter().warn(problem.to_string())

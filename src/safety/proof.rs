@@ -38,6 +38,10 @@ pub enum Proof {
     ArgoCd,
     /// With the reason.
     NoUninstall(String),
+    /// The installer means the release to go on, though Helm may be about to delete its objects.
+    Stays(String),
+    /// The installer's own object would tell, and cannot be seen.
+    Unseen(String),
     Unknown(String),
 }
 
@@ -77,16 +81,15 @@ impl Evidence {
     pub fn weigh(&self) -> Proof {
         let Some(job) = &self.job else { return Proof::Unknown("its own Job is not there".into()) };
         let Some(creator) = creator(job) else { return Proof::Unknown("its Job does not say who created it".into()) };
-        let named = self.plan.iter().filter_map(|plan| plan.annotation(UNINSTALLERS_ANNOTATION));
-        if named.flat_map(|list| list.split(',')).any(|manager| manager.trim() == creator) {
-            return Proof::Uninstall;
-        }
         let no = |what: &str| Proof::NoUninstall(format!("this Job was created by {creator}, {what}"));
         let is_hook = job.annotation(HELM_HOOK) == Some("pre-delete");
         if ARGO_MANAGERS.contains(&creator) {
             // With any other hook annotation of its own, Argo CD may create the Job in a sync too.
             let is_pre_delete = job.annotation(ARGO_HOOK).map_or(is_hook, |hook| hook == "PreDelete");
             return if is_pre_delete { Proof::ArgoCd } else { no("as part of a sync") };
+        }
+        if self.is_vouched_for() {
+            return Proof::Uninstall;
         }
         if !is_hook || job.annotation(HELM_RELEASE_ANNOTATION).is_some() {
             return no("as an ordinary object");
@@ -111,6 +114,13 @@ impl Evidence {
             return no("along with the objects of an install");
         }
         Proof::Unknown(format!("this Job was created by {creator}, which is not known to be Helm or Argo CD"))
+    }
+
+    /// Whether an admin has said that the Job's creator makes it only to uninstall.
+    pub fn is_vouched_for(&self) -> bool {
+        let named = self.plan.iter().filter_map(|plan| plan.annotation(UNINSTALLERS_ANNOTATION));
+        let creator = self.job.as_ref().and_then(creator);
+        named.flat_map(|list| list.split(',')).any(|manager| Some(manager.trim()) == creator)
     }
 
     /// Helm annotates what it installs, and its every server-side apply has the annotation. A first

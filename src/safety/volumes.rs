@@ -6,7 +6,7 @@ use crate::{
     cluster::{Cluster, Object},
     engine::StageTasks,
     plan::{Stage, Verb, known},
-    report::{Exit, Failure, Outcome, Problem},
+    report::{Action, Exit, Failure, Outcome, Problem},
 };
 
 /// Whether `set` loses claims when `change` is merged into it.
@@ -35,7 +35,8 @@ pub async fn check(cluster: &Cluster, stages: &[&StageTasks<'_>], may_refuse: fn
         let mut refusal = Failure::none(Exit::Refused).in_stage(&work.stage.name);
         for task in &tasks {
             for set in cluster.retry(async || cluster.collect(&task.query).await).await? {
-                if may_refuse(work.stage) && task.takes(&set) && loses_claims(&set, &change) {
+                let is_taken = task.takes(&set) && cluster.spares(Action::Stopped, &set).is_none();
+                if may_refuse(work.stage) && is_taken && loses_claims(&set, &change) {
                     refusal.push(Problem::about(set.reference(), "deletes its volumes when it is scaled down").advise(
                         "Set spec.persistentVolumeClaimRetentionPolicy.whenScaled to Retain, by hand or in a `patch` \
                          stage before this one, or use `delete` in place of `stop`.",

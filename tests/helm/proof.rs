@@ -48,8 +48,8 @@ fn a_release_is_torn_down_by_the_other_helm_and_by_a_renamed_one(helm: Helm) {
 
     let atomic = if helm == Helm::V3 { "--atomic" } else { "--rollback-on-failure" };
     let invalid = lab.values("objects: [{apiVersion: v1, kind: Secret, metadata: {name: Invalid}}]");
-    renamed.run(&format!("install op {host} {invalid} {atomic}")).fails("Invalid");
-    assert!(!is_intact(&lab));
+    renamed.run(&format!("install op {host} {invalid} {atomic}")).fails("are older than this release");
+    assert!(is_intact(&lab));
 }
 
 /// Waits for the teardown's Job to end, deletes it, and returns its exit code and its log.

@@ -231,7 +231,7 @@ fn the_right_to_delete_exists_only_during_an_uninstall_and_a_namespace_that_is_g
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn the_safety_checks_add_no_cluster_role_and_their_rights_can_be_left_out() {
+fn the_safety_checks_add_a_cluster_role_only_under_argo_cd_and_their_rights_can_be_left_out() {
     let work = Workspace::new(Helm::V3);
     let host = work.host();
     let resources = |namespaces: &str, flags: &str| {
@@ -239,17 +239,23 @@ fn the_safety_checks_add_no_cluster_role_and_their_rights_can_be_left_out() {
             "bookend: {{sidecar: {{enabled: false}}, plan: {{teardown: {{refuseIf: [{{resource: volumes.a.test, {namespaces}}}],
                stages: [{{name: a, delete: [{{resource: statefulsets.apps, all: true}}]}}]}}}}}}"
         ));
-        let rights = granted(
-            &work.render(&format!("op {host} {values} --api-versions argoproj.io/v1alpha1/Application {flags}")),
-        );
-        let checks = ["applications", "customresourcedefinitions", "persistentvolumeclaims"];
+        let served = "--api-versions helm.cattle.io/v1 --api-versions helm.toolkit.fluxcd.io/v2";
+        let rights = granted(&work.render(&format!("op {host} {values} {served} {flags}")));
+        let checks =
+            ["applications", "customresourcedefinitions", "helmcharts", "helmreleases", "persistentvolumeclaims"];
         checks
             .into_iter()
             .filter(|check| rights.iter().any(|right| right.resource.starts_with(check)))
             .collect::<Vec<_>>()
     };
     assert_eq!(resources("", ""), ["persistentvolumeclaims"]);
-    assert_eq!(resources("namespaces: ['*']", "").len(), 3);
+    assert_eq!(resources("", "--set bookend.jobs.printLogs=false"), ["helmreleases", "persistentvolumeclaims"]);
+    let argo_cd = "--api-versions argoproj.io/v1alpha1/Application";
+    assert_eq!(resources("", argo_cd), ["applications", "persistentvolumeclaims"]);
+    assert_eq!(
+        resources("namespaces: ['*']", ""),
+        ["customresourcedefinitions", "helmcharts", "persistentvolumeclaims"]
+    );
     assert_eq!(resources("namespaces: ['*']", "--set bookend.rbac.safetyChecks=false").len(), 0);
 }
 

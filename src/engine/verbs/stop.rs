@@ -68,7 +68,8 @@ impl Handler for StopVerb {
         async move {
             let mut all = Vec::new();
             for task in tasks {
-                all.extend(cluster.collect(&task.query).await?.iter().map(pods));
+                let workloads = cluster.collect(&task.query).await?;
+                all.extend(workloads.iter().filter(|it| cluster.spares(Action::Stopped, it).is_none()).map(pods));
             }
             Ok(all)
         }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use futures::FutureExt;
 
-use super::{Context, Options, Phase, handover, hook::Hook, interim, phase::Step, rescue, skip::Skipped};
+use super::{Context, Options, Phase, handover, hook::Hook, interim, phase::Step, rescue, skip::Skipped, standing};
 use crate::{
     engine::verbs::Trigger,
     managed::defaults::Owned,
@@ -139,8 +139,9 @@ async fn reopen(cx: &Context, options: &Options) -> Outcome {
     let config_map = cluster.retry(async || store.plan_config_map().await).await?;
     if let (Some(owner), false) = (&config_map, dry_run) {
         cluster.retry(async || store.hand_to(owner).await).await?;
-        if is_hook {
+        if let Some(job) = &options.job {
             witness::leave(cluster, store, plan, owner).await;
+            cluster.retry(async || standing::note_install(cx, owner, job).await).await?;
         }
     }
     let record = cluster.retry(async || store.read().await).await?.unwrap_or_default();

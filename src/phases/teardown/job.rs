@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::installer;
 use crate::{
-    cluster::{Backoff, Cluster, ErrorKind, Kind, Object, Query},
+    cluster::{Cluster, ErrorKind, Kind},
     phases::{Context, Options},
     plan::{Plan, known, names::KEPT},
     record::{Record, Store},
     report::Outcome,
     safety::{
-        argo_cd,
         proof::{self, Evidence, Proof, UNINSTALLERS_ANNOTATION},
+        standing::Standing,
     },
 };
 
@@ -28,22 +29,21 @@ pub enum Mandate {
     CallOff {
         has_guards: bool,
     },
+    /// The release may be installed again. Helm deletes its objects meanwhile, so the guards hold.
+    Interlude,
     Nothing,
 }
 
 /// Finds out who started the Job `name`, and says so unless that was an uninstall.
-pub async fn mandate(cx: &Context, name: &str, options: &Options, rights_due: Instant) -> Outcome<Mandate> {
+pub async fn mandate(
+    cx: &Context,
+    name: &str,
+    options: &Options,
+    standing: &Standing,
+    rights_due: Instant,
+) -> Outcome<Mandate> {
     let (evidence, unreadable) = gather(&cx.cluster, &cx.store, &cx.plan, name, options.install_jobs.first()).await?;
-    let by_hand = format!("To tear down, run: {}", cx.launch.with_plan("", &["teardown"]).command);
-    if let (Some(account), None) = (&options.after_prepare, &evidence.plan)
-        && cx
-            .cluster
-            .retry(async || cx.store.neighbour("serviceaccounts", account).await)
-            .await
-            .ok()
-            .flatten()
-            .is_none()
-    {
+    if options.after_prepare.is_some() && evidence.plan.is_none() && standing.account.is_none() {
         cx.reporter().warn(
             "this plan was never installed, so nothing is torn down. If it was, render the chart and give \
              that to `bookend teardown --plan`. If a guard refuses now, uninstall with --no-hooks",
@@ -57,26 +57,55 @@ pub async fn mandate(cx: &Context, name: &str, options: &Options, rights_due: In
         });
     }
     let proof = match (evidence.weigh(), &evidence.job) {
-        (Proof::ArgoCd, Some(job)) => ask_the_application(&cx.cluster, job, rights_due).await?,
+        (Proof::ArgoCd, Some(job)) => installer::ask_argo_cd(&cx.cluster, job, standing, rights_due).await?,
+        (Proof::Uninstall, Some(job)) => installer::ask_helm_controllers(cx, job, standing).await?,
         (proof, _) => proof,
     };
-    let why = match proof {
-        Proof::Uninstall | Proof::ArgoCd => return Ok(Mandate::Teardown),
-        Proof::NoUninstall(why) => why,
-        Proof::Unknown(why) => {
-            unreadable.into_iter().for_each(|error| _ = cx.reporter().warn(error));
-            cx.reporter().warn(format!("no uninstall is proven, so nothing is changed: {why}. {by_hand}"));
-            if let Some(creator) = evidence.job.as_ref().and_then(proof::creator) {
-                let (config_map, word) = (cx.plan.config_map_name(), format!("{UNINSTALLERS_ANNOTATION}={creator}"));
-                let vouch =
-                    cx.launch.command("", "kubectl", &["annotate", "--overwrite", "configmap", &config_map, &word]);
-                cx.reporter().note(format!("if {creator} creates this Job only to uninstall, run: {}", vouch.command));
-            }
-            return Ok(Mandate::GuardsOnly);
+    let by_hand = format!("To tear down, run: {}", cx.launch.with_plan("", &["teardown"]).command);
+    let doubt = |why: String| {
+        unreadable.iter().for_each(|error| _ = cx.reporter().warn(error));
+        cx.reporter().warn(format!("no uninstall is proven, so nothing is changed: {why}. {by_hand}"));
+        if let Some(creator) = evidence.job.as_ref().and_then(proof::creator) {
+            let (config_map, word) = (cx.plan.config_map_name(), format!("{UNINSTALLERS_ANNOTATION}={creator}"));
+            let vouch = cx.launch.command("", "kubectl", &["annotate", "--overwrite", "configmap", &config_map, &word]);
+            cx.reporter().note(format!("if {creator} creates this Job only to uninstall, run: {}", vouch.command));
         }
     };
-    cx.reporter().warn(format!("no uninstall is under way: {why}. {by_hand}"));
-    Ok(Mandate::Nothing)
+    Ok(match proof {
+        Proof::Unseen(why) if !evidence.is_vouched_for() => {
+            doubt(why);
+            // Argo CD deletes a workload only to remove it, so a sidecar can go by what it sees.
+            if evidence.weigh() == Proof::ArgoCd { Mandate::GuardsOnly } else { Mandate::Interlude }
+        }
+        Proof::Uninstall | Proof::ArgoCd | Proof::Unseen(_) => {
+            match standing.taken_over(cx.launch.release.as_deref()) {
+                Some(why) => {
+                    cx.reporter().warn(format!("the operator goes on, so nothing is torn down: {why}"));
+                    Mandate::GuardsOnly
+                }
+                None => Mandate::Teardown,
+            }
+        }
+        Proof::Unknown(why) => {
+            doubt(why);
+            Mandate::GuardsOnly
+        }
+        Proof::Stays(why) => {
+            cx.reporter().warn(format!("the release is to stay, so nothing is torn down: {why}. {by_hand}"));
+            Mandate::Interlude
+        }
+        Proof::NoUninstall(why) => {
+            cx.reporter().warn(format!("no uninstall is under way: {why}. {by_hand}"));
+            Mandate::Nothing
+        }
+    })
+}
+
+/// Tells a sidecar that the deletion of the release's workloads is not the end.
+pub async fn announce_return(cx: &Context, standing: &Standing) -> Outcome {
+    let now = cx.cluster.now();
+    let note = |record: &mut Record| standing.own_workloads().for_each(|it| record.note_superseded(it.uid(), now));
+    Ok(cx.cluster.retry(async || cx.store.try_update(note).await).await.map(drop)?)
 }
 
 /// The evidence, and the reads of it that were forbidden.
@@ -108,29 +137,6 @@ async fn gather(
         record,
     };
     Ok((evidence, unreadable))
-}
-
-/// Argo CD runs PreDelete for a deletion that keeps every object too. Only the Application shows that.
-async fn ask_the_application(cluster: &Cluster, job: &Object, rights_due: Instant) -> Outcome<Proof> {
-    let assume = |why: String| {
-        cluster.reporter().warn(format!("taking the deletion of the Argo CD Application to cascade, since {why}"));
-        Ok(Proof::Uninstall)
-    };
-    let Some((namespace, name)) = argo_cd::application(job) else { return assume("this Job does not name it".into()) };
-    let query = Query::one(Kind::known(known::ARGO_APPLICATIONS), namespace, name).whole();
-    // Argo CD creates all hooks at once, so the right to look may be a moment behind.
-    let (mut backoff, waiting) = (Backoff::up_to(Duration::from_millis(500)), cluster.until(rights_due));
-    loop {
-        match cluster.retry(async || cluster.collect(&query).await).await {
-            Ok(applications) => {
-                return argo_cd::deletion_of(&applications)?
-                    .map_or_else(|| assume(format!("{name} is not in this cluster")), Ok);
-            }
-            Err(error) if error.kind != ErrorKind::Forbidden => return Err(error.into()),
-            Err(_) if backoff.pause(&waiting).await => {}
-            Err(_) => return assume(format!("there is no permission to list {query}")),
-        }
-    }
 }
 
 /// Helm leaves an install Job that failed or still runs. It would outlive the release, and could

@@ -1,6 +1,7 @@
 //! `bookend teardown`: the guards, a mark on the record, and then the stages in order.
 
 mod installed;
+mod installer;
 mod job;
 mod next;
 mod out_of_reach;
@@ -19,14 +20,15 @@ use super::{
     phase::{AfterFailure, Step},
     rescue, shutdown,
     skip::Skipped,
+    standing,
 };
 use crate::{
     cluster::Object,
     engine::verbs::{self, Trigger},
     managed::{defaults::Owned, parents::aftermath},
-    plan::{OnFailure, Stage},
+    plan::{GUARDS, OnFailure, Stage},
     record::Record,
-    report::{Exit, NextStep, Outcome, Report},
+    report::{Exit, Failure, NextStep, Outcome, Problem, Report},
     rules::{Needs, rights},
     safety::{fields::Checker, guards, manifest, preflight, proof, stuck},
 };
@@ -86,8 +88,10 @@ impl Teardown<'_> {
         self.await_first_rights(&stages, &skipped).await?;
         let config_map = cluster.retry(async || store.plan_config_map().await).await?;
         self.is_argo_cds.set(config_map.as_ref().is_some_and(proof::is_synced_by_argo_cd));
+        let account = options.after_prepare.as_deref();
+        let standing = cluster.retry(async || standing::read(cx, config_map.as_ref(), account).await).await?;
         let mandate = match &options.job {
-            Some(name) => job::mandate(cx, name, options, *rights_due).await?,
+            Some(name) => job::mandate(cx, name, options, &standing, *rights_due).await?,
             None => Mandate::Teardown,
         };
         if mandate == Mandate::Nothing {
@@ -98,6 +102,13 @@ impl Teardown<'_> {
         }
         skipped.add_annotated(config_map.as_ref())?;
         self.skipped.replace(skipped.clone());
+        if mandate == Mandate::Teardown {
+            if let Some(why) = standing.taken_over(cx.launch.release.as_deref()).filter(|_| !skipped.contains(GUARDS)) {
+                let problem = Problem::new(why).advise("Tear that release down instead, or add `--skip guards`.");
+                return Err(Failure::new(Exit::Refused, problem));
+            }
+            cluster.confine(standing.bounds(&plan.namespace));
+        }
         let record = cluster.retry(async || store.read_or_do_without().await).await?;
         let mut defaults = Owned::all(plan, &record);
         if mandate == Mandate::Teardown {
@@ -135,7 +146,10 @@ impl Teardown<'_> {
             ..Phase::of(cx, [], &[])
         };
         runner.run(phase, &record).await?;
-        if matches!(mandate, Mandate::CallOff { .. }) && !options.dry_run {
+        if mandate == Mandate::Interlude && !options.dry_run {
+            job::announce_return(cx, &standing).await?;
+        }
+        if matches!(mandate, Mandate::CallOff { .. } | Mandate::Interlude) && !options.dry_run {
             interim::call_off(cx, &record).await?;
             handover::end(cx).await;
         }

@@ -1,7 +1,7 @@
 //! The sidecar's shutdown, in real pods under the derived RBAC.
 
 mod access;
-mod host;
+pub mod host;
 mod matrix;
 mod operator;
 mod pods;

@@ -8,16 +8,14 @@ use std::{cell::RefCell, collections::BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Chart, Sandbox, eventually, finalizers, items, name};
+use crate::{
+    harness::{Chart, Sandbox, eventually, finalizers, items, name},
+    installers::source_crd,
+};
 
 pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 const PRE_DELETE: &str = "pre-delete-finalizer.argocd.argoproj.io";
 const APPLICATION: &str = "applications.argoproj.io op";
-const CRD: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
-  metadata: {name: applications.argoproj.io},
-  spec: {group: argoproj.io, scope: Namespaced, names: {kind: Application, plural: applications},
-    versions: [{name: v1alpha1, served: true, storage: true,
-      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}";
 
 /// The Application `op`, which lives in the namespace that it deploys to.
 pub struct ArgoCd<'a> {
@@ -53,7 +51,7 @@ fn tracking_id(object: &Value) -> &Value {
 
 impl<'a> ArgoCd<'a> {
     pub fn new(lab: &'a Sandbox, chart: &'a Chart, flags: &'a str) -> Self {
-        lab.apply(CRD);
+        lab.apply(&source_crd("argoproj.io/v1alpha1", "Application"));
         Self { lab, chart, flags, tracked: RefCell::default() }
     }
 
@@ -147,6 +145,7 @@ impl<'a> ArgoCd<'a> {
     pub fn pre_delete(&self) -> Result<String, String> {
         let create = "create --field-manager argocd-application-controller";
         let hooks = hooks(&self.render(), &["pre-delete"]);
+        assert!(hooks.iter().all(|it| it["metadata"]["namespace"].is_string()), "3.3 would never finish");
         let (first, rights): (Vec<_>, Vec<_>) =
             hooks.into_iter().partition(|it| it["kind"] == "Job" || it["kind"] == "ServiceAccount");
         let job = first.iter().find(|it| it["kind"] == "Job").unwrap();

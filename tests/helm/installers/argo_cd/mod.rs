@@ -7,12 +7,12 @@ use serde_json::json;
 use self::controller::{ArgoCd, CASCADE};
 use super::product::Product;
 use crate::{
-    harness::{Helm, Sandbox},
+    harness::{Helm, Sandbox, shell},
     proof::{is_intact, scene},
 };
 
-/// The chart lets the teardown read the Application only beside other cluster-wide rights.
-const WIDE: &str = r#"--set-json 'bookend.plan.teardown.refuseUnless=[{"resource": "nodes"}]'"#;
+const VOUCHED: &str =
+    r#"--set-json 'bookend.commonAnnotations={"bookend.dev/uninstallers": "argocd-application-controller"}'"#;
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -29,8 +29,7 @@ fn it_installs_upgrades_retries_a_refused_deletion_and_leaves_nothing() {
     product.assert_runs(2);
 
     lab.kubectl("delete configmap veto").ok();
-    let log = argo.pre_delete().unwrap();
-    assert!(!log.contains("to cascade"), "it did not read the Application:\n{log}");
+    argo.pre_delete().unwrap();
     argo.finish_deletion();
     product.assert_gone();
 }
@@ -40,7 +39,7 @@ fn it_installs_upgrades_retries_a_refused_deletion_and_leaves_nothing() {
 fn a_deletion_that_keeps_the_objects_tears_nothing_down() {
     let lab = Sandbox::new(Helm::V3);
     let chart = scene(&lab);
-    let argo = ArgoCd::new(&lab, &chart, WIDE);
+    let argo = ArgoCd::new(&lab, &chart, VOUCHED);
     argo.sync();
     let before = lab.inventory();
     let keep = json!({"spec": {"syncPolicy": {"syncOptions": ["Delete=false"]}}});
@@ -59,8 +58,7 @@ fn a_deletion_that_has_to_be_confirmed_tears_down_only_once_it_is() {
     let lab = Sandbox::new(Helm::V4);
     let chart = scene(&lab);
     // Not even a plan that gives up on a failure may let the deletion go on without the teardown.
-    let flags = format!("{WIDE} --set bookend.plan.teardown.onFailure=continue");
-    let argo = ArgoCd::new(&lab, &chart, &flags);
+    let argo = ArgoCd::new(&lab, &chart, "--set bookend.plan.teardown.onFailure=continue");
     argo.sync();
     let resources = json!([{"kind": "ConfigMap", "requiresDeletionConfirmation": true}]);
     argo.delete(Some(&format!("{CASCADE}/foreground")), json!({"status": {"resources": resources}}));
@@ -76,13 +74,44 @@ fn a_deletion_that_has_to_be_confirmed_tears_down_only_once_it_is() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn with_no_right_to_read_the_application_the_teardown_runs_and_warns() {
+fn with_no_right_to_read_the_application_nothing_is_torn_down() {
     let lab = Sandbox::new(Helm::V3);
     let chart = scene(&lab);
-    let argo = ArgoCd::new(&lab, &chart, "");
+    let argo = ArgoCd::new(&lab, &chart, "--set bookend.rbac.safetyChecks=false");
     argo.sync();
     argo.delete(Some(CASCADE), json!({}));
     let log = argo.pre_delete().unwrap();
-    assert!(!is_intact(&lab) && log.contains("no permission to list"), "{log}");
+    assert!(is_intact(&lab) && log.contains("no permission to list"), "{log}");
     argo.finish_deletion();
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn from_another_cluster_it_tears_down_only_once_an_admin_vouches_for_it() {
+    let lab = Sandbox::new(Helm::V4);
+    let chart = scene(&lab);
+    let argo = ArgoCd::new(&lab, &chart, "");
+    argo.sync();
+    let log = argo.pre_delete().unwrap();
+    assert!(is_intact(&lab) && log.contains("is not in this cluster"), "{log}");
+    shell(log.lines().find_map(|line| line.split_once("only to uninstall, run: ")).unwrap().1).ok();
+    lab.kubectl("delete job op-host-bookend-teardown --cascade=foreground").ok();
+    let log = argo.pre_delete().unwrap();
+    assert!(!is_intact(&lab), "{log}");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn what_has_the_sync_option_to_stay_is_not_torn_down() {
+    const OPTION: &str = "argocd.argoproj.io/sync-options=Delete=false";
+    for kept in ["configmap/op-host-bookend-plan", "deployment/op-host", "configmap/precious"] {
+        let lab = Sandbox::new(Helm::V4);
+        let chart = scene(&lab);
+        let argo = ArgoCd::new(&lab, &chart, "--set operator.enabled=true");
+        argo.sync();
+        lab.kubectl(&format!("annotate {kept} {OPTION}")).ok();
+        argo.delete(Some(CASCADE), json!({}));
+        let log = argo.pre_delete().unwrap();
+        assert!(is_intact(&lab), "{kept}: {log}");
+    }
 }

@@ -1,0 +1,95 @@
+//! Asks the controller that has installed a release whether it means to remove it.
+//!
+//! Argo CD runs PreDelete for a deletion that keeps every object too. Flux and k3s uninstall a release
+//! in order to install it again. Only their own objects show that.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::{
+    cluster::{self, Backoff, Cluster, ErrorKind, Kind, Object, Query},
+    phases::Context,
+    plan::known,
+    report::Outcome,
+    safety::{
+        argo_cd,
+        helm_controllers::{self, FLUX},
+        proof::{self, Proof},
+        standing::Standing,
+    },
+};
+
+/// Helm creates the hook's rights before its Job, so only the authorizer's cache can be behind.
+const AUTHORIZER_LAG: Duration = Duration::from_secs(2);
+
+/// `None` if there is no right to look by `due`.
+async fn look<T>(cluster: &Cluster, due: Instant, read: impl AsyncFn() -> cluster::Result<T>) -> Outcome<Option<T>> {
+    let (mut backoff, waiting) = (Backoff::up_to(Duration::from_millis(500)), cluster.until(due));
+    loop {
+        match cluster.retry(&read).await {
+            Ok(found) => return Ok(Some(found)),
+            Err(error) if error.kind != ErrorKind::Forbidden => return Err(error.into()),
+            Err(_) if backoff.pause(&waiting).await => {}
+            Err(_) => return Ok(None),
+        }
+    }
+}
+
+fn no_right(verb: &str, resource: &str) -> Proof {
+    Proof::Unseen(format!(
+        "there is no permission to {verb} {resource}, which would show whether the release is to stay \
+         (the chart's rbac.extraRules.teardown can grant it)"
+    ))
+}
+
+pub async fn ask_argo_cd(cluster: &Cluster, job: &Object, standing: &Standing, rights_due: Instant) -> Outcome<Proof> {
+    if standing.outlives_its_application() {
+        return Ok(Proof::NoUninstall("Argo CD is told to keep the Application's objects".into()));
+    }
+    let Some((namespace, name)) = argo_cd::application(job) else {
+        return Ok(Proof::Unseen("this Job does not name its Argo CD Application".into()));
+    };
+    let query = Query::one(Kind::known(known::ARGO_APPLICATIONS), namespace, name).whole();
+    // Argo CD creates all hooks at once, so the right to look may be a moment behind.
+    match look(cluster, rights_due, async || cluster.collect(&query).await).await? {
+        Some(applications) => argo_cd::deletion_of(name, &applications),
+        None => Ok(no_right("list", known::ARGO_APPLICATIONS)),
+    }
+}
+
+/// For a Job that Helm has created in an uninstall.
+pub async fn ask_helm_controllers(cx: &Context, job: &Object, standing: &Standing) -> Outcome<Proof> {
+    let source = standing.plan.iter().chain(&standing.account).chain([job]).find_map(helm_controllers::helm_release);
+    match source {
+        Some(source) => ask_flux(&cx.cluster, source, proof::creator(job).unwrap_or_default()).await,
+        None => ask_k3s(cx, standing).await,
+    }
+}
+
+async fn ask_flux(cluster: &Cluster, (namespace, name): (&str, &str), creator: &str) -> Outcome<Proof> {
+    let kind = Kind::known(known::FLUX_HELM_RELEASES);
+    let found =
+        look(cluster, Instant::now() + AUTHORIZER_LAG, async || cluster.get(&kind, Some(namespace), name).await);
+    Ok(match found.await? {
+        Some(Some(helm_release)) => helm_controllers::by_helm_release(&helm_release, creator),
+        _ if creator != FLUX => Proof::Uninstall,
+        Some(None) => Proof::Unseen(format!("the HelmRelease {namespace}/{name} is not in this cluster")),
+        None => no_right("get", known::FLUX_HELM_RELEASES),
+    })
+}
+
+/// k3s leaves no mark on what it installs, and runs the Helm command. It reinstalls only after a failure.
+async fn ask_k3s(cx: &Context, standing: &Standing) -> Outcome<Proof> {
+    let Context { cluster, plan, launch, .. } = cx;
+    let Some(release) = &launch.release else { return Ok(Proof::Uninstall) };
+    let query = Query::one(Kind::known(known::K3S_HELM_CHARTS), None, release).whole();
+    let may_have_failed = standing.may_have_failed(launch.revision.as_deref());
+    let due = Instant::now() + if may_have_failed { AUTHORIZER_LAG } else { Duration::ZERO };
+    let namespace = standing.plan.as_ref().and_then(Object::helm_release).map_or(&*plan.namespace, |(_, it)| it);
+    Ok(match look(cluster, due, async || cluster.collect(&query).await).await? {
+        Some(charts) => helm_controllers::by_helm_charts(&charts, namespace),
+        None if may_have_failed => no_right("list", known::K3S_HELM_CHARTS),
+        None => Proof::Uninstall,
+    })
+}

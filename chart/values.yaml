@@ -101,7 +101,7 @@ rbac:
   # each mode needs.
   create: true
   # With false, the chart leaves out the reads that only a safety check needs: of CRDs, of volume
-  # claims and of an Argo CD Application. For whoever installs it and does not hold those rights.
+  # claims, of workloads and of the installer's own object. For whoever does not hold those rights.
   safetyChecks: true
   # RBAC rules to add to those derived from the plan. A rule is cluster-wide unless it has
   # `namespaces: [...]`.

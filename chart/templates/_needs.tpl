@@ -107,6 +107,8 @@ cluster-wide rights to pass on, unless the plan needs some anyway.
     {{- $scope = ternary "*" $scope (eq .namespace "*") -}}
   {{- end -}}
   {{- if .b.isArgoCds -}}
+    {{- /* It ignores weights, so the teardown waits for earlier hooks itself. */ -}}
+    {{- include "bookend.internal.grant" (list .grants (dict "resource" "jobs.batch" "namespaces" (list .b.namespace)) "list") -}}
     {{- if $served.Has "argoproj.io/v1alpha1/Application" -}}
       {{- include "bookend.internal.grant" (list .grants (dict "resource" "applications.argoproj.io" "namespaces" (list "*")) "list") -}}
     {{- end -}}

@@ -5,9 +5,10 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::proof::Proof;
+use super::proof::{ARGO_HOOK, Proof};
 use crate::{
     cluster::Object,
+    plan::names::HELM_HOOK,
     report::{Exit, Failure, Outcome, Problem},
 };
 
@@ -41,6 +42,18 @@ pub fn deletion_of(name: &str, applications: &[Object]) -> Outcome<Proof> {
         return Err(Failure::new(Exit::Refused, problem.advise(advice)));
     }
     Ok(Proof::Uninstall)
+}
+
+/// Whether `other` is a PreDelete hook of the same Application as `job`, which Helm would have run first.
+pub fn comes_before(other: &Object, job: &Object) -> bool {
+    let weight = |it: &Object| {
+        let text = it.annotation("argocd.argoproj.io/sync-wave").or(it.annotation("helm.sh/hook-weight"));
+        text.and_then(|text| text.trim().parse::<i64>().ok()).unwrap_or_default()
+    };
+    let has = |key, phase| other.annotation(key).is_some_and(|list| list.split(',').any(|it| it.trim() == phase));
+    (has(HELM_HOOK, "pre-delete") || has(ARGO_HOOK, "PreDelete"))
+        && application(other) == application(job)
+        && weight(other) < weight(job)
 }
 
 fn has_finalizer(application: &Object, prefix: &str) -> bool {

@@ -13,7 +13,7 @@ pub const UNINSTALLERS_ANNOTATION: &str = "bookend.dev/uninstallers";
 /// The key that the witness has when `install` left it, and lacks when it is created as a hook.
 pub const WITNESS_KEY: &str = "about";
 
-const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_MANAGERS: [&str; 2] = ["argocd-application-controller", "argocd-controller"];
 /// These apply a rendered chart as it is, hooks and all.
 const BLIND_TO_HOOKS: [&str; 6] =

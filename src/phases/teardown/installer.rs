@@ -3,7 +3,7 @@
 //! Argo CD runs PreDelete for a deletion that keeps every object too. Flux and k3s uninstall a release
 //! in order to install it again. Only their own objects show that.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::Instant;
 
@@ -11,7 +11,7 @@ use crate::{
     cluster::{self, Backoff, Cluster, ErrorKind, Kind, Object, Query},
     phases::Context,
     plan::known,
-    report::Outcome,
+    report::{Exit, Failure, Outcome, Problem},
     safety::{
         argo_cd,
         helm_controllers::{self, FLUX},
@@ -55,6 +55,32 @@ pub async fn ask_argo_cd(cluster: &Cluster, job: &Object, standing: &Standing, r
     match look(cluster, rights_due, async || cluster.collect(&query).await).await? {
         Some(applications) => argo_cd::deletion_of(name, &applications),
         None => Ok(no_right("list", known::ARGO_APPLICATIONS)),
+    }
+}
+
+/// Argo CD starts all hooks at once. One that was to come first may take a backup, or refuse.
+pub async fn await_earlier_hooks(cluster: &Cluster, job: &Object, rights_due: Instant) -> Outcome {
+    let query = Query::all(Kind::known(known::JOBS), job.namespace()).whole();
+    let (mut backoff, progress) = (Backoff::up_to(Duration::from_secs(1)), cluster.reporter().progress());
+    // It deletes a hook that has failed, to try it again. So one that has gone is still awaited.
+    let mut unfinished = BTreeMap::new();
+    loop {
+        let Some(jobs) = look(cluster, rights_due, async || cluster.collect(&query).await).await? else {
+            cluster.reporter().warn(format!("no earlier hook is waited for: there is no permission to list {query}"));
+            return Ok(());
+        };
+        for hook in jobs.iter().filter(|other| argo_cd::comes_before(other, job)) {
+            match hook.has_condition("Complete") {
+                true => unfinished.remove(hook.name()),
+                false => unfinished.insert(hook.name().to_owned(), hook.reference()),
+            };
+        }
+        let Some(hook) = unfinished.values().next() else { return Ok(()) };
+        progress.waiting_for(Some(format!("{hook} to succeed")));
+        if !backoff.pause(cluster).await {
+            let problem = Problem::about(hook.clone(), "is an earlier hook, and has not succeeded");
+            return Err(Failure::new(Exit::Refused, problem));
+        }
     }
 }
 

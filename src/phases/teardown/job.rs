@@ -71,20 +71,22 @@ pub async fn mandate(
             cx.reporter().note(format!("if {creator} creates this Job only to uninstall, run: {}", vouch.command));
         }
     };
+    let under_argo_cd = evidence.job.as_ref().filter(|_| evidence.weigh() == Proof::ArgoCd);
     Ok(match proof {
         Proof::Unseen(why) if !evidence.is_vouched_for() => {
             doubt(why);
             // Argo CD deletes a workload only to remove it, so a sidecar can go by what it sees.
-            if evidence.weigh() == Proof::ArgoCd { Mandate::GuardsOnly } else { Mandate::Interlude }
+            if under_argo_cd.is_some() { Mandate::GuardsOnly } else { Mandate::Interlude }
         }
         Proof::Uninstall | Proof::ArgoCd | Proof::Unseen(_) => {
-            match standing.taken_over(cx.launch.release.as_deref()) {
-                Some(why) => {
-                    cx.reporter().warn(format!("the operator goes on, so nothing is torn down: {why}"));
-                    Mandate::GuardsOnly
-                }
-                None => Mandate::Teardown,
+            if let Some(why) = standing.taken_over(cx.launch.release.as_deref()) {
+                cx.reporter().warn(format!("the operator goes on, so nothing is torn down: {why}"));
+                return Ok(Mandate::GuardsOnly);
             }
+            if let Some(job) = under_argo_cd {
+                installer::await_earlier_hooks(&cx.cluster, job, rights_due).await?;
+            }
+            Mandate::Teardown
         }
         Proof::Unknown(why) => {
             doubt(why);

@@ -115,3 +115,24 @@ fn what_has_the_sync_option_to_stay_is_not_torn_down() {
         assert!(is_intact(&lab), "{kept}: {log}");
     }
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn the_teardown_waits_for_a_hook_that_helm_would_have_run_first() {
+    let lab = Sandbox::new(Helm::V3);
+    let chart = scene(&lab);
+    let argo = ArgoCd::new(&lab, &chart, "--set bookend.plan.teardown.timeout=15s");
+    argo.sync();
+    argo.delete(Some(CASCADE), json!({}));
+    lab.apply(&format!(
+        "{{apiVersion: batch/v1, kind: Job, metadata: {{name: backup,
+            annotations: {{helm.sh/hook: pre-delete, argocd.argoproj.io/tracking-id: '{}_op:batch/Job:a/backup'}}}},
+          spec: {{suspend: true, template: {{spec: {{restartPolicy: Never, containers: [{{name: a, image: none}}]}}}}}}}}",
+        lab.id
+    ));
+    let log = argo.pre_delete().unwrap_err();
+    assert!(is_intact(&lab) && log.contains("is an earlier hook"), "{log}");
+    lab.kubectl("annotate --overwrite job backup helm.sh/hook-weight=2").ok();
+    let log = argo.pre_delete().unwrap();
+    assert!(!is_intact(&lab), "{log}");
+}

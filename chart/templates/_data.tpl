@@ -110,6 +110,12 @@
         "resource": "configmaps",
         "suffix": "witness",
         "verbs": "get create patch"
+      },
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "unfinished",
+        "verbs": "get create delete"
       }
     ],
     "keptCrd": [
@@ -242,6 +248,29 @@
         "verbs": "list watch"
       }
     ],
+    "standing": [
+      {
+        "isCheck": true,
+        "on": "own",
+        "resource": "deployments.apps",
+        "suffix": null,
+        "verbs": "list"
+      },
+      {
+        "isCheck": true,
+        "on": "own",
+        "resource": "statefulsets.apps",
+        "suffix": null,
+        "verbs": "list"
+      },
+      {
+        "isCheck": true,
+        "on": "own",
+        "resource": "daemonsets.apps",
+        "suffix": null,
+        "verbs": "list"
+      }
+    ],
     "state": [
       {
         "on": "own",
@@ -261,6 +290,12 @@
         "on": "own",
         "resource": "configmaps",
         "suffix": "witness",
+        "verbs": "get"
+      },
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "unfinished",
         "verbs": "get"
       },
       {
@@ -1152,6 +1187,10 @@
         {
           "on": "scale",
           "verbs": "get patch"
+        },
+        {
+          "on": "selected",
+          "verbs": "list watch"
         }
       ]
     },

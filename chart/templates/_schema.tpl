@@ -368,7 +368,7 @@
               "type": "null"
             }
           ],
-          "description": "How long a parent that is back from a backup waits for its dependents. The default is 1m."
+          "description": "How long a parent that is back from a backup waits for its dependents. The default is no limit\nfor those that may hold data, and 1m for the others."
         },
         "retired": {
           "description": "Only clean up: delete the dependents and take the finalizer off.",

@@ -19,13 +19,15 @@ struct Trial {
     lab: Sandbox,
     chart: Chart,
     users: String,
+    release: &'static str,
 }
 
 impl Trial {
     /// Writes the chart, with its CRDs in the file `crds`.
     fn new(helm: Helm, crds: &str) -> Self {
         let lab = Sandbox::new(helm);
-        let trial = Self { chart: Chart(lab.dir.path().join("habits")), users: lab.namespace("users"), lab };
+        let trial =
+            Self { chart: Chart(lab.dir.path().join("habits")), users: lab.namespace("users"), release: "blue", lab };
         FILES.into_iter().chain([(crds, CRDS)]).for_each(|(file, text)| trial.chart.write(file, &trial.fill(text)));
         trial
     }
@@ -75,7 +77,7 @@ impl Trial {
     fn draft(&self) -> Outcome {
         let (chart, before, repository) = (&self.chart, self.path("before"), self.lab.bookend_chart());
         let write = format!("--write {chart} --repository file://{repository} --image localhost/bookend:test");
-        bookend(&format!("draft --release blue --namespace {} --since {before} {write}", self.lab.id), "")
+        bookend(&format!("draft --release {} --namespace {} --since {before} {write}", self.release, self.lab.id), "")
     }
 
     fn read(&self, file: &str) -> String {
@@ -129,14 +131,15 @@ impl Trial {
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn one_draft_cleans_up_after_any_release_and_leaves_what_a_second_shares_until_that_goes() {
-    let trial = Trial::new(Helm::V3, "crds/crds.yaml");
+    // A draft mentions what is named after its release, so no other test may have that name.
+    let trial = Trial { release: "teal", ..Trial::new(Helm::V3, "crds/crds.yaml") };
     let (lab, rules) = (&trial.lab, "rules: [{nonResourceURLs: [/a], verbs: [get]}]");
     let elsewhere = lab.namespace("elsewhere");
     trial.write_as("manager", &format!("rbac.authorization.k8s.io/v1 ClusterRole /BRAND-from-before | {rules}"));
     trial.write_as("backup", "v1 ConfigMap USERS/backups | data: {a: b}");
     trial.snapshot("before");
-    trial.helm("install blue CHART").ok();
-    trial.start_operator(&lab.id, "blue-BRAND-operator");
+    trial.helm("install teal CHART").ok();
+    trial.start_operator(&lab.id, "teal-BRAND-operator");
     trial.write_as("kubectl", "net.example.com/v1 Widget USERS/early | spec: {a: 1}");
     trial.write_as("backup", "net.example.com/v1 Widget USERS/early finalizers: [backup.test/hold] |");
     let claim = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}, storageClassName";
@@ -162,12 +165,12 @@ fn one_draft_cleans_up_after_any_release_and_leaves_what_a_second_shares_until_t
     assert!(values.starts_with(FILES[1].1) && trial.read("Chart.yaml").starts_with(&trial.fill(FILES[0].1)));
     assert!(values.contains("The finalizer backup.test/hold") && !values.contains("hunter2"), "{values}");
     trial.helm("dependency update CHART").ok();
-    trial.helm("upgrade blue CHART").ok();
+    trial.helm("upgrade teal CHART").ok();
     trial.draft().ok();
     assert_eq!(trial.read("values.yaml"), values, "a second run, after the upgrade");
     // No operator runs here to finalize the chart's widget, and the test is not about how long that is waited for.
     trial.chart.write("values.yaml", &values.replace("after: 60s", "after: 0s"));
-    trial.helm("upgrade blue CHART").ok();
+    trial.helm("upgrade teal CHART").ok();
 
     // The next user's release has another namespace, and a name for which the chart's helper takes its other branch.
     trial.helm(&format!("install my-BRAND-operator CHART --namespace {elsewhere}")).ok();
@@ -197,9 +200,9 @@ fn one_draft_cleans_up_after_any_release_and_leaves_what_a_second_shares_until_t
     let role = |name| exists("clusterroles.rbac.authorization.k8s.io", "", name);
     let held = || finalizers(&get(&trial.fill("widgets.net.example.com"), &trial.users, "early"));
     let labels = || get("nodes", "", "node")["metadata"]["labels"].to_string();
-    trial.helm("uninstall blue").ok();
+    trial.helm("uninstall teal").ok();
     assert!(!exists(&trial.fill("widgets.net.example.com"), &lab.id, "default"));
-    assert!(!role("blue-BRAND-operator-private") && !exists("leases.coordination.k8s.io", &lab.id, "1a2b3c"));
+    assert!(!role("teal-BRAND-operator-private") && !exists("leases.coordination.k8s.io", &lab.id, "1a2b3c"));
     assert!(role("my-BRAND-operator-private") && role("BRAND-operator-agent-early"));
     assert!(
         exists("csidrivers.storage.k8s.io", "", "early.example.com")

@@ -42,7 +42,7 @@ fn networks_outlive_the_operator_and_their_crds_can_then_be_deleted(helm: Helm) 
     assert_eq!(network_finalizers(&lab), ["private:", "shared:", "shared:backup.test/hold", "fast:", "fast:"]);
 
     hold("[]");
-    lab.kubectl(&format!("delete --filename {chart}/crds --timeout 2m")).ok();
+    lab.kubectl(&format!("delete --filename {chart}/definitions --timeout 2m")).ok();
     lab.assert_inventory(&before, &[]);
 }
 

@@ -151,7 +151,7 @@ fn a_failed_upgrade_is_traced_to_a_pod_that_does_not_start_and_the_rollback_work
     lab.kubectl(r#"patch job migrate --patch '{"spec": {"activeDeadlineSeconds": 1}}'"#).ok();
     await_answer(&lab, "app", "hookPod", "(deleted since) cannot pull its image");
     let answer = await_answer(&lab, "app", "hook", "DeadlineExceeded");
-    follow(&lab, answer.way(if helm == Helm::V3 { "Helm 3" } else { "Helm 4" }));
+    follow(&lab, answer.way("go back"));
     assert!(lab.helm("history app").ok().contains("Rollback to 1"));
 }
 

@@ -97,6 +97,11 @@ fn without_its_cluster_role_it_exits_promptly_and_says_what_is_left() {
     let pod = host.pod();
     revoke(&host, "clusterrolebindings", "list configmaps --all-namespaces");
 
+    // The read of its plan went with that role, and without it a rename could not be told.
+    let grant = format!("--role plan --serviceaccount {}:op", host.lab.id);
+    host.lab.kubectl("create role plan --verb get --resource configmaps --resource-name op-host-bookend-plan").ok();
+    host.lab.kubectl(&format!("create rolebinding plan {grant}")).ok();
+
     let message = stop_by(&host.lab, &pod, DELETE).exited(4);
     assert!(message.contains("configmaps") && message.contains("serviceaccounts"), "{message}");
     assert_event(&host, "Warning", &message);

@@ -115,7 +115,7 @@
         "on": "own",
         "resource": "configmaps",
         "suffix": "unfinished",
-        "verbs": "get create delete"
+        "verbs": "get create patch delete"
       }
     ],
     "keptCrd": [

@@ -41,7 +41,7 @@ pub const CRD_IN_USE: &[Right] = &[Right::new("list", On::Contents).for_a_check(
 pub const INSTALL: &[Right] = &[
     own("delete", known::CONFIG_MAPS, "record"),
     own("get create patch", known::CONFIG_MAPS, "witness"),
-    own("get create delete", known::CONFIG_MAPS, "unfinished"),
+    own("get create patch delete", known::CONFIG_MAPS, "unfinished"),
 ];
 pub const TEARDOWN: &[Right] =
     &[own("get", known::CONFIG_MAPS, "witness"), own("get", known::CONFIG_MAPS, "unfinished"), UNOWNED_RECORD];

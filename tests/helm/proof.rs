@@ -22,6 +22,11 @@ pub fn scene(lab: &Sandbox) -> Chart {
     host
 }
 
+/// Values that add the default `secrets/d` to the scene.
+pub const WITH_A_DEFAULT: &str =
+    "bookend: {plan: {defaults: [{object: {apiVersion: v1, kind: Secret, metadata: {name: d}}}],
+  teardown: {stages: [{name: all, delete: [{resource: configmaps, names: [precious]}, {defaults: true}]}]}}}";
+
 pub fn is_intact(lab: &Sandbox) -> bool {
     lab.get("configmaps", "precious").is_object()
 }

@@ -196,7 +196,7 @@ fn with_rbac_create_off_the_hooks_run_as_an_account_that_the_user_made(helm: Hel
            plan: {defaults: [{object: {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}}]}",
     );
     let kinds: Vec<_> = lab.render(&format!("op {host} {values}")).iter().map(|it| it["kind"].clone()).collect();
-    assert_eq!(kinds, ["ConfigMap", "ConfigMap", "Job", "Job"]);
+    assert_eq!(kinds, ["ConfigMap", "ConfigMap", "ConfigMap", "Job", "Job"]);
     let before = lab.inventory();
 
     lab.helm(&format!("install op {host} {values}")).ok();

@@ -2,7 +2,7 @@
 
 use crate::{
     harness::{Helm, Sandbox, bookend, eventually},
-    proof::{is_intact, scene},
+    proof::{WITH_A_DEFAULT, is_intact, scene},
 };
 
 on_both_helms!(
@@ -16,8 +16,7 @@ const INVALID_HOOK: &str = "objects: [{apiVersion: v1, kind: Secret,
 fn an_install_that_fails_in_a_later_hook_deletes_what_it_made_and_nothing_older(helm: Helm) {
     let lab = Sandbox::new(helm);
     let host = scene(&lab);
-    let default =
-        lab.values("bookend: {plan: {defaults: [{object: {apiVersion: v1, kind: Secret, metadata: {name: d}}}]}}");
+    let default = lab.values(WITH_A_DEFAULT);
     let invalid = lab.values(INVALID_HOOK);
     let log = lab.helm(&format!("install op {host} {default} {invalid} {}", helm.atomic())).fails("Invalid");
     assert!(is_intact(&lab) && log.contains("created secrets/d") && lab.get("secrets", "d").is_null(), "{log}");

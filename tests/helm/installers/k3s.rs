@@ -3,7 +3,7 @@
 use super::source_crd;
 use crate::{
     harness::{Helm, Sandbox, eventually},
-    proof::{is_intact, scene},
+    proof::{WITH_A_DEFAULT, is_intact, scene},
     shutdown::host::{ALL, Host},
 };
 
@@ -33,8 +33,7 @@ fn helm_chart(lab: &Sandbox) -> String {
 fn a_reinstall_after_a_failed_upgrade_tears_nothing_down_and_a_removal_does() {
     let lab = Sandbox::new(Helm::V3);
     let (chart, home) = (scene(&lab), helm_chart(&lab));
-    let default =
-        lab.values("bookend: {plan: {defaults: [{object: {apiVersion: v1, kind: Secret, metadata: {name: d}}}]}}");
+    let default = lab.values(WITH_A_DEFAULT);
     lab.helm(&format!("install op {chart} {default}")).ok();
     let uid = lab.get("secrets", "d")["metadata"]["uid"].clone();
     let invalid = lab.values("objects: [{apiVersion: v1, kind: Secret, metadata: {name: Invalid}}]");

@@ -19,7 +19,7 @@ fn an_install_that_fails_in_a_later_hook_deletes_what_it_made_and_nothing_older(
     let default = lab.values(WITH_A_DEFAULT);
     let invalid = lab.values(INVALID_HOOK);
     let log = lab.helm(&format!("install op {host} {default} {invalid} {}", helm.atomic())).fails("Invalid");
-    assert!(is_intact(&lab) && log.contains("created secrets/d") && lab.get("secrets", "d").is_null(), "{log}");
+    assert!(is_intact(&lab) && log.contains("deleted secrets/d") && lab.get("secrets", "d").is_null(), "{log}");
     eventually("the marker to go", || lab.get("configmaps", "op-host-bookend-unfinished").is_null());
 
     // Once it has finished, the objects are its own, whatever fails later.

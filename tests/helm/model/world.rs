@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::revision::{BLOCKER, CONVERTER, FINALIZER, Fault, Revision, Schema};
 use crate::harness::{
-    Chart, Conversion, Helm, Sandbox, Server, eventually, eventually_eq, finalizers, get, name, path, request, things,
+    Chart, Conversion, Helm, Outcome, Sandbox, Server, eventually, eventually_eq, finalizers, get, name, path, request,
+    things,
 };
 
 const MERGE: &str = "application/merge-patch+json";
@@ -104,7 +105,7 @@ impl World {
                 let Some(&(number, revision)) = self.deployed.iter().rev().take(ago + 1).next_back() else {
                     return self;
                 };
-                self.lab.helm(&format!("rollback op {number} --wait")).ok();
+                self.roll_back(number);
                 Some(revision)
             }
             Step::FailedUninstall => {
@@ -112,7 +113,7 @@ impl World {
                 self.lab.kubectl(&format!("create configmap {BLOCKER}")).ok();
                 self.lab.helm("uninstall op").fails(BLOCKER);
                 self.lab.kubectl(&format!("delete configmap {BLOCKER}")).ok();
-                self.lab.helm(&format!("rollback op {number} --wait")).ok();
+                self.roll_back(number);
                 Some(revision)
             }
         };
@@ -132,6 +133,17 @@ impl World {
         self
     }
 
+    fn roll_back(&self, number: u64) {
+        let attempt = || self.lab.helm(&format!("rollback op {number} --wait"));
+        let first = attempt();
+        if self.needs_a_second_try(&first) { attempt() } else { first }.ok();
+    }
+
+    /// Helm 3 cannot go back to an object that is there, and that the latest revision does not render.
+    fn needs_a_second_try(&self, rollback: &Outcome) -> bool {
+        self.lab.helm == Helm::V3 && rollback.stderr.contains("with the name")
+    }
+
     /// Returns the revision that has to be deployed now.
     fn upgrade(&mut self, revision: Revision, is_atomic: bool) -> Option<Revision> {
         let (lab, last) = (&self.lab, self.deployed.last().copied());
@@ -149,6 +161,9 @@ impl World {
             (None, _) => return Some(revision).inspect(|_| _ = outcome.ok()),
         };
         outcome.fails(reason);
+        if let Some((number, _)) = last.filter(|_| self.needs_a_second_try(&outcome)) {
+            self.roll_back(number);
+        }
         self.has_failed = true;
         let last = last.map(|(_, revision)| revision);
         last.filter(|_| is_early && was_working).into_iter().for_each(|revision| self.assert_works(revision));

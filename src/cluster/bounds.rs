@@ -60,11 +60,15 @@ fn was_there_before(since: Timestamp, action: Action, object: &Object) -> bool {
     // Times are cut to the second, and Helm creates much of a release within one.
     let is_installed = object.helm_release().is_some() || object.label(PLAN_LABEL).is_some();
     let is_older = object.created().is_none_or(|created| created < since || (created == since && !is_installed));
-    let was_marked = || object.last_written().is_some_and(|written| written >= since) && !object.is_deleting();
+    let was_marked = |pointer: &str| {
+        let mut times = object.writes_of(pointer).into_iter().filter_map(|it| it["time"].as_str()?.parse().ok());
+        times.any(|time: Timestamp| time >= since) && !object.is_deleting()
+    };
     match action {
         Action::Deleted | Action::Forced | Action::Stopped | Action::Disarmed | Action::Patched => is_older,
         // The release's operator may have put a finalizer or a label on it.
-        Action::Released | Action::Stripped => is_older && !was_marked(),
+        Action::Released => is_older && !was_marked("/f:metadata/f:finalizers"),
+        Action::Stripped => is_older && !was_marked(""),
         _ => false,
     }
 }
@@ -82,7 +86,7 @@ mod tests {
     #[test]
     fn an_unfinished_release_takes_back_only_what_it_may_have_done() {
         let bounds = Bounds { unfinished_since: "2026-01-01T00:00:05Z".parse().ok(), ..Bounds::default() };
-        let written = "managedFields: [{time: '2026-01-01T00:00:07Z'}]";
+        let written = "managedFields: [{time: '2026-01-01T00:00:07Z', fieldsV1: {'f:metadata': {'f:finalizers': {}}}}]";
         for (second, more, action, expected) in [
             (4, "", Action::Deleted, true),
             (5, "", Action::Deleted, true),
@@ -93,6 +97,8 @@ mod tests {
             (4, "", Action::Released, true),
             (4, written, Action::Released, false),
             (4, &format!("{written}, deletionTimestamp: x"), Action::Released, true),
+            (4, &written.replace("finalizers", "labels"), Action::Released, true),
+            (4, &written.replace("finalizers", "labels"), Action::Stripped, false),
             (4, "", Action::Restored, false),
         ] {
             let metadata = format!("creationTimestamp: '2026-01-01T00:00:0{second}Z', {more}");

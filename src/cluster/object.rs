@@ -145,11 +145,6 @@ impl Object {
         self.annotation(HELM_RELEASE_ANNOTATION).zip(self.annotation(HELM_NAMESPACE_ANNOTATION))
     }
 
-    /// The latest time in `managedFields`.
-    pub fn last_written(&self) -> Option<Timestamp> {
-        self.list("managedFields").filter_map(|entry| entry["time"].as_str()?.parse().ok()).max()
-    }
-
     /// The entries of `managedFields` that have the field at `pointer`, oldest first.
     pub fn writes_of(&self, pointer: &str) -> Vec<&Value> {
         let mut entries: Vec<_> = self.list("managedFields").filter(|entry| entry["subresource"] != "status").collect();

@@ -98,7 +98,7 @@ impl<'a> Task<'a> {
             Some(Verdict::Spare(reason)) => reason,
             Some(verdict) => return self.within_bounds(cluster, object, verdict),
             None if self.mention_others => {
-                format!("is left alone: it was created{}, not by this plan", by_managers(&object.managers_of("")))
+                format!("is left alone: it was created{} outside this plan", by_managers(&object.managers_of("")))
             }
             None => return Verdict::Met,
         };

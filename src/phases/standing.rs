@@ -85,7 +85,7 @@ async fn try_note_install(cx: &Context, plan: &Object, job: &str) -> Result<()> 
     let installed = Installed {
         config_map: plan.uid().into(),
         revision: launch.revision.clone(),
-        workloads: found.own_workloads().map(|workload| workload.uid().into()).collect(),
+        workloads: found.workloads_to_remember(),
     };
     store.update(|record| record.installed = Some(installed.clone())).await.map(drop)
 }

@@ -44,7 +44,7 @@ pub type Violation = (String, String);
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {
     pub validate: fn(&Plan) -> Vec<Violation>,
-    /// The sections to do without if they are not valid, each before any that holds it.
+    /// The sections to do without if they are not valid, each before any that holds it. `[*]` is any element.
     pub dispensable: &'a [&'a str],
 }
 
@@ -106,9 +106,11 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
             Err(problems) => problems,
         };
         let omit = |(path, text): &Violation| {
-            let section = rules.dispensable.iter().find(|section| path.starts_with(**section))?;
+            let index = path.split(['[', ']']).nth(1).unwrap_or_default();
+            let mut sections = rules.dispensable.iter().map(|section| section.replace('*', index));
+            let section = sections.find(|section| path.starts_with(section))?;
             let (parent, key) = section.rsplit_once('.')?;
-            value.pointer_mut(&parent.replace('.', "/"))?.as_object_mut()?.remove(key)?;
+            value.pointer_mut(&parent.replace(['.', '['], "/").replace(']', ""))?.as_object_mut()?.remove(key)?;
             Some(format!("going on without the plan's {}: {}", section.trim_start_matches('.'), at(path, text.clone())))
         };
         match problems.iter().find_map(omit) {

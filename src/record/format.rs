@@ -79,7 +79,7 @@ pub struct Installed {
     /// The UID of the plan's ConfigMap.
     pub config_map: String,
     pub revision: Option<String>,
-    /// The UIDs of its workloads in the plan's namespace.
+    /// Its workloads in the plan's namespace, each as `RESOURCE/NAME`.
     pub workloads: BTreeSet<String>,
 }
 

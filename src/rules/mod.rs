@@ -16,7 +16,15 @@ pub fn parse(bytes: &[u8], origin: Origin<'_>) -> Result<Plan, Vec<PlanError>> {
 
 /// The same for the teardown of a release, which a fault in another section must not keep from being uninstalled.
 pub fn parse_for_uninstall(bytes: &[u8], origin: Origin<'_>) -> Result<Plan, Vec<PlanError>> {
-    let dispensable =
-        &[".prepare", ".install", ".sidecar.references", ".sidecar.onShutdown", ".sidecar.parents", ".sidecar"];
+    let dispensable = &[
+        ".defaults[*].update",
+        ".defaults[*].waitFor",
+        ".prepare",
+        ".install",
+        ".sidecar.references",
+        ".sidecar.onShutdown",
+        ".sidecar.parents",
+        ".sidecar",
+    ];
     plan::parse(bytes, origin, Rules { validate: validate::violations, dispensable })
 }

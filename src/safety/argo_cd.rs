@@ -23,6 +23,11 @@ pub fn application(object: &Object) -> Option<(Option<&str>, &str)> {
     Some(name.split_once('_').map_or((None, name), |(namespace, name)| (Some(namespace), name)))
 }
 
+/// The other Application that tracks the plan's ConfigMap now, and not that of `job`.
+pub fn successor<'a>(plan: &'a Object, job: &Object) -> Option<&'a str> {
+    application(plan).filter(|theirs| application(job).is_some_and(|ours| ours != *theirs)).map(|(_, name)| name)
+}
+
 /// What the Applications called `name` show. There is none when Argo CD runs in another cluster.
 /// A deletion that has yet to be confirmed is refused, so that Argo CD asks again.
 pub fn deletion_of(name: &str, applications: &[Object]) -> Outcome<Proof> {

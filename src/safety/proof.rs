@@ -59,6 +59,14 @@ pub fn is_synced_by_argo_cd(plan: &Object) -> bool {
     ARGO_MANAGERS.iter().any(|manager| wrote(manager, Some(plan), "/f:data"))
 }
 
+/// Whether a backup tool has labelled `object`, or put back `managedFields` of `pointer` from before its time.
+pub fn is_a_copy(object: &Object, pointer: &str) -> bool {
+    // Admission comes between the two times of an original, and takes at most a minute.
+    let written = object.writes_of(pointer).first().and_then(|it| it["time"].as_str()?.parse().ok());
+    written.zip(object.created()).is_some_and(|(written, created)| created.duration_since(written).as_secs() > 60)
+        || object.label("velero.io/restore-name").is_some()
+}
+
 fn is_named_like_helm(manager: &str) -> bool {
     let version = manager.strip_prefix("helm").map(|rest| rest.trim_end_matches(".exe"));
     version.is_some_and(|version| version.chars().all(|c| c.is_ascii_digit()))
@@ -134,13 +142,9 @@ impl Evidence {
             && (!applied("/f:data") || applied(&annotation_pointer(HELM_RELEASE_ANNOTATION)))
     }
 
-    /// A backup tool writes the record too, or puts back `managedFields` from before the Job's time.
+    /// A backup tool writes the record too.
     fn is_restored(&self, job: &Object, creator: &str) -> bool {
-        // Admission comes between the two times of an original, and takes at most a minute.
-        let written = job.writes_of("/f:spec/f:template").first().and_then(|it| it["time"].as_str()?.parse().ok());
-        written.zip(job.created()).is_some_and(|(written, created)| created.duration_since(written).as_secs() > 60)
-            || job.label("velero.io/restore-name").is_some()
-            || wrote(creator, self.record.as_ref(), "/f:data")
+        is_a_copy(job, "/f:spec/f:template") || wrote(creator, self.record.as_ref(), "/f:data")
     }
 
     /// A tool that runs hooks deletes an object that has a hook's name before it creates the hook.

@@ -1,5 +1,7 @@
 //! How far a release has come, and what is still its own. All of it is pure.
 
+use std::collections::BTreeSet;
+
 use super::{argo_cd, proof};
 use crate::{
     cluster::{Bounds, Object},
@@ -30,9 +32,15 @@ pub fn is_tracked(plan: &Object) -> bool {
         && (plan.helm_release().is_some() || proof::is_synced_by_argo_cd(plan))
 }
 
+/// Another release may have made it anew, so the UID would not do.
+fn address(workload: &Object) -> String {
+    format!("{}/{}", workload.api.resource, workload.name())
+}
+
 impl Standing {
     fn installed(&self) -> Option<&Installed> {
-        self.installed.as_ref().filter(|it| self.plan.as_ref().is_some_and(|plan| plan.uid() == it.config_map))
+        let plan = self.plan.as_ref()?;
+        self.installed.as_ref().filter(|it| plan.uid() == it.config_map || proof::is_a_copy(plan, "/f:data"))
     }
 
     fn finished_before(&self) -> Option<bool> {
@@ -57,11 +65,18 @@ impl Standing {
         self.workloads.iter().filter(move |workload| self.plan.as_ref().is_some_and(|plan| is_same(plan, workload)))
     }
 
+    /// The workloads to put on the record. A release that has given up its last does not become a companion.
+    pub fn workloads_to_remember(&self) -> BTreeSet<String> {
+        let own: BTreeSet<_> = self.own_workloads().map(address).collect();
+        self.installed().filter(|_| own.is_empty()).map_or(own, |installed| installed.workloads.clone())
+    }
+
     /// Why the operator is no longer that of `release`, if it is not.
     pub fn taken_over(&self, release: Option<&str>) -> Option<String> {
         let plan = self.plan.as_ref()?;
         let ours = plan.helm_release().map(|(name, namespace)| (release.unwrap_or(name), namespace))?;
-        let was_ours = |it: &&Object| self.installed().is_some_and(|installed| installed.workloads.contains(it.uid()));
+        let was_ours =
+            |it: &&Object| self.installed().is_some_and(|installed| installed.workloads.contains(&address(it)));
         [plan].into_iter().chain(self.workloads.iter().filter(was_ours)).find_map(|object| {
             let (name, namespace) = object.helm_release().filter(|theirs| *theirs != ours)?;
             Some(format!("{} has passed to the release {namespace}/{name}", object.reference()))
@@ -101,17 +116,22 @@ mod tests {
             "meta.helm.sh/release-name: {release}, meta.helm.sh/release-namespace: ns, {TRACKED_ANNOTATION}: 'true'"
         );
         let created = "creationTimestamp: '2026-01-01T00:00:00Z'";
-        Object::example("any", &format!("metadata: {{uid: {uid}, {created}, annotations: {{{annotations}}}}}"))
+        Object::example(
+            "any",
+            &format!("metadata: {{uid: {uid}, name: {uid}, {created}, annotations: {{{annotations}}}}}"),
+        )
     }
 
     fn installed(config_map: &str) -> Standing {
-        let (revision, workloads) = (Some("2".into()), ["operator".into()].into());
+        let (revision, workloads) = (Some("2".into()), ["any/operator".into()].into());
         let installed = Some(Installed { config_map: config_map.into(), revision, workloads });
         Standing { plan: Some(of_release("plan", "a")), installed, ..Standing::default() }
     }
 
     #[test]
     fn an_install_has_finished_once_its_hook_has_run_and_its_marker_has_gone() {
+        let mut restored = of_release("plan", "a");
+        restored.value["metadata"]["labels"] = serde_json::json!({"velero.io/restore-name": "r"});
         let marked = |before: bool| Standing {
             marker: Some(Object::example("any", &format!("data: {{{FINISHED_BEFORE_KEY}: '{before}'}}"))),
             ..installed("plan")
@@ -121,6 +141,7 @@ mod tests {
             ("an earlier installation's record", installed("another"), true, false),
             ("a later hook failed", marked(false), true, false),
             ("an upgrade failed", marked(true), false, false),
+            ("restored from a backup", Standing { plan: Some(restored), ..installed("another") }, false, true),
             ("all is well", installed("plan"), false, true),
         ] {
             let seen = (standing.bounds("ns").unfinished_since.is_some(), !standing.may_have_failed(Some("2")));

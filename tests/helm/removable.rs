@@ -86,3 +86,19 @@ fn resources_that_a_user_has_set_get_no_figure_beside_them_that_would_be_invalid
         assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["resources"], expected, "{set}");
     }
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_fault_in_how_a_default_is_installed_does_not_stop_the_uninstall() {
+    let lab = Sandbox::new(Helm::V3);
+    let (host, before) = (lab.host(), lab.inventory());
+    let plan = |update: &str| {
+        let default =
+            json!({"object": {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "d"}}, "update": update});
+        lab.values(&json!({"bookend": {"plan": {"defaults": [default]}}}).to_string())
+    };
+    lab.helm(&format!("install op {host} {}", plan("apply"))).ok();
+    lab.helm(&format!("upgrade op {host} {}", plan("replace"))).fails("defaults[0].update");
+    lab.helm("uninstall op").ok();
+    lab.assert_inventory(&before, &[]);
+}

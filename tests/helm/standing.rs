@@ -48,6 +48,7 @@ fn an_operator_that_another_release_has_taken_over_goes_on(helm: Helm) {
     lab.helm(&format!("install first {chart}")).ok();
     lab.helm(&format!("install second {chart} --take-ownership")).ok();
     bookend(&format!("teardown --release first --namespace {}", lab.id), "").fails("has passed to the release");
+    lab.helm(&format!("upgrade first {chart} --set objects=null")).ok();
     let log = lab.helm("uninstall first").ok();
     assert!(is_intact(&lab) && replicas(&lab) == 1, "{log}");
     let log = lab.helm("uninstall second").ok();

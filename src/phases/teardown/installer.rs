@@ -47,6 +47,9 @@ pub async fn ask_argo_cd(cluster: &Cluster, job: &Object, standing: &Standing, r
     if standing.outlives_its_application() {
         return Ok(Proof::NoUninstall("Argo CD is told to keep the Application's objects".into()));
     }
+    if let Some(name) = standing.plan.as_ref().and_then(|plan| argo_cd::successor(plan, job)) {
+        return Ok(Proof::NoUninstall(format!("the release has passed to the Argo CD Application {name}")));
+    }
     let Some((namespace, name)) = argo_cd::application(job) else {
         return Ok(Proof::Unseen("this Job does not name its Argo CD Application".into()));
     };

@@ -71,13 +71,22 @@ pub async fn mandate(
             cx.reporter().note(format!("if {creator} creates this Job only to uninstall, run: {}", vouch.command));
         }
     };
+    // Helm is about to delete the plan's ConfigMap, so no command can count on it.
+    let interlude = |why: String| {
+        cx.reporter().warn(format!(
+            "the release may be installed again, so nothing is torn down: {why}. If it is gone for good, render the \
+             chart and give that to `bookend teardown --plan`"
+        ));
+        Mandate::Interlude
+    };
     let under_argo_cd = evidence.job.as_ref().filter(|_| evidence.weigh() == Proof::ArgoCd);
     Ok(match proof {
-        Proof::Unseen(why) if !evidence.is_vouched_for() => {
+        // Argo CD deletes a workload only to remove it, so a sidecar can go by what it sees.
+        Proof::Unseen(why) if !evidence.is_vouched_for() && under_argo_cd.is_some() => {
             doubt(why);
-            // Argo CD deletes a workload only to remove it, so a sidecar can go by what it sees.
-            if under_argo_cd.is_some() { Mandate::GuardsOnly } else { Mandate::Interlude }
+            Mandate::GuardsOnly
         }
+        Proof::Unseen(why) if !evidence.is_vouched_for() => interlude(why),
         Proof::Uninstall | Proof::ArgoCd | Proof::Unseen(_) => {
             if let Some(why) = standing.taken_over(cx.launch.release.as_deref()) {
                 cx.reporter().warn(format!("the operator goes on, so nothing is torn down: {why}"));
@@ -92,10 +101,7 @@ pub async fn mandate(
             doubt(why);
             Mandate::GuardsOnly
         }
-        Proof::Stays(why) => {
-            cx.reporter().warn(format!("the release is to stay, so nothing is torn down: {why}. {by_hand}"));
-            Mandate::Interlude
-        }
+        Proof::Stays(why) => interlude(why),
         Proof::NoUninstall(why) => {
             cx.reporter().warn(format!("no uninstall is under way: {why}. {by_hand}"));
             Mandate::Nothing

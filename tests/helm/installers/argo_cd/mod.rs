@@ -102,14 +102,20 @@ fn from_another_cluster_it_tears_down_only_once_an_admin_vouches_for_it() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn what_has_the_sync_option_to_stay_is_not_torn_down() {
+fn what_is_to_stay_or_has_passed_to_another_application_is_not_torn_down() {
     const OPTION: &str = "argocd.argoproj.io/sync-options=Delete=false";
-    for kept in ["configmap/op-host-bookend-plan", "deployment/op-host", "configmap/precious"] {
+    const PLAN: &str = "configmap/op-host-bookend-plan";
+    for (kept, annotation) in [
+        (PLAN, OPTION),
+        ("deployment/op-host", OPTION),
+        ("configmap/precious", OPTION),
+        (PLAN, "argocd.argoproj.io/tracking-id=new:/ConfigMap:a/b"),
+    ] {
         let lab = Sandbox::new(Helm::V4);
         let chart = scene(&lab);
         let argo = ArgoCd::new(&lab, &chart, "--set operator.enabled=true");
         argo.sync();
-        lab.kubectl(&format!("annotate {kept} {OPTION}")).ok();
+        lab.kubectl(&format!("annotate --overwrite {kept} {annotation}")).ok();
         argo.delete(Some(CASCADE), json!({}));
         let log = argo.pre_delete().unwrap();
         assert!(is_intact(&lab), "{kept}: {log}");

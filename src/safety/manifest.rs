@@ -1,6 +1,7 @@
 //! Refuses to delete a CRD while the Helm release has an object of that kind.
 //!
 //! Helm looks up the kinds of its manifest after the pre-delete hook, and cannot uninstall if one is gone.
+//! Only its cache can save it, which a retry or a read-only home does not have.
 
 use crate::{
     cluster::{Cluster, Kind, Object, Query, Result},

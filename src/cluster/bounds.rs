@@ -44,10 +44,10 @@ impl Bounds {
             ));
         }
         // Users' own releases have custom objects and Services that a teardown is there to drain.
-        let is_plumbing = !resource.is_custom() && object.namespace().is_none_or(|it| it == self.namespace);
+        let is_plumbing = || !resource.is_custom() && object.namespace().is_none_or(|it| it == self.namespace);
         if let Some((ours, (name, namespace))) = self.release.as_ref().zip(object.helm_release())
             && (name, namespace) != (&*ours.0, &*ours.1)
-            && ((ends && is_plumbing) || matches!(action, Action::Stopped | Action::Disarmed))
+            && ((ends && is_plumbing()) || matches!(action, Action::Stopped | Action::Disarmed))
         {
             return Some(format!("{} is left alone: it is of the release {namespace}/{name}", object.reference()));
         }

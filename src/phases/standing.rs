@@ -11,10 +11,7 @@ use crate::{
     cluster::{ErrorKind, Kind, Object, Query, Result},
     plan::{known, names::HELM_HOOK},
     record::{Installed, Record},
-    safety::{
-        proof,
-        standing::{self, FINISHED_BEFORE_KEY, Standing},
-    },
+    safety::standing::{self, FINISHED_BEFORE_KEY, Standing},
 };
 
 const ABOUT: &str = "Helm deletes this ConfigMap once an install, an upgrade or a rollback has finished.";
@@ -35,11 +32,11 @@ pub async fn read(cx: &Context, plan: Option<&Object>, account: Option<&str>) ->
         found.marker = marker;
         found.installed = store.config_map().await?.and_then(|record| Record::of(&record).ok()?.installed);
     }
-    if plan.helm_release().is_some() || proof::is_synced_by_argo_cd(plan) {
+    if standing::has_a_known_installer(plan) {
         let list = async |resource| {
             permitted(cluster.collect(&Query::all(Kind::known(resource), Some(&cx.plan.namespace))).await)
         };
-        let lists = try_join_all([known::DEPLOYMENTS, known::STATEFUL_SETS, known::DAEMON_SETS].map(list)).await?;
+        let lists = try_join_all(known::WITH_ROLLOUTS.map(list)).await?;
         found.workloads = lists.into_iter().flatten().flatten().collect();
     }
     Ok(found)

@@ -43,6 +43,8 @@ pub mod known {
     ];
     /// What `stop` can scale to zero, and what can host the sidecar.
     pub const WORKLOADS: [&str; 4] = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, REPLICA_SETS];
+    /// The workloads that a chart installs. A ReplicaSet is nearly always a Deployment's.
+    pub const WITH_ROLLOUTS: [&str; 3] = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS];
     pub const WEBHOOK_CONFIGURATIONS: [&str; 2] = [
         "validatingwebhookconfigurations.admissionregistration.k8s.io",
         "mutatingwebhookconfigurations.admissionregistration.k8s.io",

@@ -26,10 +26,14 @@ pub struct Standing {
     pub workloads: Vec<Object>,
 }
 
+/// Whether Helm or Argo CD has installed this plan's ConfigMap. Both run hooks, and mark what is theirs.
+pub fn has_a_known_installer(plan: &Object) -> bool {
+    plan.helm_release().is_some() || proof::is_synced_by_argo_cd(plan)
+}
+
 /// Whether the installer of this plan's ConfigMap runs the hooks that show an install to have finished.
 pub fn is_tracked(plan: &Object) -> bool {
-    plan.annotation(TRACKED_ANNOTATION) == Some("true")
-        && (plan.helm_release().is_some() || proof::is_synced_by_argo_cd(plan))
+    plan.annotation(TRACKED_ANNOTATION) == Some("true") && has_a_known_installer(plan)
 }
 
 /// Another release may have made it anew, so the UID would not do.

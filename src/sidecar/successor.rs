@@ -41,7 +41,7 @@ pub async fn exists(cx: &Context) -> Result<bool> {
         let query = Query::all(Kind::known(resource), Some(&plan.namespace)).whole();
         cluster.fold(&query, |found: &mut bool, workload| *found |= carries_on(&workload, plan, &arguments)).await
     };
-    let workloads = try_join_all([known::DEPLOYMENTS, known::STATEFUL_SETS, known::DAEMON_SETS].map(look));
+    let workloads = try_join_all(known::WITH_ROLLOUTS.map(look));
     let (found, config_map) = tokio::try_join!(workloads, store.plan_config_map())?;
     let is_another = |config_map: Object| {
         let text = config_map.value["data"][PLAN_KEY].as_str().unwrap_or_default();

@@ -118,11 +118,11 @@ impl Field {
 
 /// A stored revision counts only while it is the installed one, since `--keep-history` leaves the others.
 fn release_of(object: &Object) -> Option<String> {
-    let (namespace, name) = if object.name().starts_with(RELEASE_RECORD) {
+    let (name, namespace) = if object.name().starts_with(RELEASE_RECORD) {
         object.label("status").filter(|status| !["uninstalled", "superseded"].contains(status))?;
-        (object.namespace()?, object.label("name")?)
+        (object.label("name")?, object.namespace()?)
     } else {
-        (object.annotation("meta.helm.sh/release-namespace")?, object.annotation("meta.helm.sh/release-name")?)
+        object.helm_release()?
     };
     Some(format!("{namespace}/{name}"))
 }

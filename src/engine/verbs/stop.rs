@@ -98,12 +98,14 @@ pub fn undo(was: &PreviousValue, workload: &Object) -> Option<Patch> {
     })
 }
 
+fn is_observed(workload: &Object) -> bool {
+    workload.value["status"]["observedGeneration"].as_i64() >= workload.generation()
+}
+
 fn assess(workload: &Object) -> Verdict {
     let Some(was) = running(workload) else {
         // Until its controller has seen the change, it may still create pods.
-        let is_observed =
-            workload.value["status"]["observedGeneration"].as_i64() >= workload.metadata()["generation"].as_i64();
-        return match is_observed {
+        return match is_observed(workload) {
             true if workload.api.resource == known::DAEMON_SETS => Verdict::met_once_unowned(workload, Action::Stopped),
             true => Verdict::Met,
             false => Verdict::Wait { due: None },
@@ -152,10 +154,9 @@ pub struct Started;
 impl Goal for Started {
     fn assess(&self, workload: &Object, _: Timestamp) -> Verdict {
         let (spec, status) = (&workload.value["spec"], &workload.value["status"]);
-        let is_observed = status["observedGeneration"].as_i64() >= workload.generation();
         let wants_none = spec["replicas"] == 0 || status["desiredNumberScheduled"] == 0;
         let is_ready = ["readyReplicas", "numberReady"].iter().any(|key| status[key].as_i64() > Some(0));
-        if workload.is_deleting() || (is_observed && (wants_none || is_ready)) {
+        if workload.is_deleting() || (is_observed(workload) && (wants_none || is_ready)) {
             Verdict::Met
         } else {
             Verdict::Wait { due: None }

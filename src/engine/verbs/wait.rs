@@ -66,7 +66,7 @@ impl Handler for WaitVerb {
 
 /// What is wrong with waiting for `wait_for` on `resource`, if anything.
 pub fn fault(wait_for: &WaitFor, resource: &str) -> Option<&'static str> {
-    let has_rollouts = [known::DEPLOYMENTS, known::STATEFUL_SETS, known::DAEMON_SETS].contains(&resource);
+    let has_rollouts = known::WITH_ROLLOUTS.contains(&resource);
     if wait_for.is_empty() {
         Some("needs `condition` or `where`, or `rolledOut: true`")
     } else {

@@ -40,9 +40,8 @@ pub struct Controllers {
 
 impl Controllers {
     pub async fn read(reader: &BestEffortReader) -> Self {
-        let resources = [known::DEPLOYMENTS, known::STATEFUL_SETS, known::DAEMON_SETS];
         let (workloads, leases, rbac) = tokio::join!(
-            join_all(resources.map(|resource| reader.gather(resource, None, |it| [Workload::of(&it)]))),
+            join_all(known::WITH_ROLLOUTS.map(|resource| reader.gather(resource, None, |it| [Workload::of(&it)]))),
             reader.gather(known::LEASES, None, |it| Lease::of(&it, reader.cluster.now())),
             Rbac::read(reader),
         );

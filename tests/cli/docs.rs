@@ -10,7 +10,8 @@ fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let listed = |dir| std::fs::read_dir(root.join(dir)).unwrap().map(|entry| entry.unwrap().path());
     let examples = listed("examples").map(|path| if path.is_dir() { path.join("README.md") } else { path });
-    let pages = listed("docs").chain(examples).chain([root.join("README.md")]).filter(|path| path.exists());
+    let manual = listed("docs").chain(listed("docs/guides")).chain(listed("docs/reference"));
+    let pages = manual.chain(examples).chain([root.join("README.md")]).filter(|path| path.is_file());
     pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -53,7 +54,7 @@ fn every_link_between_pages_leads_somewhere() {
 fn every_plan_key_and_flag_is_documented() {
     let schema: Value = serde_json::from_str(&run(&mut bookend("schema"), "").stdout).unwrap();
     let types = schema["definitions"].as_object().unwrap().values().chain([&schema]);
-    let reference = page("plan.md") + &page("sidecar.md");
+    let reference = page("reference/plan.md") + &page("reference/sidecar.md");
     for key in
         types.filter_map(|definition| definition["properties"].as_object()).flat_map(|properties| properties.keys())
     {
@@ -64,7 +65,7 @@ fn every_plan_key_and_flag_is_documented() {
             "the plan key {key}"
         );
     }
-    let commands = page("commands.md");
+    let commands = page("reference/commands.md");
     for command in ["prepare", "install", "teardown", "sidecar", "check", "snapshot", "verify", "why", "draft"] {
         let help = run(&mut bookend(&format!("{command} --help")), "");
         let flags = help

@@ -9,7 +9,7 @@ use crate::harness::{Helm, Sandbox, bookend, shell};
 
 on_both_helms!(it_installs_upgrades_and_leaves_nothing);
 
-/// The commands are those of docs/gitops.md.
+/// The commands are those of docs/guides/installers.md.
 fn it_installs_upgrades_and_leaves_nothing(helm: Helm) {
     let lab = Sandbox::new(helm);
     let product = Product::new(&lab);

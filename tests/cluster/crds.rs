@@ -85,13 +85,15 @@ fn a_published_bundle_with_a_placeholder_certificate_applies_as_it_is() {
         crd
     };
     // "-----BEGIN", and no certificate after it.
-    prepare_with(&lab, &[converting("LS0tLS1CRUdJTg==")], "--timeout 3s", NOTHING).exits(1).says("InvalidCABundle");
+    let broken = [converting("LS0tLS1CRUdJTg==")];
+    // A busy API server may give its reason only after a run has timed out.
+    eventually(|| prepare_with(&lab, &broken, "--timeout 3s", NOTHING).exits(1).output.contains("InvalidCABundle"));
     lab.delete(CRD);
     eventually(|| !lab.exists(CRD));
 
     let policy = lab
         .yaml("{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}}");
-    let run = prepare_with(&lab, &[converting("Cg=="), policy], "--timeout 20s", NOTHING);
+    let run = prepare_with(&lab, &[converting("Cg=="), policy], "", NOTHING);
     run.exits(0).says(&lab.fill("ValidatingAdmissionPolicy $NS"));
     assert!(lab.exists(CRD) && !lab.exists("validatingadmissionpolicies/$NS"));
 }

@@ -21,12 +21,19 @@ pub async fn wait(cluster: &Cluster, name: &str) -> Outcome {
     let (mut backoff, progress) = (Backoff::up_to(Duration::from_millis(500)), cluster.reporter().progress());
     let reference = ObjectRef { resource: Resource::known(known::CRDS), namespace: None, name: name.to_owned() };
     let fail = |what: String| Err(Failure::new(Exit::NotDone, Problem::about(reference.clone(), what)));
+    let mut reason = String::new();
     loop {
         let look = async || {
             let live = cluster.get(&Kind::known(known::CRDS), None, name).await?;
             Ok((live, cluster.versions_of(&Kind::known(name)).await?))
         };
-        let (live, apis) = cluster.retry(look).await?;
+        let (live, apis) = match cluster.retry(look).await {
+            // The deadline fell into this look, and the one before has the server's reason.
+            Err(_) if cluster.is_out_of_time() && !reason.is_empty() => {
+                return fail(format!("is not served yet{reason}"));
+            }
+            found => found?,
+        };
         let Some(live) = live.filter(|live| !live.is_deleting()) else { return fail("is being deleted".into()) };
         if let Some(clash) = objection(&live, "NamesAccepted") {
             return fail(format!("cannot be served: {clash}"));
@@ -37,7 +44,7 @@ pub async fn wait(cluster: &Cluster, name: &str) -> Outcome {
             cluster.forget(&Kind::known(name));
             return Ok(());
         }
-        let reason = objection(&live, "Established").map(|reason| format!(": {reason}")).unwrap_or_default();
+        reason = objection(&live, "Established").map(|reason| format!(": {reason}")).unwrap_or_default();
         progress.waiting_for(Some(format!("{name} to be served{reason}")));
         if !backoff.pause(cluster).await {
             return fail(format!("is not served yet{reason}"));

@@ -18,6 +18,11 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// Whether this run may be of that Helm revision. A run by hand has none, and stands in for any.
+    pub fn may_be_revision(&self, revision: Option<&str>) -> bool {
+        self.revision.as_deref().zip(revision).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
     /// `program` with `arguments`, aimed at this cluster and the plan's namespace.
     pub fn command(&self, to: impl Into<String>, program: &str, arguments: &[&str]) -> NextStep {
         let namespace = if arguments.contains(&"-n") { &[][..] } else { &["-n", &self.namespace] };

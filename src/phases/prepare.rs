@@ -134,8 +134,12 @@ async fn attempt(hook: &Hook<'_>, crds: &Applier<'_>, skipped: Skipped, needs: N
         // A stage may have skipped itself or left something, and then none of the CRDs is to change.
         crds.rehearse(cluster, &[], &Some).await?;
     }
+    if is_early && !options.dry_run {
+        // What an earlier upgrade meant to take away is this one's to decide.
+        interim::keep_versions(cx, &record).await?;
+    }
     // This is no step of the phase, since the runner's last look at the stages has to be at the old CRDs.
-    crds.apply(writer).await
+    crds.apply(writer, is_early && options.job.is_some()).await
 }
 
 /// A tool that does not know hooks starts the Job beside the new release, which its stages would then hit.

@@ -58,6 +58,9 @@ pub struct Record {
     /// By the name of the CRD.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub conversions: BTreeMap<String, Conversion>,
+    /// By the name of the CRD.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub retiring: BTreeMap<String, Retirement>,
     /// The namespaces in which a hook has left a role for the next one. `*` is the cluster.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub handover: BTreeSet<String>,
@@ -195,6 +198,20 @@ pub struct Conversion {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending: Option<String>,
     /// The Helm revision that brings the webhook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+}
+
+/// A CRD that serves an old version only until the release is installed, and what is to become of it then.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Retirement {
+    /// The digest of its versions and fields until then.
+    pub shape: String,
+    /// The versions that it is to lose altogether.
+    pub removed: Vec<String>,
+    pub served: Vec<String>,
+    pub conversion: Value,
+    /// The Helm revision that does without the old version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
 }
@@ -360,6 +377,7 @@ impl Record {
             && self.replaced.is_empty()
             && self.finalizers.is_empty()
             && self.handover.is_empty()
+            && self.retiring.is_empty()
             && self.pending_conversions().next().is_none()
     }
 

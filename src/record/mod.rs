@@ -6,7 +6,8 @@ mod store;
 
 pub use self::{
     format::{
-        Carried, Conversion, Created, Finalizer, Installed, LastReport, PreviousValue, Record, Replaced, Serving,
+        Carried, Conversion, Created, Finalizer, Installed, LastReport, PreviousValue, Record, Replaced, Retirement,
+        Serving,
     },
     lock::Lock,
     store::Store,

@@ -31,7 +31,7 @@ pub const CRD: &[Right] = &[
 ];
 /// For a default that is a CRD, which `prepare` keeps Helm from deleting.
 pub const KEPT_CRD: &[Right] = &[Right::selected("get patch")];
-/// For each CRD whose storage version waits for its conversion webhook.
+/// For each CRD whose storage version waits for its conversion webhook, or that is to lose a version.
 pub const PENDING_CRD: &[Right] =
     &[Right::selected("get list patch"), Right::new("patch", On::Status), Right::new("get list patch", On::Contents)];
 /// For each workload that an install waits for, having started it again.

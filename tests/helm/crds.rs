@@ -8,6 +8,7 @@ on_both_helms!(
     a_crd_that_moves_out_of_the_templates_keeps_its_objects,
     a_teardown_may_not_delete_the_crd_of_one_of_the_charts_own_objects,
     a_first_install_that_fails_in_prepare_puts_back_what_it_stopped,
+    an_upgrade_that_drops_the_version_of_a_template_can_fail_and_go_back,
 );
 
 const THING: &str = "{apiVersion: acme.io/v1, kind: Thing, metadata: {name: users}, spec: {size: s, vault: precious}}";
@@ -105,4 +106,36 @@ fn a_crd_file_that_is_a_template_fails_the_render_and_one_that_quotes_a_template
         crate::harness::bookend(&format!("check --plan - --crds {host}/definitions"), "version: 1")
             .fails("is a Helm template");
     }
+}
+
+fn an_upgrade_that_drops_the_version_of_a_template_can_fail_and_go_back(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    let host = lab.host();
+    let upgrade = |versions: &str, template: &str, port: u32| {
+        host.write("definitions/a.json", &things(&lab.group, versions).to_string());
+        let values = lab.values(&format!(
+            "objects:
+  - {{apiVersion: acme.io/{template}, kind: Thing, metadata: {{name: own}}, spec: {{size: s}}}}
+  - {{apiVersion: v1, kind: Service, metadata: {{name: a}}, spec: {{ports: [{{port: {port}}}]}}}}
+bookend:
+  crds: {{files: [definitions/*]}}
+  plan: {{prepare: {{stages: [{{name: storage, migrate: [{{resource: things.acme.io}}]}}]}}}}"
+        ));
+        lab.helm(&format!("upgrade --install op {host} {values}"))
+    };
+    let versions = || lab.kubectl("get crd things.acme.io --output jsonpath={.spec.versions[*].name}").output();
+    lab.kubectl_with("create --filename -", &things(&lab.group, "v1:size v2:size").to_string()).ok();
+    lab.kubectl("wait --for condition=Established customresourcedefinitions/things.acme.io").ok();
+    upgrade("v1:size v2:size", "v1", 80).ok();
+
+    upgrade("v2:size", "v2", 99999).fails("between 1 and 65535");
+    assert_eq!(versions(), "v1 v2");
+    lab.helm("rollback op 1").ok();
+    assert_eq!(versions(), "v1 v2");
+
+    upgrade("v2:size", "v2", 99999).fails("between 1 and 65535");
+    upgrade("v2:size", "v2", 80).ok();
+    assert_eq!(versions(), "v2");
+    upgrade("v2:size", "v2", 81).ok();
+    lab.helm("uninstall op").ok();
 }

@@ -15,13 +15,13 @@ use super::{
     decision::{self, Decision},
     files::{self, Found},
     lineage::{self, RELEASE_ANNOTATION, Release},
-    overwrite, served, update,
+    overwrite, retirement, served, update,
 };
 use crate::{
     cluster::{Cluster, Kind, Object, Patch, Result, crd::Crd},
     engine::pruning::{self, Forecast},
     plan::{Plan, Resource, known, names::DROPPED_FIELDS_ANNOTATION},
-    record::{Conversion, Store},
+    record::{Conversion, Record, Retirement, Store},
     report::{Action, Event, Exit, Failure, Outcome, Problem, Reporter},
 };
 
@@ -185,10 +185,11 @@ impl Applier<'_> {
         Ok(())
     }
 
-    pub async fn apply(&self, cluster: &Cluster) -> Outcome {
+    /// `is_hook` says that the release is applied only afterwards, and that the install hook follows it.
+    pub async fn apply(&self, cluster: &Cluster, is_hook: bool) -> Outcome {
         let mut applied = Vec::new();
         for wanted in self.crds.each() {
-            applied.extend(cluster.retry(async || self.apply_one(cluster, Crd(&wanted)).await).await??);
+            applied.extend(cluster.retry(async || self.apply_one(cluster, Crd(&wanted), is_hook).await).await??);
         }
         for Applied { name, .. } in &applied {
             served::wait(cluster, name).await?;
@@ -200,7 +201,7 @@ impl Applier<'_> {
     }
 
     /// The outer error is that of a write, which a new attempt may get past.
-    async fn apply_one(&self, cluster: &Cluster, wanted: Crd<'_>) -> Result<Outcome<Option<Applied>>> {
+    async fn apply_one(&self, cluster: &Cluster, wanted: Crd<'_>, is_hook: bool) -> Result<Outcome<Option<Applied>>> {
         let (live, name) = (read(cluster, wanted).await?, wanted.name().to_owned());
         let decision = self.decide(live.as_ref(), wanted);
         let conversion = match self.make_way(cluster, live.as_ref(), wanted, &decision).await {
@@ -211,7 +212,10 @@ impl Applier<'_> {
             (Decision::Leave { .. }, _) => return Ok(Ok(None)),
             (Decision::Create(_), _) if self.dry_run => Some(Action::Created),
             (Decision::Create(new), _) => create(cluster, new).await.map(|()| Some(Action::Created))?,
-            (Decision::Update { new: Some(new), .. }, Some(live)) => {
+            (Decision::Update { new: Some(mut new), .. }, Some(live)) => {
+                if is_hook && !self.is_rollback && !self.dry_run {
+                    new = self.keep_versions_in_use(cluster, Crd(&live.value), new).await?;
+                }
                 self.warn_of_dropped_versions(cluster, Crd(&live.value), wanted);
                 (self.dry_run || replace(cluster, live, new).await?).then_some(Action::Updated)
             }
@@ -222,6 +226,20 @@ impl Applier<'_> {
             cluster.reporter().emit(Event::Object { action, object, detail: None, dry_run });
         }
         Ok(Ok((!self.dry_run).then_some(Applied { name, conversion })))
+    }
+
+    /// Returns `new`, still serving the versions that the installed release may have an object of.
+    async fn keep_versions_in_use(&self, cluster: &Cluster, live: Crd<'_>, new: Value) -> Result<Value> {
+        let Some((interim, entry)) = retirement::postpone(live, Crd(&new)) else { return Ok(new) };
+        if !retirement::is_used_by_release(cluster, self.plan, self.store, live).await? {
+            return Ok(new);
+        }
+        let name = live.name();
+        let entry = Retirement { revision: self.revision.map(str::to_owned), ..entry };
+        let note = |record: &mut Record| _ = record.retiring.insert(name.to_owned(), entry.clone());
+        self.store.on(cluster).update_for_install(note).await?;
+        cluster.reporter().note(format!("{name} serves its old versions until the release is installed"));
+        Ok(interim)
     }
 
     /// Does all that comes before the write, and returns the move that is then pending.

@@ -7,6 +7,7 @@ mod decision;
 mod files;
 mod lineage;
 mod overwrite;
+pub mod retirement;
 mod served;
 mod serving;
 mod update;

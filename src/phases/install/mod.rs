@@ -13,7 +13,7 @@ use crate::{
     engine::verbs::Trigger,
     managed::defaults::Owned,
     plan::{DefaultObject, Guards, Plan, Selector},
-    record::{Conversion, Record},
+    record::Record,
     report::{Exit, Outcome, Report},
     rules::{Needs, rights},
     safety::{
@@ -94,7 +94,11 @@ async fn work(hook: &Hook<'_>) -> Outcome {
         steps.push(Step::chore(async move { Ok(cluster.retry(settle).await?) }));
     }
     let (checks, rights) = (vec![check.boxed_local()], Some((Needs::new(plan), *rights_due)));
-    let outcome = runner.run(Phase { checks, steps, skipped, rights, ..Phase::of(cx, [], &[]) }, record).await;
+    let mut outcome = runner.run(Phase { checks, steps, skipped, rights, ..Phase::of(cx, [], &[]) }, record).await;
+    if outcome.is_ok() && !options.dry_run {
+        // This comes last, since Helm goes by the old manifest until the hook has succeeded.
+        outcome = interim::retire_versions(cx).await;
+    }
     if runner.has_begun() {
         handover::update(&hook.overtime(), &options.accounts, &[]).await;
     }
@@ -104,9 +108,7 @@ async fn work(hook: &Hook<'_>) -> Outcome {
 /// Finishes the moves of storage versions that this revision began, or else calls off those of another.
 async fn settle_conversions(cx: &Context, of_this_revision: bool) -> Outcome {
     let mut record = cx.cluster.retry(async || cx.store.read().await).await?.unwrap_or_default();
-    let is_ours =
-        |entry: &Conversion| entry.revision.as_ref().zip(cx.launch.revision.as_ref()).is_none_or(|(a, b)| a == b);
-    record.conversions.retain(|_, entry| is_ours(entry) == of_this_revision);
+    record.conversions.retain(|_, entry| cx.launch.may_be_revision(entry.revision.as_deref()) == of_this_revision);
     interim::settle_conversions(cx, &record, of_this_revision).await
 }
 

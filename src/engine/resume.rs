@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Task, converge, trail::Trail};
+use super::{Task, converge, followed::Trail};
 use crate::{
     cluster::{Cluster, Object},
     plan::names,

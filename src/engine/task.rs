@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Goal, Verdict, trail::Trail, waiting::Hold};
+use super::{Goal, Verdict, followed::Trail, waiting::Hold};
 use crate::{
     cluster::{Cluster, Object, Query, Result, by_managers},
     plan::Stage,

@@ -5,6 +5,7 @@ mod context;
 mod handover;
 mod hook;
 pub mod install;
+mod installation;
 mod interim;
 mod launch;
 mod phase;
@@ -14,7 +15,6 @@ mod runner;
 pub mod shutdown;
 mod skip;
 mod stage;
-mod standing;
 pub mod teardown;
 
 pub use self::{

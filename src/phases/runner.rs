@@ -22,9 +22,9 @@ use crate::{
         contents::Contents,
         crds,
         fields::{self, Checker, Use},
-        guards, preflight,
-        slips::Purpose,
-        volumes,
+        guards,
+        mistakes::Purpose,
+        preflight, volumes,
     },
 };
 

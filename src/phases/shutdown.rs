@@ -15,7 +15,7 @@ use crate::{
         converge,
         verbs::{self, Trigger},
     },
-    managed::{defaults::Owned, parents::aftermath},
+    managed::{defaults::Owned, parents::recreated},
     plan::{Verb, known},
     record::Record,
     report::Outcome,
@@ -56,7 +56,7 @@ pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
     };
     if parents.trigger == Trigger::FinalShutdown {
         phase.steps.push(Step::chore(let_parents_go(cx, fields, record, false)));
-        phase.steps.push(Step::chore(aftermath::settle(cluster, parents)));
+        phase.steps.push(Step::chore(recreated::settle(cluster, parents)));
     }
     if verbs::shutdown_stages(plan).any(|stage| stage.verb() == Verb::Disarm) {
         // This tells a replica that is still running not to arm the webhooks again just yet.

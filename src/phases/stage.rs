@@ -13,7 +13,7 @@ use crate::{
     },
     managed::{
         defaults::Owned,
-        parents::{Parents, aftermath, dependents},
+        parents::{Parents, dependents, recreated},
     },
     plan::{Selector, Stage, Target},
     report::{self, Event, Failure, Outcome},
@@ -155,7 +155,7 @@ impl<'a> StageRunner<'a> {
             self.converge(cluster).await
         };
         if outcome.is_ok() && self.parents.departures() > departures && !cluster.is_hurried() {
-            outcome = aftermath::settle(cluster, self.parents).await;
+            outcome = recreated::settle(cluster, self.parents).await;
         }
         outcome.map_err(|failure| failure.in_stage(name))?;
         let (changed, seconds) = (cluster.reporter().changes() - changes, report::seconds(started));

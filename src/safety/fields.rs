@@ -7,7 +7,7 @@ use std::{
 
 use tokio::{sync::Mutex, time::Instant};
 
-use super::slips::{self, Purpose, Slip};
+use super::mistakes::{self, Purpose, Slip};
 use crate::{
     cluster::{self, Backoff, Cluster, ErrorKind, Kind, Query},
     engine::verbs,
@@ -106,7 +106,7 @@ impl Findings {
         let mut findings = Self::default();
         for Use(selector, purpose) in uses {
             let slips =
-                selector.filter.conditions().iter().filter_map(|it| slips::in_metadata(it, selector, namespace));
+                selector.filter.conditions().iter().filter_map(|it| mistakes::in_metadata(it, selector, namespace));
             slips.for_each(|slip| findings.add(&selector.resource, &slip, slip.harm(*purpose)));
         }
         findings
@@ -236,7 +236,7 @@ async fn read(
         }
         let Some(schemas) = cluster.schemas(api).await?.filter(|schemas| schemas.root().is_some()) else { continue };
         for (selector, best) in selectors.iter().zip(&mut best) {
-            let slips = selector.filter.conditions().iter().map(|it| slips::in_schema(it, &schemas)).collect();
+            let slips = selector.filter.conditions().iter().map(|it| mistakes::in_schema(it, &schemas)).collect();
             let reading = Reading { slips, at: Instant::now() };
             if best.as_ref().is_none_or(|best| reading.count() < best.count()) {
                 cluster.pin(kind.clone(), selector.filter.paths(), api);

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     cluster::{ErrorKind, Key, Kind, Notice, Object, Query, Update},
     managed::parents::{
-        self, Disposition, Link, Rule, Slot, aftermath, dependents,
+        self, Disposition, Link, Rule, Slot, dependents, recreated,
         restore::{self, Restore, Wait},
     },
     phases::Context,
@@ -221,8 +221,8 @@ impl<'a> Controller<'a> {
         let rule = self.rule;
         let (own, selected) = self.uses.split_at_checked(1).unwrap_or_default();
         self.provided.borrow_mut().remove(key);
-        if Box::pin(aftermath::follow(&cx.cluster, &cx.parents, rule, key, parent)).await? {
-            self.queue.add_after(key.clone(), aftermath::SETTLING);
+        if Box::pin(recreated::follow(&cx.cluster, &cx.parents, rule, key, parent)).await? {
+            self.queue.add_after(key.clone(), recreated::SETTLING);
         }
         // That a live object does not match is proof only if the conditions fit, and all of it is back.
         let is_doubtful = match parent {

@@ -2,7 +2,6 @@
 
 mod harness;
 
-mod aftermath;
 mod backups;
 mod connections;
 mod conversion;
@@ -19,13 +18,14 @@ mod obstacles;
 mod options;
 mod parents;
 mod pruning;
+mod recreated;
 mod references;
 mod replace;
 mod sharing;
 mod sidecar;
 mod since;
-mod slips;
 mod stages;
 mod unserved;
+mod where_mistakes;
 mod whole_cluster;
 mod why;

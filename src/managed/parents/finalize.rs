@@ -5,7 +5,7 @@ use std::rc::Rc;
 use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::Timestamp;
 
-use super::{Parents, Rule, aftermath, dependents};
+use super::{Parents, Rule, dependents, recreated};
 use crate::{
     cluster::{Cluster, ErrorKind, Object, Patch, Result, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, finalizers, verbs::Trigger},
@@ -48,7 +48,7 @@ pub async fn finalize(cluster: &Cluster, parents: &Parents, rule: &Rule, parent:
     }
     dependents::remove(cluster, parents, rule, &whole).await?;
     if whole.is_deleting() {
-        aftermath::note(cluster, rule, &whole);
+        recreated::note(cluster, rule, &whole);
     }
     // Most parents have not changed meanwhile, which spares a read.
     if disown(cluster, rule, &whole).await.is_ok() {

@@ -1,12 +1,12 @@
 //! Parents, and the dependents that are kept in place for them and deleted before them.
 
-pub mod aftermath;
 pub mod dependents;
 mod finalize;
 mod handover;
 mod index;
 mod lineage;
 mod link;
+pub mod recreated;
 pub mod restore;
 mod rule;
 mod sharing;

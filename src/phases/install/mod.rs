@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use futures::FutureExt;
 
-use super::{Context, Options, Phase, handover, hook::Hook, interim, phase::Step, rescue, skip::Skipped, standing};
+use super::{Context, Options, Phase, handover, hook::Hook, installation, interim, phase::Step, rescue, skip::Skipped};
 use crate::{
     engine::verbs::Trigger,
     managed::defaults::Owned,
@@ -143,7 +143,7 @@ async fn reopen(cx: &Context, options: &Options) -> Outcome {
         cluster.retry(async || store.hand_to(owner).await).await?;
         if let Some(job) = &options.job {
             witness::leave(cluster, store, plan, owner).await;
-            cluster.retry(async || standing::note_install(cx, owner, job).await).await?;
+            cluster.retry(async || installation::note_install(cx, owner, job).await).await?;
         }
     }
     let record = cluster.retry(async || store.read().await).await?.unwrap_or_default();

@@ -15,8 +15,8 @@ use crate::{
     safety::{
         argo_cd,
         helm_controllers::{self, FLUX},
+        installation::Standing,
         proof::{self, Proof},
-        standing::Standing,
     },
 };
 

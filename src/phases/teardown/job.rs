@@ -12,8 +12,8 @@ use crate::{
     record::{Record, Store},
     report::Outcome,
     safety::{
+        installation::Standing,
         proof::{self, Evidence, Proof, UNINSTALLERS_ANNOTATION},
-        standing::Standing,
     },
 };
 

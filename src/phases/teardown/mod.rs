@@ -16,16 +16,15 @@ use self::job::Mandate;
 use super::{
     Context, Options, Phase, handover,
     hook::Hook,
-    interim,
+    installation, interim,
     phase::{AfterFailure, Step},
     rescue, shutdown,
     skip::Skipped,
-    standing,
 };
 use crate::{
     cluster::Object,
     engine::verbs::{self, Trigger},
-    managed::{defaults::Owned, parents::aftermath},
+    managed::{defaults::Owned, parents::recreated},
     plan::{GUARDS, OnFailure, Stage},
     record::Record,
     report::{Exit, Failure, NextStep, Outcome, Problem, Report},
@@ -89,7 +88,7 @@ impl Teardown<'_> {
         let config_map = cluster.retry(async || store.plan_config_map().await).await?;
         self.is_argo_cds.set(config_map.as_ref().is_some_and(proof::is_synced_by_argo_cd));
         let account = options.after_prepare.as_deref();
-        let standing = cluster.retry(async || standing::read(cx, config_map.as_ref(), account).await).await?;
+        let standing = cluster.retry(async || installation::read(cx, config_map.as_ref(), account).await).await?;
         let mandate = match &options.job {
             Some(name) => job::mandate(cx, name, options, &standing, *rights_due).await?,
             None => Mandate::Teardown,
@@ -212,7 +211,7 @@ impl Teardown<'_> {
             steps.extend(staged.peek().map(|_| Step::chore(self.mark())));
         }
         steps.extend(parents.map(Step::chore));
-        steps.push(Step::chore(aftermath::settle(&cx.cluster, &cx.parents)));
+        steps.push(Step::chore(recreated::settle(&cx.cluster, &cx.parents)));
         steps
     }
 

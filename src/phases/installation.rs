@@ -11,7 +11,7 @@ use crate::{
     cluster::{ErrorKind, Kind, Object, Query, Result},
     plan::{known, names::HELM_HOOK},
     record::{Installed, Record},
-    safety::standing::{self, FINISHED_BEFORE_KEY, Standing},
+    safety::installation::{self, FINISHED_BEFORE_KEY, Standing},
 };
 
 const ABOUT: &str = "Helm deletes this ConfigMap once an install, an upgrade or a rollback has finished.";
@@ -26,13 +26,13 @@ pub async fn read(cx: &Context, plan: Option<&Object>, account: Option<&str>) ->
         }
         return Ok(found);
     };
-    if standing::is_tracked(plan)
+    if installation::is_tracked(plan)
         && let Some(marker) = permitted(store.neighbour(known::CONFIG_MAPS, &cx.plan.marker_name()).await)?
     {
         found.marker = marker;
         found.installed = store.config_map().await?.and_then(|record| Record::of(&record).ok()?.installed);
     }
-    if standing::has_a_known_installer(plan) {
+    if installation::has_a_known_installer(plan) {
         let list = async |resource| {
             permitted(cluster.collect(&Query::all(Kind::known(resource), Some(&cx.plan.namespace))).await)
         };
@@ -64,7 +64,7 @@ pub async fn note_install(cx: &Context, plan: &Object, job: &str) -> Result<()> 
 
 async fn try_note_install(cx: &Context, plan: &Object, job: &str) -> Result<()> {
     let Context { cluster, store, launch, .. } = cx;
-    if !standing::is_tracked(plan)
+    if !installation::is_tracked(plan)
         || store.neighbour(known::JOBS, job).await?.is_none_or(|job| job.annotation(HELM_HOOK).is_none())
     {
         return Ok(());

@@ -62,30 +62,30 @@ pub enum Command {
 Examples:
   bookend prepare --plan plan.yaml --crds definitions/ --dry-run
   bookend prepare --plan plan.yaml --skip no-legacy")]
-    Prepare(Prepare),
+    Prepare(PrepareArgs),
     /// Undo an unfinished teardown, create the plan's default objects, and run the install's stages
     #[command(after_help = "\
 Examples:
   bookend install --plan plan.yaml
   bookend install --release acme -n acme-system --dry-run")]
-    Install(Install),
+    Install(InstallArgs),
     /// Run the plan's teardown stages in order
     #[command(after_help = "\
 Examples:
   bookend teardown --release acme -n acme-system --dry-run
   bookend teardown --plan plan.yaml --skip guards,policies --yes")]
-    Teardown(Teardown),
+    Teardown(TeardownArgs),
     /// Look after dependents and references, and release finalizers on SIGTERM
     #[command(after_help = "\
 Examples:
   bookend sidecar --plan plan.yaml --metrics-addr :9090")]
-    Sidecar(Sidecar),
+    Sidecar(SidecarArgs),
     /// Validate a plan, offline
     #[command(after_help = "\
 Examples:
   bookend check --plan values.yaml
   helm template acme ./chart | bookend check --plan - --permissions")]
-    Check(Check),
+    Check(CheckArgs),
     /// Print an inventory of the cluster, for `verify` and `draft` to compare with
     #[command(after_help = snapshots::SNAPSHOT_HELP)]
     Snapshot(snapshots::Snapshot),
@@ -97,7 +97,7 @@ Examples:
   helm get manifest acme > manifest.yaml
   helm uninstall acme
   bookend verify --plan manifest.yaml")]
-    Verify(Verify),
+    Verify(VerifyArgs),
     /// Find what is stuck in a cluster, a namespace or a Helm release, and explain why
     #[command(after_help = explore::WHY_HELP)]
     Why(explore::Why),
@@ -124,9 +124,9 @@ impl Command {
     /// Whether it runs in one of the chart's Jobs.
     pub fn is_in_job(&self) -> bool {
         match self {
-            Self::Prepare(Prepare { hook, .. })
-            | Self::Install(Install { hook, .. })
-            | Self::Teardown(Teardown { hook, .. }) => hook.job.is_some(),
+            Self::Prepare(PrepareArgs { hook, .. })
+            | Self::Install(InstallArgs { hook, .. })
+            | Self::Teardown(TeardownArgs { hook, .. }) => hook.job.is_some(),
             _ => false,
         }
     }
@@ -150,7 +150,7 @@ impl Command {
 }
 
 #[derive(Args)]
-pub struct Hook {
+pub struct HookArgs {
     /// Say what would be done, and change nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -169,7 +169,7 @@ pub struct Hook {
     pub hook_accounts: Vec<String>,
 }
 
-impl Hook {
+impl HookArgs {
     /// `timeout` is the plan's.
     pub fn options(self, timeout: Duration) -> Options {
         let Self { dry_run, job, skip, hook_accounts: accounts, .. } = self;
@@ -191,7 +191,7 @@ impl Hook {
 }
 
 #[derive(Args)]
-pub struct Prepare {
+pub struct PrepareArgs {
     /// A file or a folder of CRDs to apply, plain or `.gz`. May be repeated
     #[arg(long, value_name = "PATH")]
     pub crds: Vec<PathBuf>,
@@ -204,21 +204,21 @@ pub struct Prepare {
     #[arg(long, env = "BOOKEND_ROLLBACK", hide = true)]
     pub rollback: bool,
     #[command(flatten)]
-    pub hook: Hook,
+    pub hook: HookArgs,
     #[command(flatten)]
     pub subject: Subject,
 }
 
 #[derive(Args)]
-pub struct Install {
+pub struct InstallArgs {
     #[command(flatten)]
-    pub hook: Hook,
+    pub hook: HookArgs,
     #[command(flatten)]
     pub subject: Subject,
 }
 
 #[derive(Args)]
-pub struct Teardown {
+pub struct TeardownArgs {
     /// Do not ask first. Without a terminal it never asks
     #[arg(short, long)]
     pub yes: bool,
@@ -232,13 +232,13 @@ pub struct Teardown {
     #[arg(long, env = "BOOKEND_INSTALL_JOBS", hide = true, value_delimiter = ',')]
     pub install_jobs: Vec<String>,
     #[command(flatten)]
-    pub hook: Hook,
+    pub hook: HookArgs,
     #[command(flatten)]
     pub subject: Subject,
 }
 
 #[derive(Args)]
-pub struct Sidecar {
+pub struct SidecarArgs {
     /// The pod that this runs in, which tells a restart from a final shutdown
     #[arg(long, env = "BOOKEND_POD", value_name = "NAME")]
     pub pod: Option<String>,
@@ -255,7 +255,7 @@ pub struct Sidecar {
 }
 
 #[derive(Args)]
-pub struct Check {
+pub struct CheckArgs {
     /// List the permissions that each mode needs
     #[arg(long)]
     pub permissions: bool,
@@ -267,7 +267,7 @@ pub struct Check {
 }
 
 #[derive(Args)]
-pub struct Verify {
+pub struct VerifyArgs {
     /// How long to keep trying what cannot be read, and to wait for deletions under way
     #[arg(long, value_name = "DURATION", default_value = "1m")]
     pub timeout: Duration,

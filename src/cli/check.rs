@@ -5,12 +5,12 @@ use crate::{
     plan::{Mode, Plan},
     report::{Event, Outcome, Reporter},
     rules::Needs,
-    safety::fields::{self, Findings},
+    safety::fields::{self, FieldReport},
 };
 
-/// The slips in a `where` that show without a cluster.
+/// The mistakes in a `where` that show without a cluster.
 pub fn conditions(plan: &Plan, reporter: &Reporter) -> Outcome {
-    Findings::offline(
+    FieldReport::offline(
         &Vec::from_iter(fields::of_prepare(plan).chain(fields::of_plan(plan))),
         plan.source["namespace"].as_str(),
     )

@@ -126,14 +126,14 @@ fn print(document: &[u8]) {
 async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> Outcome<Option<Report>> {
     Ok(Some(match command {
         Command::Prepare(args) => run_prepare(args, reporter, signals).await?,
-        Command::Install(args::Install { hook, subject }) => {
+        Command::Install(args::InstallArgs { hook, subject }) => {
             let cx = connect(&subject, reporter, signals).await?;
             let options = hook.options(cx.plan.install.timeout);
             with_heartbeat(reporter, install::run(&cx, &options, signals.first())).await
         }
         Command::Teardown(args) => run_teardown(args, reporter, signals).await?,
         Command::Sidecar(args) => run_sidecar(args, reporter, signals).await,
-        Command::Check(args::Check { permissions, crds, subject }) => {
+        Command::Check(args::CheckArgs { permissions, crds, subject }) => {
             let plan = until_signal(signals, subject.plan(reporter)).await?;
             let crds = until_signal(signals, read_crds(crds, None, Vec::new())).await?;
             crds.warn_of_the_rest(reporter);
@@ -165,8 +165,8 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
     }))
 }
 
-async fn run_verify(args: args::Verify, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
-    let args::Verify { timeout, since, subject } = args;
+async fn run_verify(args: args::VerifyArgs, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
+    let args::VerifyArgs { timeout, since, subject } = args;
     let against_plan = async || {
         let cx = connect(&subject, reporter, signals).await?.within(timeout.0);
         until_signal(signals, async { Ok(with_heartbeat(reporter, verify::run(&cx)).await) }).await
@@ -186,8 +186,8 @@ async fn read_crds(paths: Vec<PathBuf>, release: Option<Release>, dropped: Vec<D
     crds.map_err(|error| cannot_start(&error))?
 }
 
-async fn run_prepare(args: args::Prepare, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
-    let args::Prepare { crds, crds_version, drop_field, rollback, hook, subject } = args;
+async fn run_prepare(args: args::PrepareArgs, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
+    let args::PrepareArgs { crds, crds_version, drop_field, rollback, hook, subject } = args;
     let paths = source::flag("--crds", crds.iter().map(|path| path.display()));
     let flags =
         [paths, source::flag("--crds-version", &crds_version), source::flag("--drop-field", &drop_field)].concat();
@@ -198,8 +198,8 @@ async fn run_prepare(args: args::Prepare, reporter: &Reporter, signals: &Signals
     Ok(with_heartbeat(reporter, prepare::run(&cx, &options, &crds, rollback, signals.first())).await)
 }
 
-async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
-    let args::Teardown { yes, as_shutdown, after_prepare, keeps_access, install_jobs, hook, mut subject } = args;
+async fn run_teardown(args: args::TeardownArgs, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
+    let args::TeardownArgs { yes, as_shutdown, after_prepare, keeps_access, install_jobs, hook, mut subject } = args;
     subject.source.is_for_teardown = true;
     let mut cx = connect(&subject, reporter, signals).await?;
     if hook.job.is_some() {
@@ -224,10 +224,11 @@ async fn run_teardown(args: args::Teardown, reporter: &Reporter, signals: &Signa
     Ok(run(&options).await)
 }
 
-async fn run_sidecar(args: args::Sidecar, reporter: &Reporter, signals: &Signals) -> Report {
-    let args::Sidecar { pod, identity, keep_access, metrics_addr, subject } = args;
+async fn run_sidecar(args: args::SidecarArgs, reporter: &Reporter, signals: &Signals) -> Report {
+    let args::SidecarArgs { pod, identity, keep_access, metrics_addr, subject } = args;
     let made_up = || format!("{}-{}", std::process::id(), jiff::Timestamp::now().as_microsecond());
-    let options = sidecar::Options { identity: identity.or(pod.clone()).unwrap_or_else(made_up), pod, keep_access };
+    let options =
+        sidecar::SidecarOptions { identity: identity.or(pod.clone()).unwrap_or_else(made_up), pod, keep_access };
     let health = metrics::Health::default();
     let run = async {
         // A plan's file or ConfigMap may yet be mended, and exiting would take the operator down.

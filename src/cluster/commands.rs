@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::kubeconfig::{Overrides, Target};
+use super::kubeconfig::{ChosenCluster, Overrides};
 use crate::report::shell;
 
 /// Stands for the token, which is never printed.
@@ -24,7 +24,7 @@ pub fn is_plugin() -> bool {
 }
 
 impl Commands {
-    pub(super) fn new(given: &Overrides, target: &Target) -> Self {
+    pub(super) fn new(given: &Overrides, target: &ChosenCluster) -> Self {
         let mut commands = Self { has_token: given.token.is_some(), is_plugin: is_plugin(), ..Self::default() };
         let path = |path: &Path| path.display().to_string();
         commands.pass("--kubeconfig", "--kubeconfig", given.kubeconfig.as_deref().map(path));
@@ -73,8 +73,11 @@ mod tests {
 
     fn spelled(given: Overrides, equivalent_context: Option<&str>) -> [String; 2] {
         let config = kube::Config::new("https://prod".parse().unwrap());
-        let target =
-            Target { config, description: String::new(), equivalent_context: equivalent_context.map(Into::into) };
+        let target = ChosenCluster {
+            config,
+            description: String::new(),
+            equivalent_context: equivalent_context.map(Into::into),
+        };
         ["kubectl", "helm"].map(|program| Commands::new(&given, &target).spell(program, &["x"]))
     }
 

@@ -9,7 +9,7 @@ use super::{
     Cluster, Commands,
     error::chain,
     handle::{RETRY_BUDGET, Shared},
-    kubeconfig::{Overrides, Target},
+    kubeconfig::{ChosenCluster, Overrides},
     request::Call,
     throttle::Throttle,
     transport::{self, PluginCache},
@@ -64,7 +64,7 @@ impl Connection {
         };
         let target = self.overrides.target().map_err(|error| failure(chain(&error)))?;
         let commands = Commands::new(&self.overrides, &target);
-        let Target { mut config, description: context, .. } = target;
+        let ChosenCluster { mut config, description: context, .. } = target;
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("bookend/", env!("CARGO_PKG_VERSION")))));
         if let Some(namespace) = &self.namespace {

@@ -129,11 +129,11 @@ impl Cluster {
     pub async fn retry<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let progress = self.reporter().progress();
-        let (mut cause, mut patience) = (None, Patience::default());
+        let (mut cause, mut denials) = (None, DenialTimer::default());
         loop {
             let error = match attempt().await {
                 Err(error) if error.kind == ErrorKind::OutOfTime => cause.unwrap_or(error),
-                Err(error) if !patience.is_final(self, &error.kind) => error,
+                Err(error) if !denials.is_final(self, &error.kind) => error,
                 outcome => return outcome,
             };
             progress.waiting_for(Some(format!("this to pass: {error}")));
@@ -164,11 +164,11 @@ impl Cluster {
 
 /// Tells a refusal that is final from one that admission's caches are about to take back.
 #[derive(Default)]
-pub struct Patience {
+pub struct DenialTimer {
     first_denial: Option<Instant>,
 }
 
-impl Patience {
+impl DenialTimer {
     /// A deleted policy or webhook goes on denying for about a second.
     const FOR_A_DENIAL: Duration = Duration::from_secs(4);
 

@@ -9,14 +9,14 @@ use std::{
 
 use futures::TryStreamExt;
 
-use super::{Backoff, Change, Cluster, ErrorKind, Key, Object, Query, Result};
+use super::{Backoff, Cluster, ErrorKind, Key, Object, Query, Result, WatchEvent};
 
 /// An idle sidecar renews its watches about once a minute.
 const WINDOWS: u32 = 5;
 /// Discovery cannot be watched, so a kind that is not installed is asked for about this often.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub enum Update<'a, T> {
+pub enum MirrorEvent<'a, T> {
     /// The digest of an object came, went or changed.
     Changed { key: &'a Key, old: Option<&'a T>, new: Option<&'a T> },
     /// A list is complete. A kind that is not served has no objects.
@@ -25,7 +25,7 @@ pub enum Update<'a, T> {
 
 enum Seen {
     Listing,
-    Change(Change),
+    Change(WatchEvent),
     Synced { served: bool },
 }
 
@@ -36,27 +36,27 @@ impl Cluster {
         &self,
         query: &Query,
         digest: impl Fn(&Object) -> Option<T>,
-        mut update: impl FnMut(Update<'_, T>),
+        mut update: impl FnMut(MirrorEvent<'_, T>),
     ) -> Infallible {
         let (mut known, mut unseen) = (HashMap::<Key, T>::new(), HashSet::new());
         let on = |seen| {
             let mut set = |key: Key, new: Option<T>| {
                 let old = known.remove(&key);
                 if old != new {
-                    update(Update::Changed { key: &key, old: old.as_ref(), new: new.as_ref() });
+                    update(MirrorEvent::Changed { key: &key, old: old.as_ref(), new: new.as_ref() });
                 }
                 known.extend(new.map(|new| (key, new)));
             };
             match seen {
                 Seen::Listing => unseen = known.keys().cloned().collect(),
-                Seen::Change(Change::Put(object)) => {
+                Seen::Change(WatchEvent::Put(object)) => {
                     unseen.remove(&object.key());
                     set(object.key(), digest(&object));
                 }
-                Seen::Change(Change::Gone(object)) => set(object.key(), None),
+                Seen::Change(WatchEvent::Gone(object)) => set(object.key(), None),
                 Seen::Synced { served } => {
                     std::mem::take(&mut unseen).into_iter().for_each(|key| set(key, None));
-                    update(Update::Synced { served });
+                    update(MirrorEvent::Synced { served });
                 }
             }
         };
@@ -68,7 +68,7 @@ impl Cluster {
     pub async fn notify(&self, query: &Query, mut changed: impl FnMut(Option<Key>)) -> Infallible {
         let on = |seen| match seen {
             Seen::Listing => {}
-            Seen::Change(Change::Put(object) | Change::Gone(object)) => changed(Some(object.key())),
+            Seen::Change(WatchEvent::Put(object) | WatchEvent::Gone(object)) => changed(Some(object.key())),
             Seen::Synced { .. } => changed(None),
         };
         self.follow(query, false, on).await
@@ -82,7 +82,7 @@ impl Cluster {
                 let mut listing = self.list(query).await?;
                 on(Seen::Listing);
                 while read_list && let Some(object) = listing.next().await? {
-                    on(Seen::Change(Change::Put(object)));
+                    on(Seen::Change(WatchEvent::Put(object)));
                 }
                 on(Seen::Synced { served: listing.is_served() });
                 let Some(changes) = self.watch(query, listing, WINDOWS) else { return Ok(()) };

@@ -20,17 +20,17 @@ use super::{Api, Cluster, ErrorKind, Result, request::Call};
 /// As much of an OpenAPI schema as says which fields and values there can be.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Schema {
+pub struct PublishedSchema {
     pub r#type: Box<str>,
     pub r#enum: Box<[Value]>,
-    pub properties: BTreeMap<Box<str>, Box<Schema>>,
+    pub properties: BTreeMap<Box<str>, Box<PublishedSchema>>,
     pub additional_properties: Option<Box<AdditionalProperties>>,
-    pub items: Option<Box<Schema>>,
+    pub items: Option<Box<PublishedSchema>>,
     #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
     pub preserves_unknown_fields: bool,
     #[serde(rename = "$ref")]
     reference: Box<str>,
-    all_of: Box<[Schema]>,
+    all_of: Box<[PublishedSchema]>,
     #[serde(rename = "x-kubernetes-group-version-kind")]
     kinds: Box<[KindName]>,
 }
@@ -39,7 +39,7 @@ pub struct Schema {
 #[serde(untagged)]
 pub enum AdditionalProperties {
     Allowed(bool),
-    Like(Schema),
+    Like(PublishedSchema),
 }
 
 #[derive(Deserialize)]
@@ -50,10 +50,10 @@ struct KindName {
 /// The schema of one kind at one version, with those that it refers to.
 pub struct Schemas {
     kind: String,
-    by_name: BTreeMap<String, Schema>,
+    by_name: BTreeMap<String, PublishedSchema>,
 }
 
-impl Schema {
+impl PublishedSchema {
     fn is_of(&self, kind: &str) -> bool {
         self.kinds.iter().any(|name| name.kind == kind)
     }
@@ -67,12 +67,12 @@ impl Schemas {
     }
 
     /// `None` where the document does not describe the kind.
-    pub fn root(&self) -> Option<&Schema> {
+    pub fn root(&self) -> Option<&PublishedSchema> {
         self.by_name.values().find(|schema| schema.is_of(&self.kind))
     }
 
     /// What `schema` refers to, or else `schema` itself. `None` where the reference leads nowhere.
-    pub fn resolve<'a>(&'a self, schema: &'a Schema) -> Option<&'a Schema> {
+    pub fn resolve<'a>(&'a self, schema: &'a PublishedSchema) -> Option<&'a PublishedSchema> {
         let mut references = std::iter::once(schema).chain(&schema.all_of).map(|schema| &schema.reference);
         match references.find_map(|reference| reference.strip_prefix("#/components/schemas/")) {
             Some(name) => self.by_name.get(name),
@@ -94,7 +94,7 @@ struct Components<'a> {
 }
 
 impl<'de> DeserializeSeed<'de> for Components<'_> {
-    type Value = BTreeMap<String, Schema>;
+    type Value = BTreeMap<String, PublishedSchema>;
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> std::result::Result<Self::Value, D::Error> {
         input.deserialize_map(self)
@@ -102,7 +102,7 @@ impl<'de> DeserializeSeed<'de> for Components<'_> {
 }
 
 impl<'de> Visitor<'de> for Components<'_> {
-    type Value = BTreeMap<String, Schema>;
+    type Value = BTreeMap<String, PublishedSchema>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an OpenAPI document")
@@ -115,7 +115,7 @@ impl<'de> Visitor<'de> for Components<'_> {
                 Some((wanted, below)) if key == *wanted => kept = input.next_value_seed(Self { below, ..self })?,
                 Some(_) => drop(input.next_value::<IgnoredAny>()?),
                 None => {
-                    let schema: Schema = input.next_value()?;
+                    let schema: PublishedSchema = input.next_value()?;
                     // A built-in kind can be part of another, as a claim is of a StatefulSet.
                     if schema.kinds.is_empty() || schema.is_of(self.kind) || key.starts_with("io.k8s.api.") {
                         kept.insert(key, schema);

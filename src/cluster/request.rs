@@ -9,7 +9,7 @@ use kube::client::Body;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{Backoff, Cluster, Error, ErrorKind, Result, error::chain, redact, throttle::Slot};
+use super::{Backoff, Cluster, Error, ErrorKind, Result, error::chain, redact, throttle::RequestSlot};
 use crate::report::truncate;
 
 pub const JSON: &str = "application/json";
@@ -181,7 +181,7 @@ impl Cluster {
     }
 
     /// Waits for the call's turn. The fence has the last word, since a turn can be long in coming.
-    async fn admit(&self, call: &Call) -> Result<Slot<'_>> {
+    async fn admit(&self, call: &Call) -> Result<RequestSlot<'_>> {
         // A POST only asks for permissions, a token or a dry run, or leaves an Event.
         let is_fenced = matches!(call.method, Method::PATCH | Method::DELETE);
         loop {

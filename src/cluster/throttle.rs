@@ -15,7 +15,7 @@ pub struct Throttle {
     permits: Semaphore,
 }
 
-pub struct Slot<'a> {
+pub struct RequestSlot<'a> {
     throttle: &'a Throttle,
     era: u64,
     permit: Option<SemaphorePermit<'a>>,
@@ -31,13 +31,13 @@ impl Throttle {
         self.ceiling
     }
 
-    pub async fn slot(&self) -> Slot<'_> {
+    pub async fn slot(&self) -> RequestSlot<'_> {
         let permit = self.permits.acquire().await.ok();
-        Slot { throttle: self, era: self.era.get(), permit }
+        RequestSlot { throttle: self, era: self.era.get(), permit }
     }
 }
 
-impl Slot<'_> {
+impl RequestSlot<'_> {
     pub fn was_refused(&self) {
         let Throttle { limit, owed, successes, era, permits, .. } = self.throttle;
         if self.era == era.get() {
@@ -61,7 +61,7 @@ impl Slot<'_> {
     }
 }
 
-impl Drop for Slot<'_> {
+impl Drop for RequestSlot<'_> {
     fn drop(&mut self) {
         if let Some(owed) = self.throttle.owed.get().checked_sub(1) {
             self.throttle.owed.set(owed);
@@ -76,7 +76,7 @@ mod tests {
 
     use super::*;
 
-    fn fill(throttle: &Throttle) -> Vec<Slot<'_>> {
+    fn fill(throttle: &Throttle) -> Vec<RequestSlot<'_>> {
         std::iter::from_fn(|| throttle.slot().now_or_never()).collect()
     }
 
@@ -86,10 +86,10 @@ mod tests {
         for expected in [16, 8, 4, 2, 1, 1] {
             let slots = fill(&throttle);
             assert_eq!(slots.len(), expected);
-            slots.iter().for_each(Slot::was_refused);
+            slots.iter().for_each(RequestSlot::was_refused);
         }
         for _ in 0..100 {
-            fill(&throttle).iter().for_each(Slot::was_served);
+            fill(&throttle).iter().for_each(RequestSlot::was_served);
         }
         assert_eq!(fill(&throttle).len(), 16);
     }

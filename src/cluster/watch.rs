@@ -22,7 +22,7 @@ use super::{
 /// A server that ends every watch at once is not asked again any sooner.
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
 
-pub enum Change {
+pub enum WatchEvent {
     Put(Object),
     /// It was deleted or no longer matches.
     Gone(Object),
@@ -34,12 +34,12 @@ struct Line {
     object: Value,
 }
 
-struct Connection {
+struct OpenWatch {
     body: Pin<Box<dyn AsyncBufRead>>,
     opened: Instant,
 }
 
-impl Connection {
+impl OpenWatch {
     fn new(body: Body) -> Self {
         let bytes = body.into_data_stream().map_err(io::Error::other);
         Self { body: Box::pin(StreamReader::new(bytes)), opened: Instant::now() }
@@ -61,7 +61,7 @@ pub struct Watch<'a> {
     /// The server is asked to end each connection after this long. One that outlives that has
     /// gone silent, which nothing else would reveal.
     window: Duration,
-    connection: Option<Connection>,
+    connection: Option<OpenWatch>,
 }
 
 impl Watch<'_> {
@@ -77,11 +77,11 @@ impl Watch<'_> {
         Call { accept, ..Call::get(format!("watch {}", self.query), self.query.path(&self.api, &parameters)) }
     }
 
-    async fn next(&mut self) -> Result<Change> {
+    async fn next(&mut self) -> Result<WatchEvent> {
         loop {
             let Some(connection) = &mut self.connection else {
                 let body = self.cluster.stream(&self.call()).await?;
-                self.connection = Some(Connection::new(body));
+                self.connection = Some(OpenWatch::new(body));
                 continue;
             };
             let Some(line) = connection.line(self.window + self.window / 4 + Duration::from_secs(1)).await else {
@@ -100,8 +100,8 @@ impl Watch<'_> {
             object.resource_version().clone_into(&mut self.resource_version);
             match r#type.as_str() {
                 "BOOKMARK" => {}
-                "ADDED" | "MODIFIED" if self.query.matches(&object) => return Ok(Change::Put(object)),
-                _ => return Ok(Change::Gone(object)),
+                "ADDED" | "MODIFIED" if self.query.matches(&object) => return Ok(WatchEvent::Put(object)),
+                _ => return Ok(WatchEvent::Gone(object)),
             }
         }
     }
@@ -117,7 +117,7 @@ impl Cluster {
         query: &'a Query,
         listing: Listing<'_>,
         windows: u32,
-    ) -> Option<impl Stream<Item = Result<Change>> + use<'a>> {
+    ) -> Option<impl Stream<Item = Result<WatchEvent>> + use<'a>> {
         let resource_version = listing.resource_version().to_owned();
         let window = self.shared.request_timeout * windows;
         let watch = Watch { cluster: self, query, api: listing.api?, resource_version, window, connection: None };

@@ -2,7 +2,7 @@
 
 use super::{ActionError, Change, Task, Verdict, Write};
 use crate::{
-    cluster::{Cluster, ErrorKind, Object, Patience},
+    cluster::{Cluster, DenialTimer, ErrorKind, Object},
     report::{Failure, Problem},
 };
 
@@ -30,8 +30,8 @@ impl PassError {
         }
     }
 
-    pub fn is_final(&self, cluster: &Cluster, patience: &mut Patience) -> bool {
-        self.kind.as_ref().is_none_or(|kind| patience.is_final(cluster, kind) || *kind == ErrorKind::NoNamespace)
+    pub fn is_final(&self, cluster: &Cluster, denials: &mut DenialTimer) -> bool {
+        self.kind.as_ref().is_none_or(|kind| denials.is_final(cluster, kind) || *kind == ErrorKind::NoNamespace)
     }
 }
 

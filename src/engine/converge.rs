@@ -26,7 +26,7 @@ use super::{
     waiting::Waiting,
 };
 use crate::{
-    cluster::{self, Backoff, Cluster, ErrorKind, Key, Listing, Object, Patience, Query},
+    cluster::{self, Backoff, Cluster, DenialTimer, ErrorKind, Key, Listing, Object, Query},
     report::{Exit, Failure, Outcome, Problem, Progress},
 };
 
@@ -93,7 +93,7 @@ struct Memory {
     unfinished: HashSet<String>,
     undoings: HashMap<Key, u32>,
     passes_with_undoings: u32,
-    patience: Patience,
+    denials: DenialTimer,
 }
 
 struct Pass {
@@ -130,7 +130,7 @@ impl<'a> Driver<'a> {
     }
 
     fn fail(&self, pass: &mut Pass, error: PassError) {
-        pass.lasting |= error.is_final(self.cluster, &mut self.memory.borrow_mut().patience);
+        pass.lasting |= error.is_final(self.cluster, &mut self.memory.borrow_mut().denials);
         pass.out_of_time |= error.kind == Some(ErrorKind::OutOfTime);
         pass.failure.merge(error.failure);
     }
@@ -245,8 +245,8 @@ impl<'a> Driver<'a> {
             return Verdict::Met;
         }
         let verdict = self.task.assess(self.cluster, object);
-        if let (Some(trail), Verdict::Change(_) | Verdict::Wait { .. }) = (&self.task.trail, &verdict) {
-            trail.add(object);
+        if let (Some(followed), Verdict::Change(_) | Verdict::Wait { .. }) = (&self.task.followed, &verdict) {
+            followed.add(object);
         }
         verdict
     }
@@ -298,8 +298,8 @@ impl<'a> Driver<'a> {
             };
             match change {
                 None => return Ok(false),
-                Some(cluster::Change::Gone(object)) => waiting.remove(&object),
-                Some(cluster::Change::Put(object)) => match self.assess(&object) {
+                Some(cluster::WatchEvent::Gone(object)) => waiting.remove(&object),
+                Some(cluster::WatchEvent::Put(object)) => match self.assess(&object) {
                     Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => waiting.remove(&object),
                     Verdict::Wait { due } => waiting.put(&object, &*task.goal, due),
                     Verdict::Change(_) => return Ok(false),

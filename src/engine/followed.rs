@@ -11,13 +11,13 @@ use crate::{cluster::Object, plan::names};
 const DIGITS: usize = 12;
 
 #[derive(Default)]
-pub struct Trail(RefCell<BTreeSet<u64>>);
+pub struct FollowedObjects(RefCell<BTreeSet<u64>>);
 
 fn mark(object: &Object) -> Option<u64> {
     u64::from_str_radix(names::digest(object.uid()).get(..DIGITS)?, 16).ok()
 }
 
-impl Trail {
+impl FollowedObjects {
     pub fn len(&self) -> usize {
         self.0.borrow().len()
     }
@@ -46,9 +46,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_resumed_trail_follows_the_same_objects_once_they_are_being_deleted() {
+    fn a_resumed_task_follows_the_same_objects_once_they_are_being_deleted() {
         let object = |metadata: &str| Object::example("configmaps", &format!("metadata: {{{metadata}}}"));
-        let (first, resumed) = (Trail::default(), Trail::default());
+        let (first, resumed) = (FollowedObjects::default(), FollowedObjects::default());
         assert!(first.add(&object("uid: a, finalizers: [x]")) && !first.add(&object("uid: b")));
         resumed.resume(&first.encode());
         let follows = ["uid: a, deletionTimestamp: x", "uid: a", "uid: b, deletionTimestamp: x"];

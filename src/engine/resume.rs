@@ -1,8 +1,8 @@
-//! Keeps the trails of deleting tasks on the record, so that a run which resumes them follows the same objects.
+//! Keeps the objects that deleting tasks follow on the record, so that a resumed run follows the same ones.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Task, converge, followed::Trail};
+use super::{Task, converge, followed::FollowedObjects};
 use crate::{
     cluster::{Cluster, Object},
     plan::names,
@@ -22,27 +22,28 @@ fn key(task: &Task<'_>) -> String {
 
 /// As [`converge`]. What is about to be deleted is written down first.
 pub async fn converge_on_record(cluster: &Cluster, store: &Store, tasks: &[Task<'_>]) -> Outcome {
-    let trails: Vec<(&Task<'_>, &Trail)> =
-        tasks.iter().filter_map(|task| Some((task, task.trail.as_deref()?))).collect();
-    if trails.is_empty() {
+    let followed_by_task: Vec<(&Task<'_>, &FollowedObjects)> =
+        tasks.iter().filter_map(|task| Some((task, task.followed.as_deref()?))).collect();
+    if followed_by_task.is_empty() {
         return converge(cluster, tasks).await.map(drop);
     }
     let store = &store.on(cluster);
     let record = cluster.retry(async || store.read_or_do_without().await).await?;
-    for (task, trail) in &trails {
-        trail.resume(record.deleting.get(&key(task)).map_or("", String::as_str));
-        let note = |_: &mut (), object: Object| _ = task.removes(cluster, &object) && trail.add(&object);
+    for (task, followed) in &followed_by_task {
+        followed.resume(record.deleting.get(&key(task)).map_or("", String::as_str));
+        let note = |_: &mut (), object: Object| _ = task.removes(cluster, &object) && followed.add(&object);
         // Converging meets the same trouble, and knows what to do about it.
         let _ = cluster.fold(&task.query, note).await;
     }
-    let count = || trails.iter().map(|(_, trail)| trail.len()).sum::<usize>();
+    let count = || followed_by_task.iter().map(|(_, followed)| followed.len()).sum::<usize>();
     let save = async || {
         if count() > MOST_ON_RECORD {
             cluster
                 .reporter()
                 .warn("too many objects to note on the record, so a resumed run follows only those that still match");
         } else if count() > 0 {
-            let all: BTreeMap<_, _> = trails.iter().map(|(task, trail)| (key(task), trail.encode())).collect();
+            let all: BTreeMap<_, _> =
+                followed_by_task.iter().map(|(task, followed)| (key(task), followed.encode())).collect();
             cluster.retry(async || store.try_update(|record| record.deleting.extend(all.clone())).await).await?;
         }
         Outcome::Ok(())
@@ -63,7 +64,8 @@ pub async fn converge_on_record(cluster: &Cluster, store: &Store, tasks: &[Task<
         never = keep_saving => never,
     };
     if count() > 0 {
-        let forget = |record: &mut Record| trails.iter().for_each(|(task, _)| _ = record.deleting.remove(&key(task)));
+        let forget =
+            |record: &mut Record| followed_by_task.iter().for_each(|(task, _)| _ = record.deleting.remove(&key(task)));
         cluster.retry(async || store.try_update(forget).await).await?;
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Goal, Verdict, followed::Trail, waiting::Hold};
+use super::{Goal, Verdict, followed::FollowedObjects, waiting::Hold};
 use crate::{
     cluster::{Cluster, Object, Query, Result, by_managers},
     plan::Stage,
@@ -19,7 +19,7 @@ pub struct Task<'a> {
     /// Whether the plan accepts losing what a CRD or a namespace holds.
     pub with_contents: bool,
     /// It is there for a task that deletes by something that can change.
-    pub(super) trail: Option<Rc<Trail>>,
+    pub(super) followed: Option<Rc<FollowedObjects>>,
     /// Narrows the query by what a selector cannot say, such as whose the object is.
     only: Option<Predicate<'a>>,
     /// Whether to say so when an object is passed over.
@@ -51,7 +51,7 @@ impl<'a> Task<'a> {
             goal: Rc::new(goal),
             is_exact,
             with_contents: true,
-            trail: None,
+            followed: None,
             only: None,
             mention_others: false,
         }
@@ -63,16 +63,16 @@ impl<'a> Task<'a> {
 
     /// For a goal that deletes: has the task follow each object until it is gone.
     pub fn following(self) -> Self {
-        Self { trail: self.query.is_conditional().then(Rc::default), ..self }
+        Self { followed: self.query.is_conditional().then(Rc::default), ..self }
     }
 
     /// Whether objects that no longer match may have to be looked for.
     pub(super) fn is_following(&self) -> bool {
-        self.trail.as_ref().is_some_and(|trail| trail.len() > 0)
+        self.followed.as_ref().is_some_and(|followed| followed.len() > 0)
     }
 
     pub(super) fn selects(&self, object: &Object) -> bool {
-        self.query.matches(object) || self.trail.as_ref().is_some_and(|trail| trail.follows(object))
+        self.query.matches(object) || self.followed.as_ref().is_some_and(|followed| followed.follows(object))
     }
 
     pub fn mentioning_others(self) -> Self {

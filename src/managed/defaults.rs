@@ -94,7 +94,7 @@ pub enum Intent {
 }
 
 /// What to do about a default, given what is there.
-enum Decision {
+enum DefaultDecision {
     Create,
     Adopt,
     Update,
@@ -102,15 +102,15 @@ enum Decision {
     NotOurs,
 }
 
-fn decide(plan: &Plan, default: &DefaultObject, recorded: Option<&Created>, live: Option<&Object>) -> Decision {
-    let Some(live) = live else { return Decision::Create };
+fn decide(plan: &Plan, default: &DefaultObject, recorded: Option<&Created>, live: Option<&Object>) -> DefaultDecision {
+    let Some(live) = live else { return DefaultDecision::Create };
     let has_our_uid = recorded.is_some_and(|entry| entry.uid.as_deref() == Some(live.uid()));
     match maker(plan, live) {
-        Maker::Unknown if default.adopt && !has_our_uid => Decision::Adopt,
-        Maker::Unknown if !has_our_uid => Decision::NotOurs,
-        Maker::AnotherPlan => Decision::NotOurs,
-        _ if default.update != Update::Never => Decision::Update,
-        _ => Decision::Keep,
+        Maker::Unknown if default.adopt && !has_our_uid => DefaultDecision::Adopt,
+        Maker::Unknown if !has_our_uid => DefaultDecision::NotOurs,
+        Maker::AnotherPlan => DefaultDecision::NotOurs,
+        _ if default.update != Update::Never => DefaultDecision::Update,
+        _ => DefaultDecision::Keep,
     }
 }
 
@@ -131,7 +131,7 @@ pub async fn ensure(
     let record = store.read().await?.unwrap_or_default();
     let recorded = record.defaults.iter().find(|entry| entry.stands_for(default, plan));
     let decision = decide(plan, default, recorded, live.as_ref());
-    if let (Decision::NotOurs, Some(live)) = (&decision, &live) {
+    if let (DefaultDecision::NotOurs, Some(live)) = (&decision, &live) {
         let advice =
             if maker(plan, live) == Maker::Unknown { "`adopt: true` takes it over" } else { "it is another plan's" };
         let created = by_managers(&live.managers_of(""));
@@ -154,14 +154,16 @@ pub async fn ensure(
         with_contents: default.with_contents,
     };
     let (action, object) = match (decision, live) {
-        (Decision::NotOurs, Some(live)) => {
+        (DefaultDecision::NotOurs, Some(live)) => {
             store.update(|record| record.defaults.retain(|other| other.object != entry.object)).await?;
             return Ok(Presence::Present(live));
         }
         (decision, Some(live)) => {
             // The UID waits for the labels, or a run killed in between would think the adoption done.
-            let before =
-                Created { uid: entry.uid.clone().filter(|_| !matches!(decision, Decision::Adopt)), ..entry.clone() };
+            let before = Created {
+                uid: entry.uid.clone().filter(|_| !matches!(decision, DefaultDecision::Adopt)),
+                ..entry.clone()
+            };
             store.update(|record| record.note_created(&before)).await?;
             match change(cluster, plan, default, &wanted, &decision, &live).await {
                 Err(error) if needs_replacing(default, &error) => {
@@ -211,16 +213,16 @@ async fn change(
     plan: &Plan,
     default: &DefaultObject,
     wanted: &Wanted,
-    decision: &Decision,
+    decision: &DefaultDecision,
     live: &Object,
 ) -> Result<Option<(Action, Object)>> {
-    let action = if matches!(decision, Decision::Adopt) { Action::Adopted } else { Action::Updated };
+    let action = if matches!(decision, DefaultDecision::Adopt) { Action::Adopted } else { Action::Updated };
     let changed = match (decision, default.update) {
-        (Decision::Adopt, Update::Never) => {
+        (DefaultDecision::Adopt, Update::Never) => {
             let labels: Value = plan.labels().into_iter().collect();
             Some(cluster.update(live, "adopt", Patch::Exact(json!({"metadata": {"labels": labels}}))).await?)
         }
-        (Decision::Adopt | Decision::Update, _) => wanted.apply(cluster, live).await?,
+        (DefaultDecision::Adopt | DefaultDecision::Update, _) => wanted.apply(cluster, live).await?,
         _ => None,
     };
     Ok(changed.map(|object| (action, object)))
@@ -230,7 +232,7 @@ async fn preview(
     cluster: &Cluster,
     default: &DefaultObject,
     wanted: &Wanted,
-    decision: &Decision,
+    decision: &DefaultDecision,
     live: Option<&Object>,
 ) {
     let is_replaced = match live.filter(|live| default.update == Update::Replace && !live.is_kept()) {
@@ -238,10 +240,10 @@ async fn preview(
         None => false,
     };
     let action = match decision {
-        Decision::Adopt | Decision::Update if is_replaced => Action::Replaced,
-        Decision::Create => Action::Created,
-        Decision::Adopt => Action::Adopted,
-        Decision::Update if !live.is_some_and(|live| wanted.is_met_by(live)) => Action::Updated,
+        DefaultDecision::Adopt | DefaultDecision::Update if is_replaced => Action::Replaced,
+        DefaultDecision::Create => Action::Created,
+        DefaultDecision::Adopt => Action::Adopted,
+        DefaultDecision::Update if !live.is_some_and(|live| wanted.is_met_by(live)) => Action::Updated,
         _ => return,
     };
     cluster.reporter().would(action, wanted.reference(), None);

@@ -20,9 +20,9 @@ const CLUSTER: &str = "*";
 
 /// A namespace, or the whole cluster.
 #[derive(Clone, Copy)]
-struct Scope<'a>(&'a str);
+struct RoleScope<'a>(&'a str);
 
-impl<'a> Scope<'a> {
+impl<'a> RoleScope<'a> {
     fn namespace(self) -> Option<&'a str> {
         Some(self.0).filter(|scope| *scope != CLUSTER)
     }
@@ -45,7 +45,7 @@ fn rules<'a>(plan: &Plan, permissions: impl Iterator<Item = &'a Permission>) -> 
         rule
     };
     for Permission { resource, subresource, namespace, name, verb } in permissions {
-        let scope = Scope(namespace.as_deref().unwrap_or(CLUSTER));
+        let scope = RoleScope(namespace.as_deref().unwrap_or(CLUSTER));
         let on_itself = || vec![rule(GROUP, scope.plural(), Some(plan.role_name(ROLE)), &["get", "patch", "delete"])];
         let path = [resource.plural()].into_iter().chain(*subresource).collect::<Vec<_>>().join("/");
         rules.entry(scope.0.to_owned()).or_insert_with(on_itself).push(rule(
@@ -62,7 +62,7 @@ fn rules<'a>(plan: &Plan, permissions: impl Iterator<Item = &'a Permission>) -> 
 async fn put(
     cx: &Context,
     resource: &str,
-    scope: Scope<'_>,
+    scope: RoleScope<'_>,
     mut object: Value,
     owner: Option<&Object>,
 ) -> Result<Object> {
@@ -80,7 +80,7 @@ async fn put(
     }
 }
 
-async fn grant(cx: &Context, scope: Scope<'_>, rules: &[Value], accounts: &[String]) -> Result<()> {
+async fn grant(cx: &Context, scope: RoleScope<'_>, rules: &[Value], accounts: &[String]) -> Result<()> {
     let is_at_home = scope.namespace() == Some(&cx.plan.namespace);
     let owner = if is_at_home { cx.store.plan_config_map().await? } else { None };
     let role = put(cx, &scope.plural(), scope, json!({"rules": rules}), owner.as_ref()).await?;
@@ -93,7 +93,7 @@ async fn grant(cx: &Context, scope: Scope<'_>, rules: &[Value], accounts: &[Stri
 }
 
 /// The role takes its binding along.
-async fn revoke(cx: &Context, scope: Scope<'_>) -> Result<()> {
+async fn revoke(cx: &Context, scope: RoleScope<'_>) -> Result<()> {
     let kind = Kind::known(&format!("{}.{GROUP}", scope.plural()));
     match cx.cluster.get(&kind, scope.namespace(), &cx.plan.role_name(ROLE)).await {
         Ok(Some(role)) if cx.plan.has_labelled(&role.value) => cx.cluster.delete(&role).await,
@@ -118,7 +118,7 @@ async fn reconcile(cx: &Context, accounts: &[String], coming: &[&Stage]) -> Resu
         store.update_for_install(|record| record.handover.extend(scopes.clone())).await?;
     }
     for (scope, rules) in &rules {
-        match grant(cx, Scope(scope), rules, accounts).await {
+        match grant(cx, RoleScope(scope), rules, accounts).await {
             // A revision that makes no such role has no right on the binding of another's.
             Err(error) if error.kind == ErrorKind::Forbidden && coming.is_empty() => {}
             Err(error) if matches!(error.kind, ErrorKind::NoNamespace | ErrorKind::Terminating) => {}
@@ -126,7 +126,7 @@ async fn reconcile(cx: &Context, accounts: &[String], coming: &[&Stage]) -> Resu
         }
     }
     for scope in record.handover.difference(&scopes) {
-        revoke(cx, Scope(scope)).await?;
+        revoke(cx, RoleScope(scope)).await?;
         store.try_update(|record: &mut Record| _ = record.handover.remove(scope)).await?;
     }
     Ok(())

@@ -43,7 +43,7 @@ impl Options {
 /// With the closing report, this fits into what the chart leaves between the timeout and the Job's deadline.
 pub const TIDYING_TIME: Duration = Duration::from_secs(8);
 
-pub struct Hook<'a> {
+pub struct HookRun<'a> {
     /// With the timeout as its deadline.
     pub cx: Context,
     pub options: &'a Options,
@@ -55,7 +55,7 @@ pub struct Hook<'a> {
     without_deadline: &'a Context,
 }
 
-impl<'a> Hook<'a> {
+impl<'a> HookRun<'a> {
     pub fn new(cx: &'a Context, options: &'a Options, fields: &'a Checker) -> Self {
         let mode = if options.dry_run { RunMode::DryRun } else { RunMode::Apply };
         Self {

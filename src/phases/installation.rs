@@ -11,15 +11,15 @@ use crate::{
     cluster::{ErrorKind, Kind, Object, Query, Result},
     plan::{known, names::HELM_HOOK},
     record::{Installed, Record},
-    safety::installation::{self, FINISHED_BEFORE_KEY, Standing},
+    safety::installation::{self, FINISHED_BEFORE_KEY, Installation},
 };
 
 const ABOUT: &str = "Helm deletes this ConfigMap once an install, an upgrade or a rollback has finished.";
 
 /// `account` names the install hook's ServiceAccount, for a release that has got no further.
-pub async fn read(cx: &Context, plan: Option<&Object>, account: Option<&str>) -> Result<Standing> {
+pub async fn read(cx: &Context, plan: Option<&Object>, account: Option<&str>) -> Result<Installation> {
     let Context { cluster, store, .. } = cx;
-    let mut found = Standing { plan: plan.cloned(), ..Standing::default() };
+    let mut found = Installation { plan: plan.cloned(), ..Installation::default() };
     let Some(plan) = plan else {
         if let Some(name) = account {
             found.account = permitted(store.neighbour("serviceaccounts", name).await)?.flatten();

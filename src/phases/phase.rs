@@ -12,16 +12,16 @@ use crate::{
 };
 
 /// Work of a phase's own, which no plan spells out as a stage.
-pub type Chore<'a> = LocalBoxFuture<'a, Outcome>;
+pub type BuiltinStep<'a> = LocalBoxFuture<'a, Outcome>;
 
 pub enum Step<'a> {
     Stage(Box<StageRunner<'a>>),
-    Chore(Chore<'a>),
+    Builtin(BuiltinStep<'a>),
 }
 
 impl<'a> Step<'a> {
-    pub fn chore(work: impl Future<Output = Outcome> + 'a) -> Self {
-        Self::Chore(work.boxed_local())
+    pub fn builtin(work: impl Future<Output = Outcome> + 'a) -> Self {
+        Self::Builtin(work.boxed_local())
     }
 
     /// `None` for an implied stage that selects nothing.
@@ -46,12 +46,12 @@ pub struct Phase<'a> {
     /// The `refuseUnless` guards that are not checked again.
     pub settled_guards: Vec<&'a Selector>,
     /// These run after the guards, and change nothing either.
-    pub checks: Vec<Chore<'a>>,
+    pub checks: Vec<BuiltinStep<'a>>,
     pub steps: Vec<Step<'a>>,
     pub skipped: Skipped,
     pub deadline: Instant,
     pub after_failure: AfterFailure,
-    /// The rights that the chores need, and until when all rights have to arrive. With `None`, none is checked.
+    /// The rights that the built-in steps need, and until when all rights have to arrive. With `None`, none is checked.
     pub rights: Option<(Needs<'a>, Instant)>,
 }
 
@@ -74,7 +74,7 @@ impl<'a> Phase<'a> {
     pub fn stages(&self) -> Vec<&StageRunner<'a>> {
         let stages = self.steps.iter().filter_map(|step| match step {
             Step::Stage(runner) => Some(&**runner),
-            Step::Chore(_) => None,
+            Step::Builtin(_) => None,
         });
         stages.filter(|runner| !self.skipped.contains(&runner.stage().name)).collect()
     }

@@ -6,7 +6,7 @@ use futures::FutureExt;
 
 use super::{
     Context, Options, Phase, closing, handover,
-    hook::{Hook, TIDYING_TIME},
+    hook::{HookRun, TIDYING_TIME},
     interim,
     phase::Step,
     skip::Skipped,
@@ -36,7 +36,7 @@ pub async fn run(
     signal: impl Future<Output = ()>,
 ) -> Report {
     let (cx, fields) = (&cx.triggered_by(Trigger::Prepare), Checker::default());
-    let hook = Hook::new(cx, options, &fields);
+    let hook = HookRun::new(cx, options, &fields);
     let (plan, store, revision) = (&*cx.plan, &hook.cx.store, cx.launch.revision.as_deref());
     let applier =
         Applier { crds, plan, store, revision, is_rollback, dry_run: options.dry_run, cleared: Default::default() };
@@ -58,8 +58,8 @@ pub async fn run(
     hook.close("Prepare", job, report).await
 }
 
-async fn work(hook: &Hook<'_>, crds: &Applier<'_>, interrupted: impl Future<Output = Failure>) -> Outcome {
-    let Hook { cx, options, .. } = hook;
+async fn work(hook: &HookRun<'_>, crds: &Applier<'_>, interrupted: impl Future<Output = Failure>) -> Outcome {
+    let HookRun { cx, options, .. } = hook;
     let is_early = Cell::new(false);
     let mut outcome = tokio::select! {
         outcome = begin(hook, crds, &is_early) => outcome,
@@ -79,8 +79,8 @@ async fn work(hook: &Hook<'_>, crds: &Applier<'_>, interrupted: impl Future<Outp
 }
 
 /// Sets `is_early` once it is known that this runs before the release is applied.
-async fn begin(hook: &Hook<'_>, crds: &Applier<'_>, is_early: &Cell<bool>) -> Outcome {
-    let Hook { cx, options, rights_due, .. } = hook;
+async fn begin(hook: &HookRun<'_>, crds: &Applier<'_>, is_early: &Cell<bool>) -> Outcome {
+    let HookRun { cx, options, rights_due, .. } = hook;
     let prepare = &cx.plan.prepare;
     let skipped = Skipped::new(&options.skip, &prepare.guards(), &prepare.stages)?;
     let mut needs = Needs::new(&cx.plan);
@@ -100,8 +100,14 @@ async fn begin(hook: &Hook<'_>, crds: &Applier<'_>, is_early: &Cell<bool>) -> Ou
     attempt(hook, crds, skipped, needs, is_early.get()).await
 }
 
-async fn attempt(hook: &Hook<'_>, crds: &Applier<'_>, skipped: Skipped, needs: Needs<'_>, is_early: bool) -> Outcome {
-    let Hook { cx, options, runner, rights_due, .. } = hook;
+async fn attempt(
+    hook: &HookRun<'_>,
+    crds: &Applier<'_>,
+    skipped: Skipped,
+    needs: Needs<'_>,
+    is_early: bool,
+) -> Outcome {
+    let HookRun { cx, options, runner, rights_due, .. } = hook;
     let Context { cluster, plan, store, .. } = cx;
     let guards = if crds.is_rollback { Guards::default() } else { plan.prepare.guards() };
     let stages = if is_early && !crds.is_rollback { &plan.prepare.stages[..] } else { &[] };
@@ -116,9 +122,9 @@ async fn attempt(hook: &Hook<'_>, crds: &Applier<'_>, skipped: Skipped, needs: N
     let migrating: Vec<_> = certain.iter().flat_map(|stage| &stage.migrate).map(|it| &it.resource).collect();
     let (defaults, forecast) = (Owned::planned(plan, &record), |object| forecast(&certain, &plan.namespace, object));
     crds.crds.warn_of_the_rest(cx.reporter());
-    let mut steps = vec![Step::chore(crds.claim(writer))];
+    let mut steps = vec![Step::builtin(crds.claim(writer))];
     if !options.dry_run && coming.iter().any(|stage| stage.is_undone()) {
-        steps.push(Step::chore(handover::update(cx, &options.accounts, &coming).map(Ok)));
+        steps.push(Step::builtin(handover::update(cx, &options.accounts, &coming).map(Ok)));
     }
     steps.extend(Phase::of(cx, stages, &defaults).steps);
     let phase = Phase {

@@ -192,7 +192,7 @@ impl<'a> Runner<'a> {
             && let Some(step) = steps.next()
         {
             let outcome = match step {
-                Step::Chore(chore) => chore.await,
+                Step::Builtin(builtin) => builtin.await,
                 Step::Stage(stage) if skipped.announce(cluster.reporter(), &stage.stage().name) => Ok(()),
                 Step::Stage(stage) => {
                     let outcome = self.run_stage(&stage.allot(cluster), &stage, has_waited, record).await;

@@ -55,8 +55,8 @@ pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
         ..Phase::of(cx, verbs::shutdown_stages(plan), &defaults)
     };
     if parents.trigger == Trigger::FinalShutdown {
-        phase.steps.push(Step::chore(let_parents_go(cx, fields, record, false)));
-        phase.steps.push(Step::chore(recreated::settle(cluster, parents)));
+        phase.steps.push(Step::builtin(let_parents_go(cx, fields, record, false)));
+        phase.steps.push(Step::builtin(recreated::settle(cluster, parents)));
     }
     if verbs::shutdown_stages(plan).any(|stage| stage.verb() == Verb::Disarm) {
         // This tells a replica that is still running not to arm the webhooks again just yet.
@@ -65,8 +65,8 @@ pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
             Ok(())
         };
         let until = cluster.now().checked_add(plan.sidecar.on_shutdown.timeout.0).ok();
-        phase.steps.insert(0, Step::chore(async move { mark(until).await }));
-        phase.steps.push(Step::chore(async move { mark(None).await }));
+        phase.steps.insert(0, Step::builtin(async move { mark(until).await }));
+        phase.steps.push(Step::builtin(async move { mark(None).await }));
     }
     Runner::new(cluster, plan, fields, RunMode::Apply).run(phase, record).await
 }

@@ -145,7 +145,7 @@ impl<'a> StageRunner<'a> {
     pub async fn run(&self, cluster: &Cluster) -> Outcome {
         let (started, changes, name) = (Instant::now(), cluster.reporter().changes(), &self.stage().name);
         self.report_start(cluster);
-        let departures = self.parents.departures();
+        let released_parents = self.parents.released_parents();
         let mut outcome = if self.stage().deletes_dependents() {
             self.parents.let_all_go();
             self.converge(cluster).await
@@ -154,7 +154,7 @@ impl<'a> StageRunner<'a> {
         } else {
             self.converge(cluster).await
         };
-        if outcome.is_ok() && self.parents.departures() > departures && !cluster.is_hurried() {
+        if outcome.is_ok() && self.parents.released_parents() > released_parents && !cluster.is_hurried() {
             outcome = recreated::settle(cluster, self.parents).await;
         }
         outcome.map_err(|failure| failure.in_stage(name))?;

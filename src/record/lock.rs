@@ -29,7 +29,7 @@ const MARGIN: Duration = Duration::from_secs(1);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, PartialEq)]
-enum Move {
+enum LockMove {
     Take,
     Ask,
     /// Note on the record since when the holder has been asked.
@@ -39,23 +39,23 @@ enum Move {
 }
 
 /// What a run that wants the lock does, when `latest` has not changed for `unchanged`.
-fn next_move(me: &Run, latest: Option<&Run>, unchanged: Duration, now: Timestamp) -> Move {
-    let Some(latest) = latest.filter(|latest| latest.id != me.id) else { return Move::Take };
+fn next_move(me: &Run, latest: Option<&Run>, unchanged: Duration, now: Timestamp) -> LockMove {
+    let Some(latest) = latest.filter(|latest| latest.id != me.id) else { return LockMove::Take };
     let is_rival = latest.command != me.command;
     // A time in the future comes from another cluster's clock, and says nothing of the order.
     if is_rival && latest.asked > me.asked && latest.asked <= now {
-        return Move::GiveWay;
+        return LockMove::GiveWay;
     }
     // An earlier run may have begun the wait. The server's time is known only to the second.
     let on_record = latest.waiting_since.and_then(|since| Duration::try_from(now.duration_since(since)).ok());
     let unanswered = unchanged.max(on_record.unwrap_or_default().saturating_sub(MARGIN));
     match (latest.lock_seconds, &latest.waiting) {
-        (None, _) => Move::Take,
-        (_, None) => Move::Ask,
-        (_, Some(waiting)) if is_rival && *waiting != me.command => Move::Ask,
-        (Some(term), _) if unanswered.saturating_sub(MARGIN) > Duration::from_secs(term) => Move::Take,
-        _ if latest.waiting_since.is_none() => Move::Stamp,
-        _ => Move::Wait,
+        (None, _) => LockMove::Take,
+        (_, None) => LockMove::Ask,
+        (_, Some(waiting)) if is_rival && *waiting != me.command => LockMove::Ask,
+        (Some(term), _) if unanswered.saturating_sub(MARGIN) > Duration::from_secs(term) => LockMove::Take,
+        _ if latest.waiting_since.is_none() => LockMove::Stamp,
+        _ => LockMove::Wait,
     }
 }
 
@@ -180,9 +180,9 @@ impl Lock {
         loop {
             let term = Term::from_now(self.term);
             match self.contend(me, &mut seen, &mut since).await {
-                Ok(Move::Take) => return Ok((term, Some(me.id.clone()))),
-                Ok(Move::GiveWay) => return Err(overtaken(seen.as_ref().map_or("run", |run| &run.command))),
-                Ok(Move::Ask | Move::Stamp | Move::Wait) => {
+                Ok(LockMove::Take) => return Ok((term, Some(me.id.clone()))),
+                Ok(LockMove::GiveWay) => return Err(overtaken(seen.as_ref().map_or("run", |run| &run.command))),
+                Ok(LockMove::Ask | LockMove::Stamp | LockMove::Wait) => {
                     progress.waiting_for(seen.as_ref().map(|run| format!("an earlier {} of this plan", run.command)));
                 }
                 Err(error) if error.kind.is_outage() => progress.waiting_for(Some(format!("this to pass: {error}"))),
@@ -193,28 +193,28 @@ impl Lock {
     }
 
     /// Makes one move. `seen` is the run that the record had last time, and has had `since`.
-    async fn contend(&self, me: &Run, seen: &mut Option<Run>, since: &mut Instant) -> cluster::Result<Move> {
+    async fn contend(&self, me: &Run, seen: &mut Option<Run>, since: &mut Instant) -> cluster::Result<LockMove> {
         let record = self.store.read().await?.unwrap_or_default();
         if record.run != *seen {
             (*seen, *since) = (record.run.clone(), Instant::now());
         }
         let now = self.cluster.now();
         let next = match next_move(me, seen.as_ref(), since.elapsed(), now) {
-            _ if self.is_called_off(&record) => return Ok(Move::GiveWay),
-            next @ (Move::Wait | Move::GiveWay) => return Ok(next),
+            _ if self.is_called_off(&record) => return Ok(LockMove::GiveWay),
+            next @ (LockMove::Wait | LockMove::GiveWay) => return Ok(next),
             next => next,
         };
         let wanted = match seen.clone() {
-            Some(holder) if next == Move::Ask => {
+            Some(holder) if next == LockMove::Ask => {
                 Run { waiting: Some(me.command.clone()), waiting_since: None, ..holder }
             }
-            Some(holder) if next == Move::Stamp => Run { waiting_since: Some(now), ..holder },
+            Some(holder) if next == LockMove::Stamp => Run { waiting_since: Some(now), ..holder },
             // The later time stays, so that a run of the other command from in between still gives way.
             Some(last) if last.asked <= now => Run { asked: me.asked.max(last.asked), ..me.clone() },
             _ => me.clone(),
         };
-        self.held.set(self.held.get() || next == Move::Take);
-        Ok(if self.replace(seen.as_ref(), &wanted).await? { next } else { Move::Wait })
+        self.held.set(self.held.get() || next == LockMove::Take);
+        Ok(if self.replace(seen.as_ref(), &wanted).await? { next } else { LockMove::Wait })
     }
 
     /// Says whether the record still had `old`.
@@ -278,20 +278,20 @@ mod tests {
             ..run("install", 40, true, Some("install"))
         };
         for (latest, unchanged, expected) in [
-            (run("teardown", 40, false, None), 0, Move::Take),
-            (run("teardown", 50, false, None), 0, Move::Take),
-            (run("teardown", 60, false, None), 0, Move::GiveWay),
-            (run("teardown", 900, false, None), 0, Move::Take),
-            (run("install", 60, false, None), 0, Move::Take),
-            (run("teardown", 40, true, None), 99, Move::Ask),
-            (run("teardown", 40, true, Some("teardown")), 99, Move::Ask),
-            (run("teardown", 40, true, Some("install")), 7, Move::Wait),
-            (run("teardown", 40, true, Some("install")), 8, Move::Take),
-            (run("install", 40, true, Some("teardown")), 0, Move::Wait),
-            (asked_at(None), 0, Move::Stamp),
-            (asked_at(Some(92)), 0, Move::Wait),
-            (asked_at(Some(91)), 0, Move::Take),
-            (asked_at(Some(900)), 8, Move::Take),
+            (run("teardown", 40, false, None), 0, LockMove::Take),
+            (run("teardown", 50, false, None), 0, LockMove::Take),
+            (run("teardown", 60, false, None), 0, LockMove::GiveWay),
+            (run("teardown", 900, false, None), 0, LockMove::Take),
+            (run("install", 60, false, None), 0, LockMove::Take),
+            (run("teardown", 40, true, None), 99, LockMove::Ask),
+            (run("teardown", 40, true, Some("teardown")), 99, LockMove::Ask),
+            (run("teardown", 40, true, Some("install")), 7, LockMove::Wait),
+            (run("teardown", 40, true, Some("install")), 8, LockMove::Take),
+            (run("install", 40, true, Some("teardown")), 0, LockMove::Wait),
+            (asked_at(None), 0, LockMove::Stamp),
+            (asked_at(Some(92)), 0, LockMove::Wait),
+            (asked_at(Some(91)), 0, LockMove::Take),
+            (asked_at(Some(900)), 8, LockMove::Take),
         ] {
             assert_eq!(next_move(&me, Some(&latest), Duration::from_secs(unchanged), now), expected, "{latest:?}");
         }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Default)]
-struct State {
+struct WriteState {
     /// This process's writers take turns, so that conflicts are only with other processes.
     turn: Mutex<()>,
     written: Cell<bool>,
@@ -31,7 +31,7 @@ pub struct Store {
     plan: Rc<Plan>,
     /// Whether a chart manages the plan, and so has to remove whatever is created for it.
     is_in_release: bool,
-    state: Rc<State>,
+    state: Rc<WriteState>,
 }
 
 fn owners(owner: Option<&Object>) -> Value {

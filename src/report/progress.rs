@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 use super::Event;
 
 #[derive(Default)]
-struct Standing {
+struct WorkStatus {
     done: u64,
     total: u64,
     waiting_for: Option<String>,
@@ -14,7 +14,7 @@ struct Standing {
 #[derive(Default)]
 struct Entries {
     next_id: u64,
-    standings: BTreeMap<u64, Standing>,
+    statuses: BTreeMap<u64, WorkStatus>,
 }
 
 #[derive(Clone, Default)]
@@ -29,11 +29,11 @@ impl Board {
 
     /// `None` when no work has said anything.
     pub fn event(&self) -> Option<Event> {
-        let standings = &self.0.borrow().standings;
-        (!standings.is_empty()).then(|| Event::Progress {
-            done: standings.values().map(|standing| standing.done).sum(),
-            total: standings.values().map(|standing| standing.total).sum(),
-            waiting_for: standings.values().find_map(|standing| standing.waiting_for.clone()),
+        let statuses = &self.0.borrow().statuses;
+        (!statuses.is_empty()).then(|| Event::Progress {
+            done: statuses.values().map(|status| status.done).sum(),
+            total: statuses.values().map(|status| status.total).sum(),
+            waiting_for: statuses.values().find_map(|status| status.waiting_for.clone()),
         })
     }
 }
@@ -45,25 +45,25 @@ pub struct Progress {
 }
 
 impl Progress {
-    fn change(&self, change: impl FnOnce(&mut Standing)) {
-        change(self.board.0.borrow_mut().standings.entry(self.id).or_default());
+    fn change(&self, change: impl FnOnce(&mut WorkStatus)) {
+        change(self.board.0.borrow_mut().statuses.entry(self.id).or_default());
     }
 
     /// The total is the most that was ever left.
     pub fn left(&self, left: u64) {
-        self.change(|standing| {
-            standing.total = standing.total.max(left);
-            standing.done = standing.total - left;
+        self.change(|status| {
+            status.total = status.total.max(left);
+            status.done = status.total - left;
         });
     }
 
     pub fn waiting_for(&self, what: Option<String>) {
-        self.change(|standing| standing.waiting_for = what);
+        self.change(|status| status.waiting_for = what);
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.board.0.borrow_mut().standings.remove(&self.id);
+        self.board.0.borrow_mut().statuses.remove(&self.id);
     }
 }

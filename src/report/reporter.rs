@@ -31,7 +31,7 @@ pub enum Format {
     Json,
 }
 
-struct State {
+struct ReporterState {
     /// `None` prints JSON.
     text: Option<Text>,
     started: Instant,
@@ -43,7 +43,7 @@ struct State {
 #[derive(Clone)]
 pub struct Reporter {
     command: &'static str,
-    state: Rc<RefCell<State>>,
+    state: Rc<RefCell<ReporterState>>,
     board: Board,
 }
 
@@ -58,8 +58,13 @@ pub struct Report {
 impl Reporter {
     pub fn new(command: &'static str, format: Format, verbose: bool) -> Self {
         let text = (format == Format::Text).then(|| Text::new(std::io::stdout().is_terminal(), verbose));
-        let state =
-            State { text, started: Instant::now(), changed: BTreeMap::new(), warnings: 0, warned: HashMap::new() };
+        let state = ReporterState {
+            text,
+            started: Instant::now(),
+            changed: BTreeMap::new(),
+            warnings: 0,
+            warned: HashMap::new(),
+        };
         Self { command, state: Rc::new(state.into()), board: Board::default() }
     }
 

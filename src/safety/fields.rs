@@ -7,7 +7,7 @@ use std::{
 
 use tokio::{sync::Mutex, time::Instant};
 
-use super::mistakes::{self, Purpose, Slip};
+use super::mistakes::{self, Mistake, Purpose};
 use crate::{
     cluster::{self, Backoff, Cluster, ErrorKind, Kind, Query},
     engine::verbs,
@@ -91,7 +91,7 @@ async fn by_kind<'a>(cluster: &Cluster, uses: &'a [Use]) -> cluster::Result<Vec<
 
 /// What a check found.
 #[derive(Default)]
-pub struct Findings {
+pub struct FieldReport {
     errors: Vec<String>,
     warnings: Vec<String>,
     /// The digests of the conditions that fit a schema.
@@ -100,27 +100,27 @@ pub struct Findings {
     is_incomplete: bool,
 }
 
-impl Findings {
+impl FieldReport {
     /// With no cluster. `namespace` is the plan's, if that is known.
     pub fn offline(uses: &[Use], namespace: Option<&str>) -> Self {
         let mut findings = Self::default();
         for Use(selector, purpose) in uses {
-            let slips =
+            let mistakes =
                 selector.filter.conditions().iter().filter_map(|it| mistakes::in_metadata(it, selector, namespace));
-            slips.for_each(|slip| findings.add(&selector.resource, &slip, slip.harm(*purpose)));
+            mistakes.for_each(|mistake| findings.add(&selector.resource, &mistake, mistake.harm(*purpose)));
         }
         findings
     }
 
-    fn add(&mut self, resource: &Resource, slip: &Slip, harm: Option<&str>) {
-        let found = format!("in a `where` on {resource}, {}", slip.message);
+    fn add(&mut self, resource: &Resource, mistake: &Mistake, harm: Option<&str>) {
+        let found = format!("in a `where` on {resource}, {}", mistake.message);
         match harm {
             Some(harm) => self.errors.push(format!("{harm}: {found}")),
             None => self.warnings.push(found),
         }
     }
 
-    pub fn has_slips(&self) -> bool {
+    pub fn has_mistakes(&self) -> bool {
         !(self.errors.is_empty() && self.warnings.is_empty())
     }
 
@@ -133,15 +133,15 @@ impl Findings {
     }
 }
 
-/// The slip of each condition of one filter, in the version that fits it best.
-struct Reading {
-    slips: Vec<Option<Slip>>,
+/// The mistake of each condition of one filter, in the version that fits it best.
+struct SchemaCheck {
+    mistakes: Vec<Option<Mistake>>,
     at: Instant,
 }
 
-impl Reading {
+impl SchemaCheck {
     fn count(&self) -> usize {
-        self.slips.iter().flatten().count()
+        self.mistakes.iter().flatten().count()
     }
 }
 
@@ -151,17 +151,17 @@ fn key(selector: &Selector) -> (Resource, String) {
 
 /// Remembers what it has read, so that asking again before each stage costs nothing.
 #[derive(Default)]
-pub struct Checker(Mutex<HashMap<(Resource, String), Reading>>);
+pub struct Checker(Mutex<HashMap<(Resource, String), SchemaCheck>>);
 
 impl Checker {
-    /// Fails on a slip that would do harm. `passed` has the conditions that were sound at install.
+    /// Fails on a mistake that would do harm. `passed` has the conditions that were sound at install.
     pub async fn require(
         &self,
         cluster: &Cluster,
         namespace: &str,
         uses: &[Use],
         passed: &BTreeSet<String>,
-    ) -> Outcome<Findings> {
+    ) -> Outcome<FieldReport> {
         let (mut backoff, brief) = (Backoff::up_to(PUBLISHING_DELAY / 2), cluster.within(PUBLISHING_DELAY));
         let mut findings = self.check(cluster, namespace, uses, passed, Duration::MAX).await?;
         while (findings.is_incomplete || !findings.errors.is_empty()) && backoff.pause(&brief).await {
@@ -178,8 +178,8 @@ impl Checker {
         uses: &[Use],
         passed: &BTreeSet<String>,
         max_age: Duration,
-    ) -> cluster::Result<Findings> {
-        let mut findings = Findings::offline(uses, Some(namespace));
+    ) -> cluster::Result<FieldReport> {
+        let mut findings = FieldReport::offline(uses, Some(namespace));
         let uses = &by_kind(cluster, uses).await?;
         let mut readings = self.0.lock().await;
         let mut stale = BTreeMap::<&Resource, Vec<&Selector>>::new();
@@ -203,14 +203,14 @@ impl Checker {
             }
         }
         for (selector, Use(written, purpose)) in uses {
-            let slips = readings.get(&key(selector)).into_iter().flat_map(|reading| &reading.slips);
-            for (condition, slip) in selector.filter.conditions().iter().zip(slips) {
+            let mistakes = readings.get(&key(selector)).into_iter().flat_map(|reading| &reading.mistakes);
+            for (condition, mistake) in selector.filter.conditions().iter().zip(mistakes) {
                 let digest = digest(&written.resource, condition);
-                match slip {
-                    Some(slip) => findings.add(
+                match mistake {
+                    Some(mistake) => findings.add(
                         &selector.resource,
-                        slip,
-                        slip.harm(*purpose).filter(|_| !passed.contains(&digest)),
+                        mistake,
+                        mistake.harm(*purpose).filter(|_| !passed.contains(&digest)),
                     ),
                     None => _ = findings.sound.insert(digest),
                 }
@@ -226,18 +226,18 @@ async fn read(
     cluster: &Cluster,
     resource: &Resource,
     selectors: &[&Selector],
-) -> cluster::Result<Option<Vec<Reading>>> {
+) -> cluster::Result<Option<Vec<SchemaCheck>>> {
     let kind = Kind::Resource(resource.clone());
     let versions = cluster.versions_of(&kind).await?;
-    let mut best: Vec<Option<Reading>> = selectors.iter().map(|_| None).collect();
+    let mut best: Vec<Option<SchemaCheck>> = selectors.iter().map(|_| None).collect();
     for api in &versions {
         if best.iter().flatten().filter(|reading| reading.count() == 0).count() == selectors.len() {
             break;
         }
         let Some(schemas) = cluster.schemas(api).await?.filter(|schemas| schemas.root().is_some()) else { continue };
         for (selector, best) in selectors.iter().zip(&mut best) {
-            let slips = selector.filter.conditions().iter().map(|it| mistakes::in_schema(it, &schemas)).collect();
-            let reading = Reading { slips, at: Instant::now() };
+            let mistakes = selector.filter.conditions().iter().map(|it| mistakes::in_schema(it, &schemas)).collect();
+            let reading = SchemaCheck { mistakes, at: Instant::now() };
             if best.as_ref().is_none_or(|best| reading.count() < best.count()) {
                 cluster.pin(kind.clone(), selector.filter.paths(), api);
                 *best = Some(reading);

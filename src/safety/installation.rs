@@ -15,7 +15,7 @@ pub const FINISHED_BEFORE_KEY: &str = "finishedBefore";
 
 /// What the cluster shows. Each object is `None` where it is not there.
 #[derive(Default)]
-pub struct Standing {
+pub struct Installation {
     pub plan: Option<Object>,
     /// The install hook's ServiceAccount, which Helm creates before the plan's ConfigMap.
     pub account: Option<Object>,
@@ -41,7 +41,7 @@ fn address(workload: &Object) -> String {
     format!("{}/{}", workload.api.resource, workload.name())
 }
 
-impl Standing {
+impl Installation {
     fn installed(&self) -> Option<&Installed> {
         let plan = self.plan.as_ref()?;
         self.installed.as_ref().filter(|it| plan.uid() == it.config_map || proof::is_a_copy(plan, "/f:data"))
@@ -126,31 +126,31 @@ mod tests {
         )
     }
 
-    fn installed(config_map: &str) -> Standing {
+    fn installed(config_map: &str) -> Installation {
         let (revision, workloads) = (Some("2".into()), ["any/operator".into()].into());
         let installed = Some(Installed { config_map: config_map.into(), revision, workloads });
-        Standing { plan: Some(of_release("plan", "a")), installed, ..Standing::default() }
+        Installation { plan: Some(of_release("plan", "a")), installed, ..Installation::default() }
     }
 
     #[test]
     fn an_install_has_finished_once_its_hook_has_run_and_its_marker_has_gone() {
         let mut restored = of_release("plan", "a");
         restored.value["metadata"]["labels"] = serde_json::json!({"velero.io/restore-name": "r"});
-        let marked = |before: bool| Standing {
+        let marked = |before: bool| Installation {
             marker: Some(Object::example("any", &format!("data: {{{FINISHED_BEFORE_KEY}: '{before}'}}"))),
             ..installed("plan")
         };
-        for (scene, standing, is_bounded, has_finished) in [
-            ("no hook has run", Standing { installed: None, ..installed("") }, true, false),
+        for (scene, installation, is_bounded, has_finished) in [
+            ("no hook has run", Installation { installed: None, ..installed("") }, true, false),
             ("an earlier installation's record", installed("another"), true, false),
             ("a later hook failed", marked(false), true, false),
             ("an upgrade failed", marked(true), false, false),
-            ("restored from a backup", Standing { plan: Some(restored), ..installed("another") }, false, true),
+            ("restored from a backup", Installation { plan: Some(restored), ..installed("another") }, false, true),
             ("all is well", installed("plan"), false, true),
         ] {
-            let seen = (standing.bounds("ns").unfinished_since.is_some(), !standing.may_have_failed(Some("2")));
+            let seen = (installation.bounds("ns").unfinished_since.is_some(), !installation.may_have_failed(Some("2")));
             assert_eq!(seen, (is_bounded, has_finished), "{scene}");
-            assert!(standing.may_have_failed(Some("3")));
+            assert!(installation.may_have_failed(Some("3")));
         }
     }
 
@@ -162,8 +162,8 @@ mod tests {
             ("neighbour", "b", "a", false),
             ("operator", "a", "b", true),
         ] {
-            let standing = Standing { workloads: vec![of_release(workload, owner)], ..installed("plan") };
-            assert_eq!(standing.taken_over(Some(release)).is_some(), expected, "{workload} {owner} {release}");
+            let installation = Installation { workloads: vec![of_release(workload, owner)], ..installed("plan") };
+            assert_eq!(installation.taken_over(Some(release)).is_some(), expected, "{workload} {owner} {release}");
         }
     }
 }

@@ -6,11 +6,11 @@
 use serde_json::Value;
 
 use crate::{
-    cluster::openapi::{AdditionalProperties, Schema, Schemas},
+    cluster::openapi::{AdditionalProperties, PublishedSchema, Schemas},
     plan::{Condition, Scope, Segment, Selector, names, nearest, same, template},
 };
 
-/// What a selector is for, which decides the kind of slip that does harm.
+/// What a selector is for, which decides the kind of mistake that does harm.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
     Write,
@@ -20,7 +20,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Slip {
+pub struct Mistake {
     pub message: String,
     /// Whether the selector matches more for it, and not fewer.
     widens: bool,
@@ -28,7 +28,7 @@ pub struct Slip {
     is_impossible: bool,
 }
 
-impl Slip {
+impl Mistake {
     /// What makes it an error, if anything does.
     pub fn harm(&self, purpose: Purpose) -> Option<&'static str> {
         match (purpose, self.widens) {
@@ -60,7 +60,7 @@ fn text(value: &Value) -> String {
 }
 
 /// What can be told with no cluster. `namespace` is the plan's, if that is known.
-pub fn in_metadata(condition: &Condition, selector: &Selector, namespace: Option<&str>) -> Option<Slip> {
+pub fn in_metadata(condition: &Condition, selector: &Selector, namespace: Option<&str>) -> Option<Mistake> {
     let [Segment::Key(root), Segment::Key(field), rest @ ..] = condition.path.segments() else { return None };
     let is_outside = |allowed: &[String], text: &String| {
         !condition.negated
@@ -89,15 +89,15 @@ pub fn in_metadata(condition: &Condition, selector: &Selector, namespace: Option
         };
         Some(format!("is never {value}: {why}"))
     };
-    Slip::in_values(condition, objection)
+    Mistake::in_values(condition, objection)
 }
 
 /// What the schema of one version has against `condition`.
-pub fn in_schema(condition: &Condition, schemas: &Schemas) -> Option<Slip> {
+pub fn in_schema(condition: &Condition, schemas: &Schemas) -> Option<Mistake> {
     let path = &condition.path;
     let mut schema = schemas.root()?;
     for (position, segment) in path.segments().iter().enumerate() {
-        let missing = |hint: String| Some(Slip::in_field(condition, format!("there is no field `{path}`; {hint}")));
+        let missing = |hint: String| Some(Mistake::in_field(condition, format!("there is no field `{path}`; {hint}")));
         let next = match (segment, &*schema.r#type) {
             (Segment::Key(key), "object" | "") => match property(schema, key) {
                 Field::Known(next) => next,
@@ -126,16 +126,16 @@ pub fn in_schema(condition: &Condition, schemas: &Schemas) -> Option<Slip> {
         };
         schema = schemas.resolve(next)?;
     }
-    Slip::in_values(condition, |value| objection(schema, value, |wanted, found| condition.accepts(wanted, found)))
+    Mistake::in_values(condition, |value| objection(schema, value, |wanted, found| condition.accepts(wanted, found)))
 }
 
 enum Field<'a> {
-    Known(&'a Schema),
+    Known(&'a PublishedSchema),
     Any,
     Missing,
 }
 
-fn property<'a>(schema: &'a Schema, key: &str) -> Field<'a> {
+fn property<'a>(schema: &'a PublishedSchema, key: &str) -> Field<'a> {
     match (schema.properties.get(key), schema.additional_properties.as_deref()) {
         (Some(known), _) => Field::Known(known),
         (_, Some(AdditionalProperties::Like(known))) => Field::Known(known),
@@ -145,7 +145,7 @@ fn property<'a>(schema: &'a Schema, key: &str) -> Field<'a> {
     }
 }
 
-fn objection(schema: &Schema, value: &Value, same: impl Fn(&Value, &Value) -> bool) -> Option<String> {
+fn objection(schema: &PublishedSchema, value: &Value, same: impl Fn(&Value, &Value) -> bool) -> Option<String> {
     Some(match &*schema.r#type {
         _ if value.is_null() => return None,
         "array" => "is a list, so it equals no single value; add `[*]` for any element".into(),
@@ -165,7 +165,7 @@ mod tests {
 
     use super::{Purpose::*, *};
 
-    fn slip(selector: &str) -> Option<Slip> {
+    fn mistake(selector: &str) -> Option<Mistake> {
         let schemas = Schemas::of(
             "Thing",
             json!({
@@ -187,7 +187,7 @@ mod tests {
     }
 
     #[test]
-    fn a_sound_condition_has_no_slip() {
+    fn a_sound_condition_has_no_mistake() {
         for condition in [
             "type: [A, null]",
             "'on': 'True'",
@@ -201,12 +201,12 @@ mod tests {
             "'ports[port=80].port': 80",
             "metadata.namespace: {not: away}",
         ] {
-            assert_eq!(slip(&format!("where: {{{condition}}}")), None, "{condition}");
+            assert_eq!(mistake(&format!("where: {{{condition}}}")), None, "{condition}");
         }
     }
 
     #[test]
-    fn a_slip_is_an_error_where_it_widens_a_write_or_silences_a_guard() {
+    fn a_mistake_is_an_error_where_it_widens_a_write_or_silences_a_guard() {
         let everywhere = &[Write, RefuseIf, RefuseUnless, Read][..];
         for (condition, said, errors) in [
             ("tpye: A", "did you mean `type`?", &[RefuseIf][..]),
@@ -227,9 +227,9 @@ mod tests {
             ("metadata.name: {not: 'a-*'}", "taken literally", &[Write, RefuseUnless]),
             ("metadata.namespace: away", "`namespaces`", everywhere),
         ] {
-            let slip = slip(&format!("where: {{{condition}}}")).expect(condition);
-            let found: Vec<_> = everywhere.iter().copied().filter(|purpose| slip.harm(*purpose).is_some()).collect();
-            assert!(slip.message.contains(said) && found == errors, "{condition}: {slip:?} in {found:?}");
+            let mistake = mistake(&format!("where: {{{condition}}}")).expect(condition);
+            let found: Vec<_> = everywhere.iter().copied().filter(|purpose| mistake.harm(*purpose).is_some()).collect();
+            assert!(mistake.message.contains(said) && found == errors, "{condition}: {mistake:?} in {found:?}");
         }
     }
 }

@@ -46,7 +46,7 @@ enum Explanation<'a> {
 }
 
 /// One CRD of a group may be gone while a sibling with a like name is not. Refusing then would
-/// wedge an uninstall, so only the singular, a short name or a single slip counts as a
+/// wedge an uninstall, so only the singular, a short name or a single typo counts as a
 /// misspelling, and not even that if the plan names the sibling too.
 fn explain<'a>(resource: &Resource, served: &'a [Rc<Api>], named: &BTreeSet<&Resource>) -> Explanation<'a> {
     let plural = resource.plural();

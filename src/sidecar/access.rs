@@ -13,7 +13,7 @@ use tokio::{sync::Notify, time::timeout};
 
 use super::gate::Gate;
 use crate::{
-    cluster::{Backoff, Cluster, Error, ErrorKind, Kind, Object, Patch, Query, Result, Update},
+    cluster::{Backoff, Cluster, Error, ErrorKind, Kind, MirrorEvent, Object, Patch, Query, Result},
     plan::{Plan, known, names, reflects},
 };
 
@@ -76,7 +76,7 @@ impl<'a> Access<'a> {
         let (query, lost) = (Query::one(Kind::known(known::CLUSTER_ROLES), None, &self.name()), Notify::new());
         let held = |anchor: &Object| holders(anchor).contains(self.pod).then(|| anchor.uid().to_owned());
         let watch = self.cluster.mirror(&query, held, |update| {
-            if matches!(update, Update::Changed { old: Some(_), .. }) {
+            if matches!(update, MirrorEvent::Changed { old: Some(_), .. }) {
                 lost.notify_one();
             }
         });

@@ -6,7 +6,7 @@ use crate::{
     cluster::Cluster,
     record::Store,
     report::Outcome,
-    safety::fields::{Checker, Findings, Use},
+    safety::fields::{Checker, FieldReport, Use},
 };
 
 /// How old a schema may be to have something deleted on its word, or to go on being called a misfit.
@@ -23,10 +23,10 @@ impl Conditions {
         Self { checker: Checker::default(), store: store.clone(), namespace: namespace.to_owned() }
     }
 
-    /// Fails on a slip that would do harm. Schemas that showed no slip stand for `max_age`.
-    pub async fn check(&self, cluster: &Cluster, uses: &[Use], max_age: Duration) -> Outcome<Findings> {
+    /// Fails on a mistake that would do harm. Schemas that showed no mistake stand for `max_age`.
+    pub async fn check(&self, cluster: &Cluster, uses: &[Use], max_age: Duration) -> Outcome<FieldReport> {
         let mut findings = self.checker.check(cluster, &self.namespace, uses, &Default::default(), max_age).await?;
-        if findings.has_slips() {
+        if findings.has_mistakes() {
             let passed = self.store.on(cluster).read_or_do_without().await?.conditions;
             findings = self.checker.check(cluster, &self.namespace, uses, &passed, RECENT).await?;
         }

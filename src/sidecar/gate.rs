@@ -6,7 +6,7 @@ use tokio::sync::watch;
 
 use super::metrics::Health;
 use crate::{
-    cluster::{Cluster, Error, ErrorKind, Kind, Object, Query, Result, Update},
+    cluster::{Cluster, Error, ErrorKind, Kind, MirrorEvent, Object, Query, Result},
     plan::{Plan, known},
     record::{Record, Store},
 };
@@ -41,8 +41,8 @@ impl<'a> Gate<'a> {
         let plan = self.plan;
         let query = Query::one(Kind::known(known::CONFIG_MAPS), Some(&plan.namespace), &plan.record_name()).whole();
         let digest = |object: &Object| Some((Record::of(object).ok()?, object.resource_version().to_owned()));
-        let update = |update: Update<'_, (Record, String)>| {
-            if let Update::Changed { new: Some((record, _)), .. } = update {
+        let update = |update: MirrorEvent<'_, (Record, String)>| {
+            if let MirrorEvent::Changed { new: Some((record, _)), .. } = update {
                 self.observe(record);
                 health.paused.set(self.is_known_shut());
                 self.record.send_replace(record.clone());

@@ -18,7 +18,7 @@ struct Workload {
 
 /// What controls the pod.
 #[derive(Clone)]
-enum Controller {
+enum PodOwner {
     None,
     Workload(Workload),
     /// A kind that the chart grants no right to read, such as an Argo Rollout.
@@ -38,20 +38,20 @@ pub enum ShutdownKind {
 pub struct Host {
     namespace: String,
     pod: Option<String>,
-    controller: RefCell<Option<Controller>>,
+    controller: RefCell<Option<PodOwner>>,
 }
 
-fn controller_of(object: &Object) -> Controller {
+fn controller_of(object: &Object) -> PodOwner {
     let Some(owner) = object.owners().find(|owner| owner["controller"] == true) else {
         let had_one = ["pod-template-hash", "controller-revision-hash"].iter().any(|key| object.label(key).is_some());
-        return if had_one { Controller::Orphaned } else { Controller::None };
+        return if had_one { PodOwner::Orphaned } else { PodOwner::None };
     };
     let text = |field: &str| owner.get(field).and_then(Value::as_str).unwrap_or_default().to_owned();
     let resource = Resource::guess(text("apiVersion").split_once('/').map_or("", |(group, _)| group), &text("kind"));
     if resource.is_one_of(&known::WORKLOADS) {
-        Controller::Workload(Workload { resource, name: text("name"), uid: text("uid") })
+        PodOwner::Workload(Workload { resource, name: text("name"), uid: text("uid") })
     } else {
-        Controller::Other(text("kind"))
+        PodOwner::Other(text("kind"))
     }
 }
 
@@ -79,18 +79,18 @@ impl Host {
         }
     }
 
-    async fn controller(&self, cluster: &Cluster) -> Result<Controller> {
-        let Some(name) = &self.pod else { return Ok(Controller::None) };
+    async fn controller(&self, cluster: &Cluster) -> Result<PodOwner> {
+        let Some(name) = &self.pod else { return Ok(PodOwner::None) };
         if let Some(known) = self.controller.borrow().clone() {
             return Ok(known);
         }
         let mut controller = controller_of(&self.pod(cluster).await?.ok_or_else(|| missing("pod", name))?);
-        if let Controller::Workload(Workload { resource, name, .. }) = &controller
+        if let PodOwner::Workload(Workload { resource, name, .. }) = &controller
             && *resource == known::REPLICA_SETS
         {
             let set = cluster.get(&Kind::known(known::REPLICA_SETS), Some(&self.namespace), name).await?;
             match controller_of(&set.ok_or_else(|| missing("ReplicaSet", name))?) {
-                Controller::None => {}
+                PodOwner::None => {}
                 above => controller = above,
             }
         }
@@ -116,15 +116,15 @@ impl Host {
         let namespaces = Kind::known(known::NAMESPACES);
         let (namespace, workload, superseded) =
             tokio::join!(cluster.get(&namespaces, None, &self.namespace), self.workload(cluster), superseded);
-        let is_deleted = matches!(&workload, Ok((Controller::Workload(_), live)) if is_going(live));
+        let is_deleted = matches!(&workload, Ok((PodOwner::Workload(_), live)) if is_going(live));
         let successor = if is_deleted && !namespace.as_ref().is_ok_and(is_going) { successor.await } else { Ok(false) };
         classify(namespace, workload, &superseded, successor)
     }
 
     /// What controls the pod, and that workload as it is now.
-    async fn workload(&self, cluster: &Cluster) -> Result<(Controller, Option<Object>)> {
+    async fn workload(&self, cluster: &Cluster) -> Result<(PodOwner, Option<Object>)> {
         let controller = self.controller(cluster).await?;
-        let Controller::Workload(Workload { resource, name, .. }) = &controller else { return Ok((controller, None)) };
+        let PodOwner::Workload(Workload { resource, name, .. }) = &controller else { return Ok((controller, None)) };
         let live = cluster.get(&Kind::Resource(resource.clone()), Some(&self.namespace), name).await?;
         Ok((controller, live))
     }
@@ -137,25 +137,25 @@ fn is_going(object: &Option<Object>) -> bool {
 /// Either read can prove that the shutdown is final. It takes both to show a restart.
 fn classify(
     namespace: Result<Option<Object>>,
-    workload: Result<(Controller, Option<Object>)>,
+    workload: Result<(PodOwner, Option<Object>)>,
     superseded: &[String],
     successor: Result<bool>,
 ) -> ShutdownKind {
     match (namespace, workload) {
         // While a namespace is deleted, its pods go before their workloads are touched.
         (Ok(namespace), _) if is_going(&namespace) => ShutdownKind::Final("its namespace is being deleted".into()),
-        (_, Ok((Controller::None, _))) => ShutdownKind::Final("its pod has no workload".into()),
-        (_, Ok((Controller::Workload(Workload { uid, .. }), _))) if superseded.contains(&uid) => ShutdownKind::Restart,
-        (_, Ok((Controller::Workload(Workload { resource, name, .. }), live))) if is_going(&live) => match successor {
+        (_, Ok((PodOwner::None, _))) => ShutdownKind::Final("its pod has no workload".into()),
+        (_, Ok((PodOwner::Workload(Workload { uid, .. }), _))) if superseded.contains(&uid) => ShutdownKind::Restart,
+        (_, Ok((PodOwner::Workload(Workload { resource, name, .. }), live))) if is_going(&live) => match successor {
             Ok(true) => ShutdownKind::Restart,
             Ok(false) => ShutdownKind::Final(format!("{resource}/{name} is deleted")),
             Err(error) => ShutdownKind::Unknown(error.to_string()),
         },
         (_, Err(error)) | (Err(error), _) => ShutdownKind::Unknown(error.to_string()),
-        (_, Ok((Controller::Other(kind), _))) => ShutdownKind::Unknown(format!("its pod belongs to a {kind}")),
-        (_, Ok((Controller::Orphaned, _))) => ShutdownKind::Unknown("its workload has left it behind".into()),
+        (_, Ok((PodOwner::Other(kind), _))) => ShutdownKind::Unknown(format!("its pod belongs to a {kind}")),
+        (_, Ok((PodOwner::Orphaned, _))) => ShutdownKind::Unknown("its workload has left it behind".into()),
         // It may be a replacement of the same name, which carries on the work just as well.
-        (_, Ok((Controller::Workload(_), _))) => ShutdownKind::Restart,
+        (_, Ok((PodOwner::Workload(_), _))) => ShutdownKind::Restart,
     }
 }
 
@@ -168,7 +168,7 @@ mod tests {
         let object = |metadata: &str| Some(Object::example("any", &format!("metadata: {{{metadata}}}")));
         let (live, deleting) = (|| object("name: a"), || object("deletionTimestamp: x"));
         let of = |uid: &str| {
-            Controller::Workload(Workload { resource: Resource::default(), name: "a".into(), uid: uid.into() })
+            PodOwner::Workload(Workload { resource: Resource::default(), name: "a".into(), uid: uid.into() })
         };
         let workload = |live| Ok((of("current"), live));
         let failed = || Error::new(ErrorKind::Forbidden, "read it", "no");
@@ -178,9 +178,9 @@ mod tests {
             ("a workload in deletion", Err(failed()), workload(deleting()), "Final"),
             ("a deleted namespace", Ok(deleting()), Err(failed()), "Final"),
             ("an upgrade", Ok(live()), Ok((of("old"), None)), "Restart"),
-            ("an orphan", Ok(live()), Ok((Controller::Orphaned, None)), "Unknown"),
-            ("a bare pod", Ok(live()), Ok((Controller::None, None)), "Final"),
-            ("another controller", Ok(live()), Ok((Controller::Other("Rollout".into()), None)), "Unknown"),
+            ("an orphan", Ok(live()), Ok((PodOwner::Orphaned, None)), "Unknown"),
+            ("a bare pod", Ok(live()), Ok((PodOwner::None, None)), "Final"),
+            ("another controller", Ok(live()), Ok((PodOwner::Other("Rollout".into()), None)), "Unknown"),
             ("an unreadable workload", Ok(live()), Err(failed()), "Unknown"),
             ("an unreadable namespace", Err(failed()), workload(live()), "Unknown"),
         ] {

@@ -32,7 +32,7 @@ const PLAN_ANNOTATION: &str = "bookend.dev/plan-digest";
 const SUCCESSOR_ANNOTATION: &str = "bookend.dev/successor";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Standing {
+enum PlanStatus {
     /// Same plan as the last holder's, or no telling which of the two is installed.
     Peer,
     Current,
@@ -40,7 +40,7 @@ enum Standing {
 }
 
 #[derive(Debug, PartialEq)]
-enum Move<'a> {
+enum LeaseMove<'a> {
     Hold,
     HandOver(&'a str),
     Ask,
@@ -57,15 +57,15 @@ fn decide<'a>(
     holder: Option<&str>,
     successor: Option<&'a str>,
     unchanged: Duration,
-    standing: Standing,
-) -> Move<'a> {
+    plan_status: PlanStatus,
+) -> LeaseMove<'a> {
     match (holder, successor) {
-        (Some(holder), Some(successor)) if holder == me && successor != me => Move::HandOver(successor),
-        _ if standing == Standing::Outdated && unchanged < DEFERENCE => Move::Wait,
-        (None, _) => Move::Hold,
-        (Some(holder), _) if holder == me || unchanged >= DURATION => Move::Hold,
-        (_, None) if standing == Standing::Current => Move::Ask,
-        _ => Move::Wait,
+        (Some(holder), Some(successor)) if holder == me && successor != me => LeaseMove::HandOver(successor),
+        _ if plan_status == PlanStatus::Outdated && unchanged < DEFERENCE => LeaseMove::Wait,
+        (None, _) => LeaseMove::Hold,
+        (Some(holder), _) if holder == me || unchanged >= DURATION => LeaseMove::Hold,
+        (_, None) if plan_status == PlanStatus::Current => LeaseMove::Ask,
+        _ => LeaseMove::Wait,
     }
 }
 
@@ -156,23 +156,26 @@ impl<'a> Lease<'a> {
             self.observed.replace((lease.value["spec"].clone(), started));
         }
         let unchanged = self.observed.borrow().1.elapsed();
-        let standing = standing(&self.store.on(cluster), self.plan, &lease).await?;
-        let next = decide(self.identity, holder(&lease), lease.annotation(SUCCESSOR_ANNOTATION), unchanged, standing);
+        let plan_status = plan_status(&self.store.on(cluster), self.plan, &lease).await?;
+        let next =
+            decide(self.identity, holder(&lease), lease.annotation(SUCCESSOR_ANNOTATION), unchanged, plan_status);
         let (annotations, spec) = match next {
-            Move::Hold => (json!({PLAN_ANNOTATION: self.plan.digest(), SUCCESSOR_ANNOTATION: null}), spec),
-            Move::HandOver(successor) => (json!({SUCCESSOR_ANNOTATION: null}), json!({"holderIdentity": successor})),
-            Move::Ask => (json!({SUCCESSOR_ANNOTATION: self.identity}), json!({})),
-            Move::Wait => (Value::Null, Value::Null),
+            LeaseMove::Hold => (json!({PLAN_ANNOTATION: self.plan.digest(), SUCCESSOR_ANNOTATION: null}), spec),
+            LeaseMove::HandOver(successor) => {
+                (json!({SUCCESSOR_ANNOTATION: null}), json!({"holderIdentity": successor}))
+            }
+            LeaseMove::Ask => (json!({SUCCESSOR_ANNOTATION: self.identity}), json!({})),
+            LeaseMove::Wait => (Value::Null, Value::Null),
         };
-        if next != Move::Hold {
+        if next != LeaseMove::Hold {
             self.valid.send_replace(None);
         }
-        if next != Move::Wait {
+        if next != LeaseMove::Wait {
             cluster
                 .patch(&lease, "update", Patch::Exact(json!({"metadata": {"annotations": annotations}, "spec": spec})))
                 .await?;
         }
-        if next == Move::Hold {
+        if next == LeaseMove::Hold {
             self.valid.send_replace(Some(started + VALIDITY));
         }
         Ok(())
@@ -202,39 +205,39 @@ async fn lapse(valid: &mut watch::Receiver<Option<Instant>>) {
     }
 }
 
-async fn standing(store: &Store, plan: &Plan, lease: &Object) -> Result<Standing> {
+async fn plan_status(store: &Store, plan: &Plan, lease: &Object) -> Result<PlanStatus> {
     let (mine, theirs) = (plan.digest(), lease.annotation(PLAN_ANNOTATION));
     if theirs == Some(&mine) {
-        return Ok(Standing::Peer);
+        return Ok(PlanStatus::Peer);
     }
     let config_map = store.plan_config_map().await?;
     let text = config_map.as_ref().and_then(|config_map| config_map.value["data"][names::PLAN_KEY].as_str());
     Ok(match text.and_then(|text| rules::parse(text.as_bytes(), Origin::default()).ok()).map(|plan| plan.digest()) {
-        Some(installed) if installed == mine => Standing::Current,
-        Some(installed) if theirs == Some(&installed) => Standing::Outdated,
-        _ => Standing::Peer,
+        Some(installed) if installed == mine => PlanStatus::Current,
+        Some(installed) if theirs == Some(&installed) => PlanStatus::Outdated,
+        _ => PlanStatus::Peer,
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Standing::*, *};
+    use super::{PlanStatus::*, *};
 
     #[test]
     fn the_lease_passes_only_when_free_expired_or_handed_over() {
         let fresh = Duration::ZERO;
-        for (holder, successor, unchanged, standing, expected) in [
-            (None, None, fresh, Peer, Move::Hold),
-            (Some("me"), None, fresh, Peer, Move::Hold),
-            (Some("other"), None, VALIDITY, Peer, Move::Wait),
-            (Some("other"), None, DURATION, Peer, Move::Hold),
-            (Some("other"), None, fresh, Current, Move::Ask),
-            (Some("other"), Some("third"), fresh, Current, Move::Wait),
-            (Some("me"), Some("other"), fresh, Peer, Move::HandOver("other")),
-            (None, None, DURATION, Outdated, Move::Wait),
-            (None, None, DEFERENCE, Outdated, Move::Hold),
+        for (holder, successor, unchanged, plan_status, expected) in [
+            (None, None, fresh, Peer, LeaseMove::Hold),
+            (Some("me"), None, fresh, Peer, LeaseMove::Hold),
+            (Some("other"), None, VALIDITY, Peer, LeaseMove::Wait),
+            (Some("other"), None, DURATION, Peer, LeaseMove::Hold),
+            (Some("other"), None, fresh, Current, LeaseMove::Ask),
+            (Some("other"), Some("third"), fresh, Current, LeaseMove::Wait),
+            (Some("me"), Some("other"), fresh, Peer, LeaseMove::HandOver("other")),
+            (None, None, DURATION, Outdated, LeaseMove::Wait),
+            (None, None, DEFERENCE, Outdated, LeaseMove::Hold),
         ] {
-            assert_eq!(decide("me", holder, successor, unchanged, standing), expected, "{holder:?} {standing:?}");
+            assert_eq!(decide("me", holder, successor, unchanged, plan_status), expected, "{holder:?} {plan_status:?}");
         }
     }
 }

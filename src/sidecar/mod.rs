@@ -41,7 +41,7 @@ use crate::{
     safety::{fields, preflight},
 };
 
-pub struct Options {
+pub struct SidecarOptions {
     /// The name of the pod that this runs in.
     pub pod: Option<String>,
     /// Tells this process from other replicas on the Lease.
@@ -49,7 +49,7 @@ pub struct Options {
     pub keep_access: Option<access::Settings>,
 }
 
-pub async fn run(cx: &Context, options: &Options, health: &Health, signal: impl Future<Output = ()>) -> Report {
+pub async fn run(cx: &Context, options: &SidecarOptions, health: &Health, signal: impl Future<Output = ()>) -> Report {
     cx.report_start(false);
     let (cx, conditions) = (&cx.triggered_by(Trigger::Upkeep), &Conditions::new(&cx.store, &cx.plan.namespace));
     let (gate, host, lease) = (

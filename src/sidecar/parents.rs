@@ -19,7 +19,7 @@ use super::{
     sharers::Sharers,
 };
 use crate::{
-    cluster::{ErrorKind, Key, Kind, Notice, Object, Query, Update},
+    cluster::{ErrorKind, Key, Kind, MirrorEvent, Notice, Object, Query},
     managed::parents::{
         self, Disposition, Link, Rule, Slot, dependents, recreated,
         restore::{self, Restore, Wait},
@@ -41,7 +41,7 @@ const REMINDER: Duration = Duration::from_secs(600);
 pub async fn run(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infallible {
     let sharers = Sharers::default();
     let controllers: Vec<_> =
-        cx.parents.rules.iter().map(|rule| Controller::new(cx, gate, conditions, &sharers, rule)).collect();
+        cx.parents.rules.iter().map(|rule| ParentController::new(cx, gate, conditions, &sharers, rule)).collect();
     let record = async {
         let note = async || cx.store.try_update(|record| record.finalizers.extend(Finalizer::of(&cx.plan))).await;
         if Finalizer::of(&cx.plan).next().is_some() && gate.is_open().await.unwrap_or(false) {
@@ -56,14 +56,14 @@ pub async fn run(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infa
 
 /// What is remembered of a dependent. A change of its status alone does not show.
 #[derive(PartialEq)]
-struct Sighting {
+struct SeenDependent {
     object: ObjectRef,
     parent: Key,
     parent_uid: String,
     fingerprint: String,
 }
 
-impl Sighting {
+impl SeenDependent {
     fn of(rule: &Rule, object: &Object) -> Option<Self> {
         let link = Link::of(rule, object)?;
         let metadata = object.metadata();
@@ -77,7 +77,7 @@ impl Sighting {
 
 /// What one look at a parent has found of its `object` dependents.
 #[derive(Default)]
-struct Provision<'a> {
+struct DependentsStatus<'a> {
     /// All that the parent gives a name, whether they exist or not.
     wanted: Vec<ObjectRef>,
     shared: Vec<ObjectRef>,
@@ -88,7 +88,7 @@ struct Provision<'a> {
     has_gap: bool,
 }
 
-struct Controller<'a> {
+struct ParentController<'a> {
     cx: &'a Context,
     gate: &'a Gate<'a>,
     conditions: &'a Conditions,
@@ -103,7 +103,7 @@ struct Controller<'a> {
     provided: RefCell<HashSet<Key>>,
 }
 
-impl<'a> Controller<'a> {
+impl<'a> ParentController<'a> {
     fn new(
         cx: &'a Context,
         gate: &'a Gate<'a>,
@@ -147,8 +147,8 @@ impl<'a> Controller<'a> {
             (rule.selects(&cx.plan, object) || rule.has_claimed(object) || rule.has_released(object))
                 .then(|| object.resource_version().to_owned())
         };
-        let update = |update: Update<'_, String>| {
-            if let Update::Changed { key, .. } = update {
+        let update = |update: MirrorEvent<'_, String>| {
+            if let MirrorEvent::Changed { key, .. } = update {
                 self.queue.add(key.clone());
             }
         };
@@ -157,8 +157,8 @@ impl<'a> Controller<'a> {
 
     /// A dependent leads to its parent whether or not that exists, which is how orphans are found.
     async fn watch_dependents(&self, query: Query) -> Infallible {
-        let update = |update: Update<'_, Sighting>| match update {
-            Update::Changed { old, new, .. } => {
+        let update = |update: MirrorEvent<'_, SeenDependent>| match update {
+            MirrorEvent::Changed { old, new, .. } => {
                 let mut index = self.dependents.borrow_mut();
                 if let Some(old) = old
                     && let Some(siblings) = index.get_mut(&old.parent)
@@ -174,15 +174,15 @@ impl<'a> Controller<'a> {
                 if let (Some(old), None) = (old, new) {
                     self.sharers.wake(&old.object);
                 }
-                old.into_iter().chain(new).for_each(|sighting| self.queue.add(sighting.parent.clone()));
+                old.into_iter().chain(new).for_each(|seen| self.queue.add(seen.parent.clone()));
             }
             // The kind may be new, or a dependent may have come and gone while nothing watched.
-            Update::Synced { served: true } => {
+            MirrorEvent::Synced { served: true } => {
                 self.provided.borrow().iter().for_each(|key| self.queue.add(key.clone()))
             }
-            Update::Synced { served: false } => {}
+            MirrorEvent::Synced { served: false } => {}
         };
-        self.cx.cluster.mirror(&query, |object| Sighting::of(self.rule, object), update).await
+        self.cx.cluster.mirror(&query, |object| SeenDependent::of(self.rule, object), update).await
     }
 
     /// Says whether all went well. What did not is said in the log and on the parent.
@@ -227,7 +227,7 @@ impl<'a> Controller<'a> {
         // That a live object does not match is proof only if the conditions fit, and all of it is back.
         let is_doubtful = match parent {
             Some(live) if !live.is_deleting() && !rule.parent.retired && !rule.selects(&cx.plan, live) => {
-                rule.is_just_restored(live) || self.conditions.check(&cx.cluster, own, RECENT).await?.has_slips()
+                rule.is_just_restored(live) || self.conditions.check(&cx.cluster, own, RECENT).await?.has_mistakes()
             }
             _ => false,
         };
@@ -236,7 +236,7 @@ impl<'a> Controller<'a> {
             self.sharers.set(rule, &self.queue, key, Vec::new());
         }
         // First, since an orphan may hold the name that the parent's own dependent needs.
-        self.settle_strangers(cx, key, parent).await?;
+        self.settle_inherited_and_orphaned(cx, key, parent).await?;
         let Some(parent) = parent else { return Ok(()) };
         if rule.selects(&cx.plan, parent) {
             self.conditions.check(&cx.cluster, own, Duration::MAX).await?;
@@ -252,18 +252,18 @@ impl<'a> Controller<'a> {
     }
 
     /// Sees to the dependents that were made for another object of the parent's name.
-    async fn settle_strangers(&self, cx: &Context, key: &Key, parent: Option<&Object>) -> Outcome {
+    async fn settle_inherited_and_orphaned(&self, cx: &Context, key: &Key, parent: Option<&Object>) -> Outcome {
         let rule = self.rule;
-        let mut strangers = self.known_dependents(key);
-        strangers.retain(|(_, uid)| parent.is_none_or(|parent| parent.uid() != *uid));
+        let mut of_other_uids = self.known_dependents(key);
+        of_other_uids.retain(|(_, uid)| parent.is_none_or(|parent| parent.uid() != *uid));
         let mut vanished = BTreeSet::new();
-        for (ObjectRef { resource, namespace, name }, uid) in strangers {
+        for (ObjectRef { resource, namespace, name }, uid) in of_other_uids {
             let dependent = cx.cluster.get(&Kind::Resource(resource), namespace.as_deref(), &name).await?;
             let Some(dependent) = dependent.filter(|dependent| Link::of(rule, dependent).is_some()) else { continue };
             match (parents::disposition(rule, parent, &dependent), parent) {
                 (Disposition::Orphan, _) => _ = vanished.insert(uid),
                 (Disposition::Inherit, Some(parent)) => parents::inherit(&cx.cluster, rule, parent, &dependent).await?,
-                (Disposition::Stray, _) => {
+                (Disposition::RestoredAlone, _) => {
                     _ = cx.reporter().warn(format!(
                         "{} is a restored copy whose parent is not back, so it is left alone",
                         dependent.reference()
@@ -293,23 +293,23 @@ impl<'a> Controller<'a> {
         }
         self.provided.borrow_mut().insert(key.clone());
         let restore = Restore::of(rule, parent, cx.cluster.now());
-        let mut provision = Provision::default();
+        let mut status = DependentsStatus::default();
         let mut outcomes = Vec::new();
         for (entry, manifest) in dependents::created(rule).filter(|(entry, _)| !entry.retired) {
-            let outcome = self.keep(cx, entry, manifest, parent, restore.as_ref(), &mut provision).await;
-            provision.has_gap |= outcome.is_err();
+            let outcome = self.keep(cx, entry, manifest, parent, restore.as_ref(), &mut status).await;
+            status.has_gap |= outcome.is_err();
             outcomes.push(outcome);
         }
-        self.sharers.set(rule, &self.queue, &key, provision.shared.clone());
+        self.sharers.set(rule, &self.queue, &key, status.shared.clone());
         if let Some(restore) = &restore {
-            outcomes.push(self.follow_restore(cx, parent, restore, &provision).await);
+            outcomes.push(self.follow_restore(cx, parent, restore, &status).await);
         }
         Failure::gather(outcomes)?;
         // What is left was made under a name that the parent or the plan no longer gives.
-        if self.known_dependents(&key).iter().any(|(object, _)| !provision.wanted.contains(object)) {
+        if self.known_dependents(&key).iter().any(|(object, _)| !status.wanted.contains(object)) {
             let is_stale = |object: &Object| {
-                !provision.wanted.contains(&object.reference())
-                    && !provision.unserved_kinds.contains(&&*object.api.kind)
+                !status.wanted.contains(&object.reference())
+                    && !status.unserved_kinds.contains(&&*object.api.kind)
                     && !parents::outlives_its_name(&cx.plan, rule, parent, object)
             };
             Box::pin(dependents::prune(&cx.cluster, &cx.parents, rule, &key, parent.uid(), is_stale)).await?;
@@ -323,19 +323,19 @@ impl<'a> Controller<'a> {
         cx: &Context,
         parent: &Object,
         restore: &Restore,
-        provision: &Provision<'_>,
+        status: &DependentsStatus<'_>,
     ) -> Outcome {
         // The backup may bring a CRD too, and its objects only after that.
-        let is_whole = !provision.has_gap && provision.unserved_kinds.is_empty();
+        let is_whole = !status.has_gap && status.unserved_kinds.is_empty();
         if is_whole && self.gate.is_open().await? {
             return Ok(restore::finish(&cx.cluster, self.rule, parent).await?);
         }
         self.queue.add_after(parent.key(), restore.time_left().unwrap_or(REMINDER));
-        restore::announce(&cx.cluster, self.rule, parent, &provision.awaited).await;
+        restore::announce(&cx.cluster, self.rule, parent, &status.awaited).await;
         Ok(())
     }
 
-    /// Puts one dependent right, and notes in `provision` what became of it.
+    /// Puts one dependent right, and notes in `status` what became of it.
     async fn keep<'m>(
         &self,
         cx: &Context,
@@ -343,29 +343,29 @@ impl<'a> Controller<'a> {
         manifest: &'m Manifest,
         parent: &Object,
         restore: Option<&Restore>,
-        provision: &mut Provision<'m>,
+        status: &mut DependentsStatus<'m>,
     ) -> Outcome {
         loop {
             let Some(slot) = Slot::look(&cx.cluster, &cx.plan, self.rule, manifest, parent).await? else {
                 cx.reporter().warn(format!("{} is not served; skipping it until it is", Kind::of(manifest)));
-                provision.unserved_kinds.push(manifest.kind());
+                status.unserved_kinds.push(manifest.kind());
                 return Ok(());
             };
             let dependent = slot.reference();
             let wait = restore.map_or(Wait::Over, |restore| restore.wait_for(manifest, &dependent.resource));
             if slot.is_right() {
                 if slot.is_shared() {
-                    provision.shared.push(dependent.clone());
+                    status.shared.push(dependent.clone());
                 }
             } else if slot.is_empty() && wait == Wait::Unlimited {
-                provision.awaited.push(dependent.clone());
-                provision.has_gap = true;
-            } else if (slot.is_empty() && (provision.has_gap || wait != Wait::Over)) || !self.gate.is_open().await? {
-                provision.has_gap = true;
+                status.awaited.push(dependent.clone());
+                status.has_gap = true;
+            } else if (slot.is_empty() && (status.has_gap || wait != Wait::Over)) || !self.gate.is_open().await? {
+                status.has_gap = true;
             } else if !Box::pin(slot.fill(&cx.cluster, &cx.plan, self.rule, entry, parent)).await? {
                 continue;
             }
-            provision.wanted.push(dependent);
+            status.wanted.push(dependent);
             return Ok(());
         }
     }

@@ -24,7 +24,7 @@ struct Times {
     due: Instant,
 }
 
-struct State<K> {
+struct Schedule<K> {
     waiting: HashMap<K, Times>,
     /// Those of `waiting` that are not running, soonest first.
     order: BTreeSet<(Instant, K)>,
@@ -33,11 +33,11 @@ struct State<K> {
 }
 
 pub struct Queue<K> {
-    state: RefCell<State<K>>,
+    state: RefCell<Schedule<K>>,
     added: Notify,
 }
 
-impl<K: Clone + Hash + Ord> State<K> {
+impl<K: Clone + Hash + Ord> Schedule<K> {
     fn schedule(&mut self, key: K, due: impl FnOnce(Option<Times>) -> Instant) {
         let old = self.waiting.get(&key).copied();
         let times = Times { added: old.map_or_else(Instant::now, |old| old.added), due: due(old) };
@@ -73,7 +73,7 @@ impl<K: Clone + Hash + Ord> State<K> {
 impl<K: Clone + Hash + Ord> Queue<K> {
     pub fn new() -> Self {
         let (waiting, order, running, failing) = Default::default();
-        Self { state: RefCell::new(State { waiting, order, running, failing }), added: Notify::new() }
+        Self { state: RefCell::new(Schedule { waiting, order, running, failing }), added: Notify::new() }
     }
 
     pub fn add(&self, key: K) {

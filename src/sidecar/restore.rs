@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::{forever::together, gate::Gate, queue::Queue};
 use crate::{
-    cluster::{Backoff, Object, Update},
+    cluster::{Backoff, MirrorEvent, Object},
     engine::undo,
     managed::defaults::{self, Intent, Presence},
     phases::Context,
@@ -25,7 +25,7 @@ pub async fn defaults(cx: &Context, gate: &Gate<'_>) -> Infallible {
         let identity = |object: &Object| Some(object.uid().to_owned());
         cx.cluster
             .mirror(&defaults::query(&cx.plan, default), identity, |update| {
-                if matches!(update, Update::Changed { new: None, .. } | Update::Synced { served: true }) {
+                if matches!(update, MirrorEvent::Changed { new: None, .. } | MirrorEvent::Synced { served: true }) {
                     queue.add(position);
                 }
             })

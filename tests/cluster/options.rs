@@ -124,8 +124,8 @@ fn a_whole_group_is_found_at_run_time_and_patterns_take_only_its_own_finalizers(
 
     let guard = "teardown: {refuseIf: [{resource: '*.$GROUP'}]}";
     lab.run("teardown", guard).exits(3).says("things.").never_says("globes.");
-    let slip = stages("{name: s, delete: [{resource: '*.$GROUP', where: {metadata.nmae: {not: a}}}]}");
-    lab.run("teardown", &slip).exits(2).says("metadata.name");
+    let mistake = stages("{name: s, delete: [{resource: '*.$GROUP', where: {metadata.nmae: {not: a}}}]}");
+    lab.run("teardown", &mistake).exits(2).says("metadata.name");
 }
 
 #[test]

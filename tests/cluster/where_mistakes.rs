@@ -35,7 +35,7 @@ fn define(lab: &Sandbox, versions: &[(&str, &str)]) {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn a_slip_that_would_widen_a_write_or_silence_a_guard_is_refused_before_any_change() {
+fn a_mistake_that_would_widen_a_write_or_silence_a_guard_is_refused_before_any_change() {
     let lab = service();
     let guard = |guard: &str| {
         format!("teardown: {{{guard}, stages: [{{name: s, delete: [{{resource: services, all: true}}]}}]}}")
@@ -84,7 +84,7 @@ fn a_field_that_was_there_at_install_and_has_been_dropped_only_warns() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn a_slip_makes_the_sidecar_neither_claim_more_nor_delete_dependents_nor_release_more() {
+fn a_mistake_makes_the_sidecar_neither_claim_more_nor_delete_dependents_nor_release_more() {
     let lab = service();
     let plan = |condition: &str| {
         format!(

@@ -64,7 +64,7 @@ pub enum ConfigError {
 }
 
 /// Where the flags and the kubeconfig lead.
-pub struct Target {
+pub struct ChosenCluster {
     pub config: Config,
     /// For people, who may be about to confirm a teardown on it.
     pub description: String,
@@ -105,7 +105,7 @@ impl Overrides {
         Ok(Some(merged))
     }
 
-    pub fn target(&self) -> Result<Target, ConfigError> {
+    pub fn target(&self) -> Result<ChosenCluster, ConfigError> {
         let mut target = match self.read()? {
             Some(kubeconfig) => self.in_kubeconfig(&kubeconfig)?,
             None => self.in_pod()?,
@@ -117,14 +117,14 @@ impl Overrides {
         Ok(target)
     }
 
-    fn in_pod(&self) -> Result<Target, ConfigError> {
+    fn in_pod(&self) -> Result<ChosenCluster, ConfigError> {
         let mut config = Config::incluster()?;
         config.root_cert_file = self.certificate_authority.clone().or(config.root_cert_file);
         config.accept_invalid_certs = self.insecure_skip_tls_verify == Some(true);
-        Ok(Target { config, description: "the pod's cluster".into(), equivalent_context: None })
+        Ok(ChosenCluster { config, description: "the pod's cluster".into(), equivalent_context: None })
     }
 
-    fn in_kubeconfig(&self, kubeconfig: &Kubeconfig) -> Result<Target, ConfigError> {
+    fn in_kubeconfig(&self, kubeconfig: &Kubeconfig) -> Result<ChosenCluster, ConfigError> {
         let name = self.context.clone().or(kubeconfig.current_context.clone()).filter(|name| !name.is_empty());
         let context = self.chosen_context(kubeconfig, name.as_deref())?;
         let cluster = self.chosen_cluster(kubeconfig, &context.cluster)?;
@@ -143,7 +143,7 @@ impl Overrides {
         if let Some(namespace) = context.namespace {
             config.default_namespace = namespace;
         }
-        Ok(Target { config, description, equivalent_context })
+        Ok(ChosenCluster { config, description, equivalent_context })
     }
 
     fn chosen_context(&self, kubeconfig: &Kubeconfig, name: Option<&str>) -> Result<Context, ConfigError> {
@@ -243,7 +243,7 @@ mod tests {
 
     fn target(overrides: Overrides) -> Result<String, String> {
         let target = overrides.in_kubeconfig(&Kubeconfig::from_yaml(KUBECONFIG).unwrap());
-        let Target { config, description, .. } = target.map_err(|error| error.to_string())?;
+        let ChosenCluster { config, description, .. } = target.map_err(|error| error.to_string())?;
         let names = [config.auth_info.username, config.tls_server_name].map(|name| name.unwrap_or("-".into()));
         Ok(format!("{description}: {} {} {}", config.cluster_url, config.default_namespace, names.join(" ")))
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{
     claim::{self, DroppedField},
     conversion,
-    decision::{self, Decision},
+    decision::{self, CrdDecision},
     files::{self, Found},
     lineage::{self, RELEASE_ANNOTATION, Release},
     overwrite, retirement, served, update,
@@ -94,7 +94,7 @@ async fn replace(cluster: &Cluster, live: &Object, mut new: Value) -> Result<boo
 }
 
 impl Applier<'_> {
-    fn decide(&self, live: Option<&Object>, wanted: Crd<'_>) -> Decision {
+    fn decide(&self, live: Option<&Object>, wanted: Crd<'_>) -> CrdDecision {
         decision::decide(live.map(|live| Crd(&live.value)), wanted, self.crds.release.as_ref(), self.is_rollback)
     }
 
@@ -115,8 +115,8 @@ impl Applier<'_> {
                     self.cleared.borrow_mut().insert((live.uid().to_owned(), live.generation()));
                 }
                 match (decision, &live) {
-                    (Decision::Create(new), _) => create(&cluster.dry_run(), new).await?,
-                    (Decision::Update { new: Some(mut new), .. }, Some(live)) => {
+                    (CrdDecision::Create(new), _) => create(&cluster.dry_run(), new).await?,
+                    (CrdDecision::Update { new: Some(mut new), .. }, Some(live)) => {
                         // Until the migration, the API server takes no CRD that lacks these.
                         let old = Crd(&live.value);
                         let stored = update::dropped(old, wanted).into_iter().filter_map(|it| old.entry(it)).cloned();
@@ -138,7 +138,7 @@ impl Applier<'_> {
         cluster: &Cluster,
         live: &Object,
         wanted: Crd<'_>,
-        decision: &Decision,
+        decision: &CrdDecision,
         is_migrating: bool,
         forecast: Forecast<'_>,
     ) -> Outcome {
@@ -146,11 +146,11 @@ impl Applier<'_> {
         let refuse = |problem| Failure::new(Exit::Refused, Problem { object: Some(live.reference()), ..problem });
         if lineage::is_changed(Crd(&old)) && !self.is_rollback {
             let left = json!({"metadata": wanted.0["metadata"], "spec": old["spec"]});
-            let new = if let Decision::Leave { .. } = decision { Crd(&left) } else { wanted };
+            let new = if let CrdDecision::Leave { .. } = decision { Crd(&left) } else { wanted };
             let overwritten = decision::overwritten_release(Crd(&old), wanted, self.crds.release.as_ref());
             overwrite::check(cluster, Crd(&old), new, overwritten).await?;
         }
-        let Decision::Update { new: Some(new), conversion } = decision else { return Ok(()) };
+        let CrdDecision::Update { new: Some(new), conversion } = decision else { return Ok(()) };
         update::refusal(Crd(&old), wanted, is_migrating).map_or(Ok(()), |refusal| Err(refuse(refusal)))?;
         if is_migrating {
             old["status"]["storedVersions"] = json!([Crd(&old).storage()]);
@@ -209,17 +209,17 @@ impl Applier<'_> {
             Err(failure) => return Ok(Err(failure)),
         };
         let action = match (decision, &live) {
-            (Decision::Leave { .. }, _) => return Ok(Ok(None)),
-            (Decision::Create(_), _) if self.dry_run => Some(Action::Created),
-            (Decision::Create(new), _) => create(cluster, new).await.map(|()| Some(Action::Created))?,
-            (Decision::Update { new: Some(mut new), .. }, Some(live)) => {
+            (CrdDecision::Leave { .. }, _) => return Ok(Ok(None)),
+            (CrdDecision::Create(_), _) if self.dry_run => Some(Action::Created),
+            (CrdDecision::Create(new), _) => create(cluster, new).await.map(|()| Some(Action::Created))?,
+            (CrdDecision::Update { new: Some(mut new), .. }, Some(live)) => {
                 if is_hook && !self.is_rollback && !self.dry_run {
                     new = self.keep_versions_in_use(cluster, Crd(&live.value), new).await?;
                 }
                 self.warn_of_dropped_versions(cluster, Crd(&live.value), wanted);
                 (self.dry_run || replace(cluster, live, new).await?).then_some(Action::Updated)
             }
-            (Decision::Update { .. }, _) => None,
+            (CrdDecision::Update { .. }, _) => None,
         };
         if let Some(action) = action {
             let (object, dry_run) = (wanted.reference(), self.dry_run);
@@ -248,14 +248,14 @@ impl Applier<'_> {
         cluster: &Cluster,
         live: Option<&Object>,
         wanted: Crd<'_>,
-        decision: &Decision,
+        decision: &CrdDecision,
     ) -> Outcome<Option<Conversion>> {
         let (Some(live), name) = (live, wanted.name()) else { return Ok(None) };
         if !self.dry_run && !self.cleared.borrow().contains(&(live.uid().to_owned(), live.generation())) {
             self.check(cluster, live, wanted, decision, false, &Some).await?;
         }
         match decision {
-            Decision::Leave { from, serving } => {
+            CrdDecision::Leave { from, serving } => {
                 if let Some(release) = from {
                     cluster.reporter().warn(format!(
                         "the CRD {name} is left as it is, since it comes from {release}. To go back to this one, \
@@ -268,7 +268,7 @@ impl Applier<'_> {
                 }
                 Ok(None)
             }
-            Decision::Update { conversion: Some(entry), .. } if !self.dry_run => {
+            CrdDecision::Update { conversion: Some(entry), .. } if !self.dry_run => {
                 let entry = Conversion { revision: self.revision.map(str::to_owned), ..entry.clone() };
                 conversion::begin(cluster, self.store, name, entry).await.map(Some)
             }

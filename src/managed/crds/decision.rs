@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub enum Decision {
+pub enum CrdDecision {
     Create(Value),
     /// `new` is its metadata and spec, unless it has those already.
     Update {
@@ -33,19 +33,19 @@ pub fn overwritten_release(live: Crd<'_>, wanted: Crd<'_>, release: Option<&Rele
     lineage::later_release(live, release).filter(|_| is_ours)
 }
 
-pub fn decide(live: Option<Crd<'_>>, wanted: Crd<'_>, release: Option<&Release>, is_rollback: bool) -> Decision {
+pub fn decide(live: Option<Crd<'_>>, wanted: Crd<'_>, release: Option<&Release>, is_rollback: bool) -> CrdDecision {
     let mut new = wanted.0.clone();
     json_patch::merge(&mut new, &json!({"metadata": {"annotations": lineage::stamp(wanted, release)}}));
     new["spec"] = update::spec(live, wanted);
-    let Some(live) = live else { return Decision::Create(new) };
+    let Some(live) = live else { return CrdDecision::Create(new) };
     let mut new = json!({"metadata": new["metadata"].take(), "spec": new["spec"].take()});
     let from = lineage::later_release(live, release).filter(|_| overwritten_release(live, wanted, release).is_none());
     if from.is_some() || (is_rollback && lineage::shape(live) != lineage::shape(wanted)) {
-        return Decision::Leave { from, serving: serving::of(Crd(&new)) };
+        return CrdDecision::Leave { from, serving: serving::of(Crd(&new)) };
     }
     let conversion = serving::defer(live, &mut new);
     let is_met = reflects(live.0, &new) && update::removes_nothing(&live.0["spec"], &new["spec"]);
-    Decision::Update { new: (!is_met).then_some(new), conversion }
+    CrdDecision::Update { new: (!is_met).then_some(new), conversion }
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ pub fn requirements<'a>(labels: &'a Labels, filter: &'a Filter) -> impl Iterator
 
 /// For one entry of `dependents`.
 #[derive(Default)]
-pub struct Index(Mutex<Table>);
+pub struct DependentIndex(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
@@ -32,7 +32,7 @@ struct Table {
     keys: HashMap<String, Vec<Key>>,
 }
 
-impl Index {
+impl DependentIndex {
     /// For when a dependent has changed parents since the last list.
     pub async fn forget(&self) {
         *self.0.lock().await = Table::default();

@@ -142,7 +142,7 @@ pub enum Disposition {
     /// Its parent is proven gone, so it goes too.
     Orphan,
     /// It is back from a backup and its parent is not, or not yet. It may hold the only copy of its data.
-    Stray,
+    RestoredAlone,
 }
 
 /// `parent` is what has the name in the dependent's link now, if that is or should be a parent.
@@ -151,7 +151,7 @@ pub fn disposition(rule: &Rule, parent: Option<&Object>, dependent: &Object) -> 
         Some(parent) if belongs(rule, parent.uid(), dependent) => Disposition::Own,
         Some(parent) if is_inherited(rule, parent, dependent) => Disposition::Inherit,
         _ if is_original(dependent) => Disposition::Orphan,
-        _ => Disposition::Stray,
+        _ => Disposition::RestoredAlone,
     }
 }
 
@@ -214,9 +214,9 @@ mod tests {
         let copies = [dependent(Some("d1"), since), dependent(None, before)];
         for (scene, parent, of_original, of_copy) in [
             ("the same", Some(parent("old", marks("p"))), Own, Own),
-            ("gone", None, Orphan, Stray),
-            ("made again", Some(parent("new", json!({}))), Orphan, Stray),
-            ("copied from another", Some(parent("new", marks("q"))), Orphan, Stray),
+            ("gone", None, Orphan, RestoredAlone),
+            ("made again", Some(parent("new", json!({}))), Orphan, RestoredAlone),
+            ("copied from another", Some(parent("new", marks("q"))), Orphan, RestoredAlone),
             ("restored", Some(parent("new", marks("p"))), Inherit, Inherit),
             ("restored, with no lineage", Some(parent("new", json!({&claim: "a.io/b"}))), Inherit, Inherit),
         ] {

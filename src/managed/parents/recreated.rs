@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
-use super::{Parents, Rule, dependents, index, rule::Departure};
+use super::{Parents, Rule, dependents, index, rule::ReleasedParent};
 use crate::{
     cluster::{Cluster, Key, Kind, Object, Query},
     engine::converge,
@@ -29,9 +29,9 @@ pub fn note(cluster: &Cluster, rule: &Rule, parent: &Object) {
     let selectors = entries.filter_map(|(position, it)| {
         Some((position, dependents::selector(cluster, rule, it.select.as_ref()?, parent)?))
     });
-    let departure = Departure { uid: parent.uid().to_owned(), selectors: selectors.collect(), gone: None };
-    if !departure.selectors.is_empty() {
-        rule.departures.borrow_mut().insert(parent.key(), departure);
+    let released = ReleasedParent { uid: parent.uid().to_owned(), selectors: selectors.collect(), gone: None };
+    if !released.selectors.is_empty() {
+        rule.released_parents.borrow_mut().insert(parent.key(), released);
     }
 }
 
@@ -54,7 +54,9 @@ fn was_put_back(created: Timestamp, gone: Timestamp, now: Timestamp) -> bool {
 
 /// Deletes what has come back for the parent `key`, if that has gone. Says whether there was any.
 async fn sweep(cluster: &Cluster, parents: &Parents, rule: &Rule, key: &Key, since: Timestamp) -> Outcome<bool> {
-    let Some(Departure { uid, selectors, gone }) = rule.departures.borrow().get(key).cloned() else { return Ok(false) };
+    let Some(ReleasedParent { uid, selectors, gone }) = rule.released_parents.borrow().get(key).cloned() else {
+        return Ok(false);
+    };
     let mut found_any = false;
     for selector in selectors.iter() {
         let look = async || {
@@ -101,17 +103,18 @@ pub async fn follow(
 ) -> Outcome<bool> {
     match parent {
         Some(parent) if rule.has_released(parent) => note(cluster, rule, parent),
-        Some(_) => _ = rule.departures.borrow_mut().remove(key),
+        Some(_) => _ = rule.released_parents.borrow_mut().remove(key),
         None => {
             let now = cluster.now();
-            let Some(gone) = rule.departures.borrow_mut().get_mut(key).map(|it| *it.gone.get_or_insert(now)) else {
+            let Some(gone) = rule.released_parents.borrow_mut().get_mut(key).map(|it| *it.gone.get_or_insert(now))
+            else {
                 return Ok(false);
             };
             let found_any = sweep(cluster, parents, rule, key, now.checked_sub(SETTLING / 2).unwrap_or(now)).await?;
             if now.duration_since(gone).unsigned_abs() < if found_any { 4 * WATCHED_FOR } else { WATCHED_FOR } {
                 return Ok(true);
             }
-            rule.departures.borrow_mut().remove(key);
+            rule.released_parents.borrow_mut().remove(key);
         }
     }
     Ok(false)
@@ -119,7 +122,7 @@ pub async fn follow(
 
 /// For a teardown or a shutdown: looks until nothing has come back for a moment.
 pub async fn settle(cluster: &Cluster, parents: &Parents) -> Outcome {
-    let keys = |rule| Rule::departed(rule).into_iter().map(move |key| (rule, key));
+    let keys = |rule| Rule::released_keys(rule).into_iter().map(move |key| (rule, key));
     let all: Vec<_> = parents.rules.iter().flat_map(keys).collect();
     if all.is_empty() {
         return Ok(());

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{index::Index, lineage::Lineage};
+use super::{index::DependentIndex, lineage::Lineage};
 use crate::{
     cluster::{FIELD_MANAGER, Key, Object, Query},
     engine::{
@@ -30,13 +30,13 @@ pub struct Rule {
     pub id: String,
     claim: String,
     /// One for each entry of `dependents`.
-    pub(super) indexes: Vec<Index>,
+    pub(super) indexes: Vec<DependentIndex>,
     /// The deleted parents that have been released, and whose dependents may yet be put back.
-    pub(super) departures: RefCell<HashMap<Key, Departure>>,
+    pub(super) released_parents: RefCell<HashMap<Key, ReleasedParent>>,
 }
 
 #[derive(Clone)]
-pub(super) struct Departure {
+pub(super) struct ReleasedParent {
     pub uid: String,
     /// What each `select` entry picks for it, by the entry's position.
     pub selectors: Rc<[(usize, Selector)]>,
@@ -47,8 +47,9 @@ pub(super) struct Departure {
 impl Rule {
     pub fn new(plan: &Plan, parent: &Parent) -> Self {
         let id = rule_id(plan, &parent.select.resource, &parent.finalizer);
-        let (indexes, departures) = (parent.dependents.iter().map(|_| Index::default()).collect(), RefCell::default());
-        Self { parent: parent.clone(), claim: format!("{CLAIM_PREFIX}{id}"), id, indexes, departures }
+        let (indexes, released_parents) =
+            (parent.dependents.iter().map(|_| DependentIndex::default()).collect(), RefCell::default());
+        Self { parent: parent.clone(), claim: format!("{CLAIM_PREFIX}{id}"), id, indexes, released_parents }
     }
 
     /// Wider than the selector: a parent that no longer matches still has to be found.
@@ -144,8 +145,8 @@ impl Rule {
         json!({"metadata": {"finalizers": finalizers, "annotations": annotations}})
     }
 
-    pub(super) fn departed(&self) -> Vec<Key> {
-        self.departures.borrow().keys().cloned().collect()
+    pub(super) fn released_keys(&self) -> Vec<Key> {
+        self.released_parents.borrow().keys().cloned().collect()
     }
 
     fn released_key(&self) -> String {
@@ -178,8 +179,8 @@ impl Parents {
     }
 
     /// How many deleted parents with `select` dependents it has released.
-    pub fn departures(&self) -> usize {
-        self.rules.iter().map(|rule| rule.departures.borrow().len()).sum()
+    pub fn released_parents(&self) -> usize {
+        self.rules.iter().map(|rule| rule.released_parents.borrow().len()).sum()
     }
 
     /// Notes that no parent will stay, so that no dependent is left for one.

@@ -121,7 +121,7 @@ impl Slot {
             _ if link::is_inherited(rule, parent, live) => {
                 return Ok(inherit(cluster, rule, parent, live).await.map(|()| false)?);
             }
-            Some(link) if link.parent() == parent.key() && is_stray(rule, parent, live) => {
+            Some(link) if link.parent() == parent.key() && is_restored_alone(rule, parent, live) => {
                 if !entry.adopt {
                     return refuse(format!(
                         "was restored for an earlier parent, so it is left alone and {} goes without. \
@@ -175,6 +175,7 @@ fn is_shared(plan: &Plan, rule: &Rule, wanted: &Wanted, parent: &Object, live: &
         && wanted.was_applied_to(live)
 }
 
-fn is_stray(rule: &Rule, parent: &Object, dependent: &Object) -> bool {
-    Link::of(rule, dependent).is_some() && link::disposition(rule, Some(parent), dependent) == Disposition::Stray
+fn is_restored_alone(rule: &Rule, parent: &Object, dependent: &Object) -> bool {
+    Link::of(rule, dependent).is_some()
+        && link::disposition(rule, Some(parent), dependent) == Disposition::RestoredAlone
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    cluster::{Backoff, Cluster, ErrorKind, Kind, Object, Patience, Query},
+    cluster::{Backoff, Cluster, DenialTimer, ErrorKind, Kind, Object, Query},
     engine::{
         Task, converge,
         verbs::wait::{Gone, Reached},
@@ -43,7 +43,7 @@ pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &
     let progress = cluster.reporter().progress();
     let mut obstacle =
         Failure::new(Exit::NotDone, Problem::new(format!("time ran out before {kind} {name} was created")));
-    let (mut announced, mut patience) = (None, Patience::default());
+    let (mut announced, mut denials) = (None, DenialTimer::default());
     let await_object = async |object: &Object, wait_for| {
         progress.waiting_for(None);
         let query = Query::one(kind.clone(), object.namespace(), name);
@@ -74,7 +74,7 @@ pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &
                 );
                 Some(format!("{kind} to be served"))
             }
-            Err(error) if patience.is_final(cluster, &error.kind) => {
+            Err(error) if denials.is_final(cluster, &error.kind) => {
                 if let Err(error) = defaults::abandon(cluster, store, plan, default).await {
                     cluster.reporter().warn(error.to_string());
                 }

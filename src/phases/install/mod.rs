@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 
 use futures::FutureExt;
 
-use super::{Context, Options, Phase, handover, hook::Hook, installation, interim, phase::Step, rescue, skip::Skipped};
+use super::{
+    Context, Options, Phase, handover, hook::HookRun, installation, interim, phase::Step, rescue, skip::Skipped,
+};
 use crate::{
     engine::verbs::Trigger,
     managed::defaults::Owned,
@@ -24,7 +26,7 @@ use crate::{
 
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     let (cx, fields) = (&cx.triggered_by(Trigger::Install), Checker::default());
-    let hook = Hook::new(cx, options, &fields);
+    let hook = HookRun::new(cx, options, &fields);
     if rescue::of(cx).is_some() && !options.dry_run {
         // Taking the lock stops a rescue that is still running.
         let (mut report, _) = hook.run(async { Ok(hook.cx.cluster.await_fence().await?) }, signal).await;
@@ -45,8 +47,8 @@ fn later_selectors(plan: &Plan) -> impl Iterator<Item = &Selector> {
     plan.teardown_selectors().chain(plan.sidecar_selectors())
 }
 
-async fn work(hook: &Hook<'_>) -> Outcome {
-    let Hook { cx, options, runner, rights_due, .. } = hook;
+async fn work(hook: &HookRun<'_>) -> Outcome {
+    let HookRun { cx, options, runner, rights_due, .. } = hook;
     let Context { cluster, plan, store, .. } = cx;
     let skipped = Skipped::new(&options.skip, &Guards::default(), &plan.install.stages)?;
     if !options.dry_run {
@@ -68,30 +70,30 @@ async fn work(hook: &Hook<'_>) -> Outcome {
         sound_conditions(hook, record).await.map(drop)
     };
     let create = |default| match options.dry_run {
-        true => Step::chore(defaults::preview(cluster, store, plan, default)),
-        false => Step::chore(defaults::establish(cluster, store, plan, default)),
+        true => Step::builtin(defaults::preview(cluster, store, plan, default)),
+        false => Step::builtin(defaults::establish(cluster, store, plan, default)),
     };
     let owned = Owned::planned(plan, record);
     let coming: Vec<_> =
         plan.install.stages.iter().filter(|it| it.is_undone() && !skipped.contains(&it.name)).collect();
-    let mut steps = vec![Step::chore(reopen(cx, options)), Step::chore(note_conditions(hook, record))];
+    let mut steps = vec![Step::builtin(reopen(cx, options)), Step::builtin(note_conditions(hook, record))];
     steps.extend(wanted(plan).map(create));
     // A kind that was missing at first may have come by now.
-    steps.push(Step::chore(preflight::selectors_or_warn(cluster, plan, later_selectors(plan))));
-    steps.push(Step::chore(note_conditions(hook, record)));
+    steps.push(Step::builtin(preflight::selectors_or_warn(cluster, plan, later_selectors(plan))));
+    steps.push(Step::builtin(note_conditions(hook, record)));
     if !options.dry_run {
         // The defaults have waited for the operator, and are something for its webhook to convert.
-        steps.push(Step::chore(settle_conversions(cx, true)));
-        steps.push(Step::chore(interim::await_starts(cx, record)));
+        steps.push(Step::builtin(settle_conversions(cx, true)));
+        steps.push(Step::builtin(interim::await_starts(cx, record)));
         steps.extend(
-            (!coming.is_empty()).then(|| Step::chore(handover::update(cx, &options.accounts, &coming).map(Ok))),
+            (!coming.is_empty()).then(|| Step::builtin(handover::update(cx, &options.accounts, &coming).map(Ok))),
         );
     }
     steps.extend(Phase::of(cx, &plan.install.stages, &owned).steps);
     if !options.dry_run && !plan.install.stages.is_empty() {
         // A stage that deleted a workload has marked the record again.
         let settle = async || store.update(|record| drift::settle(plan, record)).await.map(drop);
-        steps.push(Step::chore(async move { Ok(cluster.retry(settle).await?) }));
+        steps.push(Step::builtin(async move { Ok(cluster.retry(settle).await?) }));
     }
     let (checks, rights) = (vec![check.boxed_local()], Some((Needs::new(plan), *rights_due)));
     let mut outcome = runner.run(Phase { checks, steps, skipped, rights, ..Phase::of(cx, [], &[]) }, record).await;
@@ -112,14 +114,14 @@ async fn settle_conversions(cx: &Context, of_this_revision: bool) -> Outcome {
     interim::settle_conversions(cx, &record, of_this_revision).await
 }
 
-async fn sound_conditions(hook: &Hook<'_>, record: &Record) -> Outcome<BTreeSet<String>> {
+async fn sound_conditions(hook: &HookRun<'_>, record: &Record) -> Outcome<BTreeSet<String>> {
     let Context { cluster, plan, .. } = &hook.cx;
     Ok(hook.fields.require(cluster, &plan.namespace, &fields::of_plan(plan), &record.conditions).await?.sound)
 }
 
 /// Records the conditions that fit the cluster now. If a CRD later drops a field that one of them
-/// names, the plan is still known to have no slip there.
-async fn note_conditions(hook: &Hook<'_>, record: &Record) -> Outcome {
+/// names, the plan is still known to have no mistake there.
+async fn note_conditions(hook: &HookRun<'_>, record: &Record) -> Outcome {
     let Context { cluster, plan, store, .. } = &hook.cx;
     let planned = fields::digests(fields::of_plan(plan));
     let sound = sound_conditions(hook, record).await?;

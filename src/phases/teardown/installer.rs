@@ -15,7 +15,7 @@ use crate::{
     safety::{
         argo_cd,
         helm_controllers::{self, FLUX},
-        installation::Standing,
+        installation::Installation,
         proof::{self, Proof},
     },
 };
@@ -43,11 +43,16 @@ fn no_right(verb: &str, resource: &str) -> Proof {
     ))
 }
 
-pub async fn ask_argo_cd(cluster: &Cluster, job: &Object, standing: &Standing, rights_due: Instant) -> Outcome<Proof> {
-    if standing.outlives_its_application() {
+pub async fn ask_argo_cd(
+    cluster: &Cluster,
+    job: &Object,
+    installation: &Installation,
+    rights_due: Instant,
+) -> Outcome<Proof> {
+    if installation.outlives_its_application() {
         return Ok(Proof::NoUninstall("Argo CD is told to keep the Application's objects".into()));
     }
-    if let Some(name) = standing.plan.as_ref().and_then(|plan| argo_cd::successor(plan, job)) {
+    if let Some(name) = installation.plan.as_ref().and_then(|plan| argo_cd::successor(plan, job)) {
         return Ok(Proof::NoUninstall(format!("the release has passed to the Argo CD Application {name}")));
     }
     let Some((namespace, name)) = argo_cd::application(job) else {
@@ -88,11 +93,12 @@ pub async fn await_earlier_hooks(cluster: &Cluster, job: &Object, rights_due: In
 }
 
 /// For a Job that Helm has created in an uninstall.
-pub async fn ask_helm_controllers(cx: &Context, job: &Object, standing: &Standing) -> Outcome<Proof> {
-    let source = standing.plan.iter().chain(&standing.account).chain([job]).find_map(helm_controllers::helm_release);
+pub async fn ask_helm_controllers(cx: &Context, job: &Object, installation: &Installation) -> Outcome<Proof> {
+    let source =
+        installation.plan.iter().chain(&installation.account).chain([job]).find_map(helm_controllers::helm_release);
     match source {
         Some(source) => ask_flux(&cx.cluster, source, proof::creator(job).unwrap_or_default()).await,
-        None => ask_k3s(cx, standing).await,
+        None => ask_k3s(cx, installation).await,
     }
 }
 
@@ -109,13 +115,13 @@ async fn ask_flux(cluster: &Cluster, (namespace, name): (&str, &str), creator: &
 }
 
 /// k3s leaves no mark on what it installs, and runs the Helm command. It reinstalls only after a failure.
-async fn ask_k3s(cx: &Context, standing: &Standing) -> Outcome<Proof> {
+async fn ask_k3s(cx: &Context, installation: &Installation) -> Outcome<Proof> {
     let Context { cluster, plan, launch, .. } = cx;
     let Some(release) = &launch.release else { return Ok(Proof::Uninstall) };
     let query = Query::one(Kind::known(known::K3S_HELM_CHARTS), None, release).whole();
-    let may_have_failed = standing.may_have_failed(launch.revision.as_deref());
+    let may_have_failed = installation.may_have_failed(launch.revision.as_deref());
     let due = Instant::now() + if may_have_failed { AUTHORIZER_LAG } else { Duration::ZERO };
-    let namespace = standing.plan.as_ref().and_then(Object::helm_release).map_or(&*plan.namespace, |(_, it)| it);
+    let namespace = installation.plan.as_ref().and_then(Object::helm_release).map_or(&*plan.namespace, |(_, it)| it);
     Ok(match look(cluster, due, async || cluster.collect(&query).await).await? {
         Some(charts) => helm_controllers::by_helm_charts(&charts, namespace),
         None if may_have_failed => no_right("list", known::K3S_HELM_CHARTS),

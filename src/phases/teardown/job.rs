@@ -12,7 +12,7 @@ use crate::{
     record::{Record, Store},
     report::Outcome,
     safety::{
-        installation::Standing,
+        installation::Installation,
         proof::{self, Evidence, Proof, UNINSTALLERS_ANNOTATION},
     },
 };
@@ -21,7 +21,7 @@ const ENDING: Duration = Duration::from_secs(5);
 
 /// What the teardown's Job may do.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mandate {
+pub enum AllowedWork {
     Teardown,
     /// It may be an uninstall that was not recognised, which must not get past the guards.
     GuardsOnly,
@@ -30,20 +30,20 @@ pub enum Mandate {
         has_guards: bool,
     },
     /// The release may be installed again. Helm deletes its objects meanwhile, so the guards hold.
-    Interlude,
+    BeforeReinstall,
     Nothing,
 }
 
 /// Finds out who started the Job `name`, and says so unless that was an uninstall.
-pub async fn mandate(
+pub async fn allowed_work(
     cx: &Context,
     name: &str,
     options: &Options,
-    standing: &Standing,
+    installation: &Installation,
     rights_due: Instant,
-) -> Outcome<Mandate> {
+) -> Outcome<AllowedWork> {
     let (evidence, unreadable) = gather(&cx.cluster, &cx.store, &cx.plan, name, options.install_jobs.first()).await?;
-    if options.after_prepare.is_some() && evidence.plan.is_none() && standing.account.is_none() {
+    if options.after_prepare.is_some() && evidence.plan.is_none() && installation.account.is_none() {
         cx.reporter().warn(
             "this plan was never installed, so nothing is torn down. If it was, render the chart and give \
              that to `bookend teardown --plan`. If a guard refuses now, uninstall with --no-hooks",
@@ -51,14 +51,14 @@ pub async fn mandate(
         // An earlier revision, from before the chart had a plan, may be what is being uninstalled.
         let has_guards = cx.launch.revision.as_deref() != Some("1");
         return Ok(match evidence.weigh() {
-            Proof::Uninstall => Mandate::CallOff { has_guards },
-            _ if has_guards => Mandate::GuardsOnly,
-            _ => Mandate::Nothing,
+            Proof::Uninstall => AllowedWork::CallOff { has_guards },
+            _ if has_guards => AllowedWork::GuardsOnly,
+            _ => AllowedWork::Nothing,
         });
     }
     let proof = match (evidence.weigh(), &evidence.job) {
-        (Proof::ArgoCd, Some(job)) => installer::ask_argo_cd(&cx.cluster, job, standing, rights_due).await?,
-        (Proof::Uninstall, Some(job)) => installer::ask_helm_controllers(cx, job, standing).await?,
+        (Proof::ArgoCd, Some(job)) => installer::ask_argo_cd(&cx.cluster, job, installation, rights_due).await?,
+        (Proof::Uninstall, Some(job)) => installer::ask_helm_controllers(cx, job, installation).await?,
         (proof, _) => proof,
     };
     let by_hand = format!("To tear down, run: {}", cx.launch.with_plan("", &["teardown"]).command);
@@ -77,42 +77,42 @@ pub async fn mandate(
             "the release may be installed again, so nothing is torn down: {why}. If it is gone for good, render the \
              chart and give that to `bookend teardown --plan`"
         ));
-        Mandate::Interlude
+        AllowedWork::BeforeReinstall
     };
     let under_argo_cd = evidence.job.as_ref().filter(|_| evidence.weigh() == Proof::ArgoCd);
     Ok(match proof {
         // Argo CD deletes a workload only to remove it, so a sidecar can go by what it sees.
         Proof::Unseen(why) if !evidence.is_vouched_for() && under_argo_cd.is_some() => {
             doubt(why);
-            Mandate::GuardsOnly
+            AllowedWork::GuardsOnly
         }
         Proof::Unseen(why) if !evidence.is_vouched_for() => interlude(why),
         Proof::Uninstall | Proof::ArgoCd | Proof::Unseen(_) => {
-            if let Some(why) = standing.taken_over(cx.launch.release.as_deref()) {
+            if let Some(why) = installation.taken_over(cx.launch.release.as_deref()) {
                 cx.reporter().warn(format!("the operator goes on, so nothing is torn down: {why}"));
-                return Ok(Mandate::GuardsOnly);
+                return Ok(AllowedWork::GuardsOnly);
             }
             if let Some(job) = under_argo_cd {
                 installer::await_earlier_hooks(&cx.cluster, job, rights_due).await?;
             }
-            Mandate::Teardown
+            AllowedWork::Teardown
         }
         Proof::Unknown(why) => {
             doubt(why);
-            Mandate::GuardsOnly
+            AllowedWork::GuardsOnly
         }
         Proof::Stays(why) => interlude(why),
         Proof::NoUninstall(why) => {
             cx.reporter().warn(format!("no uninstall is under way: {why}. {by_hand}"));
-            Mandate::Nothing
+            AllowedWork::Nothing
         }
     })
 }
 
 /// Tells a sidecar that the deletion of the release's workloads is not the end.
-pub async fn announce_return(cx: &Context, standing: &Standing) -> Outcome {
+pub async fn announce_return(cx: &Context, installation: &Installation) -> Outcome {
     let now = cx.cluster.now();
-    let note = |record: &mut Record| standing.own_workloads().for_each(|it| record.note_superseded(it.uid(), now));
+    let note = |record: &mut Record| installation.own_workloads().for_each(|it| record.note_superseded(it.uid(), now));
     Ok(cx.cluster.retry(async || cx.store.try_update(note).await).await.map(drop)?)
 }
 

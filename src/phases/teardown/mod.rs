@@ -12,10 +12,10 @@ use std::cell::{Cell, RefCell};
 use futures::FutureExt;
 
 pub use self::installed::with_installed_plan;
-use self::job::Mandate;
+use self::job::AllowedWork;
 use super::{
     Context, Options, Phase, handover,
-    hook::Hook,
+    hook::HookRun,
     installation, interim,
     phase::{AfterFailure, Step},
     rescue, shutdown,
@@ -35,7 +35,7 @@ use crate::{
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     let fields = Checker::default();
     let teardown = Teardown {
-        hook: Hook::new(cx, options, &fields),
+        hook: HookRun::new(cx, options, &fields),
         skipped: RefCell::default(),
         is_marked: Cell::default(),
         is_argo_cds: Cell::default(),
@@ -67,7 +67,7 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
 }
 
 struct Teardown<'a> {
-    hook: Hook<'a>,
+    hook: HookRun<'a>,
     skipped: RefCell<Skipped>,
     is_marked: Cell<bool>,
     is_argo_cds: Cell<bool>,
@@ -77,7 +77,7 @@ struct Teardown<'a> {
 
 impl Teardown<'_> {
     async fn work(&self) -> Outcome {
-        let Hook { cx, options, runner, rights_due, .. } = &self.hook;
+        let HookRun { cx, options, runner, rights_due, .. } = &self.hook;
         let (Context { cluster, plan, store, .. }, mut stages) = (cx, cx.plan.stages());
         let mut skipped = Skipped::new(&options.skip, &plan.teardown.guards(), &stages)?;
         if cx.parents.trigger == Trigger::FinalShutdown {
@@ -88,12 +88,12 @@ impl Teardown<'_> {
         let config_map = cluster.retry(async || store.plan_config_map().await).await?;
         self.is_argo_cds.set(config_map.as_ref().is_some_and(proof::is_synced_by_argo_cd));
         let account = options.after_prepare.as_deref();
-        let standing = cluster.retry(async || installation::read(cx, config_map.as_ref(), account).await).await?;
-        let mandate = match &options.job {
-            Some(name) => job::mandate(cx, name, options, &standing, *rights_due).await?,
-            None => Mandate::Teardown,
+        let installation = cluster.retry(async || installation::read(cx, config_map.as_ref(), account).await).await?;
+        let allowed = match &options.job {
+            Some(name) => job::allowed_work(cx, name, options, &installation, *rights_due).await?,
+            None => AllowedWork::Teardown,
         };
-        if mandate == Mandate::Nothing {
+        if allowed == AllowedWork::Nothing {
             return Ok(());
         }
         if options.job.is_some() {
@@ -101,16 +101,18 @@ impl Teardown<'_> {
         }
         skipped.add_annotated(config_map.as_ref())?;
         self.skipped.replace(skipped.clone());
-        if mandate == Mandate::Teardown {
-            if let Some(why) = standing.taken_over(cx.launch.release.as_deref()).filter(|_| !skipped.contains(GUARDS)) {
+        if allowed == AllowedWork::Teardown {
+            if let Some(why) =
+                installation.taken_over(cx.launch.release.as_deref()).filter(|_| !skipped.contains(GUARDS))
+            {
                 let problem = Problem::new(why).advise("Tear that release down instead, or add `--skip guards`.");
                 return Err(Failure::new(Exit::Refused, problem));
             }
-            cluster.confine(standing.bounds(&plan.namespace));
+            cluster.confine(installation.bounds(&plan.namespace));
         }
         let record = cluster.retry(async || store.read_or_do_without().await).await?;
         let mut defaults = Owned::all(plan, &record);
-        if mandate == Mandate::Teardown {
+        if allowed == AllowedWork::Teardown {
             let mut by_hand = out_of_reach::finalizers(cx, &record).await;
             if options.job.is_some() {
                 by_hand.extend(out_of_reach::set_aside_defaults(cx, &mut defaults, *rights_due).await?);
@@ -122,16 +124,16 @@ impl Teardown<'_> {
             let check = manifest::check(cluster, plan, crds, config_map.as_ref(), Exit::Refused);
             check.map(move |outcome| outcome.map_err(|failure| failure.in_stage(&name))).boxed_local()
         };
-        let running = stages.iter().filter(|stage| mandate == Mandate::Teardown && !skipped.contains(&stage.name));
+        let running = stages.iter().filter(|stage| allowed == AllowedWork::Teardown && !skipped.contains(&stage.name));
         let phase = Phase {
-            guards: if mandate == (Mandate::CallOff { has_guards: false }) {
+            guards: if allowed == (AllowedWork::CallOff { has_guards: false }) {
                 Default::default()
             } else {
                 plan.teardown.guards()
             },
             checks: running.map(check_manifest).collect(),
             settled_guards: guards::settled(plan, &record.passed_guards()),
-            steps: if mandate == Mandate::Teardown {
+            steps: if allowed == AllowedWork::Teardown {
                 self.steps(&stages, &defaults, &record, config_map.as_ref(), &skipped)
             } else {
                 Vec::new()
@@ -145,14 +147,14 @@ impl Teardown<'_> {
             ..Phase::of(cx, [], &[])
         };
         runner.run(phase, &record).await?;
-        if mandate == Mandate::Interlude && !options.dry_run {
-            job::announce_return(cx, &standing).await?;
+        if allowed == AllowedWork::BeforeReinstall && !options.dry_run {
+            job::announce_return(cx, &installation).await?;
         }
-        if matches!(mandate, Mandate::CallOff { .. } | Mandate::Interlude) && !options.dry_run {
+        if matches!(allowed, AllowedWork::CallOff { .. } | AllowedWork::BeforeReinstall) && !options.dry_run {
             interim::call_off(cx, &record).await?;
             handover::end(cx).await;
         }
-        if mandate == Mandate::Teardown && !options.dry_run {
+        if allowed == AllowedWork::Teardown && !options.dry_run {
             if options.keeps_access {
                 job::end_kept_access(cluster, plan).await;
             }
@@ -168,7 +170,7 @@ impl Teardown<'_> {
     /// What to skip and what was created are in the cluster, and decide which other rights are
     /// needed. If they cannot be read, this names every right that the plan alone shows missing.
     async fn await_first_rights(&self, stages: &[Stage], skipped: &Skipped) -> Outcome {
-        let Hook { cx: Context { cluster, plan, .. }, options, rights_due, .. } = &self.hook;
+        let HookRun { cx: Context { cluster, plan, .. }, options, rights_due, .. } = &self.hook;
         let mut needs = Needs::new(plan);
         options.job.iter().fold(needs.own(rights::STATE), |needs, job| needs.job(job));
         let Err(failure) = preflight::permissions(cluster, &needs, *rights_due).await else { return Ok(()) };
@@ -188,30 +190,30 @@ impl Teardown<'_> {
         config_map: Option<&'a Object>,
         skipped: &Skipped,
     ) -> Vec<Step<'a>> {
-        let Hook { cx, options, .. } = &self.hook;
+        let HookRun { cx, options, .. } = &self.hook;
         let parents = (cx.parents.trigger == Trigger::FinalShutdown)
             .then(|| shutdown::let_parents_go(cx, self.hook.fields, record, options.dry_run));
         if options.dry_run {
-            return Phase::of(cx, stages, defaults).steps.into_iter().chain(parents.map(Step::chore)).collect();
+            return Phase::of(cx, stages, defaults).steps.into_iter().chain(parents.map(Step::builtin)).collect();
         }
         let end_installs = job::end_installs(&cx.cluster, &cx.plan, &options.install_jobs);
-        let mut steps = vec![Step::chore(self.mark()), Step::chore(end_installs)];
+        let mut steps = vec![Step::builtin(self.mark()), Step::builtin(end_installs)];
         if let (Some(config_map), None) = (config_map, &options.job) {
-            steps.push(Step::chore(reapply::prepare(cx, config_map)));
+            steps.push(Step::builtin(reapply::prepare(cx, config_map)));
         }
-        steps.push(Step::chore(self.call_off_the_upgrade(record, config_map)));
+        steps.push(Step::builtin(self.call_off_the_upgrade(record, config_map)));
         let mut staged = stages.iter().filter_map(|stage| Some((stage, Step::stage(cx, stage, defaults)?))).peekable();
         while let Some((stage, step)) = staged.next() {
             steps.push(step);
             let is_certain = !skipped.contains(&stage.name) && stage.is_unconditional();
             if stage.deletes_defaults() && is_certain {
-                steps.push(Step::chore(self.forget_dropped(defaults)));
+                steps.push(Step::builtin(self.forget_dropped(defaults)));
             }
             // The stage may have cleared a webhook that kept the mark out.
-            steps.extend(staged.peek().map(|_| Step::chore(self.mark())));
+            steps.extend(staged.peek().map(|_| Step::builtin(self.mark())));
         }
-        steps.extend(parents.map(Step::chore));
-        steps.push(Step::chore(recreated::settle(&cx.cluster, &cx.parents)));
+        steps.extend(parents.map(Step::builtin));
+        steps.push(Step::builtin(recreated::settle(&cx.cluster, &cx.parents)));
         steps
     }
 
@@ -232,7 +234,7 @@ impl Teardown<'_> {
 
     /// Tells the sidecar to stand still, and a later run which guards have passed.
     async fn mark(&self) -> Outcome {
-        let Hook { cx: Context { cluster, plan, store, .. }, lock, .. } = &self.hook;
+        let HookRun { cx: Context { cluster, plan, store, .. }, lock, .. } = &self.hook;
         if self.is_marked.get() {
             return Ok(());
         }

@@ -20,7 +20,7 @@ const RENDERED_ANNOTATION: &str = "bookend.dev/install-jobs";
 const GENERATED_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 
 #[derive(Debug, PartialEq)]
-enum Fate {
+enum JobChange {
     Leave,
     Suspend,
     /// Earlier manifests had it, so nothing else would ever delete it.
@@ -29,19 +29,19 @@ enum Fate {
     Explain,
 }
 
-fn fate(job: &Object, plan: &Object) -> Fate {
+fn change_for(job: &Object, plan: &Object) -> JobChange {
     let is_install = job.value["spec"]["template"]["spec"]["containers"][0]["args"][0] == "install";
     // A tool that runs hooks makes its own anew.
     let is_run_as_hook = job.annotation(names::HELM_HOOK).is_some() && proof::blind_creator(job, Some(plan)).is_none();
     if !is_install || is_run_as_hook || job.is_kept() || job.is_deleting() {
-        return Fate::Leave;
+        return JobChange::Leave;
     }
     match plan.annotation(RENDERED_ANNOTATION).map(|list| list.split(',').any(|name| name == job.name())) {
-        Some(true) if job.value["spec"]["suspend"] == true => Fate::Leave,
-        Some(true) => Fate::Suspend,
-        Some(false) => Fate::Delete,
-        None if plan.annotation(names::HELM_RELEASE_ANNOTATION).is_some() => Fate::Leave,
-        None => Fate::Explain,
+        Some(true) if job.value["spec"]["suspend"] == true => JobChange::Leave,
+        Some(true) => JobChange::Suspend,
+        Some(false) => JobChange::Delete,
+        None if plan.annotation(names::HELM_RELEASE_ANNOTATION).is_some() => JobChange::Leave,
+        None => JobChange::Explain,
     }
 }
 
@@ -83,11 +83,11 @@ pub async fn prepare(cx: &Context, config_map: &Object) -> Outcome {
             let delete = launch.command("", "kubectl", &["delete", "job", job.name(), "--ignore-not-found"]);
             format!("you apply the manifests again, run: {}", delete.command)
         };
-        let outcome = match fate(job, config_map) {
-            Fate::Leave => Ok(()),
-            Fate::Suspend => suspend(cluster, job).await,
-            Fate::Delete => cluster.delete_in_background(job).await,
-            Fate::Explain => {
+        let outcome = match change_for(job, config_map) {
+            JobChange::Leave => Ok(()),
+            JobChange::Suspend => suspend(cluster, job).await,
+            JobChange::Delete => cluster.delete_in_background(job).await,
+            JobChange::Explain => {
                 cluster.reporter().note(format!("before {}", by_hand()));
                 Ok(())
             }
@@ -107,14 +107,14 @@ mod tests {
     fn only_an_install_job_that_was_applied_as_an_ordinary_object_is_touched() {
         let (hook, listed) = ("helm.sh/hook: post-install", "bookend.dev/install-jobs: 'a,j'");
         for (command, creator, on_job, on_plan, expected) in [
-            ("install", "kubectl", "", listed, Fate::Suspend),
-            ("install", "kubectl", hook, listed, Fate::Suspend),
-            ("install", "helm", hook, listed, Fate::Leave),
-            ("install", "argocd-controller", hook, listed, Fate::Leave),
-            ("teardown", "kubectl", "", listed, Fate::Leave),
-            ("install", "kubectl", "bookend.dev/keep: 'true'", listed, Fate::Leave),
-            ("install", "kubectl", "", "bookend.dev/install-jobs: a", Fate::Delete),
-            ("install", "kubectl", "", "", Fate::Explain),
+            ("install", "kubectl", "", listed, JobChange::Suspend),
+            ("install", "kubectl", hook, listed, JobChange::Suspend),
+            ("install", "helm", hook, listed, JobChange::Leave),
+            ("install", "argocd-controller", hook, listed, JobChange::Leave),
+            ("teardown", "kubectl", "", listed, JobChange::Leave),
+            ("install", "kubectl", "bookend.dev/keep: 'true'", listed, JobChange::Leave),
+            ("install", "kubectl", "", "bookend.dev/install-jobs: a", JobChange::Delete),
+            ("install", "kubectl", "", "", JobChange::Explain),
         ] {
             let fields = "{'f:spec': {'f:template': {'f:spec': {'f:containers': {}}}}}";
             let job = format!(
@@ -122,7 +122,7 @@ mod tests {
                   spec: {{template: {{spec: {{containers: [{{args: [{command}]}}]}}}}}}}}"
             );
             let plan = Object::example("configmaps", &format!("metadata: {{annotations: {{{on_plan}}}}}"));
-            assert_eq!(fate(&Object::example("jobs.batch", &job), &plan), expected, "{job} with {on_plan}");
+            assert_eq!(change_for(&Object::example("jobs.batch", &job), &plan), expected, "{job} with {on_plan}");
         }
     }
 }

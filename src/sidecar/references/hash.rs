@@ -18,42 +18,45 @@ pub fn of_data(config_map: &Value) -> String {
 }
 
 /// The annotation in which an object of this sort holds what was last written.
-pub fn memo(object: &Object, is_workload: bool) -> Option<String> {
+pub fn last_written(object: &Object, is_workload: bool) -> Option<String> {
     object.annotation(if is_workload { SEEN_ANNOTATION } else { HASH_ANNOTATION }).map(str::to_owned)
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Write {
+pub struct HashPatch {
     pub patch: Value,
-    pub memo: String,
+    pub last_written: String,
 }
 
-pub fn next(memo: Option<&str>, sources: &Sources, is_workload: bool) -> Option<Write> {
-    if memo.is_none() && sources.is_empty() {
+pub fn next(last_written: Option<&str>, sources: &Sources, is_workload: bool) -> Option<HashPatch> {
+    if last_written.is_none() && sources.is_empty() {
         return None;
     }
     let write = if is_workload {
-        for_workload(memo.and_then(|memo| serde_json::from_str(memo).ok()).unwrap_or_default(), sources)
+        for_workload(
+            last_written.and_then(|last_written| serde_json::from_str(last_written).ok()).unwrap_or_default(),
+            sources,
+        )
     } else {
         let hash = digest(&json!(sources).to_string());
-        Write { patch: json!({"metadata": {"annotations": {HASH_ANNOTATION: hash}}}), memo: hash }
+        HashPatch { patch: json!({"metadata": {"annotations": {HASH_ANNOTATION: hash}}}), last_written: hash }
     };
-    (memo != Some(&write.memo)).then_some(write)
+    (last_written != Some(&write.last_written)).then_some(write)
 }
 
 /// Pods roll only for data that differs from what was seen. A ConfigMap met for the first time is
 /// what they already have, and new pods could not start without one that has gone.
-fn for_workload(seen: Sources, sources: &Sources) -> Write {
+fn for_workload(seen: Sources, sources: &Sources) -> HashPatch {
     let rolls = sources.iter().any(|(name, now)| now.is_some() && seen.get(name).is_some_and(|before| before != now));
     let latest = |(name, now): (&String, &Option<String>)| {
         (name.clone(), now.clone().or_else(|| seen.get(name).cloned().flatten()))
     };
-    let memo = json!(sources.iter().map(latest).collect::<Sources>()).to_string();
-    let mut patch = json!({"metadata": {"annotations": {SEEN_ANNOTATION: memo}}});
+    let last_written = json!(sources.iter().map(latest).collect::<Sources>()).to_string();
+    let mut patch = json!({"metadata": {"annotations": {SEEN_ANNOTATION: last_written}}});
     if rolls {
-        patch["spec"] = json!({"template": {"metadata": {"annotations": {HASH_ANNOTATION: digest(&memo)}}}});
+        patch["spec"] = json!({"template": {"metadata": {"annotations": {HASH_ANNOTATION: digest(&last_written)}}}});
     }
-    Write { patch, memo }
+    HashPatch { patch, last_written }
 }
 
 #[cfg(test)]
@@ -62,12 +65,12 @@ mod tests {
 
     /// Whether the pods roll at each state of two ConfigMaps, where `-` is a missing one.
     fn rolls(states: &[&str]) -> Vec<bool> {
-        let mut memo: Option<String> = None;
+        let mut last_written: Option<String> = None;
         let step = |state: &&str| {
             let sources =
                 state.char_indices().map(|(name, c)| (name.to_string(), (c != '-').then(|| c.to_string()))).collect();
-            let write = next(memo.as_deref(), &sources, true);
-            memo = write.as_ref().map(|write| write.memo.clone()).or(memo.take());
+            let write = next(last_written.as_deref(), &sources, true);
+            last_written = write.as_ref().map(|write| write.last_written.clone()).or(last_written.take());
             write.is_some_and(|write| write.patch.get("spec").is_some())
         };
         states.iter().map(step).collect()
@@ -86,6 +89,6 @@ mod tests {
     #[test]
     fn the_hash_is_stable() {
         let sources = [("ns/images".to_owned(), Some(of_data(&json!({"data": {"a": "1"}}))))].into();
-        assert_eq!(next(None, &sources, false).unwrap().memo, "2a0a563f29623ac7aba97fd5b301bab2");
+        assert_eq!(next(None, &sources, false).unwrap().last_written, "2a0a563f29623ac7aba97fd5b301bab2");
     }
 }

@@ -15,9 +15,9 @@ struct Links {
 }
 
 /// Rules are known by their position in the plan.
-pub struct Index(Vec<Links>);
+pub struct ReferenceIndex(Vec<Links>);
 
-impl Index {
+impl ReferenceIndex {
     pub fn new(rules: &[Reference]) -> Self {
         let links =
             |rule: &Reference| Links { touched: (!rule.touch.is_empty()).then(HashMap::new), ..Links::default() };

@@ -15,14 +15,14 @@ use std::{
 
 use futures::FutureExt;
 
-use self::index::Index;
+use self::index::ReferenceIndex;
 use super::{
     forever::{Forever, together},
     gate::Gate,
     queue::Queue,
 };
 use crate::{
-    cluster::{Cluster, ErrorKind, Key, Kind, Notice, Object, Patch, Query, Result, Update},
+    cluster::{Cluster, ErrorKind, Key, Kind, MirrorEvent, Notice, Object, Patch, Query, Result},
     plan::{Plan, Reference, Resource, Selector, known, names},
     report::{Action, ObjectRef},
 };
@@ -33,25 +33,25 @@ const LONGEST_BURST: Duration = Duration::from_secs(15);
 const WIDTH: usize = 16;
 
 /// What a watch keeps of an object that refers or is woken.
-struct Sighting {
+struct SeenObject {
     /// Enough of it to patch it or leave an Event on it.
     stub: Object,
     config_maps: Vec<Key>,
-    memo: Option<String>,
+    last_written: Option<String>,
 }
 
-/// A memo that someone else rewrites is no news. Putting it right could start a fight.
-impl PartialEq for Sighting {
+/// A last_written that someone else rewrites is no news. Putting it right could start a fight.
+impl PartialEq for SeenObject {
     fn eq(&self, other: &Self) -> bool {
-        (self.stub.uid(), &self.config_maps, self.memo.is_some())
-            == (other.stub.uid(), &other.config_maps, other.memo.is_some())
+        (self.stub.uid(), &self.config_maps, self.last_written.is_some())
+            == (other.stub.uid(), &other.config_maps, other.last_written.is_some())
     }
 }
 
 struct Tracked {
     stub: Object,
     /// What was found on it, or written since.
-    memo: Option<String>,
+    last_written: Option<String>,
     watches: usize,
 }
 
@@ -63,8 +63,8 @@ struct Content {
     told: HashSet<ObjectRef>,
 }
 
-struct State {
-    index: Index,
+struct ReferenceCache {
+    index: ReferenceIndex,
     objects: HashMap<ObjectRef, Tracked>,
     contents: HashMap<Key, Content>,
     /// For each resource to wake, the watches that have yet to list. A hash of only some of an
@@ -72,11 +72,11 @@ struct State {
     unsynced: HashMap<Resource, usize>,
 }
 
-struct Controller<'a> {
+struct ReferenceController<'a> {
     cluster: &'a Cluster,
     plan: &'a Plan,
     gate: &'a Gate<'a>,
-    state: RefCell<State>,
+    state: RefCell<ReferenceCache>,
     to_read: Queue<Key>,
     to_wake: Queue<ObjectRef>,
 }
@@ -84,8 +84,8 @@ struct Controller<'a> {
 pub async fn run(cluster: &Cluster, plan: &Plan, gate: &Gate<'_>) -> Infallible {
     let rules = &plan.sidecar.references;
     let (objects, contents, unsynced) = Default::default();
-    let state = RefCell::new(State { index: Index::new(rules), objects, contents, unsynced });
-    let this = &Controller { cluster, plan, gate, state, to_read: Queue::new(), to_wake: Queue::new() };
+    let state = RefCell::new(ReferenceCache { index: ReferenceIndex::new(rules), objects, contents, unsynced });
+    let this = &ReferenceController { cluster, plan, gate, state, to_read: Queue::new(), to_wake: Queue::new() };
 
     let mut config_maps: Vec<_> =
         rules.iter().flat_map(|rule| Query::covering(&rule.config_maps(), &plan.namespace)).collect();
@@ -106,27 +106,28 @@ fn is_workload(resource: &Resource) -> bool {
     resource.is_one_of(&known::WORKLOADS)
 }
 
-fn sight(object: &Object, referring: Option<&Reference>) -> Option<Sighting> {
+fn seen_object(object: &Object, referring: Option<&Reference>) -> Option<SeenObject> {
     let named =
         referring.into_iter().flat_map(|rule| rule.config_map.find(&object.value)).filter_map(|name| name.as_str());
     let config_maps = named
         .filter(|name| name.len() <= 253 && names::is_object_name(name))
         .map(|name| Key::new(object.namespace(), name))
         .collect();
-    let memo = hash::memo(object, is_workload(&object.api.resource));
-    (!object.is_deleting()).then(|| Sighting { stub: object.stub(), config_maps, memo })
+    let last_written = hash::last_written(object, is_workload(&object.api.resource));
+    (!object.is_deleting()).then(|| SeenObject { stub: object.stub(), config_maps, last_written })
 }
 
-impl State {
-    fn track(&mut self, object: &ObjectRef, old: Option<&Sighting>, new: Option<&Sighting>) {
+impl ReferenceCache {
+    fn track(&mut self, object: &ObjectRef, old: Option<&SeenObject>, new: Option<&SeenObject>) {
         let tracked = self.objects.remove(object);
         let watches = tracked.as_ref().map_or(0, |tracked| tracked.watches) + usize::from(new.is_some());
         let watches = watches.saturating_sub(old.is_some().into());
-        let lost_its_memo = old.is_some_and(|old| old.memo.is_some()) && new.is_some_and(|new| new.memo.is_none());
+        let lost_its_annotation =
+            old.is_some_and(|old| old.last_written.is_some()) && new.is_some_and(|new| new.last_written.is_none());
         let tracked = match (tracked, new) {
             // What this process wrote is newer than what a watch shows.
-            (Some(tracked), Some(new)) if tracked.stub.uid() == new.stub.uid() && !lost_its_memo => Some(tracked),
-            (_, Some(new)) => Some(Tracked { stub: new.stub.clone(), memo: new.memo.clone(), watches }),
+            (Some(tracked), Some(new)) if tracked.stub.uid() == new.stub.uid() && !lost_its_annotation => Some(tracked),
+            (_, Some(new)) => Some(Tracked { stub: new.stub.clone(), last_written: new.last_written.clone(), watches }),
             (tracked, None) => tracked,
         };
         self.objects
@@ -134,18 +135,21 @@ impl State {
     }
 
     /// `None` where nothing is to be written, or not all is known yet.
-    fn pending(&self, object: &ObjectRef) -> Option<(Object, hash::Write)> {
+    fn pending(&self, object: &ObjectRef) -> Option<(Object, hash::HashPatch)> {
         let tracked = self.objects.get(object).filter(|_| self.unsynced.get(&object.resource) == Some(&0))?;
         let source = |key: &Key| {
             let name = format!("{}/{}", key.namespace.as_deref().unwrap_or_default(), key.name);
             Some((name, self.contents.get(key)?.digest.clone()))
         };
         let sources = self.index.sources(object).into_iter().map(source).collect::<Option<_>>()?;
-        Some((tracked.stub.clone(), hash::next(tracked.memo.as_deref(), &sources, is_workload(&object.resource))?))
+        Some((
+            tracked.stub.clone(),
+            hash::next(tracked.last_written.as_deref(), &sources, is_workload(&object.resource))?,
+        ))
     }
 }
 
-impl Controller<'_> {
+impl ReferenceController<'_> {
     fn watches<'a>(&'a self, position: usize, rule: &'a Reference) -> Vec<Forever<'a>> {
         let covering = |selector: &Selector| Query::covering(selector, &self.plan.namespace);
         let woken = if rule.touch.is_empty() { std::slice::from_ref(&rule.select) } else { &rule.touch };
@@ -171,20 +175,20 @@ impl Controller<'_> {
         for selector in woken {
             *self.state.borrow_mut().unsynced.entry(selector.resource.clone()).or_default() += 1;
         }
-        let update = move |update: Update<'_, Sighting>| match update {
-            Update::Changed { old, new, .. } => self.changed(rule, referring.is_some(), old, new),
-            Update::Synced { .. } => {
+        let update = move |update: MirrorEvent<'_, SeenObject>| match update {
+            MirrorEvent::Changed { old, new, .. } => self.changed(rule, referring.is_some(), old, new),
+            MirrorEvent::Synced { .. } => {
                 std::mem::take(&mut woken).iter().for_each(|selector| self.synced(&selector.resource))
             }
         };
-        async move { self.cluster.mirror(&query, |object| sight(object, referring), update).await }.boxed_local()
+        async move { self.cluster.mirror(&query, |object| seen_object(object, referring), update).await }.boxed_local()
     }
 
-    fn changed(&self, rule: usize, refers: bool, old: Option<&Sighting>, new: Option<&Sighting>) {
-        let Some(object) = new.or(old).map(|sighting| sighting.stub.reference()) else { return };
+    fn changed(&self, rule: usize, refers: bool, old: Option<&SeenObject>, new: Option<&SeenObject>) {
+        let Some(object) = new.or(old).map(|seen| seen.stub.reference()) else { return };
         let state = &mut *self.state.borrow_mut();
         state.track(&object, old, new);
-        let [before, now] = [old, new].map(|sighting| sighting.map_or(&[][..], |sighting| &sighting.config_maps));
+        let [before, now] = [old, new].map(|seen| seen.map_or(&[][..], |seen| &seen.config_maps));
         if !refers && old.is_some() != new.is_some() {
             state.index.touch(rule, &object, new.is_some());
         }
@@ -202,7 +206,7 @@ impl Controller<'_> {
     }
 
     fn synced(&self, resource: &Resource) {
-        let State { unsynced, objects, .. } = &mut *self.state.borrow_mut();
+        let ReferenceCache { unsynced, objects, .. } = &mut *self.state.borrow_mut();
         unsynced.entry(resource.clone()).and_modify(|count| *count = count.saturating_sub(1));
         objects.keys().filter(|object| object.resource == *resource).for_each(|object| self.wake_soon(object.clone()));
     }
@@ -233,7 +237,7 @@ impl Controller<'_> {
 
     /// Returns the objects that have yet to be told that the ConfigMap is missing.
     fn note(&self, key: &Key, digest: Option<String>) -> Vec<Object> {
-        let State { index, contents, objects, .. } = &mut *self.state.borrow_mut();
+        let ReferenceCache { index, contents, objects, .. } = &mut *self.state.borrow_mut();
         if !index.is_referenced(key) {
             return Vec::new();
         }
@@ -263,7 +267,7 @@ impl Controller<'_> {
         if let Some(tracked) =
             self.state.borrow_mut().objects.get_mut(object).filter(|tracked| tracked.stub.uid() == stub.uid())
         {
-            tracked.memo = Some(write.memo);
+            tracked.last_written = Some(write.last_written);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     managed::crds,
-    phases::Options,
+    phases::{Context, Options},
     plan::Duration,
     report::Format,
     sidecar::{access, metrics},
@@ -170,22 +170,26 @@ pub struct HookArgs {
 }
 
 impl HookArgs {
+    /// `cx`, or with `--dry-run` the same where nothing can be changed.
+    pub fn context(&self, cx: Context) -> Context {
+        if self.dry_run { cx.dry_run() } else { cx }
+    }
+
     /// `timeout` is the plan's.
     pub fn options(self, timeout: Duration) -> Options {
-        let Self { dry_run, job, skip, hook_accounts: accounts, .. } = self;
-        let flags = dry_run.then(|| "--dry-run".into()).into_iter().chain(flag("--timeout", self.timeout));
-        let (timeout, rbac_wait) = (self.timeout.unwrap_or(timeout).0, self.rbac_wait.0);
+        let mut flags = Vec::new();
+        if self.dry_run {
+            flags.push("--dry-run".into());
+        }
+        flags.extend(flag("--timeout", self.timeout));
         Options {
-            dry_run,
-            timeout,
-            rbac_wait,
-            job,
-            skip,
-            flags: flags.collect(),
-            accounts,
-            install_jobs: Vec::new(),
-            after_prepare: None,
-            keeps_access: false,
+            timeout: self.timeout.unwrap_or(timeout).0,
+            rbac_wait: self.rbac_wait.0,
+            job: self.job,
+            skip: self.skip,
+            flags,
+            accounts: self.hook_accounts,
+            ..Options::default()
         }
     }
 }

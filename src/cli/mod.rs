@@ -127,7 +127,7 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
     Ok(Some(match command {
         Command::Prepare(args) => run_prepare(args, reporter, signals).await?,
         Command::Install(args::InstallArgs { hook, subject }) => {
-            let cx = connect(&subject, reporter, signals).await?;
+            let cx = hook.context(connect(&subject, reporter, signals).await?);
             let options = hook.options(cx.plan.install.timeout);
             with_heartbeat(reporter, install::run(&cx, &options, signals.first())).await
         }
@@ -192,7 +192,7 @@ async fn run_prepare(args: args::PrepareArgs, reporter: &Reporter, signals: &Sig
     let flags =
         [paths, source::flag("--crds-version", &crds_version), source::flag("--drop-field", &drop_field)].concat();
     let crds = until_signal(signals, read_crds(crds, crds_version, drop_field)).await?;
-    let cx = connect(&subject, reporter, signals).await?;
+    let cx = hook.context(connect(&subject, reporter, signals).await?);
     let mut options = hook.options(cx.plan.prepare.timeout);
     options.flags.extend(flags);
     Ok(with_heartbeat(reporter, prepare::run(&cx, &options, &crds, rollback, signals.first())).await)
@@ -201,18 +201,19 @@ async fn run_prepare(args: args::PrepareArgs, reporter: &Reporter, signals: &Sig
 async fn run_teardown(args: args::TeardownArgs, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
     let args::TeardownArgs { yes, as_shutdown, after_prepare, keeps_access, install_jobs, hook, mut subject } = args;
     subject.source.is_for_teardown = true;
-    let mut cx = connect(&subject, reporter, signals).await?;
+    let mut cx = hook.context(connect(&subject, reporter, signals).await?);
     if hook.job.is_some() {
         cx = until_signal(signals, teardown::with_installed_plan(cx, hook.rbac_wait.0).map(Ok)).await?;
     }
     let cx = if as_shutdown { cx.triggered_by(Trigger::FinalShutdown) } else { cx };
     let mut options =
         phases::Options { install_jobs, after_prepare, keeps_access, ..hook.options(cx.plan.teardown.timeout) };
-    options.flags.extend(as_shutdown.then(|| "--as-shutdown".into()));
-    let run = async |options| with_heartbeat(reporter, teardown::run(&cx, options, signals.first())).await;
-    let preview = phases::Options { dry_run: true, ..options.clone() };
-    if !yes && !options.dry_run && confirm::has_terminal(subject.source.is_stdin()) {
-        let preview = run(&preview).await;
+    if as_shutdown {
+        options.flags.push("--as-shutdown".into());
+    }
+    let run = async |cx: &Context| with_heartbeat(reporter, teardown::run(cx, &options, signals.first())).await;
+    if !yes && !cx.is_dry_run() && confirm::has_terminal(subject.source.is_stdin()) {
+        let preview = run(&cx.dry_run()).await;
         if preview.summary.outcome != Exit::Done {
             return Ok(preview);
         }
@@ -221,7 +222,7 @@ async fn run_teardown(args: args::TeardownArgs, reporter: &Reporter, signals: &S
         reporter.restart();
         answer?;
     }
-    Ok(run(&options).await)
+    Ok(run(&cx).await)
 }
 
 async fn run_sidecar(args: args::SidecarArgs, reporter: &Reporter, signals: &Signals) -> Report {

@@ -41,7 +41,7 @@ impl Cluster {
         });
         let post = async {
             let path = cluster.builtin(known::EVENTS).await?.path(Some(namespace), None);
-            cluster.fetch(&Call::send(Method::POST, format!("record an Event in {namespace}"), path, &event)).await
+            cluster.send(&Call::send(Method::POST, format!("record an Event in {namespace}"), path, &event)).await
         };
         // A namespace that is going takes no Events, and would not keep them.
         if let Some(error) =

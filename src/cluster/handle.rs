@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{Bounds, Commands, Error, ErrorKind, Object, Result, clock, fence::Fence, kind, throttle};
-use crate::report::{Action, Reporter};
+use crate::report::{Action, Event, ObjectRef, Reporter};
 
 /// How long one request is retried: enough for an API server to restart.
 pub const RETRY_BUDGET: Duration = Duration::from_secs(30);
@@ -97,9 +97,21 @@ impl Cluster {
         Self { fence: Rc::default(), writes: Rc::default(), ..self.clone() }
     }
 
-    /// A handle whose patches the API server checks and answers, but does not store.
+    /// A handle through which nothing can be stored. The same goes for every handle that is made from it.
+    ///
+    /// A write that returns the object is sent with `dryRun=All`, so that the API server checks and
+    /// answers it. Any other write is not sent, and so needs no right. Neither waits for the lock.
     pub fn dry_run(&self) -> Self {
         Self { is_dry_run: true, ..self.unfenced() }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.is_dry_run
+    }
+
+    /// Reports that `action` was done to `object`, or in a dry run that it would be.
+    pub fn report(&self, action: Action, object: ObjectRef, detail: Option<String>) {
+        self.reporter().emit(Event::Object { action, object, detail, dry_run: self.is_dry_run });
     }
 
     pub fn request_timeout(&self) -> Duration {
@@ -108,6 +120,9 @@ impl Cluster {
 
     /// Returns once this run may write, for a caller that has to read afresh from then on.
     pub async fn await_fence(&self) -> Result<()> {
+        if self.is_dry_run {
+            return Ok(());
+        }
         let (kind, message) = match timeout_at(self.deadline, self.fence.pass()).await {
             Ok(true) => return Ok(()),
             Ok(false) => (ErrorKind::Overtaken, "another run has taken over"),

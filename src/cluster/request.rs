@@ -42,6 +42,19 @@ impl Call {
         Self { method, body: serde_json::to_vec(body).unwrap_or_default(), ..Self::get(operation, path) }
     }
 
+    /// Every request takes its path from here, which is what keeps a dry run from storing anything.
+    fn path_to_send(&self, is_dry_run: bool) -> Result<String> {
+        if !is_dry_run || self.method == Method::GET {
+            return Ok(self.path.clone());
+        }
+        // The API server ignores the query of a DELETE that has a body, and would delete the object.
+        if self.method == Method::DELETE {
+            return Err(self.error(ErrorKind::Invalid, "this is a dry run"));
+        }
+        let separator = if self.path.contains('?') { '&' } else { '?' };
+        Ok(format!("{}{separator}dryRun=All", self.path))
+    }
+
     pub fn error(&self, kind: ErrorKind, message: impl AsRef<str>) -> Error {
         let message = redact::hide(message.as_ref(), &self.secrets);
         Error::new(kind, &self.operation, truncate(message.trim(), 2000))
@@ -80,6 +93,14 @@ impl Cluster {
         let _in_flight = if call.method == Method::GET { None } else { Some(self.writes.read().await) };
         let read = async |body: Body| body.collect_bytes().await;
         self.exchange(call, read, || call.removes.then(Bytes::new)).await
+    }
+
+    /// For a write whose answer is not needed. A dry run does not send it.
+    pub(super) async fn send(&self, call: &Call) -> Result<()> {
+        if !self.is_dry_run {
+            self.fetch(call).await?;
+        }
+        Ok(())
     }
 
     /// For a read. `None` where the answer is longer than `most` bytes, and so was left unread.
@@ -153,9 +174,10 @@ impl Cluster {
                 if matches!(error, kube::Error::Auth(_)) { ErrorKind::Unauthorized } else { ErrorKind::Unreachable };
             (call.error(kind, chain(&error).replace("ServiceError: ", "")).caused_by(error), None)
         };
+        let path = call.path_to_send(self.is_dry_run).map_err(|error| (error, None))?;
         let request = Request::builder()
             .method(&call.method)
-            .uri(&call.path)
+            .uri(&path)
             .header(header::ACCEPT, call.accept)
             .header(header::CONTENT_TYPE, call.content_type)
             .body(Body::from(call.body.clone()))
@@ -163,7 +185,7 @@ impl Cluster {
         let slot = self.admit(call).await.map_err(|error| (error, None))?;
         let round_trip = async {
             let (head, body) = Response::into_parts(self.client.send(request).await.map_err(lost)?);
-            tracing::trace!(method = %call.method, path = call.path, status = head.status.as_u16());
+            tracing::trace!(method = %call.method, path, status = head.status.as_u16());
             self.learn_from(&head.headers, call);
             if head.status.is_success() {
                 slot.was_served();
@@ -183,7 +205,7 @@ impl Cluster {
     /// Waits for the call's turn. The fence has the last word, since a turn can be long in coming.
     async fn admit(&self, call: &Call) -> Result<RequestSlot<'_>> {
         // A POST only asks for permissions, a token or a dry run, or leaves an Event.
-        let is_fenced = matches!(call.method, Method::PATCH | Method::DELETE);
+        let is_fenced = !self.is_dry_run && matches!(call.method, Method::PATCH | Method::DELETE);
         loop {
             if is_fenced && !self.fence.pass().await {
                 return Err(call.error(ErrorKind::Overtaken, "another run has taken over"));
@@ -205,6 +227,26 @@ impl Cluster {
             let quoted = warning.splitn(3, ' ').last().unwrap_or_default();
             let text = serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned());
             self.reporter().warn(format!("the cluster warns: {}", redact::hide(&text, &call.secrets)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn in_a_dry_run_every_request_but_a_read_is_marked_or_refused() {
+        for (method, path, expected) in [
+            (Method::GET, "/a?limit=1", Some("/a?limit=1")),
+            (Method::POST, "/a", Some("/a?dryRun=All")),
+            (Method::PUT, "/a", Some("/a?dryRun=All")),
+            (Method::PATCH, "/a?force=true", Some("/a?force=true&dryRun=All")),
+            (Method::DELETE, "/a", None),
+        ] {
+            let call = Call::send(method.clone(), "try".into(), path.into(), &());
+            assert_eq!(call.path_to_send(true).ok().as_deref(), expected, "{method}");
+            assert_eq!(call.path_to_send(false).unwrap(), path, "{method}");
         }
     }
 }

@@ -109,11 +109,7 @@ impl Cluster {
         let call = Call::send(Method::DELETE, format!("delete {}", object.reference()), object.path(), &options);
         // An object that lingers comes back in the answer. For a mere Status, converting only costs the server time.
         let accept = if object.can_linger() { METADATA } else { JSON };
-        self.fetch(&Call { accept, removes: true, ..call }).await.map(drop)
-    }
-
-    fn patch_options(&self) -> String {
-        format!("fieldManager={FIELD_MANAGER}{}", if self.is_dry_run { "&dryRun=All" } else { "" })
+        self.send(&Call { accept, removes: true, ..call }).await
     }
 
     fn patch_call(&self, object: &Object, verb: &str, patch: Patch) -> Call {
@@ -126,7 +122,7 @@ impl Cluster {
         // Operations come from bookend and never from a plan, so the server need not look for misspelt fields.
         let validation = if matches!(patch, Patch::Json(_)) { "&fieldValidation=Ignore" } else { "" };
         let (content_type, body) = patch.encode(object);
-        let path = format!("{}{subresource}?{}{validation}", object.path(), self.patch_options());
+        let path = format!("{}{subresource}?fieldManager={FIELD_MANAGER}{validation}", object.path());
         let secrets = [&body, &object.value].into_iter().flat_map(|value| object.api.secrets_in(value)).collect();
         let call = Call::send(Method::PATCH, format!("{verb} {}", object.reference()), path, &body);
         Call { content_type, accept, secrets, ..call }
@@ -134,7 +130,7 @@ impl Cluster {
 
     /// `verb` is for the error message.
     pub async fn patch(&self, object: &Object, verb: &str, patch: Patch) -> Result<()> {
-        self.fetch(&Call { removes: object.is_deleting(), ..self.patch_call(object, verb, patch) }).await.map(drop)
+        self.send(&Call { removes: object.is_deleting(), ..self.patch_call(object, verb, patch) }).await
     }
 
     /// The same, for a caller that needs the result.
@@ -172,10 +168,10 @@ impl Cluster {
     /// Has admission judge a create of `object`, whose name may well be taken. It stores nothing.
     pub async fn try_create(&self, api: &Rc<Api>, object: &Value) -> Result<()> {
         let (namespace, name) = (object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str());
-        let path = format!("{}?{}&fieldValidation=Strict", api.path(namespace, None), self.dry_run().patch_options());
+        let path = format!("{}?fieldManager={FIELD_MANAGER}&fieldValidation=Strict", api.path(namespace, None));
         let operation = format!("create {} in a dry run", api.reference(namespace, name.unwrap_or_default()));
         let call = Call { secrets: api.secrets_in(object), ..Call::send(Method::POST, operation, path, object) };
-        match self.fetch(&call).await {
+        match self.dry_run().fetch(&call).await {
             // The name is the last thing that the API server looks at.
             Err(error) if error.kind != ErrorKind::Conflict => Err(error),
             _ => Ok(()),
@@ -200,8 +196,10 @@ impl Cluster {
     async fn server_side_apply(&self, api: &Rc<Api>, verb: &str, object: Value) -> Result<Object> {
         let namespace = object["metadata"]["namespace"].as_str();
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        let path =
-            format!("{}?{}&fieldValidation=Strict&force=true", api.path(namespace, Some(name)), self.patch_options());
+        let path = format!(
+            "{}?fieldManager={FIELD_MANAGER}&fieldValidation=Strict&force=true",
+            api.path(namespace, Some(name))
+        );
         let call = Call::send(Method::PATCH, format!("{verb} {}", api.reference(namespace, name)), path, &object);
         let call = Call { content_type: "application/apply-patch+yaml", secrets: api.secrets_in(&object), ..call };
         Ok(Object { api: api.clone(), value: self.call(call).await? })

@@ -94,7 +94,7 @@ impl Change {
             Write::Custom => Ok(()),
         }
         .map_err(ActionError::Write)?;
-        cluster.reporter().did(self.action, object.reference(), self.detail.clone());
+        cluster.report(self.action, object.reference(), self.detail.clone());
         Ok(())
     }
 
@@ -107,7 +107,7 @@ impl Change {
             Write::Patch(patch) => {
                 let written = cluster.update_unowned(object, self.action.infinitive(), patch.clone()).await;
                 written.map_err(ActionError::Write)?;
-                cluster.reporter().did(self.action, object.reference(), self.detail.clone());
+                cluster.report(self.action, object.reference(), self.detail.clone());
                 Ok(())
             }
         }

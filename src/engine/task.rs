@@ -155,7 +155,7 @@ impl<'a> Task<'a> {
                     Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => continue,
                 };
                 let remark = self.goal.preview(cluster, &object).await?;
-                cluster.reporter().would(action, object.reference(), detail.or(remark));
+                cluster.report(action, object.reference(), detail.or(remark));
             }
         }
         Ok(())

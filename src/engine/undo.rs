@@ -7,7 +7,7 @@ use crate::{
     cluster::{Cluster, Kind, Patch, Result, owners},
     plan::{Right, Verb},
     record::{PreviousValue, Replaced, Store},
-    report::{Action, Event, Failure, Outcome},
+    report::{Action, Failure, Outcome},
 };
 
 pub fn rights(was: &PreviousValue) -> &'static [Right] {
@@ -16,7 +16,7 @@ pub fn rights(was: &PreviousValue) -> &'static [Right] {
 }
 
 /// Puts one value back, and leaves the record as it is.
-pub async fn put_back(cluster: &Cluster, replaced: &Replaced, dry_run: bool) -> Result<()> {
+pub async fn put_back(cluster: &Cluster, replaced: &Replaced) -> Result<()> {
     let Replaced { object, uid, was, .. } = replaced;
     let namespace = object.namespace.as_deref();
     let live = match was {
@@ -30,37 +30,26 @@ pub async fn put_back(cluster: &Cluster, replaced: &Replaced, dry_run: bool) -> 
         PreviousValue::FailurePolicies(policies) => disarm::undo(policies, &live),
         _ => stop::undo(was, &live),
     };
-    let report = |dry_run| {
-        let detail = Some(was.to_string());
-        cluster.reporter().emit(Event::Object { action: Action::Restored, object: live.reference(), detail, dry_run });
-    };
-    match patch {
-        Some(_) if dry_run => report(true),
-        Some(patch) => {
-            cluster.update_unowned(&live, "restore", patch).await?;
-            report(false);
-        }
-        // A run that was killed may have put the value back, and not yet given up its field.
-        None if !dry_run && owners::has_patched_fields(&live) => {
-            cluster.update_unowned(&live, "restore", Patch::Json(Vec::new())).await?;
-        }
-        None => {}
+    let is_changed = patch.is_some();
+    // A run that was killed may have put the value back, and not yet given up its field.
+    if !cluster.is_dry_run() && (is_changed || owners::has_patched_fields(&live)) {
+        cluster.update_unowned(&live, "restore", patch.unwrap_or(Patch::Json(Vec::new()))).await?;
+    }
+    if is_changed {
+        cluster.report(Action::Restored, live.reference(), Some(was.to_string()));
     }
     Ok(())
 }
 
 /// Puts the values back, and takes each off the record. Workloads come first: a webhook that is
 /// armed again while its server is still stopped could block them.
-pub async fn restore(cluster: &Cluster, store: &Store, replaced: &[Replaced], dry_run: bool) -> Outcome {
+pub async fn restore(cluster: &Cluster, store: &Store, replaced: &[Replaced]) -> Outcome {
     let (webhooks, workloads): (Vec<_>, Vec<_>) =
         replaced.iter().partition(|entry| matches!(entry.was, PreviousValue::FailurePolicies(_)));
     let restore = async |entry: &Replaced| {
-        cluster.retry(async || put_back(cluster, entry, dry_run).await).await?;
-        if !dry_run {
-            cluster
-                .retry(async || store.try_update(|record| record.replaced.retain(|other| other != entry)).await)
-                .await?;
-        }
+        cluster.retry(async || put_back(cluster, entry).await).await?;
+        let forget = async || store.try_update(|record| record.replaced.retain(|other| other != entry)).await;
+        cluster.retry(forget).await?;
         Ok(())
     };
     let mut outcomes: Vec<Outcome> = join_all(workloads.into_iter().map(restore)).await;

@@ -81,14 +81,12 @@ pub enum Presence {
     /// An object of its name is on its way out.
     Terminating(Object),
     NotServed,
-    /// Only in a dry run.
-    Absent,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
     Install,
-    DryRun,
+
     /// Create it if it is missing, and otherwise leave it as it is.
     Restore,
 }
@@ -114,6 +112,29 @@ fn decide(plan: &Plan, default: &DefaultObject, recorded: Option<&Created>, live
     }
 }
 
+/// Decides, and warns of an object that is not the plan's.
+async fn decide_by_record(
+    cluster: &Cluster,
+    store: &Store,
+    plan: &Plan,
+    default: &DefaultObject,
+    live: Option<&Object>,
+) -> Result<DefaultDecision> {
+    let record = store.read().await?.unwrap_or_default();
+    let recorded = record.defaults.iter().find(|entry| entry.stands_for(default, plan));
+    let decision = decide(plan, default, recorded, live);
+    if let (DefaultDecision::NotOurs, Some(live)) = (&decision, live) {
+        let advice =
+            if maker(plan, live) == Maker::Unknown { "`adopt: true` takes it over" } else { "it is another plan's" };
+        let created = by_managers(&live.managers_of(""));
+        cluster.reporter().warn(format!(
+            "{} was created{created}, so it is neither changed nor later deleted; {advice}",
+            live.reference()
+        ));
+    }
+    Ok(decision)
+}
+
 /// Makes one attempt to put `default` in place. The record has it before the cluster does.
 pub async fn ensure(
     cluster: &Cluster,
@@ -128,23 +149,7 @@ pub async fn ensure(
         Some(live) if intent == Intent::Restore => return Ok(Presence::Present(live)),
         live => live,
     };
-    let record = store.read().await?.unwrap_or_default();
-    let recorded = record.defaults.iter().find(|entry| entry.stands_for(default, plan));
-    let decision = decide(plan, default, recorded, live.as_ref());
-    if let (DefaultDecision::NotOurs, Some(live)) = (&decision, &live) {
-        let advice =
-            if maker(plan, live) == Maker::Unknown { "`adopt: true` takes it over" } else { "it is another plan's" };
-        let created = by_managers(&live.managers_of(""));
-        cluster.reporter().warn(format!(
-            "{} was created{created}, so it is neither changed nor later deleted; {advice}",
-            live.reference()
-        ));
-    }
-    if intent == Intent::DryRun {
-        preview(cluster, default, &wanted, &decision, live.as_ref()).await;
-        return Ok(live.map_or(Presence::Absent, Presence::Present));
-    }
-
+    let decision = decide_by_record(cluster, store, plan, default, live.as_ref()).await?;
     let mut entry = Created {
         object: wanted.reference().into(),
         kind: wanted.api.kind.clone(),
@@ -189,7 +194,7 @@ pub async fn ensure(
             (Some(action), created)
         }
     };
-    action.into_iter().for_each(|action| cluster.reporter().did(action, object.reference(), None));
+    action.into_iter().for_each(|action| cluster.report(action, object.reference(), None));
     entry.uid = Some(object.uid().to_owned());
     let record = store.update(|record| record.note_created(&entry)).await?;
     replace::finish(cluster, store, &record, &object).await?;
@@ -228,25 +233,40 @@ async fn change(
     Ok(changed.map(|object| (action, object)))
 }
 
-async fn preview(
-    cluster: &Cluster,
-    default: &DefaultObject,
-    wanted: &Wanted,
-    decision: &DefaultDecision,
-    live: Option<&Object>,
-) {
-    let is_replaced = match live.filter(|live| default.update == Update::Replace && !live.is_kept()) {
-        Some(live) => wanted.apply(&cluster.dry_run(), live).await.is_err_and(|error| needs_replacing(default, &error)),
+/// Says what an install would do about `default`.
+pub async fn preview(cluster: &Cluster, store: &Store, plan: &Plan, default: &DefaultObject) -> Result<()> {
+    let cluster = &cluster.dry_run();
+    let Some(wanted) = Wanted::place(cluster, plan, &default.object).await? else {
+        let kind = Kind::of(&default.object);
+        cluster.reporter().note(format!("would wait until {kind} is served, then create {}", default.object.name()));
+        return Ok(());
+    };
+    let live = wanted.live(cluster).await?;
+    if let Some(old) = live.as_ref().filter(|live| live.is_deleting()) {
+        cluster.reporter().note(format!("would wait until {} is gone, then create it", old.reference()));
+        return Ok(());
+    }
+    let decision = decide_by_record(cluster, store, plan, default, live.as_ref()).await?;
+    let is_replaced = match live.as_ref().filter(|live| default.update == Update::Replace && !live.is_kept()) {
+        Some(live) => wanted.apply(cluster, live).await.is_err_and(|error| needs_replacing(default, &error)),
         None => false,
     };
-    let action = match decision {
-        DefaultDecision::Adopt | DefaultDecision::Update if is_replaced => Action::Replaced,
-        DefaultDecision::Create => Action::Created,
-        DefaultDecision::Adopt => Action::Adopted,
-        DefaultDecision::Update if !live.is_some_and(|live| wanted.is_met_by(live)) => Action::Updated,
-        _ => return,
-    };
-    cluster.reporter().would(action, wanted.reference(), None);
+    let is_met = live.is_some_and(|live| wanted.is_met_by(&live));
+    if let Some(action) = expected_action(&decision, is_met, is_replaced) {
+        cluster.report(action, wanted.reference(), None);
+    }
+    Ok(())
+}
+
+/// What `decision` comes to. `is_replaced` says that the API server would refuse an update.
+fn expected_action(decision: &DefaultDecision, is_met: bool, is_replaced: bool) -> Option<Action> {
+    match decision {
+        DefaultDecision::Adopt | DefaultDecision::Update if is_replaced => Some(Action::Replaced),
+        DefaultDecision::Create => Some(Action::Created),
+        DefaultDecision::Adopt => Some(Action::Adopted),
+        DefaultDecision::Update if !is_met => Some(Action::Updated),
+        DefaultDecision::Update | DefaultDecision::Keep | DefaultDecision::NotOurs => None,
+    }
 }
 
 fn forget_if_stale(cluster: &Cluster, default: &DefaultObject, error: &Error) {

@@ -61,7 +61,7 @@ pub async fn begin(cluster: &Cluster, store: &Store, wanted: &Wanted, live: &Obj
     } else {
         cluster.delete(live).await?
     };
-    cluster.reporter().did(Action::Deleted, live.reference(), Some("to replace it".into()));
+    cluster.report(Action::Deleted, live.reference(), Some("to replace it".into()));
     Ok(true)
 }
 
@@ -87,7 +87,7 @@ pub async fn undo(cluster: &Cluster, store: &Store, wanted: &Wanted) -> Result<(
     let Some(carried) = record.carried.get(&wanted.reference().to_string()) else { return Ok(()) };
     if wanted.live(cluster).await?.is_none() {
         let restored = cluster.create(&wanted.api, carried.body.clone()).await?;
-        cluster.reporter().did(Action::Restored, restored.reference(), None);
+        cluster.report(Action::Restored, restored.reference(), None);
         finish(cluster, store, &record, &restored).await?;
     }
     Ok(())

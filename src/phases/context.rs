@@ -42,6 +42,15 @@ impl Context {
         self.on(self.cluster.within(limit))
     }
 
+    /// The same plan and cluster, where nothing can be changed.
+    pub fn dry_run(&self) -> Self {
+        self.on(self.cluster.dry_run())
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.cluster.is_dry_run()
+    }
+
     pub fn triggered_by(&self, trigger: Trigger) -> Self {
         Self { parents: Parents::new(self.plan.clone(), trigger).into(), ..self.clone() }
     }
@@ -50,13 +59,13 @@ impl Context {
         self.cluster.reporter()
     }
 
-    pub fn report_start(&self, dry_run: bool) {
+    pub fn report_start(&self) {
         self.reporter().emit(Event::Started {
             command: self.reporter().command(),
             plan: self.plan.name.clone(),
             namespace: self.plan.namespace.clone(),
             context: self.cluster.context().to_owned(),
-            dry_run,
+            dry_run: self.is_dry_run(),
         });
     }
 }

@@ -140,13 +140,18 @@ async fn reconcile_or_warn(cx: &Context, accounts: &[String], coming: &[&Stage])
 
 /// Gives the hooks' `accounts` what it takes to settle the record and to undo the `coming` stages, and no more.
 pub async fn update(cx: &Context, accounts: &[String], coming: &[&Stage]) {
-    // A run by hand does not know the hooks, so it leaves their role until nothing needs it.
-    let is_needed = async || {
-        cx.store.read().await.ok().flatten().is_some_and(|it| !interim::needs(&cx.plan, &it).permissions.is_empty())
-    };
-    if !accounts.is_empty() || !is_needed().await {
-        reconcile_or_warn(cx, accounts, coming).await;
+    // A dry run changes nothing that a later hook would have to settle.
+    if cx.is_dry_run() {
+        return;
     }
+    // A run by hand does not know the hooks, so it leaves their role until nothing needs it.
+    if accounts.is_empty()
+        && let Ok(Some(record)) = cx.store.read().await
+        && !interim::needs(&cx.plan, &record).permissions.is_empty()
+    {
+        return;
+    }
+    reconcile_or_warn(cx, accounts, coming).await;
 }
 
 /// For a release that is going.

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Context, RunMode, Runner, closing, skip::skipping};
+use super::{Context, Runner, closing, skip::skipping};
 use crate::{
     cluster::Object,
     plan::{self, Guards},
     record::Lock,
     report::{Exit, NextStep, Outcome, Report, shell},
+    rules::{Needs, rights},
     safety::fields::Checker,
 };
 
-#[derive(Clone)]
+#[derive(Default)]
 pub struct Options {
-    pub dry_run: bool,
     pub timeout: Duration,
     pub rbac_wait: Duration,
     pub skip: Vec<String>,
@@ -48,7 +48,7 @@ pub struct HookRun<'a> {
     pub cx: Context,
     pub options: &'a Options,
     pub fields: &'a Checker,
-    pub runner: Runner<'a>,
+
     pub lock: Lock,
     /// Until when missing rights may yet arrive.
     pub rights_due: Instant,
@@ -57,23 +57,36 @@ pub struct HookRun<'a> {
 
 impl<'a> HookRun<'a> {
     pub fn new(cx: &'a Context, options: &'a Options, fields: &'a Checker) -> Self {
-        let mode = if options.dry_run { RunMode::DryRun } else { RunMode::Apply };
         Self {
             cx: cx.within(options.timeout),
             options,
             fields,
-            runner: Runner::new(&cx.cluster, &cx.plan, fields, mode),
+
             lock: Lock::new(&cx.cluster, &cx.store),
             rights_due: Instant::now() + options.rbac_wait,
             without_deadline: cx,
         }
     }
 
+    pub fn runner(&self) -> Runner<'a> {
+        Runner::new(&self.without_deadline.cluster, &self.without_deadline.plan, self.fields)
+    }
+
+    /// The rights to read the record, the plan and its own Job, which show what other rights are needed.
+    pub fn first_needs(&self) -> Needs<'_> {
+        let mut needs = Needs::new(&self.cx.plan);
+        needs.own(rights::STATE);
+        if let Some(job) = &self.options.job {
+            needs.job(job);
+        }
+        needs
+    }
+
     /// Runs `work` under the lock. The second value says whether it came to its own end, and was
     /// not ended by `signal` or by another run.
     pub async fn run(&self, work: impl Future<Output = Outcome>, signal: impl Future<Output = ()>) -> (Report, bool) {
-        let Options { dry_run, timeout, job, .. } = self.options;
-        self.cx.report_start(*dry_run);
+        let Options { timeout, job, .. } = self.options;
+        self.cx.report_start();
         let outcome = tokio::select! {
             outcome = self.lock.guard(job.as_deref(), work) => Some(outcome),
             () = signal => None,
@@ -81,7 +94,7 @@ impl<'a> HookRun<'a> {
         self.lock.release().await;
         let has_ended = outcome.is_some() && !self.lock.is_lost();
         let mut report = self.cx.reporter().conclude(outcome.unwrap_or_else(|| Err(closing::interrupted())));
-        report.summary.dry_run = *dry_run;
+        report.summary.dry_run = self.cx.is_dry_run();
         if report.summary.outcome != Exit::Done && report.summary.seconds >= timeout.as_secs_f64() {
             report.remark = Some(format!("the timeout of {} has run out", plan::Duration(*timeout)));
         }
@@ -124,7 +137,7 @@ impl<'a> HookRun<'a> {
         let Context { cluster, store, .. } = self.without_deadline;
         if self.lock.is_lost() {
             report.summary.next.clear();
-        } else if !self.options.dry_run {
+        } else {
             closing::preserve(cluster, store, subject, about, &report).await;
         }
         report

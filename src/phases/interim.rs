@@ -47,12 +47,7 @@ async fn may(cx: &Context, needs: Needs<'_>, what: String) -> Outcome<bool> {
 }
 
 /// Puts `replaced` back. A missing right is a failure only for what one of `stages` selects.
-pub async fn restore<'a>(
-    cx: &Context,
-    replaced: impl Iterator<Item = &'a Replaced>,
-    stages: &[&Stage],
-    dry_run: bool,
-) -> Outcome {
+pub async fn restore<'a>(cx: &Context, replaced: impl Iterator<Item = &'a Replaced>, stages: &[&Stage]) -> Outcome {
     let mut reachable = Vec::new();
     for replaced in replaced {
         let is_planned = stages.iter().flat_map(|stage| stage.stop.iter().chain(&stage.disarm)).any(|selector| {
@@ -64,7 +59,7 @@ pub async fn restore<'a>(
             reachable.push(replaced.clone());
         }
     }
-    undo::restore(&cx.cluster, &cx.store, &reachable, dry_run).await
+    undo::restore(&cx.cluster, &cx.store, &reachable).await
 }
 
 /// Waits for the workloads that `prepare` has stopped. Helm's own wait may have seen them with no pods.
@@ -125,6 +120,6 @@ pub async fn keep_versions(cx: &Context, record: &Record) -> Outcome {
 /// Takes back what `prepare` did for a release that is not going to come.
 pub async fn call_off(cx: &Context, record: &Record) -> Outcome {
     let called_off = settle_conversions(cx, record, false).await;
-    let restored = restore(cx, record.replaced.iter().filter(|replaced| replaced.by_prepare), &[], false).await;
+    let restored = restore(cx, record.replaced.iter().filter(|replaced| replaced.by_prepare), &[]).await;
     Failure::gather([called_off, restored, keep_versions(cx, record).await])
 }

@@ -23,5 +23,5 @@ pub use self::{
     hook::Options,
     launch::Launch,
     phase::Phase,
-    runner::{RunMode, Runner},
+    runner::Runner,
 };

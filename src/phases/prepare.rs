@@ -1,6 +1,6 @@
 //! `bookend prepare`: the guards, a dry run of the CRDs, the stages, and then the CRDs.
 
-use std::cell::Cell;
+use std::pin::pin;
 
 use futures::FutureExt;
 
@@ -19,7 +19,7 @@ use crate::{
     },
     plan::{Guards, Stage, known},
     report::{Exit, Failure, Outcome, Report},
-    rules::{Needs, rights},
+    rules::Needs,
     safety::{
         crds::forecast,
         fields::{self, Checker},
@@ -37,9 +37,14 @@ pub async fn run(
 ) -> Report {
     let (cx, fields) = (&cx.triggered_by(Trigger::Prepare), Checker::default());
     let hook = HookRun::new(cx, options, &fields);
-    let (plan, store, revision) = (&*cx.plan, &hook.cx.store, cx.launch.revision.as_deref());
-    let applier =
-        Applier { crds, plan, store, revision, is_rollback, dry_run: options.dry_run, cleared: Default::default() };
+    let applier = Applier {
+        crds,
+        plan: &cx.plan,
+        store: &hook.cx.store,
+        revision: cx.launch.revision.as_deref(),
+        is_rollback,
+        cleared: Default::default(),
+    };
     // Helm ends the Job when its own timeout runs out, and there is then just as much to put back.
     let signal = signal.shared();
     let interrupted = signal.clone().map(|()| closing::interrupted());
@@ -47,7 +52,7 @@ pub async fn run(
     let (mut report, has_ended) = hook.run(work(&hook, &applier, interrupted), last_call).await;
     report.summary.next = hook.ways_forward(&report, &cx.plan.prepare.guards());
     let store = cx.store.within(cx.cluster.request_timeout());
-    if has_ended && report.summary.outcome != Exit::Done && !options.dry_run {
+    if has_ended && report.summary.outcome != Exit::Done {
         store.remove_if_spent().await;
     }
     // Before a first install, the Job is all there is to leave the report's Event on.
@@ -60,54 +65,68 @@ pub async fn run(
 
 async fn work(hook: &HookRun<'_>, crds: &Applier<'_>, interrupted: impl Future<Output = Failure>) -> Outcome {
     let HookRun { cx, options, .. } = hook;
-    let is_early = Cell::new(false);
+    let mut interrupted = pin!(interrupted);
+    let start = tokio::select! {
+        start = start(hook, crds) => start?,
+        failure = &mut interrupted => return Err(failure),
+    };
+    let Some(start) = start else { return Ok(()) };
+    let is_early = start.is_early;
     let mut outcome = tokio::select! {
-        outcome = begin(hook, crds, &is_early) => outcome,
+        outcome = attempt(hook, crds, start) => outcome,
         failure = interrupted => Err(failure),
     };
-    if is_early.get() && !options.dry_run {
+    if cx.is_dry_run() {
+        return outcome;
+    }
+    if is_early {
         let cx = &hook.overtime();
         if let Err(failure) = &mut outcome {
             // Helm applies nothing now, so no install hook is going to undo any of it.
             let record = cx.store.read().await.ok().flatten().unwrap_or_default();
-            interim::call_off(cx, &record).await.err().into_iter().for_each(|more| failure.merge(more.midway()));
+            if let Err(more) = interim::call_off(cx, &record).await {
+                failure.merge(more.midway());
+            }
         }
         handover::update(cx, &options.accounts, &[]).await;
     }
-    let has_changed = !options.dry_run && cx.reporter().changes() > 0;
+    let has_changed = cx.reporter().changes() > 0;
     outcome.map_err(|failure| if has_changed { failure.midway() } else { failure })
 }
 
-/// Sets `is_early` once it is known that this runs before the release is applied.
-async fn begin(hook: &HookRun<'_>, crds: &Applier<'_>, is_early: &Cell<bool>) -> Outcome {
+/// What is found out before anything is changed.
+struct Start<'a> {
+    skipped: Skipped,
+    needs: Needs<'a>,
+    /// Whether this runs before the release is applied, and not beside it.
+    is_early: bool,
+}
+
+/// `None` where there is nothing to do.
+async fn start<'a>(hook: &'a HookRun<'_>, crds: &Applier<'_>) -> Outcome<Option<Start<'a>>> {
     let HookRun { cx, options, rights_due, .. } = hook;
     let prepare = &cx.plan.prepare;
     let skipped = Skipped::new(&options.skip, &prepare.guards(), &prepare.stages)?;
-    let mut needs = Needs::new(&cx.plan);
-    options.job.iter().fold(needs.own(rights::STATE), |needs, job| needs.job(job));
+    let mut needs = hook.first_needs();
     preflight::permissions(&cx.cluster, &needs, *rights_due).await?;
-    match blind_creator(cx, options).await? {
-        None => is_early.set(true),
-        Some(_) if crds.is_rollback => return Ok(()),
-        Some(_) if prepare.stages.is_empty() => {}
-        Some(creator) => {
+    let blind_creator = blind_creator(cx, options).await?;
+    if let Some(creator) = &blind_creator {
+        if crds.is_rollback {
+            return Ok(None);
+        }
+        if !prepare.stages.is_empty() {
             cx.reporter().warn(format!(
                 "no stage is run, since {creator} does not run this Job before the release. Run `bookend prepare` yourself before you apply"
             ));
         }
     }
     needs.crds(crds.crds.names());
-    attempt(hook, crds, skipped, needs, is_early.get()).await
+    Ok(Some(Start { skipped, needs, is_early: blind_creator.is_none() }))
 }
 
-async fn attempt(
-    hook: &HookRun<'_>,
-    crds: &Applier<'_>,
-    skipped: Skipped,
-    needs: Needs<'_>,
-    is_early: bool,
-) -> Outcome {
-    let HookRun { cx, options, runner, rights_due, .. } = hook;
+async fn attempt(hook: &HookRun<'_>, crds: &Applier<'_>, start: Start<'_>) -> Outcome {
+    let Start { skipped, needs, is_early } = start;
+    let HookRun { cx, options, rights_due, .. } = hook;
     let Context { cluster, plan, store, .. } = cx;
     let guards = if crds.is_rollback { Guards::default() } else { plan.prepare.guards() };
     let stages = if is_early && !crds.is_rollback { &plan.prepare.stages[..] } else { &[] };
@@ -123,7 +142,7 @@ async fn attempt(
     let (defaults, forecast) = (Owned::planned(plan, &record), |object| forecast(&certain, &plan.namespace, object));
     crds.crds.warn_of_the_rest(cx.reporter());
     let mut steps = vec![Step::builtin(crds.claim(writer))];
-    if !options.dry_run && coming.iter().any(|stage| stage.is_undone()) {
+    if coming.iter().any(|stage| stage.is_undone()) {
         steps.push(Step::builtin(handover::update(cx, &options.accounts, &coming).map(Ok)));
     }
     steps.extend(Phase::of(cx, stages, &defaults).steps);
@@ -135,12 +154,15 @@ async fn attempt(
         rights: Some((needs, *rights_due)),
         ..Phase::of(cx, [], &[])
     };
-    runner.run(phase, &record).await?;
-    if !coming.is_empty() && !options.dry_run {
+    hook.runner().run(phase, &record).await?;
+    if cx.is_dry_run() {
+        return crds.preview(cluster).await;
+    }
+    if !coming.is_empty() {
         // A stage may have skipped itself or left something, and then none of the CRDs is to change.
         crds.rehearse(cluster, &[], &Some).await?;
     }
-    if is_early && !options.dry_run {
+    if is_early {
         // What an earlier upgrade meant to take away is this one's to decide.
         interim::keep_versions(cx, &record).await?;
     }

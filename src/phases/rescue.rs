@@ -70,7 +70,7 @@ async fn restore_conversion(cluster: &Cluster, name: &str) -> Result<()> {
         patch["spec"] = json!({"conversion": conversion});
     }
     cluster.patch(&crd, "restore", Patch::Merge(patch)).await?;
-    cluster.reporter().did(Action::Restored, crd.reference(), Some("its conversion".into()));
+    cluster.report(Action::Restored, crd.reference(), Some("its conversion".into()));
     Ok(())
 }
 
@@ -108,7 +108,7 @@ async fn close(cx: &Context, report: &mut Report, restores: impl Fn(&Replaced) -
     replaced.sort_by_key(is_webhook);
     for entry in &replaced {
         if restores(entry) {
-            let Err(error) = cluster.retry(async || undo::put_back(cluster, entry, false).await).await else {
+            let Err(error) = cluster.retry(async || undo::put_back(cluster, entry).await).await else {
                 continue;
             };
             reporter.warn(error.to_string());

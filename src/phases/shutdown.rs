@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 
 use super::{
-    Context, Phase, RunMode, Runner,
+    Context, Phase, Runner,
     phase::{AfterFailure, Step},
     skip::Skipped,
 };
@@ -26,12 +26,12 @@ use crate::{
 const RECORD_TIME: Duration = Duration::from_millis(1500);
 
 /// The last step of a final shutdown. Only a parent that is being deleted loses its dependents.
-pub async fn let_parents_go(cx: &Context, fields: &Checker, record: &Record, dry_run: bool) -> Outcome {
+pub async fn let_parents_go(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
     let Context { cluster, plan, parents, .. } = cx;
     let uses: Vec<_> = plan.sidecar.parents.iter().flat_map(fields::of_parent).collect();
     fields.require(cluster, &plan.namespace, &uses, &record.conditions).await?;
     let tasks = parents.tasks(false);
-    if dry_run {
+    if cx.is_dry_run() {
         return Ok(try_join_all(tasks.iter().map(|task| task.preview(cluster))).await.map(drop)?);
     }
     converge(cluster, &tasks).await.map(drop)
@@ -55,7 +55,7 @@ pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
         ..Phase::of(cx, verbs::shutdown_stages(plan), &defaults)
     };
     if parents.trigger == Trigger::FinalShutdown {
-        phase.steps.push(Step::builtin(let_parents_go(cx, fields, record, false)));
+        phase.steps.push(Step::builtin(let_parents_go(cx, fields, record)));
         phase.steps.push(Step::builtin(recreated::settle(cluster, parents)));
     }
     if verbs::shutdown_stages(plan).any(|stage| stage.verb() == Verb::Disarm) {
@@ -68,7 +68,7 @@ pub async fn run(cx: &Context, fields: &Checker, record: &Record) -> Outcome {
         phase.steps.insert(0, Step::builtin(async move { mark(until).await }));
         phase.steps.push(Step::builtin(async move { mark(None).await }));
     }
-    Runner::new(cluster, plan, fields, RunMode::Apply).run(phase, record).await
+    Runner::new(cluster, plan, fields).run(phase, record).await
 }
 
 async fn is_namespace_going(cx: &Context) -> bool {

@@ -156,6 +156,10 @@ impl Store {
     }
 
     async fn write(&self, stored: Option<&Object>, record: &Record) -> Result<()> {
+        // A create would be sent to be checked, and a dry run need not have the right for that.
+        if self.cluster.is_dry_run() {
+            return Ok(());
+        }
         let data = json!({KEY: record.encode()});
         match stored {
             Some(stored) => self.cluster.patch(stored, "write", Patch::Exact(json!({"data": data}))).await?,

@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{
-    Action, Event, Exit, Failure, ObjectRef, Outcome, Problem, Progress, Summary,
+    Action, Event, Exit, Failure, Outcome, Problem, Progress, Summary,
     escape::{escape, escape_json, truncate},
     progress::Board,
     text,
@@ -100,14 +100,6 @@ impl Reporter {
                 let _ = writeln!(std::io::stdout().lock(), "{}", escape_json(&json));
             }
         }
-    }
-
-    pub fn did(&self, action: Action, object: ObjectRef, detail: Option<String>) {
-        self.emit(Event::Object { action, object, detail, dry_run: false });
-    }
-
-    pub fn would(&self, action: Action, object: ObjectRef, detail: Option<String>) {
-        self.emit(Event::Object { action, object, detail, dry_run: true });
     }
 
     pub fn note(&self, message: impl Into<String>) {

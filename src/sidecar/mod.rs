@@ -50,7 +50,7 @@ pub struct SidecarOptions {
 }
 
 pub async fn run(cx: &Context, options: &SidecarOptions, health: &Health, signal: impl Future<Output = ()>) -> Report {
-    cx.report_start(false);
+    cx.report_start();
     let (cx, conditions) = (&cx.triggered_by(Trigger::Upkeep), &Conditions::new(&cx.store, &cx.plan.namespace));
     let (gate, host, lease) = (
         Gate::new(&cx.cluster, &cx.store, &cx.plan),

@@ -79,7 +79,7 @@ pub async fn rearm(cx: &Context, gate: &Gate<'_>) -> Infallible {
             let busy_for =
                 latest.shutdown_until.and_then(|until| until.duration_since(cx.cluster.now()).try_into().ok());
             if busy_for.is_none() {
-                undo::restore(&cx.cluster.within(TURN), &cx.store.within(TURN), &disarmed(&latest), false).await?;
+                undo::restore(&cx.cluster.within(TURN), &cx.store.within(TURN), &disarmed(&latest)).await?;
             }
             Outcome::Ok(busy_for)
         };

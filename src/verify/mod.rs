@@ -7,13 +7,13 @@ pub mod since;
 
 use crate::{
     managed::defaults::Owned,
-    phases::{Context, Phase, RunMode, Runner},
+    phases::{Context, Phase, Runner},
     report::{Exit, Outcome, Report},
     safety::{fields::Checker, stuck},
 };
 
 pub async fn run(cx: &Context) -> Report {
-    cx.report_start(false);
+    cx.report_start();
     let mut report = cx.reporter().conclude(leftovers(cx).await);
     match report.summary.outcome {
         Exit::Done => {
@@ -38,9 +38,7 @@ pub async fn run(cx: &Context) -> Report {
 async fn leftovers(cx: &Context) -> Outcome {
     let (stages, record) = (cx.plan.stages(), cx.store.read_or_do_without().await?);
     let (defaults, fields) = (Owned::all(&cx.plan, &record), Checker::default());
-    let outcome = Runner::new(&cx.cluster, &cx.plan, &fields, RunMode::Verify)
-        .run(Phase::of(cx, &stages, &defaults), &record)
-        .await;
+    let outcome = Runner::new(&cx.cluster, &cx.plan, &fields).verify(&Phase::of(cx, &stages, &defaults), &record).await;
     stuck::warn(&cx.cluster, &cx.plan, |_| true).await;
     outcome
 }

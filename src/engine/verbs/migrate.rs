@@ -96,7 +96,7 @@ async fn migrate(cluster: &Cluster, definition: &Object) -> Outcome {
     let trim = async || match cluster.refresh(definition).await? {
         Some(now) if is_stale && now.uid() == definition.uid() && now.generation() == definition.generation() => {
             cluster.patch(&now, "trim", Patch::Status(json!({"storedVersions": [storage]}))).await?;
-            cluster.reporter().did(Action::Updated, now.reference(), Some(format!("storedVersions: {storage}")));
+            cluster.report(Action::Updated, now.reference(), Some(format!("storedVersions: {storage}")));
             Ok(())
         }
         // Its storage version may have changed and changed back. The next pass starts over.

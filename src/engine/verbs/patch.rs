@@ -75,7 +75,7 @@ impl Goal for Patched {
                 return Err(ActionError::Final(not_kept(object)));
             }
             if differs_in(&self.0, &object.value, &patched.value) {
-                cluster.reporter().did(change.action, object.reference(), None);
+                cluster.report(change.action, object.reference(), None);
             }
             Ok(())
         }

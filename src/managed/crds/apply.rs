@@ -22,7 +22,7 @@ use crate::{
     engine::pruning::{self, Forecast},
     plan::{Plan, Resource, known, names::DROPPED_FIELDS_ANNOTATION},
     record::{Conversion, Record, Retirement, Store},
-    report::{Action, Event, Exit, Failure, Outcome, Problem, Reporter},
+    report::{Action, Exit, Failure, Outcome, Problem, Reporter},
 };
 
 pub struct Crds {
@@ -68,7 +68,7 @@ pub struct Applier<'a> {
     /// The Helm revision that they belong to.
     pub revision: Option<&'a str>,
     pub is_rollback: bool,
-    pub dry_run: bool,
+
     /// The UID and generation of each live CRD whose objects need not be looked at again.
     pub cleared: RefCell<HashSet<(String, Option<i64>)>>,
 }
@@ -91,6 +91,13 @@ async fn create(cluster: &Cluster, new: Value) -> Result<()> {
 async fn replace(cluster: &Cluster, live: &Object, mut new: Value) -> Result<bool> {
     new["spec"] = update::replacing(&live.value["spec"], new["spec"].take());
     Ok(cluster.update(live, "update", Patch::Exact(new)).await?.resource_version() != live.resource_version())
+}
+
+fn warn_of_later_release(cluster: &Cluster, name: &str, release: &Release) {
+    cluster.reporter().warn(format!(
+        "the CRD {name} is left as it is, since it comes from {release}. To go back to this one, \
+         remove its annotation {RELEASE_ANNOTATION} and upgrade to this release"
+    ));
 }
 
 impl Applier<'_> {
@@ -176,10 +183,28 @@ impl Applier<'_> {
             if let (Some(annotations), true) = (marks["metadata"]["annotations"].as_object_mut(), self.is_rollback) {
                 annotations.remove(DROPPED_FIELDS_ANNOTATION);
             }
-            if !cluster.retry(async || claim::put(cluster, name, &marks, self.dry_run).await).await?
-                && !kept.contains(name)
-            {
+            if !cluster.retry(async || claim::put(cluster, name, &marks).await).await? && !kept.contains(name) {
                 cluster.reporter().warn(format!("a field of {name} may be dropped, but there is no such CRD"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Says what [`Self::apply`] would do.
+    pub async fn preview(&self, cluster: &Cluster) -> Outcome {
+        for wanted in self.crds.each() {
+            let wanted = Crd(&wanted);
+            let live = read(cluster, wanted).await?;
+            match (self.decide(live.as_ref(), wanted), &live) {
+                (CrdDecision::Create(_), _) => cluster.report(Action::Created, wanted.reference(), None),
+                (CrdDecision::Update { new: Some(_), .. }, Some(live)) => {
+                    self.warn_of_dropped_versions(cluster, Crd(&live.value), wanted);
+                    cluster.report(Action::Updated, wanted.reference(), None);
+                }
+                (CrdDecision::Leave { from: Some(release), .. }, _) => {
+                    warn_of_later_release(cluster, wanted.name(), &release);
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -208,24 +233,24 @@ impl Applier<'_> {
             Ok(conversion) => conversion,
             Err(failure) => return Ok(Err(failure)),
         };
-        let action = match (decision, &live) {
+        match (decision, &live) {
             (CrdDecision::Leave { .. }, _) => return Ok(Ok(None)),
-            (CrdDecision::Create(_), _) if self.dry_run => Some(Action::Created),
-            (CrdDecision::Create(new), _) => create(cluster, new).await.map(|()| Some(Action::Created))?,
+            (CrdDecision::Create(new), _) => {
+                create(cluster, new).await?;
+                cluster.report(Action::Created, wanted.reference(), None);
+            }
             (CrdDecision::Update { new: Some(mut new), .. }, Some(live)) => {
-                if is_hook && !self.is_rollback && !self.dry_run {
+                if is_hook && !self.is_rollback {
                     new = self.keep_versions_in_use(cluster, Crd(&live.value), new).await?;
                 }
                 self.warn_of_dropped_versions(cluster, Crd(&live.value), wanted);
-                (self.dry_run || replace(cluster, live, new).await?).then_some(Action::Updated)
+                if replace(cluster, live, new).await? {
+                    cluster.report(Action::Updated, wanted.reference(), None);
+                }
             }
-            (CrdDecision::Update { .. }, _) => None,
-        };
-        if let Some(action) = action {
-            let (object, dry_run) = (wanted.reference(), self.dry_run);
-            cluster.reporter().emit(Event::Object { action, object, detail: None, dry_run });
+            (CrdDecision::Update { .. }, _) => {}
         }
-        Ok(Ok((!self.dry_run).then_some(Applied { name, conversion })))
+        Ok(Ok(Some(Applied { name, conversion })))
     }
 
     /// Returns `new`, still serving the versions that the installed release may have an object of.
@@ -251,24 +276,21 @@ impl Applier<'_> {
         decision: &CrdDecision,
     ) -> Outcome<Option<Conversion>> {
         let (Some(live), name) = (live, wanted.name()) else { return Ok(None) };
-        if !self.dry_run && !self.cleared.borrow().contains(&(live.uid().to_owned(), live.generation())) {
+        if !self.cleared.borrow().contains(&(live.uid().to_owned(), live.generation())) {
             self.check(cluster, live, wanted, decision, false, &Some).await?;
         }
         match decision {
             CrdDecision::Leave { from, serving } => {
                 if let Some(release) = from {
-                    cluster.reporter().warn(format!(
-                        "the CRD {name} is left as it is, since it comes from {release}. To go back to this one, \
-                         remove its annotation {RELEASE_ANNOTATION} and upgrade to this release"
-                    ));
+                    warn_of_later_release(cluster, name, release);
                 }
                 let record = cluster.retry(async || self.store.read_or_do_without().await).await?;
-                if let Some(entry) = record.conversions.get(name).filter(|_| !self.dry_run) {
+                if let Some(entry) = record.conversions.get(name) {
                     conversion::go_back(cluster, self.store, name, entry, serving).await?;
                 }
                 Ok(None)
             }
-            CrdDecision::Update { conversion: Some(entry), .. } if !self.dry_run => {
+            CrdDecision::Update { conversion: Some(entry), .. } => {
                 let entry = Conversion { revision: self.revision.map(str::to_owned), ..entry.clone() };
                 conversion::begin(cluster, self.store, name, entry).await.map(Some)
             }

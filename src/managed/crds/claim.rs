@@ -49,19 +49,14 @@ pub fn marks(name: &str, dropped: &[DroppedField], is_kept: bool) -> Value {
 }
 
 /// Puts `marks` on the CRD, and says whether it is there.
-pub async fn put(cluster: &Cluster, name: &str, marks: &Value, dry_run: bool) -> Result<bool> {
+pub async fn put(cluster: &Cluster, name: &str, marks: &Value) -> Result<bool> {
     let Some(live) = cluster.get(&Kind::known(known::CRDS), None, name).await? else { return Ok(false) };
     let wanted = marks["metadata"]["annotations"].as_object().into_iter().flatten();
     let differing = wanted.filter(|(key, value)| live.annotation(key) != value.as_str());
     let keys: Vec<_> = differing.map(|(key, _)| key.as_str()).collect();
-    let detail = Some(keys.join(", "));
-    match (keys.is_empty(), dry_run) {
-        (true, _) => {}
-        (false, true) => cluster.reporter().would(Action::Patched, live.reference(), detail),
-        (false, false) => {
-            cluster.patch(&live, "annotate", Patch::Merge(marks.clone())).await?;
-            cluster.reporter().did(Action::Patched, live.reference(), detail);
-        }
+    if !keys.is_empty() {
+        cluster.patch(&live, "annotate", Patch::Merge(marks.clone())).await?;
+        cluster.report(Action::Patched, live.reference(), Some(keys.join(", ")));
     }
     Ok(true)
 }

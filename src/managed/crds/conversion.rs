@@ -65,7 +65,7 @@ async fn serve(cluster: &Cluster, live: &Object, serving: &Serving) -> Outcome<O
         let updated = cluster.update(&live, "update", Patch::Exact(patch)).await?;
         if updated.generation() != live.generation() {
             let detail = format!("serves {}, and stores {}", serving.served.join(", "), serving.storage);
-            cluster.reporter().did(Action::Updated, live.reference(), Some(detail));
+            cluster.report(Action::Updated, live.reference(), Some(detail));
         }
         Ok(Ok(updated))
     };

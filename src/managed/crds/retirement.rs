@@ -89,7 +89,7 @@ pub async fn finish(cluster: &Cluster, store: &Store, name: &str, entry: &Retire
         }
         new["spec"] = update::replacing(&live.value["spec"], new["spec"].take());
         cluster.update(&live, "update", Patch::Exact(new)).await?;
-        cluster.reporter().did(Action::Updated, live.reference(), Some(format!("serves {}", entry.served.join(", "))));
+        cluster.report(Action::Updated, live.reference(), Some(format!("serves {}", entry.served.join(", "))));
         Ok(Ok(true))
     };
     if cluster.retry(attempt).await?? {

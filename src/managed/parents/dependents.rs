@@ -282,7 +282,7 @@ pub(super) async fn preview_selected(cluster: &Cluster, parents: &Parents, rule:
             for dependent in found(cluster, std::slice::from_ref(&task)).await? {
                 task.goal.examine(cluster, &dependent).await?;
                 if task.assess(cluster, &dependent) != Verdict::Met {
-                    cluster.reporter().would(Action::Deleted, dependent.reference(), None);
+                    cluster.report(Action::Deleted, dependent.reference(), None);
                 }
             }
         }

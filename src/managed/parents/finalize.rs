@@ -24,14 +24,14 @@ pub async fn claim(cluster: &Cluster, rule: &Rule, object: &Object) -> Result<()
             object.reference()
         ));
     }
-    cluster.reporter().did(Action::Protected, object.reference(), Some(rule.parent.finalizer.clone()));
+    cluster.report(Action::Protected, object.reference(), Some(rule.parent.finalizer.clone()));
     Ok(())
 }
 
 /// Takes the finalizer off, unless `object` has changed since it was read.
 async fn disown(cluster: &Cluster, rule: &Rule, object: &Object) -> Result<()> {
     cluster.patch(object, "release", Patch::Exact(rule.disowning(object))).await?;
-    cluster.reporter().did(Action::Released, object.reference(), Some(rule.parent.finalizer.clone()));
+    cluster.report(Action::Released, object.reference(), Some(rule.parent.finalizer.clone()));
     Ok(())
 }
 

@@ -90,7 +90,7 @@ async fn pass(cluster: &Cluster, dependent: &Object, rule: &Rule, heir: &Object)
     for index in &rule.indexes {
         index.forget().await;
     }
-    cluster.reporter().did(Action::Updated, dependent.reference(), Some(format!("stays for {}", heir.reference())));
+    cluster.report(Action::Updated, dependent.reference(), Some(format!("stays for {}", heir.reference())));
     Ok(())
 }
 

@@ -32,11 +32,7 @@ pub async fn inherit(cluster: &Cluster, rule: &Rule, parent: &Object, dependent:
     let mut metadata = link.metadata();
     json_patch::merge(&mut metadata, &json!({"annotations": {UID_ANNOTATION: dependent.uid()}}));
     cluster.patch(dependent, "adopt", Patch::Exact(json!({"metadata": metadata}))).await?;
-    cluster.reporter().did(
-        Action::Adopted,
-        dependent.reference(),
-        Some(format!("restored with {}", parent.reference())),
-    );
+    cluster.report(Action::Adopted, dependent.reference(), Some(format!("restored with {}", parent.reference())));
     Ok(())
 }
 
@@ -104,7 +100,7 @@ impl Slot {
                 }
                 created => created?,
             };
-            cluster.reporter().did(Action::Created, self.reference(), Some(format!("for {}", parent.reference())));
+            cluster.report(Action::Created, self.reference(), Some(format!("for {}", parent.reference())));
             stamp(cluster, &created).await?;
             if Restore::of(rule, parent, cluster.now()).is_some() {
                 cluster.reporter().warn(format!(
@@ -160,7 +156,7 @@ impl Slot {
             return Ok(false);
         }
         if self.wanted.apply(cluster, live).await?.is_some() {
-            cluster.reporter().did(action, self.reference(), Some(format!("for {}", parent.reference())));
+            cluster.report(action, self.reference(), Some(format!("for {}", parent.reference())));
         }
         stamp(cluster, live).await?;
         Ok(true)

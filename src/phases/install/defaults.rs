@@ -22,23 +22,13 @@ pub async fn served_selector(cluster: &Cluster, default: &DefaultObject) -> Sele
     }
 }
 
-pub async fn preview(cluster: &Cluster, store: &Store, plan: &Plan, default: &DefaultObject) -> Outcome {
-    let (kind, name) = (Kind::of(&default.object), default.object.name());
-    match defaults::ensure(cluster, store, plan, default, Intent::DryRun).await? {
-        Presence::NotServed => {
-            cluster.reporter().note(format!("would wait until {kind} is served, then create {name}"))
-        }
-        Presence::Terminating(old) => {
-            cluster.reporter().note(format!("would wait until {} is gone, then create it", old.reference()))
-        }
-        Presence::Present(_) | Presence::Absent => {}
-    }
-    Ok(())
-}
-
-/// Returns once `default` is there and as `waitFor` wants it.
+/// Returns once `default` is there and as `waitFor` wants it. A dry run only says what it would do.
 pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &DefaultObject) -> Outcome {
-    let (kind, name) = (Kind::of(&default.object), default.object.name());
+    if cluster.is_dry_run() {
+        return Ok(defaults::preview(cluster, store, plan, default).await?);
+    }
+    let kind = Kind::of(&default.object);
+    let name = default.object.name();
     let mut backoff = Backoff::up_to(Duration::from_millis(500));
     let progress = cluster.reporter().progress();
     let mut obstacle =
@@ -64,7 +54,7 @@ pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &
                 }
             }
             Ok(Presence::Terminating(old)) => await_object(&old, None).await.map(|_| None)?,
-            Ok(Presence::NotServed | Presence::Absent) => {
+            Ok(Presence::NotServed) => {
                 let problem = Problem::new(format!(
                     "{kind} is not served, or its CRD is being deleted, so {name} cannot be created"
                 ));

@@ -27,7 +27,7 @@ use crate::{
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     let (cx, fields) = (&cx.triggered_by(Trigger::Install), Checker::default());
     let hook = HookRun::new(cx, options, &fields);
-    if rescue::of(cx).is_some() && !options.dry_run {
+    if rescue::of(cx).is_some() && !cx.is_dry_run() {
         // Taking the lock stops a rescue that is still running.
         let (mut report, _) = hook.run(async { Ok(hook.cx.cluster.await_fence().await?) }, signal).await;
         rescue::call_off(cx, &mut report).await;
@@ -48,10 +48,10 @@ fn later_selectors(plan: &Plan) -> impl Iterator<Item = &Selector> {
 }
 
 async fn work(hook: &HookRun<'_>) -> Outcome {
-    let HookRun { cx, options, runner, rights_due, .. } = hook;
+    let HookRun { cx, options, rights_due, .. } = hook;
     let Context { cluster, plan, store, .. } = cx;
     let skipped = Skipped::new(&options.skip, &Guards::default(), &plan.install.stages)?;
-    if !options.dry_run {
+    if !cx.is_dry_run() {
         let mut needs = Needs::new(plan);
         needs.own(rights::STATE).own(rights::RECORD);
         for default in wanted(plan) {
@@ -69,10 +69,7 @@ async fn work(hook: &HookRun<'_>) -> Outcome {
         }
         sound_conditions(hook, record).await.map(drop)
     };
-    let create = |default| match options.dry_run {
-        true => Step::builtin(defaults::preview(cluster, store, plan, default)),
-        false => Step::builtin(defaults::establish(cluster, store, plan, default)),
-    };
+    let create = |default| Step::builtin(defaults::establish(cluster, store, plan, default));
     let owned = Owned::planned(plan, record);
     let coming: Vec<_> =
         plan.install.stages.iter().filter(|it| it.is_undone() && !skipped.contains(&it.name)).collect();
@@ -81,23 +78,30 @@ async fn work(hook: &HookRun<'_>) -> Outcome {
     // A kind that was missing at first may have come by now.
     steps.push(Step::builtin(preflight::selectors_or_warn(cluster, plan, later_selectors(plan))));
     steps.push(Step::builtin(note_conditions(hook, record)));
-    if !options.dry_run {
+    if !cx.is_dry_run() {
         // The defaults have waited for the operator, and are something for its webhook to convert.
         steps.push(Step::builtin(settle_conversions(cx, true)));
         steps.push(Step::builtin(interim::await_starts(cx, record)));
-        steps.extend(
-            (!coming.is_empty()).then(|| Step::builtin(handover::update(cx, &options.accounts, &coming).map(Ok))),
-        );
+    }
+    if !coming.is_empty() {
+        steps.push(Step::builtin(handover::update(cx, &options.accounts, &coming).map(Ok)));
     }
     steps.extend(Phase::of(cx, &plan.install.stages, &owned).steps);
-    if !options.dry_run && !plan.install.stages.is_empty() {
+    if !plan.install.stages.is_empty() {
         // A stage that deleted a workload has marked the record again.
         let settle = async || store.update(|record| drift::settle(plan, record)).await.map(drop);
         steps.push(Step::builtin(async move { Ok(cluster.retry(settle).await?) }));
     }
-    let (checks, rights) = (vec![check.boxed_local()], Some((Needs::new(plan), *rights_due)));
-    let mut outcome = runner.run(Phase { checks, steps, skipped, rights, ..Phase::of(cx, [], &[]) }, record).await;
-    if outcome.is_ok() && !options.dry_run {
+    let phase = Phase {
+        checks: vec![check.boxed_local()],
+        steps,
+        skipped,
+        rights: Some((Needs::new(plan), *rights_due)),
+        ..Phase::of(cx, [], &[])
+    };
+    let mut runner = hook.runner();
+    let mut outcome = runner.run(phase, record).await;
+    if outcome.is_ok() && !cx.is_dry_run() {
         // This comes last, since Helm goes by the old manifest until the hook has succeeded.
         outcome = interim::retire_versions(cx).await;
     }
@@ -125,23 +129,22 @@ async fn note_conditions(hook: &HookRun<'_>, record: &Record) -> Outcome {
     let Context { cluster, plan, store, .. } = &hook.cx;
     let planned = fields::digests(fields::of_plan(plan));
     let sound = sound_conditions(hook, record).await?;
-    if !hook.options.dry_run {
-        let note = |record: &mut Record| record.conditions = &(&record.conditions & &planned) | &sound;
-        cluster.retry(async || store.update(note).await).await?;
-    }
+    let note = |record: &mut Record| record.conditions = &(&record.conditions & &planned) | &sound;
+    cluster.retry(async || store.update(note).await).await?;
     Ok(())
 }
 
 /// Takes over the record, puts back what a teardown replaced, and only then lifts its mark.
 async fn reopen(cx: &Context, options: &Options) -> Outcome {
-    let (Context { cluster, plan, store, launch, .. }, dry_run) = (cx, options.dry_run);
-    let is_hook = options.job.is_some() && !dry_run;
-    if is_hook {
+    let Context { cluster, plan, store, launch, .. } = cx;
+    if options.job.is_some() {
         // This puts the run on the record, so that a teardown Job whose pod has yet to start gives way.
         cluster.await_fence().await?;
     }
     let config_map = cluster.retry(async || store.plan_config_map().await).await?;
-    if let (Some(owner), false) = (&config_map, dry_run) {
+    if let Some(owner) = &config_map
+        && !cx.is_dry_run()
+    {
         cluster.retry(async || store.hand_to(owner).await).await?;
         if let Some(job) = &options.job {
             witness::leave(cluster, store, plan, owner).await;
@@ -152,13 +155,17 @@ async fn reopen(cx: &Context, options: &Options) -> Outcome {
     for warning in drift::warnings(plan, launch, &record, config_map.as_ref()) {
         cluster.reporter().warn(warning);
     }
-    interim::restore(cx, record.replaced.iter(), &Vec::from_iter(plan.written_stages()), dry_run).await?;
-    if !dry_run {
+    interim::restore(cx, record.replaced.iter(), &Vec::from_iter(plan.written_stages())).await?;
+    if !cx.is_dry_run() {
         settle_conversions(cx, false).await?;
         cluster.retry(async || store.update(|record| drift::settle(plan, record)).await).await?;
     }
     if record.is_torn_down() {
-        cluster.reporter().note(if dry_run { "would call off the teardown" } else { "called off the teardown" });
+        cluster.reporter().note(if cx.is_dry_run() {
+            "would call off the teardown"
+        } else {
+            "called off the teardown"
+        });
     }
     Ok(())
 }

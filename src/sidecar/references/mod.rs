@@ -263,7 +263,7 @@ impl ReferenceController<'_> {
             Err(error) if error.kind == ErrorKind::NotFound => return Ok(()),
             outcome => outcome?,
         }
-        self.cluster.reporter().did(Action::Touched, object.clone(), None);
+        self.cluster.report(Action::Touched, object.clone(), None);
         if let Some(tracked) =
             self.state.borrow_mut().objects.get_mut(object).filter(|tracked| tracked.stub.uid() == stub.uid())
         {

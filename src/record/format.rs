@@ -39,10 +39,7 @@ pub struct Record {
     pub witness: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub installed: Option<Installed>,
-    /// The mark that an upgrade set, and no teardown. It keeps the sidecar of an older bookend from
-    /// taking the deletion of its workload for an uninstall.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub upgrade: Option<Timestamp>,
+
     /// The UIDs of the latest workloads that an upgrade deleted. Their pods' shutdown is a restart.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub superseded: Vec<String>,
@@ -97,7 +94,7 @@ pub struct Carried {
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
 pub struct Passed {
-    /// The mark that they belong to. An older bookend clears the mark and leaves this field.
+    /// The mark that they belong to. A stored record may have guards that passed under an earlier one.
     pub teardown: Timestamp,
     /// A digest of each guard, together with its plan.
     pub guards: BTreeSet<String>,
@@ -312,6 +309,17 @@ impl Created {
     }
 }
 
+/// A stored record may have a `teardown` that an upgrade set, which it shows by the same time in
+/// `upgrade`. No teardown has begun then, and reading it as one would pause the sidecar.
+fn drop_upgrade_mark(fields: &mut Map<String, Value>) -> serde_json::Result<()> {
+    let Some(upgrade) = fields.remove("upgrade") else { return Ok(()) };
+    let time = Option::<Timestamp>::deserialize;
+    if time(&upgrade)? == time(fields.get("teardown").unwrap_or(&Value::Null))? {
+        fields.remove("teardown");
+    }
+    Ok(())
+}
+
 impl Record {
     pub fn of(config_map: &Object) -> Result<Self, FormatError> {
         Self::decode(config_map.value["data"][KEY].as_str().ok_or(FormatError::Empty)?)
@@ -320,7 +328,10 @@ impl Record {
     fn decode(text: &str) -> Result<Self, FormatError> {
         let mut fields: Map<String, Value> = serde_json::from_str(text)?;
         match fields.remove("version").and_then(|version| version.as_u64()) {
-            Some(VERSION) => Ok(serde_json::from_value(fields.into())?),
+            Some(VERSION) => {
+                drop_upgrade_mark(&mut fields)?;
+                Ok(serde_json::from_value(fields.into())?)
+            }
             Some(later) => Err(FormatError::LaterVersion(later)),
             None => Err(FormatError::NoVersion),
         }
@@ -333,13 +344,10 @@ impl Record {
     }
 
     pub fn is_torn_down(&self) -> bool {
-        self.teardown.is_some() && self.teardown != self.upgrade
+        self.teardown.is_some()
     }
 
-    pub fn note_superseded(&mut self, uid: &str, now: Timestamp) {
-        if self.teardown.is_none() {
-            (self.teardown, self.upgrade) = (Some(now), Some(now));
-        }
+    pub fn note_superseded(&mut self, uid: &str) {
         self.superseded.retain(|other| other != uid);
         self.superseded.insert(0, uid.to_owned());
         self.superseded.truncate(SUPERSEDED_KEPT);
@@ -348,14 +356,10 @@ impl Record {
     /// Takes that back, for a workload whose deletion was refused.
     pub fn note_spared(&mut self, uid: &str) {
         self.superseded.retain(|other| other != uid);
-        if self.superseded.is_empty() && self.upgrade.is_some() && !self.is_torn_down() {
-            (self.teardown, self.upgrade) = (None, None);
-        }
     }
 
     /// Marks a teardown as under way, past these guards.
     pub fn mark_teardown(&mut self, now: Timestamp, guards: &BTreeSet<String>) {
-        self.upgrade = None;
         let teardown = *self.teardown.get_or_insert(now);
         let guards = &self.passed_guards() | guards;
         self.passed = (!guards.is_empty()).then_some(Passed { teardown, guards });
@@ -434,5 +438,32 @@ mod tests {
     fn a_later_addition_is_kept_and_a_later_version_is_refused() {
         assert!(Record::decode(r#"{"version": 1, "novelty": 7}"#).unwrap().encode().contains("\"novelty\": 7"));
         assert!(Record::decode(r#"{"version": 2}"#).unwrap_err().to_string().contains("newer bookend"));
+    }
+
+    #[test]
+    fn a_stored_mark_of_an_upgrade_is_no_teardown() {
+        let (earlier, later) = ("2026-01-01T00:00:00.5Z", "2026-01-02T00:00:00Z");
+        for (teardown, upgrade, is_torn_down) in [
+            (Some(earlier), Some(earlier), false),
+            (None, Some(earlier), false),
+            (Some(later), Some(earlier), true),
+            (Some(later), None, true),
+        ] {
+            let stored =
+                serde_json::json!({"version": 1, "teardown": teardown, "upgrade": upgrade, "superseded": ["a"]});
+            let opened = Record::decode(&stored.to_string()).unwrap();
+            for record in [&opened, &Record::decode(&opened.encode()).unwrap()] {
+                assert_eq!(record.is_torn_down(), is_torn_down, "{stored}");
+                assert!(record.superseded == ["a"] && record.unknown.is_empty(), "{stored}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_teardown_counts_after_a_stored_mark_of_an_upgrade() {
+        let stored = r#"{"version": 1, "teardown": "1970-01-01T00:00:00Z", "upgrade": "1970-01-01T00:00:00Z"}"#;
+        let mut record = Record::decode(stored).unwrap();
+        record.mark_teardown(Timestamp::UNIX_EPOCH, &BTreeSet::new());
+        assert!(Record::decode(&record.encode()).unwrap().is_torn_down());
     }
 }

@@ -84,26 +84,25 @@ pub struct Lock {
     term: Duration,
     held: Cell<bool>,
     lost: Cell<bool>,
-    marked: Cell<bool>,
 }
 
 impl Lock {
     pub fn new(cluster: &Cluster, store: &Store) -> Self {
         let id = format!("{}-{}", std::process::id(), Timestamp::now().as_nanosecond());
         let term = Duration::from_secs((cluster.request_timeout().as_secs() / 2).max(1));
-        let (held, lost, marked) = Default::default();
-        Self { cluster: cluster.clone(), store: store.unfenced(), id, term, held, lost, marked }
+        Self {
+            cluster: cluster.clone(),
+            store: store.unfenced(),
+            id,
+            term,
+            held: Cell::new(false),
+            lost: Cell::new(false),
+        }
     }
 
     /// Whether another run has taken over.
     pub fn is_lost(&self) -> bool {
         self.lost.get()
-    }
-
-    /// From now on, a record without the teardown mark means that an install has taken over. That
-    /// is all that the install of an older bookend leaves to go by.
-    pub fn expect_mark(&self) {
-        self.marked.set(true);
     }
 
     /// Runs `work`, whose writes wait for the lock. `job` is the Job that this runs in.
@@ -199,11 +198,10 @@ impl Lock {
             (*seen, *since) = (record.run.clone(), Instant::now());
         }
         let now = self.cluster.now();
-        let next = match next_move(me, seen.as_ref(), since.elapsed(), now) {
-            _ if self.is_called_off(&record) => return Ok(LockMove::GiveWay),
-            next @ (LockMove::Wait | LockMove::GiveWay) => return Ok(next),
-            next => next,
-        };
+        let next = next_move(me, seen.as_ref(), since.elapsed(), now);
+        if matches!(next, LockMove::Wait | LockMove::GiveWay) {
+            return Ok(next);
+        }
         let wanted = match seen.clone() {
             Some(holder) if next == LockMove::Ask => {
                 Run { waiting: Some(me.command.clone()), waiting_since: None, ..holder }
@@ -227,11 +225,6 @@ impl Lock {
         Ok(self.store.update(swap).await?.run.as_ref() == Some(new))
     }
 
-    /// A record that was deleted and made again has no mark either, but then it has no run.
-    fn is_called_off(&self, record: &Record) -> bool {
-        self.marked.get() && record.teardown.is_none() && record.run.is_some()
-    }
-
     /// Says whether this run may go on for another term.
     async fn look(&self, me: &Run, holder: Option<&str>) -> Outcome<bool> {
         let record = match self.store.read().await {
@@ -240,7 +233,6 @@ impl Lock {
             Err(error) => return Ok(!error.kind.is_outage() && error.kind != ErrorKind::Unauthorized),
         };
         match &record.run {
-            _ if self.is_called_off(&record) => Err(overtaken("install")),
             None => Ok(true),
             Some(run) if Some(&*run.id) != holder => Err(overtaken(&run.command)),
             Some(Run { waiting: Some(waiting), .. }) if *waiting != me.command => Err(overtaken(waiting)),

@@ -211,8 +211,8 @@ impl Store {
         if !self.cluster.refresh(object).await?.is_some_and(|whole| runs_a_sidecar(&whole.value["spec"])) {
             return Ok(false);
         }
-        let now = self.cluster.now();
-        self.update(|record| record.note_superseded(object.uid(), now)).await.map(|_| true)
+
+        self.update(|record| record.note_superseded(object.uid())).await.map(|_| true)
     }
 
     /// Returns every value that was replaced, whether or not it could be stored.

@@ -41,18 +41,6 @@ fn a_teardown_that_an_install_has_overtaken_deletes_nothing_more_even_if_it_was_
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn a_teardown_stops_when_the_install_of_an_older_bookend_lifts_its_mark() {
-    let lab = Sandbox::new();
-    let teardown = teardown_at_the_gate(&lab);
-    let mut record = lab.record();
-    record.as_object_mut().unwrap().remove("teardown");
-    let data = serde_json::json!({"data": {"record.json": record.to_string()}});
-    lab.patch("configmaps/test-bookend-record", &data.to_string());
-    teardown.finish().exits(1).says("has taken over");
-}
-
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
 fn a_second_teardown_waits_for_the_first_and_takes_over_once_that_is_killed() {
     let lab = Sandbox::new();
     let first = teardown_at_the_gate(&lab);

@@ -57,7 +57,8 @@ pub fn warnings(plan: &Plan, launch: &Launch, record: &Record, config_map: Optio
 
 /// Brings the record in line with a plan that is installed and not being torn down.
 pub fn settle(plan: &Plan, record: &mut Record) {
-    (record.teardown, record.passed, record.upgrade) = (None, None, None);
+    record.teardown = None;
+    record.passed = None;
     // The plan has the last word on those that it names. A retired entry cleans up after itself, so
     // it may leave a later plan without a warning.
     record.finalizers.retain(|old| !plan.sidecar.parents.iter().any(|parent| names(parent, old)));

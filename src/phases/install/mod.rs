@@ -87,11 +87,6 @@ async fn work(hook: &HookRun<'_>) -> Outcome {
         steps.push(Step::builtin(handover::update(cx, &options.accounts, &coming).map(Ok)));
     }
     steps.extend(Phase::of(cx, &plan.install.stages, &owned).steps);
-    if !plan.install.stages.is_empty() {
-        // A stage that deleted a workload has marked the record again.
-        let settle = async || store.update(|record| drift::settle(plan, record)).await.map(drop);
-        steps.push(Step::builtin(async move { Ok(cluster.retry(settle).await?) }));
-    }
     let phase = Phase {
         checks: vec![check.boxed_local()],
         steps,

@@ -111,8 +111,11 @@ pub async fn allowed_work(
 
 /// Tells a sidecar that the deletion of the release's workloads is not the end.
 pub async fn announce_return(cx: &Context, installation: &Installation) -> Outcome {
-    let now = cx.cluster.now();
-    let note = |record: &mut Record| installation.own_workloads().for_each(|it| record.note_superseded(it.uid(), now));
+    let note = |record: &mut Record| {
+        for workload in installation.own_workloads() {
+            record.note_superseded(workload.uid());
+        }
+    };
     Ok(cx.cluster.retry(async || cx.store.try_update(note).await).await.map(drop)?)
 }
 

@@ -25,8 +25,6 @@ enum JobChange {
     Suspend,
     /// Earlier manifests had it, so nothing else would ever delete it.
     Delete,
-    /// An older chart rendered it, whose manifests would not resume a copy.
-    Explain,
 }
 
 fn change_for(job: &Object, plan: &Object) -> JobChange {
@@ -40,8 +38,8 @@ fn change_for(job: &Object, plan: &Object) -> JobChange {
         Some(true) if job.value["spec"]["suspend"] == true => JobChange::Leave,
         Some(true) => JobChange::Suspend,
         Some(false) => JobChange::Delete,
-        None if plan.annotation(names::HELM_RELEASE_ANNOTATION).is_some() => JobChange::Leave,
-        None => JobChange::Explain,
+        // Nothing shows that its manifests have dropped it, or that they would resume a copy.
+        None => JobChange::Leave,
     }
 }
 
@@ -79,21 +77,14 @@ pub async fn prepare(cx: &Context, config_map: &Object) -> Outcome {
         }
     };
     for job in &jobs {
-        let by_hand = || {
-            let delete = launch.command("", "kubectl", &["delete", "job", job.name(), "--ignore-not-found"]);
-            format!("you apply the manifests again, run: {}", delete.command)
-        };
         let outcome = match change_for(job, config_map) {
             JobChange::Leave => Ok(()),
             JobChange::Suspend => suspend(cluster, job).await,
             JobChange::Delete => cluster.delete_in_background(job).await,
-            JobChange::Explain => {
-                cluster.reporter().note(format!("before {}", by_hand()));
-                Ok(())
-            }
         };
         if let Some(error) = outcome.err().filter(|error| error.kind != ErrorKind::NotFound) {
-            cluster.reporter().warn(format!("{error}. Before {}", by_hand()));
+            let delete = launch.command("", "kubectl", &["delete", "job", job.name(), "--ignore-not-found"]);
+            cluster.reporter().warn(format!("{error}. Before you apply the manifests again, run: {}", delete.command));
         }
     }
     Ok(())
@@ -114,7 +105,7 @@ mod tests {
             ("teardown", "kubectl", "", listed, JobChange::Leave),
             ("install", "kubectl", "bookend.dev/keep: 'true'", listed, JobChange::Leave),
             ("install", "kubectl", "", "bookend.dev/install-jobs: a", JobChange::Delete),
-            ("install", "kubectl", "", "", JobChange::Explain),
+            ("install", "kubectl", "", "", JobChange::Leave),
         ] {
             let fields = "{'f:spec': {'f:template': {'f:spec': {'f:containers': {}}}}}";
             let job = format!(

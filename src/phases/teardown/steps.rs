@@ -98,7 +98,6 @@ impl<'a> TeardownSteps<'a> {
         let now = cluster.now();
         if cluster.retry(async || store.try_update(|record| record.mark_teardown(now, &passed)).await).await? {
             self.is_marked.set(true);
-            self.hook.lock.expect_mark();
         }
         Ok(())
     }

@@ -31,7 +31,7 @@ fn a_version_that_comes_with_a_clusters_kinds_is_held_to_the_oldest(helm: Helm) 
 /// The lab is not too old, so the test's copy of the chart asks for more.
 fn a_live_cluster_that_is_too_old_is_refused_before_anything_is_created(helm: Helm) {
     let lab = Sandbox::new(helm);
-    let (host, bookend, file) = (lab.host(), lab.bookend_chart(), "templates/_version.tpl");
+    let (host, bookend, file) = (lab.host(), lab.bookend_chart(), "templates/derive/_version.tpl");
     bookend.write(file, &fs::read_to_string(bookend.0.join(file)).unwrap().replace("oldest := 30", "oldest := 99"));
     lab.helm(&format!("dependency update {host}")).ok();
     let before = lab.inventory();

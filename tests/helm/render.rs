@@ -263,7 +263,7 @@ fn the_charts_validator_knows_every_keyword_of_the_plans_schema() {
     collect(&values["definitions"]["plan"], &mut keywords);
     assert!(keywords.contains("pattern"), "the walk found {keywords:?}");
 
-    let validator = include_str!("../../chart/templates/_validate.tpl");
+    let validator = include_str!("../../chart/templates/derive/_validate.tpl");
     let notes = ["description", "title", "format"];
     for keyword in keywords.iter().filter(|keyword| !notes.contains(&keyword.as_str())) {
         let read = [format!("$schema.{keyword}"), format!("$schema \"{keyword}\"")];

@@ -1,62 +1,81 @@
 {{/*
 The two public templates. Both take the host chart's root context and leave it unchanged.
 Everything named `bookend.internal.*` may change in any release.
+
+  objects/     what is rendered, as YAML
+  derive/      what follows from the values and the plan: names, rights and refusals
+  generated/   the binary's schema and tables, written by scripts/generate
+
+An internal template takes a dict of named arguments, which its comment lists. One that lists none
+takes `$bookend`, the context that derive/_context.tpl describes.
 */}}
 
 {{/* The plan's ConfigMap, the Jobs, their RBAC and the sidecar's, and the delete warnings. */}}
 {{- define "bookend.hooks" -}}
-  {{- $b := dict "root" . -}}
-  {{- include "bookend.internal.load" $b -}}
-  {{- if $b.values.enabled -}}
-    {{- include "bookend.internal.planConfigMap" $b -}}
-    {{- include "bookend.internal.warnings" $b -}}
-    {{- if $b.prepares -}}
-      {{- include "bookend.internal.prepare" $b -}}
+  {{- $bookend := dict "root" . -}}
+  {{- include "bookend.internal.load" $bookend -}}
+  {{- $values := $bookend.values -}}
+  {{- if $values.enabled -}}
+    {{- include "bookend.internal.loadHooks" $bookend -}}
+    {{- $names := $bookend.names -}}
+    {{- $installs := or $values.install.enabled $values.install.alongside -}}
+
+    {{- include "bookend.internal.planConfigMap" $bookend -}}
+    {{- include "bookend.internal.warningPolicy" $bookend -}}
+
+    {{- if $bookend.prepares -}}
+      {{- include "bookend.internal.refuseLastingPause" $bookend -}}
+      {{- include "bookend.internal.loadCrds" $bookend -}}
+      {{- include "bookend.internal.rbac" (dict "bookend" $bookend "mode" "prepare") -}}
+      {{- include "bookend.internal.crdConfigMaps" $bookend -}}
+      {{- include "bookend.internal.job" (dict "bookend" $bookend "mode" "prepare" "name" $names.prepare "hook" "pre-install,pre-upgrade") -}}
+      {{- /* A Job cannot tell a rollback from an upgrade, so this is a second one. */ -}}
+      {{- if $bookend.crds.rollsBack -}}
+        {{- include "bookend.internal.job" (dict "bookend" $bookend "mode" "prepare" "name" $names.rollback "hook" "pre-rollback") -}}
+      {{- end -}}
     {{- end -}}
-    {{- if or $b.values.install.enabled $b.values.install.alongside -}}
-      {{- include "bookend.internal.rbac" (list $b "install") -}}
-      {{- include "bookend.internal.installJobs" $b -}}
+
+    {{- if $installs -}}
+      {{- include "bookend.internal.rbac" (dict "bookend" $bookend "mode" "install") -}}
     {{- end -}}
-    {{- if $b.values.teardown.enabled -}}
-      {{- include "bookend.internal.rbac" (list $b "teardown") -}}
-      {{- include "bookend.internal.teardownJob" $b -}}
+    {{- if $values.install.enabled -}}
+      {{- include "bookend.internal.job" (dict "bookend" $bookend "mode" "install" "name" $names.install "hook" "post-install,post-upgrade,post-rollback") -}}
     {{- end -}}
-    {{- if and $b.values.sidecar.enabled $b.values.sidecar.serviceAccountName -}}
-      {{- include "bookend.internal.rbac" (list $b "sidecar") -}}
+    {{- if $bookend.tracksInstall -}}
+      {{- include "bookend.internal.unfinishedConfigMap" $bookend -}}
     {{- end -}}
-  {{- else if and .Release.IsUpgrade ($b.values.crds | default dict).files -}}
-    {{- include "bookend.internal.refuseUnkeptCrds" $b -}}
+    {{- if $values.install.alongside -}}
+      {{- include "bookend.internal.job" (dict "bookend" $bookend "mode" "install" "name" $names.alongside) -}}
+    {{- end -}}
+
+    {{- if $values.teardown.enabled -}}
+      {{- include "bookend.internal.rbac" (dict "bookend" $bookend "mode" "teardown") -}}
+      {{- include "bookend.internal.job" (dict "bookend" $bookend "mode" "teardown" "name" $names.teardown "hook" "pre-delete") -}}
+      {{- if $installs -}}
+        {{- include "bookend.internal.witnessConfigMap" $bookend -}}
+      {{- end -}}
+    {{- end -}}
+
+    {{- if and $values.sidecar.enabled $values.sidecar.serviceAccountName -}}
+      {{- include "bookend.internal.rbac" (dict "bookend" $bookend "mode" "sidecar") -}}
+    {{- end -}}
+  {{- else if and .Release.IsUpgrade ($values.crds | default dict).files -}}
+    {{- include "bookend.internal.refuseUnkeptCrds" $bookend -}}
   {{- end -}}
 {{- end -}}
 
-{{/*
-One item for the `initContainers` of the operator's pod. It has no probe, since a sidecar that
-fails one takes the operator out of service.
-*/}}
+{{/* One item for the `initContainers` of the operator's pod. */}}
 {{- define "bookend.sidecar" -}}
-  {{- $b := dict "root" . -}}
-  {{- include "bookend.internal.load" $b -}}
-  {{- $sidecar := $b.values.sidecar -}}
-  {{- if and $b.values.enabled $sidecar.enabled -}}
-    {{- if and $b.values.rbac.create (not $sidecar.serviceAccountName) -}}
-      {{- fail (printf "%ssidecar.serviceAccountName: name the ServiceAccount of the pod that includes bookend.sidecar, so that it gets the sidecar's RBAC" $b.prefix) -}}
+  {{- $bookend := dict "root" . -}}
+  {{- include "bookend.internal.load" $bookend -}}
+  {{- $values := $bookend.values -}}
+  {{- if and $values.enabled $values.sidecar.enabled -}}
+    {{- if and $values.rbac.create (not $values.sidecar.serviceAccountName) -}}
+      {{- fail (printf "%ssidecar.serviceAccountName: name the ServiceAccount of the pod that includes bookend.sidecar, so that it gets the sidecar's RBAC" $bookend.prefix) -}}
     {{- end -}}
-    {{- $env := list (dict "name" "BOOKEND_POD" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) -}}
-    {{- if include "bookend.internal.keepsAccess" $b -}}
-      {{- include "bookend.internal.needs" (list $b "sidecar" dict) -}}
-      {{- $env = append $env (dict "name" "BOOKEND_KEEP_ACCESS" "value" (toJson $b.access)) -}}
+    {{- if include "bookend.internal.keepsAccess" $bookend -}}
+      {{- include "bookend.internal.needs" (dict "bookend" $bookend "mode" "sidecar" "grants" dict) -}}
     {{- end -}}
-    {{- with $sidecar.metricsPort -}}
-      {{- $env = append $env (dict "name" "BOOKEND_METRICS_ADDR" "value" (printf ":%d" (int .))) -}}
-    {{- end -}}
-- {{ include "bookend.internal.container" (list $b "sidecar" $env) | indent 2 | trim }}
-  restartPolicy: Always
-  {{- with $sidecar.metricsPort }}
-  ports:
-    - {name: bookend-metrics, containerPort: {{ int . }}}
-  {{- end }}
-  {{- with $sidecar.volumeMounts }}
-  volumeMounts: {{- toYaml . | nindent 4 }}
-  {{- end }}
+    {{- include "bookend.internal.sidecarContainer" $bookend -}}
   {{- end -}}
 {{- end -}}

@@ -32,8 +32,8 @@ fn any_of(alternatives: impl IntoIterator<Item = Value>, message: impl Into<Stri
 /// The commonest rules of `validate`, as a JSON Schema with a message for each.
 fn rules() -> Value {
     let one_verb = json!({"oneOf": Verb::ALL.map(has), "errorMessage": words::one_verb()});
-    let stage =
-        json!({"allOf": Vec::from_iter([one_verb].into_iter().chain(Verb::ALL.into_iter().flat_map(verb_rules)))});
+    let by_verb: Value = Verb::ALL.into_iter().map(|verb| (verb.to_string(), verb_rules(verb))).collect();
+    let stage = json!({"allOf": [one_verb, {"dependencies": by_verb}]});
     let stages = |stages: Value| json!({"properties": {"stages": stages}});
     let placing = json!({"required": ["delete"], "properties": {"delete": {"contains": is_true("defaults")}}});
     let placed = [
@@ -46,17 +46,20 @@ fn rules() -> Value {
     ]})
 }
 
-fn verb_rules(verb: Verb) -> Vec<Value> {
+/// The rules for a stage that has this verb.
+fn verb_rules(verb: Verb) -> Value {
     let definition = verbs::definition(verb);
-    let shorthands = || ["defaults", "dependents"].map(is_true);
-    let mut selector = vec![any_of(shorthands().into_iter().chain([has("resource")]), words::NO_RESOURCE)];
+    // The chart stops at the first alternative that fits, so the commonest come first.
+    let shorthands = ["defaults", "dependents"].map(is_true);
+    let mut selector = vec![any_of([has("resource")].into_iter().chain(shorthands.clone()), words::NO_RESOURCE)];
     if definition.needs_all {
-        let narrowed = ["names", "labels", "where"].map(has).into_iter().chain([is_true("all")]);
-        selector.push(any_of(shorthands().into_iter().chain(narrowed), words::takes_all("objects of its resource")));
+        let narrowed = [has("names"), has("labels"), has("where"), is_true("all")];
+        selector.push(any_of(narrowed.into_iter().chain(shorthands), words::takes_all("objects of its resource")));
     }
-    let keys = definition
-        .required_keys
-        .iter()
-        .map(|key| any_of([json!({"not": has(verb)}), has(key)], words::needs_key(verb, key)));
-    keys.chain([json!({"properties": {verb.to_string(): {"items": {"allOf": selector}}}})]).collect()
+    let mut rules = Vec::new();
+    for key in definition.required_keys {
+        rules.push(json!({"required": [key], "errorMessage": words::needs_key(verb, key)}));
+    }
+    rules.push(json!({"properties": {verb.to_string(): {"items": {"allOf": selector}}}}));
+    json!({"allOf": rules})
 }

@@ -1,6 +1,6 @@
 //! What the values do to the rendered objects, and what the chart refuses to render.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, process::Command};
 
 use serde_json::{Value, json};
 
@@ -244,16 +244,16 @@ fn the_hosts_values_are_left_as_they_were(helm: Helm) {
 }
 
 #[test]
-fn the_charts_validator_knows_every_keyword_of_the_plans_schema() {
+fn the_charts_validator_knows_every_keyword_of_the_plans_schema_and_rules() {
     fn collect(schema: &Value, keywords: &mut BTreeSet<String>) {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             keywords.insert(keyword.clone());
             match &**keyword {
-                "properties" | "definitions" => {
+                "properties" | "definitions" | "dependencies" => {
                     value.as_object().unwrap().values().for_each(|it| collect(it, keywords))
                 }
                 "allOf" | "anyOf" | "oneOf" => items(value).iter().for_each(|it| collect(it, keywords)),
-                "items" | "additionalProperties" => collect(value, keywords),
+                "items" | "contains" | "additionalProperties" => collect(value, keywords),
                 _ => {}
             }
         }
@@ -261,7 +261,10 @@ fn the_charts_validator_knows_every_keyword_of_the_plans_schema() {
     let values: Value = serde_json::from_str(include_str!("../../chart/values.schema.json")).unwrap();
     let mut keywords = BTreeSet::new();
     collect(&values["definitions"]["plan"], &mut keywords);
-    assert!(keywords.contains("pattern"), "the walk found {keywords:?}");
+    let data = Command::new(env!("CARGO_BIN_EXE_bookend")).arg("chart-data").output().unwrap();
+    let data: Value = serde_json::from_slice(&data.stdout).unwrap();
+    collect(&data["rules"], &mut keywords);
+    assert!(keywords.contains("pattern") && keywords.contains("contains"), "the walk found {keywords:?}");
 
     let validator = include_str!("../../chart/templates/derive/_validate.tpl");
     let notes = ["description", "title", "format"];

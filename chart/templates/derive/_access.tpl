@@ -3,39 +3,38 @@
 has rendered. It only lets the sidecar make them, each under one fixed name.
 */}}
 
-{{/* ($b, grants): adds the rights for that to the sidecar's, and sets `access` in $b to its settings. */}}
-{{- define "bookend.internal.needAccess" -}}
-  {{- $b := index . 0 -}}
-  {{- $grants := index . 1 -}}
-  {{- $home := $b.values.sidecar.keepAccessNamespace | default $b.namespace -}}
-  {{- $account := include "bookend.internal.name" (list $b "kept") -}}
-  {{- if ne $home $b.namespace -}}
-    {{- $account = printf "%s.%s" $account $b.namespace -}}
+{{/* Takes `$needs`. It adds the rights for that to the sidecar's, and sets `keptAccess` in `$bookend` to its settings. */}}
+{{- define "bookend.internal.needKeptAccess" -}}
+  {{- $bookend := .bookend -}}
+  {{- $home := $bookend.values.sidecar.keepAccessNamespace | default $bookend.namespace -}}
+  {{- $account := include "bookend.internal.name" (dict "bookend" $bookend "suffix" "kept") -}}
+  {{- if ne $home $bookend.namespace -}}
+    {{- $account = printf "%s.%s" $account $bookend.namespace -}}
   {{- end -}}
   {{- $namespaces := list $home -}}
-  {{- range $grants -}}
+  {{- range .grants -}}
     {{- $namespaces = append $namespaces .namespace -}}
   {{- end -}}
-  {{- range ($b.values.rbac.extraRules | default dict).sidecar -}}
+  {{- range ($bookend.values.rbac.extraRules | default dict).sidecar -}}
     {{- $namespaces = concat $namespaces (.namespaces | default list) -}}
   {{- end -}}
   {{- $namespaces = without $namespaces "*" | uniq | sortAlpha -}}
-  {{- $source := printf "bookend:%s:%s:sidecar" $b.namespace $b.name -}}
-  {{- $kept := printf "bookend:%s:%s:kept" $b.namespace $b.name -}}
+  {{- $source := printf "bookend:%s:%s:sidecar" $bookend.namespace $bookend.name -}}
+  {{- $kept := printf "bookend:%s:%s:kept" $bookend.namespace $bookend.name -}}
   {{- $all := list "*" -}}
   {{- range list
-        (list "clusterroles.rbac.authorization.k8s.io" $all $source "get")
-        (list "clusterroles.rbac.authorization.k8s.io" $all $kept "get list watch create patch delete")
-        (list "clusterrolebindings.rbac.authorization.k8s.io" $all $kept "get create patch")
-        (list "roles.rbac.authorization.k8s.io" $namespaces $source "get")
-        (list "roles.rbac.authorization.k8s.io" $namespaces $kept "get create patch")
-        (list "rolebindings.rbac.authorization.k8s.io" $namespaces $kept "get create patch")
-        (list "serviceaccounts" (list $home) $account "get create patch")
-        (list "serviceaccounts/token" (list $home) $account "create")
-        (list "namespaces" $all $home "get") -}}
-    {{- include "bookend.internal.grant" (list $grants (dict "resource" (index . 0) "namespaces" (index . 1) "names" (list (index . 2))) (index . 3)) -}}
+        (dict "resource" "clusterroles.rbac.authorization.k8s.io" "in" $all "name" $source "verbs" "get")
+        (dict "resource" "clusterroles.rbac.authorization.k8s.io" "in" $all "name" $kept "verbs" "get list watch create patch delete")
+        (dict "resource" "clusterrolebindings.rbac.authorization.k8s.io" "in" $all "name" $kept "verbs" "get create patch")
+        (dict "resource" "roles.rbac.authorization.k8s.io" "in" $namespaces "name" $source "verbs" "get")
+        (dict "resource" "roles.rbac.authorization.k8s.io" "in" $namespaces "name" $kept "verbs" "get create patch")
+        (dict "resource" "rolebindings.rbac.authorization.k8s.io" "in" $namespaces "name" $kept "verbs" "get create patch")
+        (dict "resource" "serviceaccounts" "in" (list $home) "name" $account "verbs" "get create patch")
+        (dict "resource" "serviceaccounts/token" "in" (list $home) "name" $account "verbs" "create")
+        (dict "resource" "namespaces" "in" $all "name" $home "verbs" "get") -}}
+    {{- include "bookend.internal.grant" (dict "grants" $.grants "resource" .resource "namespaces" .in "names" (list .name) "verbs" .verbs) -}}
   {{- end -}}
-  {{- $_ := set $b "access" (dict "namespaces" $namespaces "account" $account "accountNamespace" $home) -}}
+  {{- $_ := set $bookend "keptAccess" (dict "namespaces" $namespaces "account" $account "accountNamespace" $home) -}}
 {{- end -}}
 
 {{/* Whether there is any access to keep. */}}

@@ -1,98 +1,142 @@
 {{/*
-What each mode needs for a plan. The rights themselves are in the table of _data.tpl, which comes
-from the binary. This only walks the plan, as src/rules/needs.rs does, and a test compares the two.
+What each mode needs for a plan. The rights themselves are in the table of generated/_data.tpl, which
+comes from the binary. This only walks the plan, as src/rules/needs.rs does, and a test compares the two.
+
+A template here that lists no arguments takes `$needs`:
+
+  bookend, mode
+  grants    what is needed so far: see `grant` in _rules.tpl
+  rights    the table
+  prepare, install, teardown, sidecar    the plan's sections, each a map even where the plan has none
 */}}
 
-{{/* ($b, mode, grants) */}}
+{{/* (bookend, mode, grants): adds the mode's needs to `grants`. */}}
 {{- define "bookend.internal.needs" -}}
-  {{- $b := index . 0 -}}
-  {{- $mode := index . 1 -}}
-  {{- /* $n is what the templates below share. */ -}}
-  {{- $n := dict "b" $b "grants" (index . 2) "mode" $mode "rights" $b.data.rights
-        "prepare" ($b.plan.prepare | default dict) "install" ($b.plan.install | default dict)
-        "teardown" ($b.plan.teardown | default dict) "sidecar" ($b.plan.sidecar | default dict) -}}
-  {{- include "bookend.internal.needOwn" (list $n (concat $n.rights.state $n.rights.record (get $n.rights $mode))) -}}
-  {{- include (printf "bookend.internal.needs.%s" $mode) $n -}}
+  {{- $rights := .bookend.data.rights -}}
+  {{- $needs := dict "bookend" .bookend "mode" .mode "grants" .grants "rights" $rights -}}
+  {{- range $section := list "prepare" "install" "teardown" "sidecar" -}}
+    {{- $_ := set $needs $section (get $.bookend.plan $section | default dict) -}}
+  {{- end -}}
+  {{- include "bookend.internal.need" (dict "needs" $needs "rights" (concat $rights.state $rights.record (get $rights .mode))) -}}
+  {{- include (printf "bookend.internal.needs.%s" .mode) $needs -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.prepare" -}}
-  {{- $n := . -}}
-  {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "prepare")) "get") -}}
-  {{- if $n.b.crds.rollsBack -}}
-    {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "rollback")) "get") -}}
+  {{- $crds := .bookend.crds -}}
+  {{- include "bookend.internal.needJobs" (dict "needs" $ "names" (list .bookend.names.prepare) "verbs" "get") -}}
+  {{- if $crds.rollsBack -}}
+    {{- include "bookend.internal.needJobs" (dict "needs" $ "names" (list .bookend.names.rollback) "verbs" "get") -}}
   {{- end -}}
-  {{- include "bookend.internal.needGuards" (list $n $n.prepare) -}}
-  {{- include "bookend.internal.needStages" $n -}}
-  {{- include "bookend.internal.needUndoing" (list $n $n.prepare) -}}
-  {{- with concat $n.b.defaultCrds $n.b.crds.dropped -}}
-    {{- include "bookend.internal.need" (list $n $n.rights.keptCrd (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" .)) -}}
+  {{- include "bookend.internal.needGuards" (dict "needs" $ "section" .prepare) -}}
+  {{- include "bookend.internal.needStages" $ -}}
+  {{- include "bookend.internal.needUndoing" (dict "needs" $ "section" .prepare) -}}
+  {{- with concat .bookend.defaultCrds $crds.dropped -}}
+    {{- include "bookend.internal.needCrds" (dict "needs" $ "rights" $.rights.keptCrd "names" .) -}}
   {{- end -}}
-  {{- include "bookend.internal.needOtherNamespaces" $n -}}
-  {{- include "bookend.internal.needDefinitions" $n -}}
-  {{- with $n.b.crds.names -}}
-    {{- include "bookend.internal.need" (list $n $n.rights.crd (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" .)) -}}
+  {{- include "bookend.internal.needOtherNamespaces" $ -}}
+  {{- include "bookend.internal.needDefinitions" $ -}}
+  {{- with $crds.names -}}
+    {{- include "bookend.internal.needCrds" (dict "needs" $ "rights" $.rights.crd "names" .) -}}
   {{- end -}}
-  {{- include "bookend.internal.needHandover" $n -}}
+  {{- include "bookend.internal.needHandover" $ -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.install" -}}
-  {{- $n := . -}}
-  {{- include "bookend.internal.needOwn" (list $n $n.rights.standing) -}}
-  {{- include "bookend.internal.needStages" $n -}}
-  {{- include "bookend.internal.needDefinitions" $n -}}
-  {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.installJobNames" $n.b) "get") -}}
-  {{- range $i, $default := $n.b.plan.defaults -}}
+  {{- include "bookend.internal.need" (dict "needs" $ "rights" .rights.standing) -}}
+  {{- include "bookend.internal.needStages" $ -}}
+  {{- include "bookend.internal.needDefinitions" $ -}}
+  {{- include "bookend.internal.needJobs" (dict "needs" $ "names" .bookend.installJobs "verbs" "get") -}}
+  {{- range $i, $default := .bookend.plan.defaults -}}
     {{- if not .retired -}}
-      {{- $target := dict -}}
-      {{- include "bookend.internal.objectTarget" (list $n.b $target $default) -}}
-      {{- include "bookend.internal.needOn" (list $n $n.rights.create $target dict) -}}
+      {{- $target := include "bookend.internal.objectTarget" (dict "bookend" $.bookend "entry" $default) | fromJson -}}
+      {{- include "bookend.internal.need" (dict "needs" $ "rights" $.rights.create "target" $target) -}}
       {{- if eq (toString .update) "replace" -}}
-        {{- include "bookend.internal.needOn" (list $n $n.rights.replace $target dict) -}}
+        {{- include "bookend.internal.need" (dict "needs" $ "rights" $.rights.replace "target" $target) -}}
       {{- end -}}
       {{- if hasSuffix ".rbac.authorization.k8s.io" $target.resource -}}
-        {{- include "bookend.internal.needExtraRules" (list $n (printf "defaults[%d]" $i) "creating a role or a binding takes the rights that it grants, and the chart never derives bind or escalate; make it a template") -}}
+        {{- include "bookend.internal.requireExtraRules" (dict "needs" $ "key" (printf "defaults[%d]" $i)
+              "reason" "creating a role or a binding takes the rights that it grants, and the chart never derives bind or escalate; make it a template") -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
-  {{- range list $n.prepare $n.install $n.teardown -}}
-    {{- include "bookend.internal.needUndoing" (list $n .) -}}
+  {{- range list .prepare .install .teardown -}}
+    {{- include "bookend.internal.needUndoing" (dict "needs" $ "section" .) -}}
   {{- end -}}
-  {{- range $n.b.plan.defaults -}}
-    {{- if and (has .object.metadata.name $n.b.defaultCrds) (not .keep) -}}
-      {{- include "bookend.internal.needOn" (list $n $n.rights.crdInUse (dict "names" (list .object.metadata.name)) dict) -}}
+  {{- range .bookend.plan.defaults -}}
+    {{- if and (has .object.metadata.name $.bookend.defaultCrds) (not .keep) -}}
+      {{- include "bookend.internal.needCrds" (dict "needs" $ "rights" $.rights.crdInUse "names" (list .object.metadata.name)) -}}
     {{- end -}}
   {{- end -}}
-  {{- range $n.teardown.stages -}}
+  {{- range .teardown.stages -}}
     {{- range .delete -}}
       {{- if eq (toString .resource) "customresourcedefinitions.apiextensions.k8s.io" -}}
-        {{- include "bookend.internal.need" (list $n $n.rights.crdInUse .) -}}
+        {{- include "bookend.internal.needSelected" (dict "needs" $ "rights" $.rights.crdInUse "selector" .) -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
-  {{- include "bookend.internal.needHandover" $n -}}
+  {{- include "bookend.internal.needHandover" $ -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.teardown" -}}
-  {{- $n := . -}}
-  {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.name" (list $n.b "teardown")) "get") -}}
-  {{- include "bookend.internal.needJobs" (list $n (include "bookend.internal.installJobNames" $n.b) "get delete") -}}
-  {{- $account := include "bookend.internal.name" (list $n.b "install") -}}
-  {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "serviceaccounts" "namespaces" (list $n.b.namespace) "names" (list $account)) "get") -}}
-  {{- include "bookend.internal.needOwn" (list $n $n.rights.standing) -}}
-  {{- include "bookend.internal.needGuards" (list $n $n.teardown) -}}
+  {{- $bookend := .bookend -}}
+  {{- include "bookend.internal.needJobs" (dict "needs" $ "names" (list $bookend.names.teardown) "verbs" "get") -}}
+  {{- include "bookend.internal.needJobs" (dict "needs" $ "names" $bookend.installJobs "verbs" "get delete") -}}
+  {{- include "bookend.internal.grant" (dict "grants" .grants "verbs" "get"
+        "resource" "serviceaccounts" "namespaces" (list $bookend.namespace) "names" (list $bookend.names.install)) -}}
+  {{- include "bookend.internal.need" (dict "needs" $ "rights" .rights.standing) -}}
+  {{- include "bookend.internal.needGuards" (dict "needs" $ "section" .teardown) -}}
   {{- /* The implied stage. One that places the defaults needs the same and perhaps more. */ -}}
-  {{- include "bookend.internal.needStage" (list $n (dict "delete" (list (dict "defaults" true))) "" "rights") -}}
-  {{- include "bookend.internal.needStages" $n -}}
-  {{- include "bookend.internal.needUndoing" (list $n $n.teardown) -}}
-  {{- include "bookend.internal.needParents" $n -}}
-  {{- include "bookend.internal.needOtherNamespaces" $n -}}
-  {{- include "bookend.internal.needDefinitions" $n -}}
-  {{- if include "bookend.internal.keepsAccess" $n.b -}}
-    {{- $anchor := printf "bookend:%s:%s:kept" $n.b.namespace $n.b.name -}}
-    {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "clusterroles.rbac.authorization.k8s.io" "namespaces" (list "*") "names" (list $anchor)) "get delete") -}}
+  {{- include "bookend.internal.needStage" (dict "needs" $ "stage" (dict "delete" (list (dict "defaults" true)))) -}}
+  {{- include "bookend.internal.needStages" $ -}}
+  {{- include "bookend.internal.needUndoing" (dict "needs" $ "section" .teardown) -}}
+  {{- include "bookend.internal.needParents" $ -}}
+  {{- include "bookend.internal.needOtherNamespaces" $ -}}
+  {{- include "bookend.internal.needDefinitions" $ -}}
+  {{- if include "bookend.internal.keepsAccess" $bookend -}}
+    {{- $kept := printf "bookend:%s:%s:kept" $bookend.namespace $bookend.name -}}
+    {{- include "bookend.internal.grant" (dict "grants" .grants "verbs" "get delete"
+          "resource" "clusterroles.rbac.authorization.k8s.io" "namespaces" (list "*") "names" (list $kept)) -}}
   {{- end -}}
-  {{- if $n.b.grantsChecks -}}
-    {{- include "bookend.internal.needInstallers" $n -}}
+  {{- if $bookend.grantsChecks -}}
+    {{- include "bookend.internal.needInstallers" $ -}}
+  {{- end -}}
+{{- end -}}
+
+{{- define "bookend.internal.needs.sidecar" -}}
+  {{- $shutdown := .sidecar.onShutdown | default dict -}}
+  {{- if ne ($shutdown.when | default "auto") "never" -}}
+    {{- include "bookend.internal.need" (dict "needs" $ "rights" .rights.shutdown) -}}
+    {{- include "bookend.internal.needGuards" (dict "needs" $ "section" .teardown) -}}
+    {{- range $stage := .teardown.stages -}}
+      {{- $isChosen := or (not (kindIs "slice" $shutdown.stages)) (has $stage.name $shutdown.stages) -}}
+      {{- range $verb, $definition := $.bookend.data.verbs -}}
+        {{- if and $isChosen $definition.runsAtShutdown (hasKey $stage $verb) -}}
+          {{- include "bookend.internal.needStage" (dict "needs" $ "stage" $stage) -}}
+        {{- end -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- include "bookend.internal.needParents" $ -}}
+  {{- range .sidecar.references -}}
+    {{- include "bookend.internal.needSelected" (dict "needs" $ "rights" $.rights.referrer "selector" .select) -}}
+    {{- range .touch | default (list .select) -}}
+      {{- include "bookend.internal.needSelected" (dict "needs" $ "rights" $.rights.woken "selector" .) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $needsLease := or .sidecar.parents .sidecar.references -}}
+  {{- range .bookend.plan.defaults -}}
+    {{- if and .restore (not .retired) -}}
+      {{- $needsLease = true -}}
+      {{- $target := include "bookend.internal.objectTarget" (dict "bookend" $.bookend "entry" .) | fromJson -}}
+      {{- include "bookend.internal.need" (dict "needs" $ "rights" $.rights.create "target" $target) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if $needsLease -}}
+    {{- include "bookend.internal.need" (dict "needs" $ "rights" .rights.lease) -}}
+  {{- end -}}
+  {{- include "bookend.internal.needDefinitions" $ -}}
+  {{- if include "bookend.internal.keepsAccess" .bookend -}}
+    {{- include "bookend.internal.needKeptAccess" $ -}}
   {{- end -}}
 {{- end -}}
 
@@ -101,115 +145,99 @@ To see whether the installer means to remove the release. Whoever installs with 
 cluster-wide rights to pass on, unless the plan needs some anyway.
 */}}
 {{- define "bookend.internal.needInstallers" -}}
-  {{- $served := .b.root.Capabilities.APIVersions -}}
-  {{- $scope := .b.namespace -}}
-  {{- range .grants -}}
-    {{- $scope = ternary "*" $scope (eq .namespace "*") -}}
+  {{- $served := .bookend.root.Capabilities.APIVersions -}}
+  {{- $scope := .bookend.namespace -}}
+  {{- if include "bookend.internal.isClusterWide" $ -}}
+    {{- $scope = "*" -}}
   {{- end -}}
-  {{- if .b.isArgoCds -}}
+  {{- if .bookend.isArgoCd -}}
     {{- /* It ignores weights, so the teardown waits for earlier hooks itself. */ -}}
-    {{- include "bookend.internal.grant" (list .grants (dict "resource" "jobs.batch" "namespaces" (list .b.namespace)) "list") -}}
+    {{- include "bookend.internal.needJobs" (dict "needs" $ "verbs" "list") -}}
     {{- if $served.Has "argoproj.io/v1alpha1/Application" -}}
-      {{- include "bookend.internal.grant" (list .grants (dict "resource" "applications.argoproj.io" "namespaces" (list "*")) "list") -}}
+      {{- include "bookend.internal.grant" (dict "grants" .grants "verbs" "list"
+            "resource" "applications.argoproj.io" "namespaces" (list "*")) -}}
     {{- end -}}
   {{- else -}}
-    {{- $mayBeFlux := not (include "bookend.internal.printsLogs" .b) -}}
+    {{- $mayBeFlux := not .bookend.printsLogs -}}
     {{- if and $mayBeFlux (or ($served.Has "helm.toolkit.fluxcd.io/v2") ($served.Has "helm.toolkit.fluxcd.io/v2beta1")) -}}
-      {{- include "bookend.internal.grant" (list .grants (dict "resource" "helmreleases.helm.toolkit.fluxcd.io" "namespaces" (list $scope)) "get") -}}
+      {{- include "bookend.internal.grant" (dict "grants" .grants "verbs" "get"
+            "resource" "helmreleases.helm.toolkit.fluxcd.io" "namespaces" (list $scope)) -}}
     {{- end -}}
     {{- if and (eq $scope "*") ($served.Has "helm.cattle.io/v1") -}}
-      {{- include "bookend.internal.grant" (list .grants (dict "resource" "helmcharts.helm.cattle.io" "namespaces" (list "*") "names" (list .b.root.Release.Name)) "list") -}}
+      {{- include "bookend.internal.grant" (dict "grants" .grants "verbs" "list"
+            "resource" "helmcharts.helm.cattle.io" "namespaces" (list "*") "names" (list .bookend.root.Release.Name)) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
 
-{{- define "bookend.internal.needs.sidecar" -}}
-  {{- $n := . -}}
-  {{- $shutdown := $n.sidecar.onShutdown | default dict -}}
-  {{- if ne ($shutdown.when | default "auto") "never" -}}
-    {{- include "bookend.internal.needOwn" (list $n $n.rights.shutdown) -}}
-    {{- include "bookend.internal.needGuards" (list $n $n.teardown) -}}
-    {{- range $stage := $n.teardown.stages -}}
-      {{- range $verb, $definition := $n.b.data.verbs -}}
-        {{- if and .runsAtShutdown (hasKey $stage $verb) (or (not (kindIs "slice" $shutdown.stages)) (has $stage.name $shutdown.stages)) -}}
-          {{- include "bookend.internal.needStage" (list $n $stage "" "rights") -}}
-        {{- end -}}
-      {{- end -}}
-    {{- end -}}
-  {{- end -}}
-  {{- include "bookend.internal.needParents" $n -}}
-  {{- range $n.sidecar.references -}}
-    {{- include "bookend.internal.need" (list $n $n.rights.referrer .select) -}}
-    {{- range .touch | default (list .select) -}}
-      {{- include "bookend.internal.need" (list $n $n.rights.woken .) -}}
-    {{- end -}}
-  {{- end -}}
-  {{- $leads := or $n.sidecar.parents $n.sidecar.references -}}
-  {{- range $n.b.plan.defaults -}}
-    {{- if and .restore (not .retired) -}}
-      {{- $leads = true -}}
-      {{- $target := dict -}}
-      {{- include "bookend.internal.objectTarget" (list $n.b $target .) -}}
-      {{- include "bookend.internal.needOn" (list $n $n.rights.create $target dict) -}}
-    {{- end -}}
-  {{- end -}}
-  {{- if $leads -}}
-    {{- include "bookend.internal.needOwn" (list $n $n.rights.lease) -}}
-  {{- end -}}
-  {{- include "bookend.internal.needDefinitions" $n -}}
-  {{- if include "bookend.internal.keepsAccess" $n.b -}}
-    {{- include "bookend.internal.needAccess" (list $n.b $n.grants) -}}
+{{/* Whether any need so far is cluster-wide. */}}
+{{- define "bookend.internal.isClusterWide" -}}
+  {{- range .grants -}}
+    {{- if eq .namespace "*" -}}true{{- end -}}
   {{- end -}}
 {{- end -}}
 
-{{/* ($n, a section of the plan) */}}
+{{/* (needs, section) */}}
 {{- define "bookend.internal.needGuards" -}}
-  {{- $n := index . 0 -}}
-  {{- range concat ((index . 1).refuseIf | default list) ((index . 1).refuseUnless | default list) -}}
-    {{- include "bookend.internal.need" (list $n $n.rights.guard .) -}}
+  {{- range concat (.section.refuseIf | default list) (.section.refuseUnless | default list) -}}
+    {{- include "bookend.internal.needSelected" (dict "needs" $.needs "rights" $.needs.rights.guard "selector" .) -}}
   {{- end -}}
 {{- end -}}
 
-{{/* ($n, a section of the plan): to put back what its stages change. */}}
+{{/* (needs, section): to put back what its stages change. */}}
 {{- define "bookend.internal.needUndoing" -}}
-  {{- range (index . 1).stages -}}
-    {{- include "bookend.internal.needStage" (list (index $ 0) . "" "undoRights") -}}
+  {{- range .section.stages -}}
+    {{- include "bookend.internal.needVerb" (dict "needs" $.needs "stage" . "column" "undoRights") -}}
   {{- end -}}
 {{- end -}}
 
 {{/* To make the roles by which the mode passes those rights, and those on its CRDs, to the next hook. */}}
 {{- define "bookend.internal.needHandover" -}}
-  {{- $passed := set (omit . "grants") "grants" dict -}}
-  {{- include "bookend.internal.needUndoing" (list $passed (get . .mode)) -}}
-  {{- $scopes := and (eq .mode "prepare") .b.crds.rollsBack (list "*") | default list -}}
+  {{- $passed := set (omit $ "grants") "grants" dict -}}
+  {{- include "bookend.internal.needUndoing" (dict "needs" $passed "section" (get $ .mode)) -}}
+  {{- $scopes := list -}}
+  {{- if and (eq .mode "prepare") .bookend.crds.rollsBack -}}
+    {{- $scopes = list "*" -}}
+  {{- end -}}
   {{- range $passed.grants -}}
     {{- $scopes = append $scopes .namespace -}}
   {{- end -}}
+  {{- $names := list (printf "bookend:%s:%s:handover" .bookend.namespace .bookend.name) -}}
   {{- range $scope := uniq $scopes -}}
-    {{- range $resource, $verbs := dict "roles" "get create patch delete" "rolebindings" "get create patch" -}}
-      {{- $target := dict "namespaces" (list $scope) "names" (list (printf "bookend:%s:%s:handover" $.b.namespace $.b.name))
-            "resource" (printf "%s%s.rbac.authorization.k8s.io" (ternary "cluster" "" (eq $scope "*")) $resource) -}}
-      {{- include "bookend.internal.grant" (list $.grants $target $verbs) -}}
-    {{- end -}}
+    {{- $role := ternary "clusterrole" "role" (eq $scope "*") -}}
+    {{- include "bookend.internal.grant" (dict "grants" $.grants "verbs" "get create patch delete"
+          "resource" (printf "%ss.rbac.authorization.k8s.io" $role) "namespaces" (list $scope) "names" $names) -}}
+    {{- include "bookend.internal.grant" (dict "grants" $.grants "verbs" "get create patch"
+          "resource" (printf "%sbindings.rbac.authorization.k8s.io" $role) "namespaces" (list $scope) "names" $names) -}}
   {{- end -}}
 {{- end -}}
 
 {{/*
-($b, grants): if this upgrade is refused, an uninstall runs this revision's teardown Job on the plan
+(bookend, grants): if this upgrade is refused, an uninstall runs this revision's teardown Job on the plan
 that is installed now. Only Helm itself can look that up.
 */}}
 {{- define "bookend.internal.needInstalledPlan" -}}
-  {{- $b := index . 0 -}}
-  {{- $installed := and $b.root.Release.IsUpgrade (lookup "v1" "ConfigMap" $b.namespace (printf "%s-bookend-plan" $b.name)) | default dict -}}
-  {{- $text := dig "data" "plan.yaml" $b.text $installed -}}
-  {{- $plan := fromYaml $text | default dict -}}
-  {{- if and (ne $text $b.text) $plan.name -}}
+  {{- $bookend := .bookend -}}
+  {{- $text := $bookend.text -}}
+  {{- if $bookend.root.Release.IsUpgrade -}}
+    {{- $configMap := lookup "v1" "ConfigMap" $bookend.namespace (printf "%s-bookend-plan" $bookend.name) -}}
+    {{- $text = dig "data" "plan.yaml" $text ($configMap | default dict) -}}
+  {{- end -}}
+  {{- $plan := dict -}}
+  {{- if ne $text $bookend.text -}}
+    {{- $plan = fromYaml $text | default dict -}}
+  {{- end -}}
+  {{- if $plan.name -}}
+    {{- $installed := omit $bookend "plan" -}}
+    {{- $_ := set $installed "plan" $plan -}}
+    {{- $_ := set $installed "isInstalled" true -}}
     {{- $grants := dict -}}
-    {{- include "bookend.internal.needs" (list (set (set (omit $b "plan") "plan" $plan) "isInstalled" true) "teardown" $grants) -}}
+    {{- include "bookend.internal.needs" (dict "bookend" $installed "mode" "teardown" "grants" $grants) -}}
     {{- /* Its Roles in other namespaces are no hooks, and are still there. */ -}}
     {{- range $grants -}}
-      {{- if has .namespace (list "*" $b.namespace) -}}
-        {{- include "bookend.internal.grant" (list (index $ 1) (dict "resource" .resource "namespaces" (list .namespace) "names" (list .name)) (join " " .verbs)) -}}
+      {{- if has .namespace (list "*" $bookend.namespace) -}}
+        {{- include "bookend.internal.grant" (dict "grants" $.grants "verbs" (join " " .verbs)
+              "resource" .resource "namespaces" (list .namespace) "names" (list .name)) -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
@@ -217,67 +245,82 @@ that is installed now. Only Helm itself can look that up.
 
 {{/* The stages of the mode's own section. */}}
 {{- define "bookend.internal.needStages" -}}
-  {{- range $i, $stage := (get . .mode).stages -}}
-    {{- include "bookend.internal.needStage" (list $ $stage (printf "%s.stages[%d]" $.mode $i) "rights") -}}
+  {{- range $i, $stage := (get $ .mode).stages -}}
+    {{- include "bookend.internal.needStage" (dict "needs" $ "stage" $stage "key" (printf "%s.stages[%d]" $.mode $i)) -}}
   {{- end -}}
 {{- end -}}
 
-{{/* ($n, stage, its key, "rights" or "undoRights") */}}
+{{/* (needs, stage, key?: where it is in the plan, for messages) */}}
 {{- define "bookend.internal.needStage" -}}
-  {{- $n := index . 0 -}}
-  {{- $stage := index . 1 -}}
-  {{- $key := index . 2 -}}
-  {{- if eq (index . 3) "rights" -}}
-    {{- include "bookend.internal.needGuards" (list $n (dict "refuseIf" $stage.skipIf "refuseUnless" $stage.skipUnless)) -}}
+  {{- range concat (.stage.skipIf | default list) (.stage.skipUnless | default list) -}}
+    {{- include "bookend.internal.needSelected" (dict "needs" $.needs "rights" $.needs.rights.guard "selector" .) -}}
   {{- end -}}
-  {{- range $verb, $definition := $n.b.data.verbs -}}
-    {{- $rights := get $definition (index $ 3) -}}
-    {{- range $i, $selector := and $rights (get $stage $verb) | default list -}}
-      {{- $targets := list -}}
-      {{- if .defaults -}}
-        {{- range $j, $default := $n.b.plan.defaults -}}
-          {{- if not .keep -}}
-            {{- $targets = append $targets (dict "key" (printf "defaults[%d]" $j) "withContents" .withContents) -}}
-            {{- include "bookend.internal.objectTarget" (list $n.b (last $targets) $default) -}}
+  {{- include "bookend.internal.needVerb" (dict "needs" .needs "stage" .stage "key" .key "column" "rights") -}}
+{{- end -}}
+
+{{/* (needs, stage, key?, column: "rights" or "undoRights"): that column of the verb's, on all that the stage selects. */}}
+{{- define "bookend.internal.needVerb" -}}
+  {{- $bookend := .needs.bookend -}}
+  {{- range $verb, $definition := $bookend.data.verbs -}}
+    {{- if and (hasKey $.stage $verb) (get $definition $.column) -}}
+      {{- range $i, $selector := get $.stage $verb -}}
+        {{- $targets := list -}}
+        {{- if $selector.defaults -}}
+          {{- range $j, $default := $bookend.plan.defaults -}}
+            {{- if not $default.keep -}}
+              {{- $target := include "bookend.internal.objectTarget" (dict "bookend" $bookend "entry" $default) | fromJson -}}
+              {{- $_ := set $target "key" (printf "defaults[%d]" $j) -}}
+              {{- $_ := set $target "withContents" $default.withContents -}}
+              {{- $targets = append $targets $target -}}
+            {{- end -}}
           {{- end -}}
+        {{- else if not $selector.dependents -}}
+          {{- $target := include "bookend.internal.selectorTarget" (dict "bookend" $bookend "selector" $selector) | fromJson -}}
+          {{- $_ := set $target "key" (printf "%s.%s[%d]" ($.key | default "") $verb $i) -}}
+          {{- $_ := set $target "withContents" $selector.withContents -}}
+          {{- $targets = list $target -}}
         {{- end -}}
-      {{- else if not .dependents -}}
-        {{- $targets = list (dict "key" (printf "%s.%s[%d]" $key $verb $i) "withContents" .withContents) -}}
-        {{- include "bookend.internal.selectorTarget" (list $n.b (last $targets) $selector) -}}
-      {{- end -}}
-      {{- range $targets -}}
-        {{- include "bookend.internal.needOn" (list $n $rights . $stage) -}}
-        {{- if and (eq $verb "delete") (not .withContents) -}}
-          {{- include "bookend.internal.refuseUnknownContents" (list $n .) -}}
+        {{- range $target := $targets -}}
+          {{- include "bookend.internal.need" (dict "needs" $.needs "rights" (get $definition $.column) "target" $target "entry" $.stage) -}}
+          {{- if and (eq $verb "delete") (not $target.withContents) -}}
+            {{- include "bookend.internal.refuseUnknownContents" (dict "needs" $.needs "target" $target) -}}
+          {{- end -}}
         {{- end -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
 
-{{/* ($n, target): the chart cannot know what a namespace holds, nor a CRD that is not named. */}}
+{{/* (needs, target): the chart cannot know what a namespace holds, nor a CRD that is not named. */}}
 {{- define "bookend.internal.refuseUnknownContents" -}}
-  {{- $target := index . 1 -}}
-  {{- if eq $target.resource "namespaces" -}}
-    {{- include "bookend.internal.needExtraRules" (list (index . 0) $target.key "before it deletes a namespace, teardown lists every kind in it, which the chart cannot derive; set withContents: true to delete it unseen") -}}
-  {{- else if and (eq $target.resource "customresourcedefinitions.apiextensions.k8s.io") (has "" $target.names) -}}
-    {{- include "bookend.internal.needExtraRules" (list (index . 0) $target.key "before it deletes a CRD, teardown lists its objects, and the chart cannot tell which CRDs these are; give their names, set withContents: true to delete them unseen") -}}
+  {{- if eq .target.resource "namespaces" -}}
+    {{- include "bookend.internal.requireExtraRules" (dict "needs" .needs "key" .target.key
+          "reason" "before it deletes a namespace, teardown lists every kind in it, which the chart cannot derive; set withContents: true to delete it unseen") -}}
+  {{- else if and (eq .target.resource "customresourcedefinitions.apiextensions.k8s.io") (has "" .target.names) -}}
+    {{- include "bookend.internal.requireExtraRules" (dict "needs" .needs "key" .target.key
+          "reason" "before it deletes a CRD, teardown lists its objects, and the chart cannot tell which CRDs these are; give their names, set withContents: true to delete them unseen") -}}
+  {{- end -}}
+{{- end -}}
+
+{{/* (needs, key, reason): fails now, and not at uninstall, unless the user has given the mode rules of their own. */}}
+{{- define "bookend.internal.requireExtraRules" -}}
+  {{- $bookend := .needs.bookend -}}
+  {{- if not (or $bookend.isInstalled (get ($bookend.values.rbac.extraRules | default dict) .needs.mode)) -}}
+    {{- fail (printf "%splan.%s: %s, or add the rights to %srbac.extraRules.%s" $bookend.prefix .key .reason $bookend.prefix .needs.mode) -}}
   {{- end -}}
 {{- end -}}
 
 {{/* Teardown and the sidecar both finalize parents. Only the sidecar creates their dependents. */}}
 {{- define "bookend.internal.needParents" -}}
-  {{- $n := . -}}
-  {{- range $entry := $n.sidecar.parents -}}
-    {{- $parent := dict -}}
-    {{- include "bookend.internal.selectorTarget" (list $n.b $parent .select) -}}
-    {{- include "bookend.internal.needOn" (list $n $n.rights.parent $parent dict) -}}
-    {{- range .dependents -}}
-      {{- $target := dict "withContents" true -}}
-      {{- include "bookend.internal.dependentTarget" (list $n.b $target . $parent) -}}
-      {{- include "bookend.internal.needOn" (list $n $n.rights.dependent $target .) -}}
-      {{- if and (eq $n.mode "sidecar") .object (not .retired) (not $entry.retired) -}}
-        {{- include "bookend.internal.needOn" (list $n $n.rights.create $target dict) -}}
+  {{- range $entry := .sidecar.parents -}}
+    {{- $parent := include "bookend.internal.selectorTarget" (dict "bookend" $.bookend "selector" $entry.select) | fromJson -}}
+    {{- include "bookend.internal.need" (dict "needs" $ "rights" $.rights.parent "target" $parent) -}}
+    {{- range $dependent := $entry.dependents -}}
+      {{- $target := include "bookend.internal.dependentTarget" (dict "bookend" $.bookend "dependent" $dependent "parent" $parent) | fromJson -}}
+      {{- $_ := set $target "withContents" true -}}
+      {{- include "bookend.internal.need" (dict "needs" $ "rights" $.rights.dependent "target" $target "entry" $dependent) -}}
+      {{- if and (eq $.mode "sidecar") $dependent.object (not $dependent.retired) (not $entry.retired) -}}
+        {{- include "bookend.internal.need" (dict "needs" $ "rights" $.rights.create "target" $target) -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
@@ -285,94 +328,39 @@ that is installed now. Only Helm itself can look that up.
 
 {{/* A namespace that is gone took its Role along, so a 403 there has to be told from absence. */}}
 {{- define "bookend.internal.needOtherNamespaces" -}}
-  {{- $n := . -}}
-  {{- range values $n.grants -}}
-    {{- if not (has .namespace (list "*" $n.b.namespace)) -}}
-      {{- include "bookend.internal.need" (list $n $n.rights.proofOfAbsence (dict "resource" "namespaces" "names" (list .namespace))) -}}
-    {{- end -}}
+  {{- $namespaces := list -}}
+  {{- range .grants -}}
+    {{- $namespaces = append $namespaces .namespace -}}
+  {{- end -}}
+  {{- with without (uniq $namespaces) "*" .bookend.namespace -}}
+    {{- include "bookend.internal.needSelected" (dict "needs" $ "rights" $.rights.proofOfAbsence "selector" (dict "resource" "namespaces" "names" .)) -}}
   {{- end -}}
 {{- end -}}
 
-{{/* These are asked for only beside other cluster-wide rights, since whoever installs the chart may have none. Prepare cannot do without them. */}}
+{{/*
+The CRDs of the kinds that the mode lists. They are asked for only beside other cluster-wide rights,
+since whoever installs the chart may have none. Prepare cannot do without them.
+*/}}
 {{- define "bookend.internal.needDefinitions" -}}
-  {{- $n := . -}}
-  {{- $wide := eq $n.mode "prepare" -}}
-  {{- range $n.grants -}}
-    {{- $wide = or $wide (eq .namespace "*") -}}
-  {{- end -}}
-  {{- if and $wide $n.b.grantsChecks -}}
-    {{- range values $n.grants -}}
-      {{- if and (has "list" .verbs) (hasPrefix "*." .resource) -}}
-        {{- include "bookend.internal.need" (list $n $n.rights.proofForAGroup (dict "resource" "customresourcedefinitions.apiextensions.k8s.io")) -}}
-      {{- else if and (has "list" .verbs) (regexMatch "[.].*[.]" .resource) (not (hasKey $n.b.kinds .resource)) -}}
-        {{- include "bookend.internal.need" (list $n $n.rights.proofOfAbsence (dict "resource" "customresourcedefinitions.apiextensions.k8s.io" "names" (list .resource))) -}}
+  {{- if and .bookend.grantsChecks (or (eq .mode "prepare") (include "bookend.internal.isClusterWide" $)) -}}
+    {{- $listed := list -}}
+    {{- range .grants -}}
+      {{- if has "list" .verbs -}}
+        {{- $listed = append $listed .resource -}}
+      {{- end -}}
+    {{- end -}}
+    {{- range $resource := uniq $listed -}}
+      {{- if hasPrefix "*." $resource -}}
+        {{- include "bookend.internal.needCrds" (dict "needs" $ "rights" $.rights.proofForAGroup) -}}
+      {{- else if and (not (hasKey $.bookend.kinds $resource)) (regexMatch "[.].*[.]" $resource) -}}
+        {{- include "bookend.internal.needCrds" (dict "needs" $ "rights" $.rights.proofOfAbsence "names" (list $resource)) -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
 
-{{/* ($n, names with commas between, verbs): on the chart's own Jobs, which the plan does not know. */}}
+{{/* (needs, names?, verbs): on the chart's own Jobs, which the plan does not know. */}}
 {{- define "bookend.internal.needJobs" -}}
-  {{- $n := index . 0 -}}
-  {{- include "bookend.internal.grant" (list $n.grants (dict "resource" "jobs.batch" "namespaces" (list $n.b.namespace) "names" (splitList "," (index . 1))) (index . 2)) -}}
-{{- end -}}
-
-{{/* ($n, rights): those that take no selector. */}}
-{{- define "bookend.internal.needOwn" -}}
-  {{- include "bookend.internal.needOn" (list (index . 0) (index . 1) dict dict) -}}
-{{- end -}}
-
-{{/* ($n, rights, selector) */}}
-{{- define "bookend.internal.need" -}}
-  {{- $target := dict -}}
-  {{- include "bookend.internal.selectorTarget" (list (index . 0).b $target (index . 2)) -}}
-  {{- include "bookend.internal.needOn" (list (index . 0) (index . 1) $target dict) -}}
-{{- end -}}
-
-{{/* ($n, rights, target, the stage or entry): applies rows of the table. `On` in src/plan/permission.rs explains `on`. */}}
-{{- define "bookend.internal.needOn" -}}
-  {{- $n := index . 0 -}}
-  {{- $target := index . 2 -}}
-  {{- $entry := index . 3 -}}
-  {{- range $right := index . 1 -}}
-    {{- $isCheck := or .isCheck (and (eq .on "contents") $target.withContents) -}}
-    {{- if and (or (not .only) (eq .only $target.resource)) (or (not .with) (get $entry .with)) (or (not $isCheck) $n.b.grantsChecks) -}}
-      {{- $targets := list $target -}}
-      {{- if and (eq .on "scale") (ne $target.resource "daemonsets.apps") -}}
-        {{- $targets = list (set (pick $target "namespaces" "names") "resource" (printf "%s/scale" $target.resource)) -}}
-      {{- else if eq .on "status" -}}
-        {{- $targets = list (set (pick $target "namespaces" "names") "resource" (printf "%s/status" $target.resource)) -}}
-      {{- else if eq .on "anyName" -}}
-        {{- $targets = list (pick $target "resource" "namespaces") -}}
-      {{- else if eq .on "beside" -}}
-        {{- $targets = list (dict "resource" .resource "namespaces" (ternary (list "default") $target.namespaces $target.cluster)) -}}
-      {{- else if eq .on "everywhere" -}}
-        {{- $targets = list (dict "resource" $target.resource "namespaces" (list "*")) -}}
-      {{- else if eq .on "definition" -}}
-        {{- $resource := compact (list "customresourcedefinitions.apiextensions.k8s.io" .subresource) | join "/" -}}
-        {{- $targets = list (dict "resource" $resource "namespaces" (list "*") "names" (list $target.resource)) -}}
-      {{- else if eq .on "contents" -}}
-        {{- $targets = list -}}
-        {{- range compact $target.names -}}
-          {{- $targets = append $targets (dict "resource" . "namespaces" (list "*")) -}}
-        {{- end -}}
-      {{- else if eq .on "own" -}}
-        {{- $name := ternary "" (printf "%s-bookend-%v" $n.b.name .suffix) (empty .suffix) -}}
-        {{- $targets = list (dict "resource" .resource "namespaces" (list $n.b.namespace) "names" (list $name)) -}}
-      {{- else if eq .on "ownNamespace" -}}
-        {{- $targets = list (dict "resource" "namespaces" "namespaces" (list "*") "names" (list $n.b.namespace)) -}}
-      {{- end -}}
-      {{- range $targets -}}
-        {{- include "bookend.internal.grant" (list $n.grants . $right.verbs) -}}
-      {{- end -}}
-    {{- end -}}
-  {{- end -}}
-{{- end -}}
-
-{{/* ($n, key, why): fails now, and not at uninstall, unless the user has taken the matter in hand. */}}
-{{- define "bookend.internal.needExtraRules" -}}
-  {{- $n := index . 0 -}}
-  {{- if not (or $n.b.isInstalled (get ($n.b.values.rbac.extraRules | default dict) $n.mode)) -}}
-    {{- fail (printf "%splan.%s: %s, or add the rights to %srbac.extraRules.%s" $n.b.prefix (index . 1) (index . 2) $n.b.prefix $n.mode) -}}
-  {{- end -}}
+  {{- include "bookend.internal.grant" (dict "grants" .needs.grants "verbs" .verbs
+        "resource" "jobs.batch" "namespaces" (list .needs.bookend.namespace) "names" .names) -}}
 {{- end -}}

@@ -1,4 +1,4 @@
-{{/* Sets `plan`, `text`, `name` and `namespace` in $b. */}}
+{{/* Sets `plan`, `text`, `name` and `namespace`. */}}
 {{- define "bookend.internal.loadPlan" -}}
   {{- $key := printf "%splan" .prefix -}}
   {{- $plan := .values.plan | default dict -}}
@@ -9,16 +9,18 @@
     {{- with $plan.Error -}}
       {{- fail (printf "%s: not a YAML map once templated: %s" $key .) -}}
     {{- end -}}
-    {{- include "bookend.internal.validate" (list $plan $key) -}}
+    {{- /* Helm has held a map against values.schema.json, and cannot do that for a string. */ -}}
+    {{- $schema := include "bookend.internal.schema" . | fromJson -}}
+    {{- include "bookend.internal.refuseViolation" (dict "schema" $schema "value" $plan "key" $key) -}}
   {{- end -}}
-  {{- include "bookend.internal.refuseViolation" (list .data.rules $plan $key) -}}
+  {{- include "bookend.internal.refuseViolation" (dict "schema" .data.rules "value" $plan "key" $key) -}}
 
   {{- /* The host's name is part of it, since hosts under one umbrella share a release. */ -}}
   {{- $name := .root.Release.Name -}}
   {{- if and .prefix (ne $name .root.Chart.Name) -}}
     {{- $name = printf "%s-%s" $name .root.Chart.Name -}}
   {{- end -}}
-  {{- $filled := dict "version" 1 "name" (include "bookend.internal.label" (list $name 63)) "namespace" .root.Release.Namespace -}}
+  {{- $filled := dict "version" 1 "name" (include "bookend.internal.dnsLabel" (dict "text" $name "length" 63)) "namespace" .root.Release.Namespace -}}
   {{- range keys $plan -}}
     {{- $_ := unset $filled . -}}
   {{- end -}}
@@ -35,14 +37,15 @@
   {{- if $source -}}
     {{- $block := printf "%s\n%s\n" (trimSuffix "\n" $source) (toYaml $filled) -}}
     {{- $flow := printf "%s,%s" (toJson $filled | trimSuffix "}") (trim $source | trimPrefix "{") -}}
+    {{- $expected := toJson $plan -}}
     {{- range list $source $block $flow -}}
-      {{- if and (not $text) (eq (fromYaml . | toJson) (toJson $plan)) -}}
+      {{- if and (not $text) (eq (fromYaml . | toJson) $expected) -}}
         {{- $text = . -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
   {{- if not $text -}}
-    {{- include "bookend.internal.refuseRounded" (list $plan $key) -}}
+    {{- include "bookend.internal.refuseRounded" (dict "value" $plan "key" $key) -}}
     {{- $text = printf "%s\n" (toYaml $plan) -}}
   {{- end -}}
 
@@ -58,32 +61,28 @@
 
 {{/* (value, key): fails on a number that Helm may have rounded, 2^53 or more. */}}
 {{- define "bookend.internal.refuseRounded" -}}
-  {{- $value := index . 0 -}}
-  {{- $key := index . 1 -}}
+  {{- $value := .value -}}
+  {{- $key := .key -}}
   {{- if kindIs "float64" $value -}}
     {{- if or (ge $value 9007199254740992.0) (le $value -9007199254740992.0) -}}
       {{- fail (printf "%s: Helm rounds a number this large; write the plan as a string (plan: |), which is passed on as written" $key) -}}
     {{- end -}}
   {{- else if kindIs "map" $value -}}
     {{- range $field, $item := $value -}}
-      {{- include "bookend.internal.refuseRounded" (list $item (printf "%s.%s" $key $field)) -}}
+      {{- include "bookend.internal.refuseRounded" (dict "value" $item "key" (printf "%s.%s" $key $field)) -}}
     {{- end -}}
   {{- else if kindIs "slice" $value -}}
     {{- range $i, $item := $value -}}
-      {{- include "bookend.internal.refuseRounded" (list $item (printf "%s[%d]" $key $i)) -}}
+      {{- include "bookend.internal.refuseRounded" (dict "value" $item "key" (printf "%s[%d]" $key $i)) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
 
-{{/* It owns the record and the Lease, takes the skip annotation, and is what `--release` reads. */}}
-{{- define "bookend.internal.planConfigMap" }}
----
-apiVersion: v1
-kind: ConfigMap
-data: {{- dict "plan.yaml" .text | toYaml | nindent 2 }}
-{{ include "bookend.internal.metadata" (list . (dict
-     "name" (printf "%s-bookend-plan" .name) "namespace" .namespace "component" "plan"
-     "labels" (dict "bookend.dev/role" "plan" "bookend.dev/release" .root.Release.Name)
-     "annotations" (dict "bookend.dev/install-jobs" (include "bookend.internal.installJobNames" .)
-                         "bookend.dev/tracks-install" (toString .tracks)))) }}
-{{ end -}}
+{{/* Only the install hook undoes a `stop` or a `disarm` of the prepare hook. */}}
+{{- define "bookend.internal.refuseLastingPause" -}}
+  {{- range $i, $stage := (.plan.prepare | default dict).stages -}}
+    {{- if and (or $stage.stop $stage.disarm) (not $.values.install.enabled) -}}
+      {{- fail (printf "%splan.prepare.stages[%d]: only the install hook undoes this, so it needs install.enabled" $.prefix $i) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}

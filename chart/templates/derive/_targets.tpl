@@ -1,49 +1,43 @@
 {{/*
 A target is what a rule applies to: {resource, namespaces, names, cluster}. The namespace "*" is
-the whole cluster, and the name "" is any name. Each template here fills in the dict it is given.
+the whole cluster, and the name "" is any name. The first three templates each return one, as JSON.
 */}}
 
-{{/* ($b, target, selector) */}}
+{{/* (bookend, selector) */}}
 {{- define "bookend.internal.selectorTarget" -}}
-  {{- $b := index . 0 -}}
-  {{- $target := index . 1 -}}
-  {{- $selector := index . 2 -}}
-  {{- if and (hasPrefix "*." $selector.resource) (has (trimPrefix "*." $selector.resource) $b.data.builtInGroups) -}}
-    {{- fail (printf "%splan: `%s` takes a whole built-in group; name its kinds" $b.prefix $selector.resource) -}}
+  {{- $resource := .selector.resource -}}
+  {{- if and (hasPrefix "*." $resource) (has (trimPrefix "*." $resource) .bookend.data.builtInGroups) -}}
+    {{- fail (printf "%splan: `%s` takes a whole built-in group; name its kinds" .bookend.prefix $resource) -}}
   {{- end -}}
-  {{- $builtIn := get $b.kinds $selector.resource | default dict -}}
-  {{- $cluster := eq ($builtIn.scope | default $selector.scope | default "") "cluster" -}}
-  {{- $_ := set $target "resource" $selector.resource -}}
-  {{- $_ := set $target "cluster" $cluster -}}
-  {{- $_ := set $target "namespaces" (ternary (list "*") ($selector.namespaces | default (list $b.namespace)) $cluster) -}}
-  {{- $_ := set $target "names" ($selector.names | default (list "")) -}}
+  {{- $builtIn := get .bookend.kinds $resource | default dict -}}
+  {{- $cluster := eq ($builtIn.scope | default .selector.scope | default "") "cluster" -}}
+  {{- $namespaces := ternary (list "*") (.selector.namespaces | default (list .bookend.namespace)) $cluster -}}
+  {{- dict "resource" $resource "namespaces" $namespaces "names" (.selector.names | default (list "")) "cluster" $cluster | toJson -}}
 {{- end -}}
 
-{{/* ($b, target, a default or a dependent with `object`) */}}
+{{/* (bookend, entry: a default, or a dependent with `object`) */}}
 {{- define "bookend.internal.objectTarget" -}}
-  {{- $entry := index . 2 -}}
-  {{- $metadata := $entry.object.metadata -}}
-  {{- $selector := dict "resource" ($entry.resource | default (include "bookend.internal.resourceOf" $entry.object)) "scope" $entry.scope "names" (list $metadata.name) -}}
-  {{- with $metadata.namespace -}}
+  {{- $object := .entry.object -}}
+  {{- $resource := or .entry.resource (include "bookend.internal.resourceOf" (dict "bookend" .bookend "object" $object)) -}}
+  {{- $selector := dict "resource" $resource "scope" .entry.scope "names" (list $object.metadata.name) -}}
+  {{- with $object.metadata.namespace -}}
     {{- $_ := set $selector "namespaces" (list .) -}}
   {{- end -}}
-  {{- include "bookend.internal.selectorTarget" (list (index . 0) (index . 1) $selector) -}}
+  {{- include "bookend.internal.selectorTarget" (dict "bookend" .bookend "selector" $selector) -}}
 {{- end -}}
 
-{{/* ($b, target, dependent, the parent's target): widened by whatever a parent's fields decide. */}}
+{{/* (bookend, dependent, parent: the parent's target): widened by whatever a parent's fields decide. */}}
 {{- define "bookend.internal.dependentTarget" -}}
-  {{- $target := index . 1 -}}
-  {{- $dependent := index . 2 -}}
-  {{- $parent := index . 3 -}}
-  {{- if $dependent.object -}}
-    {{- include "bookend.internal.objectTarget" (list (index . 0) $target $dependent) -}}
+  {{- $target := dict -}}
+  {{- if .dependent.object -}}
+    {{- $target = include "bookend.internal.objectTarget" (dict "bookend" .bookend "entry" .dependent) | fromJson -}}
   {{- else -}}
-    {{- include "bookend.internal.selectorTarget" (list (index . 0) $target $dependent.select) -}}
+    {{- $target = include "bookend.internal.selectorTarget" (dict "bookend" .bookend "selector" .dependent.select) | fromJson -}}
   {{- end -}}
   {{- $namespaces := list -}}
   {{- range $target.namespaces -}}
     {{- if eq . "${parent.metadata.namespace}" -}}
-      {{- $namespaces = concat $namespaces $parent.namespaces -}}
+      {{- $namespaces = concat $namespaces $.parent.namespaces -}}
     {{- else -}}
       {{- $namespaces = append $namespaces (ternary "*" . (contains "${parent." .)) -}}
     {{- end -}}
@@ -52,12 +46,13 @@ the whole cluster, and the name "" is any name. Each template here fills in the 
   {{- if contains "${parent." (join " " $target.names) -}}
     {{- $_ := set $target "names" (list "") -}}
   {{- end -}}
+  {{- toJson $target -}}
 {{- end -}}
 
-{{/* An object's `plural.group`: from the table of built-in kinds, or else by the rules of English. */}}
+{{/* (bookend, object): its `plural.group`, from the table of built-in kinds or else by the rules of English. */}}
 {{- define "bookend.internal.resourceOf" -}}
-  {{- $group := ternary (printf ".%s" (dir .apiVersion)) "" (contains "/" .apiVersion) -}}
-  {{- $kind := .kind -}}
+  {{- $kind := .object.kind -}}
+  {{- $group := ternary (printf ".%s" (dir .object.apiVersion)) "" (contains "/" .object.apiVersion) -}}
   {{- $plural := lower $kind -}}
   {{- if regexMatch "(s|x|z|ch|sh)$" $plural -}}
     {{- $plural = printf "%ses" $plural -}}
@@ -67,9 +62,11 @@ the whole cluster, and the name "" is any name. Each template here fills in the 
     {{- $plural = printf "%ss" $plural -}}
   {{- end -}}
   {{- $found := printf "%s%s" $plural $group -}}
-  {{- range $resource, $builtIn := include "bookend.internal.kinds" . | fromJson -}}
-    {{- if and (eq $builtIn.kind $kind) (eq (regexFind "[.].*" $resource) $group) -}}
-      {{- $found = $resource -}}
+  {{- range $resource, $builtIn := .bookend.kinds -}}
+    {{- if eq $builtIn.kind $kind -}}
+      {{- if eq (regexFind "[.].*" $resource) $group -}}
+        {{- $found = $resource -}}
+      {{- end -}}
     {{- end -}}
   {{- end -}}
   {{- $found -}}

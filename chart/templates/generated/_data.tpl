@@ -453,623 +453,626 @@
             ]
           },
           {
-            "properties": {
+            "dependencies": {
               "delete": {
-                "items": {
-                  "allOf": [
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
+                "allOf": [
+                  {
+                    "properties": {
+                      "delete": {
+                        "items": {
+                          "allOf": [
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "resource"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "needs the key `resource`"
+                            },
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "names"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "labels"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "where"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "all": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "all"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
                             }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "resource"
                           ]
                         }
-                      ],
-                      "errorMessage": "needs the key `resource`"
-                    },
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "names"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "labels"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "where"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "all": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "all"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                      }
                     }
-                  ]
-                }
-              }
-            }
-          },
-          {
-            "anyOf": [
-              {
-                "not": {
-                  "required": [
-                    "release"
-                  ]
-                }
-              },
-              {
-                "required": [
-                  "finalizers"
+                  }
                 ]
-              }
-            ],
-            "errorMessage": "a release stage needs `finalizers`"
-          },
-          {
-            "properties": {
-              "release": {
-                "items": {
-                  "allOf": [
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "resource"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "needs the key `resource`"
-                    }
-                  ]
-                }
-              }
-            }
-          },
-          {
-            "properties": {
-              "stop": {
-                "items": {
-                  "allOf": [
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "resource"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "needs the key `resource`"
-                    },
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "names"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "labels"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "where"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "all": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "all"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
-                    }
-                  ]
-                }
-              }
-            }
-          },
-          {
-            "properties": {
+              },
               "disarm": {
-                "items": {
-                  "allOf": [
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
+                "allOf": [
+                  {
+                    "properties": {
+                      "disarm": {
+                        "items": {
+                          "allOf": [
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "resource"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "needs the key `resource`"
+                            },
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "names"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "labels"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "where"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "all": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "all"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
                             }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "resource"
                           ]
                         }
-                      ],
-                      "errorMessage": "needs the key `resource`"
-                    },
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "names"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "labels"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "where"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "all": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "all"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                      }
                     }
-                  ]
-                }
-              }
-            }
-          },
-          {
-            "anyOf": [
-              {
-                "not": {
-                  "required": [
-                    "patch"
-                  ]
-                }
-              },
-              {
-                "required": [
-                  "with"
+                  }
                 ]
-              }
-            ],
-            "errorMessage": "a patch stage needs `with`"
-          },
-          {
-            "properties": {
-              "patch": {
-                "items": {
-                  "allOf": [
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "resource"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "needs the key `resource`"
-                    },
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "names"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "labels"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "where"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "all": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "all"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
-                    }
-                  ]
-                }
-              }
-            }
-          },
-          {
-            "anyOf": [
-              {
-                "not": {
-                  "required": [
-                    "strip"
-                  ]
-                }
               },
-              {
-                "required": [
-                  "keys"
-                ]
-              }
-            ],
-            "errorMessage": "a strip stage needs `keys`"
-          },
-          {
-            "properties": {
-              "strip": {
-                "items": {
-                  "allOf": [
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "resource"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "needs the key `resource`"
-                    },
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "names"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "labels"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "where"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "all": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "all"
-                          ]
-                        }
-                      ],
-                      "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
-                    }
-                  ]
-                }
-              }
-            }
-          },
-          {
-            "properties": {
               "migrate": {
-                "items": {
-                  "allOf": [
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
+                "allOf": [
+                  {
+                    "properties": {
+                      "migrate": {
+                        "items": {
+                          "allOf": [
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "resource"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "needs the key `resource`"
                             }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "resource"
                           ]
                         }
-                      ],
-                      "errorMessage": "needs the key `resource`"
+                      }
                     }
-                  ]
-                }
-              }
-            }
-          },
-          {
-            "properties": {
+                  }
+                ]
+              },
+              "patch": {
+                "allOf": [
+                  {
+                    "errorMessage": "a patch stage needs `with`",
+                    "required": [
+                      "with"
+                    ]
+                  },
+                  {
+                    "properties": {
+                      "patch": {
+                        "items": {
+                          "allOf": [
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "resource"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "needs the key `resource`"
+                            },
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "names"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "labels"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "where"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "all": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "all"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                            }
+                          ]
+                        }
+                      }
+                    }
+                  }
+                ]
+              },
+              "release": {
+                "allOf": [
+                  {
+                    "errorMessage": "a release stage needs `finalizers`",
+                    "required": [
+                      "finalizers"
+                    ]
+                  },
+                  {
+                    "properties": {
+                      "release": {
+                        "items": {
+                          "allOf": [
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "resource"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "needs the key `resource`"
+                            }
+                          ]
+                        }
+                      }
+                    }
+                  }
+                ]
+              },
+              "stop": {
+                "allOf": [
+                  {
+                    "properties": {
+                      "stop": {
+                        "items": {
+                          "allOf": [
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "resource"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "needs the key `resource`"
+                            },
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "names"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "labels"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "where"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "all": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "all"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                            }
+                          ]
+                        }
+                      }
+                    }
+                  }
+                ]
+              },
+              "strip": {
+                "allOf": [
+                  {
+                    "errorMessage": "a strip stage needs `keys`",
+                    "required": [
+                      "keys"
+                    ]
+                  },
+                  {
+                    "properties": {
+                      "strip": {
+                        "items": {
+                          "allOf": [
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "resource"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "needs the key `resource`"
+                            },
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "names"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "labels"
+                                  ]
+                                },
+                                {
+                                  "required": [
+                                    "where"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "all": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "all"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "this takes all objects of its resource: add `names`, `labels` or `where`, or confirm with `all: true`"
+                            }
+                          ]
+                        }
+                      }
+                    }
+                  }
+                ]
+              },
               "wait": {
-                "items": {
-                  "allOf": [
-                    {
-                      "anyOf": [
-                        {
-                          "properties": {
-                            "defaults": {
-                              "const": true
+                "allOf": [
+                  {
+                    "properties": {
+                      "wait": {
+                        "items": {
+                          "allOf": [
+                            {
+                              "anyOf": [
+                                {
+                                  "required": [
+                                    "resource"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "defaults": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "defaults"
+                                  ]
+                                },
+                                {
+                                  "properties": {
+                                    "dependents": {
+                                      "const": true
+                                    }
+                                  },
+                                  "required": [
+                                    "dependents"
+                                  ]
+                                }
+                              ],
+                              "errorMessage": "needs the key `resource`"
                             }
-                          },
-                          "required": [
-                            "defaults"
-                          ]
-                        },
-                        {
-                          "properties": {
-                            "dependents": {
-                              "const": true
-                            }
-                          },
-                          "required": [
-                            "dependents"
-                          ]
-                        },
-                        {
-                          "required": [
-                            "resource"
                           ]
                         }
-                      ],
-                      "errorMessage": "needs the key `resource`"
+                      }
                     }
-                  ]
-                }
+                  }
+                ]
               }
             }
           }

@@ -1,136 +1,35 @@
-{{- define "bookend.internal.installJobs" -}}
-  {{- if .values.install.enabled -}}
-    {{- $name := include "bookend.internal.name" (list . "install") -}}
-    {{- include "bookend.internal.job" (list . "install" $name "post-install,post-upgrade,post-rollback" list) -}}
-  {{- end -}}
-  {{- if .tracks -}}
-    {{- include "bookend.internal.lastHook" . -}}
-  {{- end -}}
-  {{- if .values.install.alongside -}}
-    {{- include "bookend.internal.job" (list . "install" (include "bookend.internal.alongsideName" .) "" list) -}}
-  {{- end -}}
-{{- end -}}
-
-{{/* The install leaves a ConfigMap of this name, which Helm deletes only once every other hook has succeeded. */}}
-{{- define "bookend.internal.lastHook" }}
----
-apiVersion: v1
-kind: ConfigMap
-{{ include "bookend.internal.metadata" (list . (dict
-     "name" (printf "%s-bookend-unfinished" .name) "namespace" .namespace "component" "install"
-     "labels" (dict "bookend.dev/role" "unfinished")
-     "annotations" (dict "helm.sh/hook" "post-install,post-upgrade,post-rollback" "helm.sh/hook-weight" "1000000"
-                         "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded"))) }}
-{{ end -}}
-
-{{/* A Job cannot be changed, so the one that is no hook is named after its content. */}}
-{{- define "bookend.internal.alongsideName" -}}
-  {{- $hash := include "bookend.internal.job" (list . "install" "" "" list) | sha256sum | trunc 8 -}}
-  {{- include "bookend.internal.name" (list . (printf "install-%s" $hash)) -}}
-{{- end -}}
-
-{{/* The install Jobs' names, with commas between. Helm leaves a failed hook, so teardown deletes them. */}}
-{{- define "bookend.internal.installJobNames" -}}
-  {{- /* The hook's is always there: an earlier revision may have run it. */ -}}
-  {{- include "bookend.internal.name" (list . "install") -}}
-  {{- if .values.install.alongside }},{{ include "bookend.internal.alongsideName" . }}{{ end -}}
-{{- end -}}
-
-{{- define "bookend.internal.teardownJob" -}}
-  {{- $name := include "bookend.internal.name" (list . "teardown") -}}
-  {{- $env := list (dict "name" "BOOKEND_INSTALL_JOBS" "value" (include "bookend.internal.installJobNames" .)) -}}
-  {{- if include "bookend.internal.keepsAccess" . -}}
-    {{- $env = append $env (dict "name" "BOOKEND_KEEPS_ACCESS" "value" "true") -}}
-  {{- end -}}
-  {{- $env = append $env (dict "name" "BOOKEND_AFTER_PREPARE" "value" (include "bookend.internal.name" (list . "install"))) -}}
-  {{- include "bookend.internal.job" (list . "teardown" $name "pre-delete" $env) -}}
-  {{- if or .values.install.enabled .values.install.alongside -}}
-    {{- include "bookend.internal.witness" . -}}
-  {{- end -}}
-{{- end -}}
-
-{{/* The teardown Job's weight. One that is given as an annotation wins. */}}
-{{- define "bookend.internal.teardownWeight" -}}
-  {{- $weight := ternary 1 .values.teardown.weight (kindIs "invalid" .values.teardown.weight) -}}
-  {{- $annotations := merge (dict) (.values.jobs.annotations | default dict) (.values.commonAnnotations | default dict) -}}
-  {{- get $annotations "helm.sh/hook-weight" | default (int $weight) -}}
-{{- end -}}
-
-{{/* The annotations of what has to be there before the teardown Job, as YAML. */}}
-{{- define "bookend.internal.beforeTeardown" -}}
-helm.sh/hook: pre-delete
-helm.sh/hook-weight: {{ sub (include "bookend.internal.teardownWeight" . | atoi) 1 | min -1 | quote }}
-helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-{{- end -}}
-
 {{/*
-The install leaves a ConfigMap of this name. Helm deletes that to create this hook, and a tool that
-does not know hooks never does. So the teardown can recognise Helm whatever the program is called.
+Every Job of the chart.
+
+  bookend
+  mode   prepare, install or teardown
+  name
+  hook   the Helm events that run it. Without any it is an ordinary Job.
 */}}
-{{- define "bookend.internal.witness" }}
----
-apiVersion: v1
-kind: ConfigMap
-{{ include "bookend.internal.metadata" (list . (dict
-     "name" (printf "%s-bookend-witness" .name) "namespace" .namespace "component" "teardown"
-     "labels" (dict "bookend.dev/role" "witness")
-     "annotations" (include "bookend.internal.beforeTeardown" . | fromYaml))) }}
-{{ end -}}
-
-{{/* Whether to ask Helm to print a hook's log. That crashes programs that embed Helm, and only the command has a commit. */}}
-{{- define "bookend.internal.printsLogs" -}}
-  {{- $setting := toString .values.jobs.printLogs -}}
-  {{- if or (eq $setting "true") (and (ne $setting "false") .root.Capabilities.HelmVersion.GitCommit) -}}true{{- end -}}
-{{- end -}}
-
-{{/* ($b, mode, name, Helm hooks or "", env) */}}
 {{- define "bookend.internal.job" -}}
-  {{- $b := index . 0 -}}
-  {{- $mode := index . 1 -}}
-  {{- $hooks := index . 3 -}}
-  {{- $values := $b.values -}}
-  {{- $env := concat (list (dict "name" "BOOKEND_JOB" "value" (index . 2))) (index . 4)
-        (list (dict "name" "BOOKEND_REVISION" "value" (toString $b.root.Release.Revision))) -}}
-  {{- if $values.rbac.create -}}
-    {{- $accounts := list -}}
-    {{- range list "prepare" "install" "teardown" -}}
-      {{- $accounts = append $accounts (include "bookend.internal.serviceAccountName" (list $b .)) -}}
-    {{- end -}}
-    {{- $env = append $env (dict "name" "BOOKEND_HOOK_ACCOUNTS" "value" (uniq $accounts | join ",")) -}}
-  {{- end -}}
-  {{- if eq $hooks "pre-rollback" -}}
-    {{- $env = append $env (dict "name" "BOOKEND_ROLLBACK" "value" "true") -}}
-  {{- end -}}
-  {{- $annotations := dict -}}
-  {{- if $hooks -}}
-    {{- $annotations = dict "helm.sh/hook" $hooks "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
-    {{- if include "bookend.internal.printsLogs" $b -}}
-      {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-failed,hook-succeeded" -}}
-    {{- end -}}
-  {{- end -}}
-  {{- if eq $mode "prepare" -}}
-    {{- $annotations = merge (dict "helm.sh/hook" $hooks) (include "bookend.internal.prepareHook" (list $b 0 false) | fromYaml) $annotations -}}
-  {{- else if eq $mode "teardown" -}}
-    {{- $_ := set $annotations "helm.sh/hook-weight" (include "bookend.internal.teardownWeight" $b) -}}
-  {{- end -}}
-  {{- $timeout := include "bookend.internal.seconds" ((get $b.plan $mode | default dict).timeout | default "4m") }}
+{{- $bookend := .bookend -}}
+{{- $values := $bookend.values -}}
+{{- $crds := and (eq .mode "prepare") $bookend.crds | default dict }}
 ---
 apiVersion: batch/v1
 kind: Job
-{{ include "bookend.internal.metadata" (list $b (dict
-     "name" (index . 2) "namespace" $b.namespace "component" $mode
-     "annotations" (merge $annotations ($values.jobs.annotations | default dict)))) }}
+metadata:
+  {{- with include "bookend.internal.annotations" (dict "bookend" $bookend "own" (include "bookend.internal.jobHook" .) "extra" $values.jobs.annotations) }}
+  annotations: {{- . | nindent 4 }}
+  {{- end }}
+  labels: {{- include "bookend.internal.labels" (dict "bookend" $bookend "component" .mode) | nindent 4 }}
+  name: {{ toYaml .name }}
+  namespace: {{ toYaml $bookend.namespace }}
   {{- /* Without this, a delete that names no propagation policy, as OpenTofu's, leaves a Job's pods. */}}
   finalizers: [foregroundDeletion]
 spec:
   {{- /* A teardown by hand suspends the Job anew, and applying this again resumes it. */}}
-  {{- if eq $mode "install" }}
+  {{- if eq .mode "install" }}
   suspend: false
   {{- end }}
-  {{- /* The last 15 s are for bookend to write its report after the timeout. */}}
-  activeDeadlineSeconds: {{ add $values.jobs.startupSeconds $timeout 15 }}
+  activeDeadlineSeconds: {{ include "bookend.internal.deadlineSeconds" (dict "bookend" $bookend "mode" .mode) }}
   {{- /* A GitOps tool would create an ordinary Job again each time it expired. */}}
-  {{- if and $hooks $values.jobs.ttlSecondsAfterFinished }}
+  {{- if and .hook $values.jobs.ttlSecondsAfterFinished }}
   ttlSecondsAfterFinished: {{ int $values.jobs.ttlSecondsAfterFinished }}
   {{- end }}
   {{- /* bookend's own verdict is final. A pod that was evicted, deleted or killed is run again. */}}
@@ -143,62 +42,91 @@ spec:
         onExitCodes: {containerName: bookend, operator: In, values: [143]}
       - action: FailJob
         onExitCodes: {containerName: bookend, operator: In, values: [1, 2, 3, 4]}
-  template: {{- include "bookend.internal.pod" (list $b $mode $env) | nindent 4 }}
-{{ end -}}
-
-{{/* ($b, mode, env). It has no label of the host or the release, which a Service might select. */}}
-{{- define "bookend.internal.pod" -}}
-  {{- $b := index . 0 -}}
-  {{- $mode := index . 1 -}}
-  {{- $values := $b.values -}}
-  {{- /* A mesh proxy may start after bookend and never exit, and its injector may be gone. */ -}}
-  {{- $labels := merge
-        (dict "bookend.dev/plan" $b.name "bookend.dev/plan-namespace" $b.namespace)
-        ($values.podLabels | default dict)
-        (dict "app.kubernetes.io/name" "bookend" "app.kubernetes.io/component" $mode
-              "sidecar.istio.io/inject" "false" "kuma.io/sidecar-injection" "disabled") -}}
-  {{- $annotations := merge (dict)
-        ($values.podAnnotations | default dict)
-        (dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false") -}}
-  {{- $secrets := list -}}
-  {{- range concat (($values.global | default dict).imagePullSecrets | default list) ($values.imagePullSecrets | default list) -}}
-    {{- $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) -}}
-  {{- end -}}
-metadata:
-  labels: {{- toYaml $labels | nindent 4 }}
-  annotations: {{- toYaml $annotations | nindent 4 }}
-spec:
-  restartPolicy: Never
-  serviceAccountName: {{ include "bookend.internal.serviceAccountName" (list $b $mode) | toJson }}
-  automountServiceAccountToken: true
-  {{- /* A variable for each Service of a large namespace can keep a container from starting. */}}
-  enableServiceLinks: false
-  {{- with uniq $secrets }}
-  imagePullSecrets: {{- toYaml . | nindent 4 }}
-  {{- end }}
-  {{- with $values.podSecurityContext }}
-  securityContext: {{- toYaml . | nindent 4 }}
-  {{- end }}
-  {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" "hostNetwork" }}
-  {{- with get $values $field }}
-  {{- dict $field . | toYaml | nindent 2 }}
-  {{- end }}
-  {{- end }}
-  containers:
-    - {{ include "bookend.internal.container" (list $b $mode (index . 2)) | indent 6 | trim }}
-  {{- with and (eq $mode "prepare") $b.crds.carriers }}
-      volumeMounts: [{name: crds, mountPath: /bookend-crds, readOnly: true}]
-  volumes:
-    - name: crds
-      projected:
-        sources:
-          {{- range . }}
-          - configMap: {name: {{ toJson .name }}}
+  template:
+    metadata:
+      labels: {{- include "bookend.internal.podLabels" (dict "bookend" $bookend "component" .mode) | nindent 8 }}
+      annotations: {{- include "bookend.internal.podAnnotations" $bookend | nindent 8 }}
+    spec:
+      restartPolicy: Never
+      serviceAccountName: {{ get $bookend.accounts .mode | toJson }}
+      automountServiceAccountToken: true
+      {{- /* A variable for each Service of a large namespace can keep a container from starting. */}}
+      enableServiceLinks: false
+      {{- with include "bookend.internal.imagePullSecrets" $bookend | fromJsonArray }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $values.podSecurityContext }}
+      securityContext: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $values.nodeSelector }}
+      nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $values.tolerations }}
+      tolerations: {{- toYaml . | nindent 6 }}
+      {{- end }}
+      {{- with $values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $values.priorityClassName }}
+      priorityClassName: {{ toYaml . }}
+      {{- end }}
+      {{- if $values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      containers:
+        - name: bookend
+          image: {{ $crds.image | default (include "bookend.internal.image" $bookend) | toJson }}
+          imagePullPolicy: {{ $values.image.pullPolicy }}
+          args: [{{ .mode }}
+            {{- range (get $values .mode | default dict).skip }}, {{ printf "--skip=%s" . | toJson }}{{ end }}
+            {{- range $crds.flags }}, {{ . }}{{ end }}]
+          env:
+            - name: BOOKEND_PLAN
+              value: {{ include "bookend.internal.literal" $bookend.text }}
+            - name: BOOKEND_RELEASE
+              value: {{ toJson $bookend.root.Release.Name }}
+            - name: BOOKEND_TERMINATION_LOG
+              value: /dev/termination-log
+            - name: BOOKEND_JOB
+              value: {{ toYaml .name }}
+            {{- if eq .mode "teardown" }}
+            - name: BOOKEND_INSTALL_JOBS
+              value: {{ join "," $bookend.installJobs | toYaml }}
+            {{- if include "bookend.internal.keepsAccess" $bookend }}
+            - name: BOOKEND_KEEPS_ACCESS
+              value: "true"
+            {{- end }}
+            - name: BOOKEND_AFTER_PREPARE
+              value: {{ toYaml $bookend.names.install }}
+            {{- end }}
+            - name: BOOKEND_REVISION
+              value: "{{ $bookend.root.Release.Revision }}"
+            {{- if $values.rbac.create }}
+            - name: BOOKEND_HOOK_ACCOUNTS
+              value: {{ list $bookend.accounts.prepare $bookend.accounts.install $bookend.accounts.teardown | uniq | join "," | toYaml }}
+            {{- end }}
+            {{- if eq (toString .hook) "pre-rollback" }}
+            - name: BOOKEND_ROLLBACK
+              value: "true"
+            {{- end }}
+            {{- with $values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- with include "bookend.internal.resources" (dict "bookend" $bookend "mode" .mode) | fromJson }}
+          resources: {{- toYaml . | nindent 12 }}
           {{- end }}
-  {{- end }}
-{{- end -}}
-
-{{/* A Go duration in whole seconds. Adding it to the epoch is the one way to have Helm parse it. */}}
-{{- define "bookend.internal.seconds" -}}
-  {{- toDate "2006Z07" "1970Z" | mustDateModify . | unixEpoch -}}
-{{- end -}}
+          {{- with $values.securityContext }}
+          securityContext: {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with $crds.configMaps }}
+          volumeMounts: [{name: crds, mountPath: /bookend-crds, readOnly: true}]
+      volumes:
+        - name: crds
+          projected:
+            sources:
+              {{- range . }}
+              - configMap: {name: {{ toJson .name }}}
+              {{- end }}
+      {{- end }}
+{{ end -}}

@@ -1,51 +1,21 @@
-{{/* ($b, mode, the mode's own env): the fields that every bookend container has. */}}
-{{- define "bookend.internal.container" -}}
-{{- $b := index . 0 -}}
-{{- $mode := index . 1 -}}
-{{- $args := list $mode -}}
-{{- range (get $b.values $mode | default dict).skip -}}
-  {{- $args = append $args (printf "--skip=%s" . | toJson) -}}
-{{- end -}}
-{{- $image := include "bookend.internal.image" $b -}}
-{{- if eq $mode "prepare" -}}
-  {{- $args = concat $args $b.crds.args -}}
-  {{- $image = $b.crds.image | default $image -}}
-{{- end -}}
-name: bookend
-image: {{ toJson $image }}
-imagePullPolicy: {{ $b.values.image.pullPolicy }}
-args: [{{ join ", " $args }}]
-env:
-  {{- /* The kubelet expands $(VAR) and turns $$ into $. */}}
-  - name: BOOKEND_PLAN
-    value: {{ replace "$" "$$" $b.text | toJson }}
-  - name: BOOKEND_RELEASE
-    value: {{ toJson $b.root.Release.Name }}
-  - name: BOOKEND_TERMINATION_LOG
-    value: /dev/termination-log
-  {{- concat (index . 2) ($b.values.env | default list) | toYaml | nindent 2 }}
-terminationMessagePolicy: FallbackToLogsOnError
-{{- with include "bookend.internal.resources" (list $b $mode) | fromYaml }}
-resources: {{- toYaml . | nindent 2 }}
-{{- end }}
-{{- with $b.values.securityContext }}
-securityContext: {{- toYaml . | nindent 2 }}
-{{- end }}
-{{- end -}}
+{{/* The settings of the Jobs' pods and of the sidecar that take more than a look at one value. */}}
 
 {{/*
-($b, mode): the container's resources, with each `auto` filled in. A quota wants every figure set,
+(bookend, mode): the container's resources as JSON, with each `auto` filled in. A quota wants every figure set,
 and a LimitRange may want a minimum, and a limit of at most twice the request. Beside a figure that
 the user has set, a request is the least that will do, and the CPU has no limit. Nor has the
 sidecar's, which would slow a shutdown that has only the grace period.
 */}}
 {{- define "bookend.internal.resources" -}}
-  {{- $values := (index . 0).values -}}
-  {{- $isSidecar := eq (index . 1) "sidecar" -}}
+  {{- $values := .bookend.values -}}
+  {{- $isSidecar := eq .mode "sidecar" -}}
   {{- $resources := deepCopy (and $isSidecar $values.sidecar.resources | default $values.resources | default dict) -}}
   {{- $requests := $resources.requests | default dict -}}
   {{- $limits := $resources.limits | default dict -}}
-  {{- range $name, $auto := dict "cpu" (dict "least" "10m" "request" "200m" "limit" "200m") "memory" (dict "least" "32Mi" "request" "64Mi" "limit" "128Mi") -}}
+  {{- $figures := dict
+        "cpu" (dict "least" "10m" "request" "200m" "limit" "200m")
+        "memory" (dict "least" "32Mi" "request" "64Mi" "limit" "128Mi") -}}
+  {{- range $name, $auto := $figures -}}
     {{- $isRequestAuto := eq (get $requests $name | toString) "auto" -}}
     {{- $isLimitAuto := eq (get $limits $name | toString) "auto" -}}
     {{- if $isRequestAuto -}}
@@ -57,7 +27,7 @@ sidecar's, which would slow a shutdown that has only the grace period.
       {{- $_ := unset $limits $name -}}
     {{- end -}}
   {{- end -}}
-  {{- toYaml $resources -}}
+  {{- toJson $resources -}}
 {{- end -}}
 
 {{- define "bookend.internal.image" -}}
@@ -75,4 +45,26 @@ sidecar's, which would slow a shutdown that has only the grace period.
   {{- else -}}
     {{- printf "%s:%s" $path (required (printf "%simage.tag: give a tag or a digest" .prefix) $image.tag) -}}
   {{- end -}}
+{{- end -}}
+
+{{/* A list of {name}, as JSON. */}}
+{{- define "bookend.internal.imagePullSecrets" -}}
+  {{- $secrets := list -}}
+  {{- range concat ((.values.global | default dict).imagePullSecrets | default list) (.values.imagePullSecrets | default list) -}}
+    {{- $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) -}}
+  {{- end -}}
+  {{- uniq $secrets | toJson -}}
+{{- end -}}
+
+{{/* (bookend, mode): the time for a pod to start, the phase's timeout, and 15 s for bookend to write its report. */}}
+{{- define "bookend.internal.deadlineSeconds" -}}
+  {{- $timeout := (get .bookend.plan .mode | default dict).timeout | default "4m" -}}
+  {{- /* Adding a duration to the epoch is the one way to have Helm parse it. */ -}}
+  {{- $seconds := toDate "2006Z07" "1970Z" | mustDateModify $timeout | unixEpoch -}}
+  {{- add .bookend.values.jobs.startupSeconds $seconds 15 -}}
+{{- end -}}
+
+{{/* Takes a text, and quotes it for a variable or an argument. The kubelet expands $(VAR) and turns $$ into $. */}}
+{{- define "bookend.internal.literal" -}}
+  {{- replace "$" "$$" . | toJson -}}
 {{- end -}}

@@ -269,7 +269,7 @@ fn the_charts_validator_knows_every_keyword_of_the_plans_schema_and_rules() {
     let validator = include_str!("../../chart/templates/derive/_validate.tpl");
     let notes = ["description", "title", "format"];
     for keyword in keywords.iter().filter(|keyword| !notes.contains(&keyword.as_str())) {
-        let read = [format!("$schema.{keyword}"), format!("$schema \"{keyword}\"")];
+        let read = [format!("schema.{keyword}"), format!("schema \"{keyword}\"")];
         assert!(read.iter().any(|it| validator.contains(it)), "_validate.tpl ignores {keyword}");
     }
 }

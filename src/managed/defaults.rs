@@ -92,6 +92,7 @@ pub enum Intent {
 }
 
 /// What to do about a default, given what is there.
+#[derive(Debug, PartialEq)]
 enum DefaultDecision {
     Create,
     Adopt,
@@ -164,7 +165,8 @@ pub async fn ensure(
             return Ok(Presence::Present(live));
         }
         (decision, Some(live)) => {
-            // The UID waits for the labels, or a run killed in between would think the adoption done.
+            // The UID is recorded only after the labels are on. A run that was killed in between would
+            // otherwise take the adoption for done, and never label the object.
             let before = Created {
                 uid: entry.uid.clone().filter(|_| !matches!(decision, DefaultDecision::Adopt)),
                 ..entry.clone()
@@ -194,7 +196,9 @@ pub async fn ensure(
             (Some(action), created)
         }
     };
-    action.into_iter().for_each(|action| cluster.report(action, object.reference(), None));
+    if let Some(action) = action {
+        cluster.report(action, object.reference(), None);
+    }
     entry.uid = Some(object.uid().to_owned());
     let record = store.update(|record| record.note_created(&entry)).await?;
     replace::finish(cluster, store, &record, &object).await?;
@@ -272,5 +276,102 @@ fn expected_action(decision: &DefaultDecision, is_met: bool, is_replaced: bool) 
 fn forget_if_stale(cluster: &Cluster, default: &DefaultObject, error: &Error) {
     if matches!(error.kind, ErrorKind::NotServed | ErrorKind::Terminating) {
         cluster.forget(&Kind::of(&default.object));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{DefaultDecision::*, *};
+
+    const OBJECT: &str = "object: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+
+    /// `plan` is the one whose labels it has.
+    fn live(plan: Option<&str>) -> Object {
+        let labels =
+            plan.map(|name| json!({"bookend.dev/plan": name, crate::plan::names::PLAN_NAMESPACE_LABEL: "ops"}));
+        Object::example("configmaps", &json!({"metadata": {"name": "a", "uid": "live", "labels": labels}}).to_string())
+    }
+
+    fn entry(name: &str, more: &str) -> Created {
+        let object = format!("{{resource: configmaps, namespace: ops, name: {name}}}");
+        serde_saphyr::from_str(&format!("{{object: {object}, kind: ConfigMap, {more}}}")).unwrap()
+    }
+
+    #[test]
+    fn an_object_that_is_there_is_changed_only_if_it_is_the_plans_or_may_be_adopted() {
+        for (keys, recorded, live, expected) in [
+            ("", None, None, Create),
+            ("", None, Some(live(Some("acme"))), Keep),
+            ("update: apply", None, Some(live(Some("acme"))), Update),
+            ("update: apply", None, Some(live(None)), NotOurs),
+            ("update: apply", Some("uid: live"), Some(live(None)), Update),
+            ("update: apply", Some("uid: earlier"), Some(live(None)), NotOurs),
+            ("adopt: true", None, Some(live(None)), Adopt),
+            ("adopt: true", Some("adopt: true"), Some(live(None)), Adopt),
+            ("adopt: true", Some("uid: live"), Some(live(None)), Keep),
+            ("adopt: true", Some("uid: live"), Some(live(Some("other"))), NotOurs),
+        ] {
+            let plan = Plan::example(&format!("defaults: [{{{OBJECT}, {keys}}}]"));
+            let entry = recorded.map(|more| entry("a", more));
+            assert_eq!(
+                decide(&plan, &plan.defaults[0], entry.as_ref(), live.as_ref()),
+                expected,
+                "{keys} with {recorded:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_teardown_takes_an_object_only_on_its_labels_its_uid_or_an_adoption() {
+        for (labelled_by, recorded, expected) in [
+            (Some("acme"), None, true),
+            (Some("other"), Some("uid: live, adopt: true"), false),
+            (None, None, false),
+            (None, Some(""), false),
+            (None, Some("uid: earlier"), false),
+            (None, Some("uid: live"), true),
+            (None, Some("uid: earlier, adopt: true"), true),
+        ] {
+            let entry = recorded.map(|more| entry("a", more));
+            assert_eq!(
+                is_ours(&Plan::example("{}"), entry.as_ref(), &live(labelled_by)),
+                expected,
+                "{labelled_by:?} {recorded:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_teardown_covers_planned_and_dropped_defaults_and_the_plan_says_which_are_kept() {
+        let record = Record {
+            defaults: vec![entry("a", "keep: true"), entry("dropped", ""), entry("kept", "keep: true")],
+            ..Record::default()
+        };
+        let names = |owned: Vec<Owned>| Vec::from_iter(owned.into_iter().filter_map(|it| it.query.name));
+        for (keep, all, planned) in [(false, &["a", "dropped"][..], &["a"][..]), (true, &["dropped"], &[])] {
+            let plan = Plan::example(&format!("defaults: [{{{OBJECT}, keep: {keep}}}]"));
+            assert_eq!(names(Owned::all(&plan, &record)), all, "keep: {keep}");
+            assert_eq!(names(Owned::planned(&plan, &record)), planned, "keep: {keep}");
+        }
+    }
+
+    #[test]
+    fn a_dry_run_names_only_what_would_change() {
+        for (decision, is_met, is_replaced, expected) in [
+            (Create, false, false, Some(Action::Created)),
+            (Adopt, true, false, Some(Action::Adopted)),
+            (Adopt, false, true, Some(Action::Replaced)),
+            (Update, false, false, Some(Action::Updated)),
+            (Update, false, true, Some(Action::Replaced)),
+            (Update, true, false, None),
+            (Keep, false, false, None),
+            (NotOurs, false, true, None),
+        ] {
+            assert_eq!(
+                expected_action(&decision, is_met, is_replaced),
+                expected,
+                "{decision:?} {is_met} {is_replaced}"
+            );
+        }
     }
 }

@@ -24,6 +24,23 @@ fn picked(metadata: &Value, keep: impl Fn(&str, &str) -> bool) -> Value {
     MAPS.into_iter().map(pick).collect()
 }
 
+/// Puts on the record what users have added to `live`, and the rest of it for [`undo`].
+fn note_carried(record: &mut Record, live: &Object) {
+    let key = live.reference().to_string();
+    // An earlier attempt's are kept, if something put an object back before they were handed on.
+    let earlier = record.carried.remove(&key).filter(|earlier| earlier.uid != live.uid());
+    let mut metadata = earlier.map_or(json!({}), |earlier| earlier.metadata);
+    let users = picked(live.metadata(), |map, key| !owners::is_applied(live, map, key) && !STALE.contains(&key));
+    json_patch::merge(&mut metadata, &users);
+
+    let mut ours = picked(live.metadata(), |map, key| owners::is_applied(live, map, key));
+    json_patch::merge(&mut ours, &json!({"name": live.name(), "namespace": live.namespace()}));
+    let mut body = live.value.clone();
+    json_patch::merge(&mut body, &json!({"metadata": null, "status": null}));
+    json_patch::merge(&mut body, &json!({"metadata": ours}));
+    record.carried.insert(key, Carried { uid: live.uid().to_owned(), metadata, body });
+}
+
 /// Deletes `live`, which `refusal` says cannot be updated. Returns whether it did.
 pub async fn begin(cluster: &Cluster, store: &Store, wanted: &Wanted, live: &Object, refusal: Error) -> Result<bool> {
     let key = live.reference().to_string();
@@ -41,20 +58,7 @@ pub async fn begin(cluster: &Cluster, store: &Store, wanted: &Wanted, live: &Obj
         }
         outcome => outcome?,
     }
-    let metadata = picked(live.metadata(), |map, key| !owners::is_applied(live, map, key) && !STALE.contains(&key));
-    let mut body = live.value.clone();
-    json_patch::merge(&mut body, &json!({"metadata": null, "status": null}));
-    let mut ours = picked(live.metadata(), |map, key| owners::is_applied(live, map, key));
-    json_patch::merge(&mut ours, &json!({"name": live.name(), "namespace": live.namespace()}));
-    json_patch::merge(&mut body, &json!({"metadata": ours}));
-    let save = |record: &mut Record| {
-        // An earlier attempt's are kept, if something put an object back before they were handed on.
-        let earlier = record.carried.remove(&key).filter(|earlier| earlier.uid != live.uid());
-        let mut all = earlier.map_or(json!({}), |earlier| earlier.metadata);
-        json_patch::merge(&mut all, &metadata);
-        record.carried.insert(key.clone(), Carried { uid: live.uid().to_owned(), metadata: all, body: body.clone() });
-    };
-    store.update(save).await?;
+    store.update(|record| note_carried(record, live)).await?;
     // What a custom object owns is unknown, and may hold data.
     if live.api.resource.is_custom() {
         cluster.delete_alone(live).await?
@@ -78,7 +82,10 @@ pub async fn finish(cluster: &Cluster, store: &Store, record: &Record, object: &
         let missing = picked(&carried.metadata, |map, key| object.metadata()[map].get(key).is_none());
         cluster.patch(object, "update", Patch::Merge(json!({"metadata": missing}))).await?;
     }
-    store.update(|record| _ = record.carried.remove(&key)).await.map(drop)
+    let forget = |record: &mut Record| {
+        record.carried.remove(&key);
+    };
+    store.update(forget).await.map(drop)
 }
 
 /// Creates the deleted object again, since admission has refused its successor.
@@ -91,4 +98,37 @@ pub async fn undo(cluster: &Cluster, store: &Store, wanted: &Wanted) -> Result<(
         finish(cluster, store, &record, &restored).await?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn live(uid: &str, users_label: &str) -> Object {
+        let applied = json!({"manager": "bookend", "operation": "Apply", "fieldsV1": {"f:metadata": {"f:labels": {"f:ours": {}}}}});
+        let metadata = json!({"name": "a", "uid": uid, "labels": {"ours": "1", users_label: "2"}, "annotations": {STALE[0]: "3"}, "managedFields": [applied]});
+        Object::example("classes", &json!({"metadata": metadata, "spec": {"tier": 1}, "status": {}}).to_string())
+    }
+
+    #[test]
+    fn users_keys_are_handed_on_and_the_rest_is_kept_to_be_put_back() {
+        let mut record = Record::default();
+        note_carried(&mut record, &live("old", "team"));
+        let carried = &record.carried["classes/a"];
+        assert_eq!(carried.metadata, json!({"labels": {"team": "2"}, "annotations": {}}));
+        assert_eq!(
+            carried.body,
+            json!({"metadata": {"name": "a", "labels": {"ours": "1"}, "annotations": {}}, "spec": {"tier": 1}})
+        );
+    }
+
+    #[test]
+    fn an_earlier_attempts_keys_count_only_if_they_are_of_an_object_that_has_gone() {
+        for (uid, expected) in [("old", json!({"cost": "2"})), ("new", json!({"cost": "2", "team": "2"}))] {
+            let mut record = Record::default();
+            note_carried(&mut record, &live("old", "team"));
+            note_carried(&mut record, &live(uid, "cost"));
+            assert_eq!(record.carried["classes/a"].metadata["labels"], expected, "{uid}");
+        }
+    }
 }

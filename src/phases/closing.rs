@@ -15,6 +15,11 @@ pub fn interrupted() -> Failure {
     Failure::new(Exit::NotDone, Problem::new("interrupted by a signal; it is safe to run again"))
 }
 
+/// Whether a run has anything to report. One that had nothing to do still corrects a failure on the record.
+fn is_news(done: bool, has_changed: bool, last: Option<&LastReport>) -> bool {
+    !done || has_changed || last.is_some_and(|last| !last.done)
+}
+
 /// Leaves `report` in the record and as an Event, unless the run had nothing to do. `subject`
 /// begins the Event's reason. The Event is on `about`, or else on the plan's ConfigMap or the record.
 pub async fn preserve(cluster: &Cluster, store: &Store, subject: &str, about: Option<Object>, report: &Report) {
@@ -28,8 +33,8 @@ pub async fn preserve(cluster: &Cluster, store: &Store, subject: &str, about: Op
     };
     let done = report.summary.outcome == Exit::Done;
     let record = store.read().await.ok().flatten();
-    let corrects_a_failure = record.as_ref().and_then(|record| record.report.as_ref()).is_some_and(|last| !last.done);
-    if done && report.summary.changed.is_empty() && !store.was_written() && !corrects_a_failure {
+    let has_changed = !report.summary.changed.is_empty() || store.was_written();
+    if !is_news(done, has_changed, record.as_ref().and_then(|record| record.report.as_ref())) {
         return;
     }
     let last = LastReport { at: cluster.now(), done, text: report.text() };
@@ -52,4 +57,23 @@ pub async fn preserve(cluster: &Cluster, store: &Store, subject: &str, about: Op
         }
     };
     tokio::join!(keep, announce);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_with_nothing_to_do_is_reported_only_after_a_failure() {
+        for (done, has_changed, last_was_done, expected) in [
+            (true, false, None, false),
+            (true, false, Some(true), false),
+            (true, false, Some(false), true),
+            (true, true, Some(true), true),
+            (false, false, None, true),
+        ] {
+            let last = last_was_done.map(|done| LastReport { at: jiff::Timestamp::MIN, done, text: String::new() });
+            assert_eq!(is_news(done, has_changed, last.as_ref()), expected, "{done} {has_changed} {last_was_done:?}");
+        }
+    }
 }

@@ -41,7 +41,9 @@ fn rules<'a>(plan: &Plan, permissions: impl Iterator<Item = &'a Permission>) -> 
     let mut rules = BTreeMap::<_, Vec<_>>::new();
     let rule = |group: &str, resource: String, name: Option<String>, verbs: &[&str]| {
         let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
-        name.into_iter().for_each(|name| rule["resourceNames"] = json!([name]));
+        if let Some(name) = name {
+            rule["resourceNames"] = json!([name]);
+        }
         rule
     };
     for Permission { resource, subresource, namespace, name, verb } in permissions {
@@ -92,14 +94,14 @@ async fn grant(cx: &Context, scope: RoleScope<'_>, rules: &[Value], accounts: &[
     put(cx, &format!("{}bindings", scope.kind().to_lowercase()), scope, binding, Some(&role)).await.map(drop)
 }
 
-/// The role takes its binding along.
+/// The role owns its binding, so the garbage collector deletes that.
 async fn revoke(cx: &Context, scope: RoleScope<'_>) -> Result<()> {
     let kind = Kind::known(&format!("{}.{GROUP}", scope.plural()));
     match cx.cluster.get(&kind, scope.namespace(), &cx.plan.role_name(ROLE)).await {
         Ok(Some(role)) if cx.plan.has_labelled(&role.value) => cx.cluster.delete(&role).await,
-        // The right to read it went with it.
-        Err(error) if error.kind != ErrorKind::Forbidden => Err(error),
-        _ => Ok(()),
+        // Only the role itself grants the right to read it, so a refusal means that it has gone.
+        Err(error) if error.kind == ErrorKind::Forbidden => Ok(()),
+        found => found.map(drop),
     }
 }
 
@@ -127,7 +129,11 @@ async fn reconcile(cx: &Context, accounts: &[String], coming: &[&Stage]) -> Resu
     }
     for scope in record.handover.difference(&scopes) {
         revoke(cx, RoleScope(scope)).await?;
-        store.try_update(|record: &mut Record| _ = record.handover.remove(scope)).await?;
+        store
+            .try_update(|record: &mut Record| {
+                record.handover.remove(scope);
+            })
+            .await?;
     }
     Ok(())
 }
@@ -157,4 +163,34 @@ pub async fn update(cx: &Context, accounts: &[String], coming: &[&Stage]) {
 /// For a release that is going.
 pub async fn end(cx: &Context) {
     reconcile_or_warn(cx, &[], &[]).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Resource;
+
+    #[test]
+    fn each_scope_gets_its_own_permissions_and_the_right_to_give_its_role_up() {
+        let plan = Plan::example("{}");
+        let permission = |resource, subresource, namespace: Option<&str>, name: Option<&str>| Permission {
+            resource: Resource::known(resource),
+            subresource,
+            namespace: namespace.map(str::to_owned),
+            name: name.map(str::to_owned),
+            verb: "patch",
+        };
+        let permissions = [
+            permission("deployments.apps", Some("scale"), Some("ops"), Some("operator")),
+            permission("widgets.acme.io", None, None, None),
+        ];
+        let on_itself = |roles| json!({"apiGroups": [GROUP], "resources": [roles], "resourceNames": ["bookend:ops:acme:handover"], "verbs": ["get", "patch", "delete"]});
+        let scale = json!({"apiGroups": ["apps"], "resources": ["deployments/scale"], "resourceNames": ["operator"], "verbs": ["patch"]});
+        let widgets = json!({"apiGroups": ["acme.io"], "resources": ["widgets"], "verbs": ["patch"]});
+        assert_eq!(
+            json!(rules(&plan, permissions.iter())),
+            json!({"ops": [on_itself("roles"), scale], "*": [on_itself("clusterroles"), widgets]})
+        );
+        assert!(rules(&plan, [].iter()).is_empty());
+    }
 }

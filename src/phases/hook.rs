@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Context, Runner, closing, skip::skipping};
+use super::{Context, Runner, closing};
 use crate::{
     cluster::Object,
-    plan::{self, Guards},
+    plan,
     record::Lock,
-    report::{Exit, NextStep, Outcome, Report, shell},
+    report::{Exit, Outcome, Report},
     rules::{Needs, rights},
     safety::fields::Checker,
 };
@@ -35,8 +35,12 @@ pub struct Options {
 impl Options {
     /// The arguments that run `command` again, skipping `skip`.
     pub fn again<'a>(&'a self, command: &'a str, skip: &'a str) -> Vec<&'a str> {
-        let skip = ["--skip", skip].into_iter().filter(|_| !skip.is_empty());
-        [command].into_iter().chain(self.flags.iter().map(String::as_str)).chain(skip).collect()
+        let mut arguments = vec![command];
+        arguments.extend(self.flags.iter().map(String::as_str));
+        if !skip.is_empty() {
+            arguments.extend(["--skip", skip]);
+        }
+        arguments
     }
 }
 
@@ -104,31 +108,6 @@ impl<'a> HookRun<'a> {
     /// For what has to be done even once the timeout has run out.
     pub fn overtime(&self) -> Context {
         self.without_deadline.within(self.cx.cluster.time_left() + TIDYING_TIME)
-    }
-
-    /// For a run of an install or an upgrade that is not done: how to try again, and how to get past.
-    pub fn ways_forward(&self, report: &Report, guards: &Guards<'_>) -> Vec<NextStep> {
-        let (launch, summary) = (&self.cx.launch, &report.summary);
-        let again = launch.with_plan("try again", &self.options.again(summary.command, &self.options.skip.join(",")));
-        let skip = summary.stage.as_deref().map(|stage| {
-            let list: Vec<_> = self.options.skip.iter().map(String::as_str).chain([stage]).collect();
-            (skipping(stage, guards), list.join(","))
-        });
-        match (summary.outcome, skip, &self.options.job) {
-            (Exit::Done | Exit::BadInput, ..) => Vec::new(),
-            (_, Some((to, list)), Some(_)) => {
-                let to = format!("{to}, add this to the Helm command");
-                vec![NextStep {
-                    to,
-                    command: shell(["--set", &format!("bookend.{}.skip={{{list}}}", summary.command)]),
-                }]
-            }
-            (_, Some((to, list)), None) => {
-                vec![again, launch.with_plan(to, &self.options.again(summary.command, &list))]
-            }
-            (_, None, Some(_)) if summary.command == "prepare" => Vec::new(),
-            (_, None, _) => vec![again],
-        }
     }
 
     /// Leaves `report` in the cluster. A run that was overtaken writes nothing more, and what it

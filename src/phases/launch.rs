@@ -50,3 +50,43 @@ impl Launch {
         Some(self.command("see what holds it", "bookend", &arguments))
     }
 }
+
+#[cfg(test)]
+impl Launch {
+    /// A run in the namespace `ops`, of the plan of `release` or else of a file.
+    pub fn example(release: Option<&str>) -> Self {
+        let flags = release.map_or(["--plan", "plan.yaml"], |release| ["--release", release]);
+        Self {
+            release: release.map(str::to_owned),
+            revision: None,
+            namespace: "ops".into(),
+            plan_flags: flags.map(str::to_owned).into(),
+            commands: Commands::default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_is_of_another_revision_only_if_both_are_known_and_differ() {
+        for (ours, theirs, expected) in [
+            (Some("2"), Some("2"), true),
+            (Some("2"), Some("3"), false),
+            (None, Some("3"), true),
+            (Some("2"), None, true),
+        ] {
+            let launch = Launch { revision: ours.map(str::to_owned), ..Launch::example(None) };
+            assert_eq!(launch.may_be_revision(theirs), expected, "{ours:?} and {theirs:?}");
+        }
+    }
+
+    #[test]
+    fn a_command_gets_the_plans_namespace_unless_it_names_one() {
+        let command = |arguments: &[&str]| Launch::example(None).command("", "kubectl", arguments).command;
+        assert_eq!(command(&["get", "pods"]), "kubectl get pods -n ops");
+        assert_eq!(command(&["get", "pods", "-n", "team"]), "kubectl get pods -n team");
+    }
+}

@@ -11,6 +11,7 @@ mod launch;
 mod phase;
 pub mod prepare;
 mod rescue;
+mod retry;
 mod runner;
 pub mod shutdown;
 mod skip;

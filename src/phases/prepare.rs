@@ -9,6 +9,7 @@ use super::{
     hook::{HookRun, TIDYING_TIME},
     interim,
     phase::Step,
+    retry,
     skip::Skipped,
 };
 use crate::{
@@ -50,7 +51,7 @@ pub async fn run(
     let interrupted = signal.clone().map(|()| closing::interrupted());
     let last_call = signal.then(|()| tokio::time::sleep(TIDYING_TIME));
     let (mut report, has_ended) = hook.run(work(&hook, &applier, interrupted), last_call).await;
-    report.summary.next = hook.ways_forward(&report, &cx.plan.prepare.guards());
+    report.summary.next = retry::steps(&cx.launch, options, &report.summary, &cx.plan.prepare.guards());
     let store = cx.store.within(cx.cluster.request_timeout());
     if has_ended && report.summary.outcome != Exit::Done {
         store.remove_if_spent().await;

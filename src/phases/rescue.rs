@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Context, Launch};
 use crate::{
-    cluster::{Cluster, Kind, Patch, Result},
+    cluster::{Cluster, Kind, Object, Patch, Result, crd::Crd},
     engine::undo,
     plan::{Plan, Rescue, known},
     record::{PreviousValue, Replaced},
@@ -60,15 +60,20 @@ fn crds_without_conversion(plan: &Plan) -> impl Iterator<Item = &String> {
     selectors.flat_map(|selector| &selector.names)
 }
 
-async fn restore_conversion(cluster: &Cluster, name: &str) -> Result<()> {
-    let Some(crd) = cluster.get(&Kind::known(known::CRDS), None, name).await? else { return Ok(()) };
-    let saved = crd.annotation(Rescue::CONVERSION_ANNOTATION).and_then(|json| serde_json::from_str::<Value>(json).ok());
-    let Some(conversion) = saved else { return Ok(()) };
+/// The patch that gives `crd` the conversion that a rescue has saved on it, if one has.
+fn conversion_patch(crd: &Object) -> Option<Value> {
+    let saved: Value = serde_json::from_str(crd.annotation(Rescue::CONVERSION_ANNOTATION)?).ok()?;
     let mut patch = json!({"metadata": {"annotations": {Rescue::CONVERSION_ANNOTATION: null}}});
     // An installer may have set a webhook meanwhile, which is then the newer one.
-    if crd.value["spec"]["conversion"]["strategy"] != "Webhook" {
-        patch["spec"] = json!({"conversion": conversion});
+    if !Crd(&crd.value).has_webhook() {
+        patch["spec"] = json!({"conversion": saved});
     }
+    Some(patch)
+}
+
+async fn restore_conversion(cluster: &Cluster, name: &str) -> Result<()> {
+    let Some(crd) = cluster.get(&Kind::known(known::CRDS), None, name).await? else { return Ok(()) };
+    let Some(patch) = conversion_patch(&crd) else { return Ok(()) };
     cluster.patch(&crd, "restore", Patch::Merge(patch)).await?;
     cluster.report(Action::Restored, crd.reference(), Some("its conversion".into()));
     Ok(())
@@ -126,4 +131,47 @@ fn arming(launch: &Launch, Replaced { object, was, .. }: &Replaced) -> Option<Ne
     let (target, patch) = (object.reference().to_string(), json!({"webhooks": webhooks}).to_string());
     let to = format!("arm {} again, once nothing needs it disarmed", object.name);
     Some(launch.command(to, "kubectl", &["patch", &target, "--patch", &patch]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_saved_conversion_is_put_back_unless_the_crd_has_a_webhook_again() {
+        let unmark = json!({"annotations": {Rescue::CONVERSION_ANNOTATION: null}});
+        let saved = Some(r#"{"strategy": "Webhook"}"#);
+        for (annotation, strategy, expected) in [
+            (saved, "None", Some(json!({"metadata": unmark, "spec": {"conversion": {"strategy": "Webhook"}}}))),
+            (saved, "Webhook", Some(json!({"metadata": unmark}))),
+            (Some("{"), "None", None),
+            (None, "None", None),
+        ] {
+            let metadata = json!({"annotations": {Rescue::CONVERSION_ANNOTATION: annotation}});
+            let crd = json!({"metadata": metadata, "spec": {"conversion": {"strategy": strategy}}});
+            assert_eq!(conversion_patch(&Object::example(known::CRDS, &crd.to_string())), expected, "{crd}");
+        }
+    }
+
+    #[test]
+    fn only_a_patch_that_saves_a_conversion_counts_as_turning_it_off() {
+        let stage = |name: &str, annotation: &str| json!({"name": name, "patch": [{"resource": known::CRDS, "names": [name]}], "with": {"metadata": {"annotations": {annotation: "{}"}}}});
+        let stages = [stage("a.acme.io", Rescue::CONVERSION_ANNOTATION), stage("b.acme.io", "other")];
+        let plan = Plan::example(&json!({"teardown": {"stages": stages}}).to_string());
+        assert_eq!(Vec::from_iter(crds_without_conversion(&plan)), ["a.acme.io"]);
+    }
+
+    #[test]
+    fn only_a_disarmed_webhook_gets_a_command() {
+        let command = |was: &str| {
+            let entry =
+                serde_saphyr::from_str(&format!("{{object: {{resource: hooks, name: a}}, uid: u, was: {was}}}"));
+            arming(&Launch::example(None), &entry.unwrap()).map(|step| shlex::split(&step.command).unwrap())
+        };
+        let words = command("{failurePolicies: {check: Fail}}").unwrap();
+        assert_eq!(words[..4], ["kubectl", "patch", "hooks/a", "--patch"]);
+        let patch: Value = serde_json::from_str(&words[4]).unwrap();
+        assert_eq!(patch, json!({"webhooks": [{"name": "check", "failurePolicy": "Fail"}]}));
+        assert_eq!(command("{replicas: 2}"), None);
+    }
 }

@@ -159,9 +159,7 @@ impl<'a> Runner<'a> {
         match (permitted, guarded) {
             // Someone who may only read can still see what a run would do.
             (Err(missing), Ok(())) if cluster.is_dry_run() => {
-                for problem in &missing.problems {
-                    cluster.reporter().warn(problem.to_string());
-                }
+                cluster.reporter().warn_of_each(&missing.problems);
                 Ok(())
             }
             (permitted, guarded) => first_objection(permitted, guarded),
@@ -292,4 +290,50 @@ fn recheck_mode(stage: &Stage, later: &[&Stage]) -> Option<CheckMode> {
 fn edit_the_same_kind(one: &Stage, other: &Stage) -> bool {
     let overlap = |a: &Selector, b: &Selector| a.resource.covers(&b.resource) || b.resource.covers(&a.resource);
     one.patch.iter().chain(&one.strip).any(|a| other.patch.iter().chain(&other.strip).any(|b| overlap(a, b)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Problem;
+
+    #[test]
+    fn a_refusal_is_reported_even_where_a_right_is_missing() {
+        let outcome = |exit: Option<Exit>| exit.map_or(Ok(()), |exit| Err(Failure::new(exit, Problem::new(""))));
+        for (permitted, guarded, expected) in [
+            (None, None, None),
+            (Some(Exit::NoAccess), Some(Exit::Refused), Some(Exit::Refused)),
+            (Some(Exit::NoAccess), Some(Exit::NotDone), Some(Exit::NoAccess)),
+            (Some(Exit::NoAccess), None, Some(Exit::NoAccess)),
+            (None, Some(Exit::NotDone), Some(Exit::NotDone)),
+        ] {
+            let found = first_objection(outcome(permitted), outcome(guarded)).err().map(|failure| failure.exit);
+            assert_eq!(found, expected, "{permitted:?} and {guarded:?}");
+        }
+    }
+
+    #[test]
+    fn an_outcome_is_checked_again_unless_it_is_fresh_or_the_plan_may_have_changed_it() {
+        let stage = |(verb, resource): (&str, &str)| -> Stage {
+            serde_saphyr::from_str(&format!("{{name: s, {verb}: [{{resource: '{resource}'}}]}}")).unwrap()
+        };
+        let widgets = "widgets.acme.io";
+        for (first, later, expected) in [
+            (("release", widgets), None, None),
+            (("delete", widgets), None, Some(CheckMode::Again)),
+            (("release", widgets), Some(("wait", "pods")), Some(CheckMode::Again)),
+            (("release", widgets), Some(("stop", "deployments.apps")), Some(CheckMode::AfterItsServers)),
+            (("patch", widgets), Some(("delete", "pods")), Some(CheckMode::AfterItsServers)),
+            (("patch", widgets), Some(("patch", "pods")), Some(CheckMode::Again)),
+            (("patch", widgets), Some(("strip", "*.acme.io")), None),
+            (("strip", "*.acme.io"), Some(("patch", widgets)), None),
+        ] {
+            let later_stage = later.map(stage);
+            assert_eq!(
+                recheck_mode(&stage(first), &Vec::from_iter(&later_stage)),
+                expected,
+                "{first:?} before {later:?}"
+            );
+        }
+    }
 }

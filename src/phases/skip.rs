@@ -83,3 +83,62 @@ pub fn skipping(stage: &str, guards: &Guards<'_>) -> String {
         _ => format!("skip the stage {stage}"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Plan;
+
+    fn plan() -> Plan {
+        Plan::example(
+            "teardown: {refuseIf: [{name: in-use, resource: pods}, {resource: services}], stages: [{name: drain}]}",
+        )
+    }
+
+    fn skipped(plan: &Plan, names: &[&str]) -> Outcome<Skipped> {
+        Skipped::new(
+            &Vec::from_iter(names.iter().map(|name| name.to_string())),
+            &plan.teardown.guards(),
+            &plan.teardown.stages,
+        )
+    }
+
+    #[test]
+    fn a_guard_is_skipped_by_its_own_name_or_with_all_of_them() {
+        let plan = plan();
+        for (name, left) in [("drain", &["pods", "services"][..]), ("in-use", &["services"]), (GUARDS, &[])] {
+            let guards = skipped(&plan, &[name]).unwrap().leave(plan.teardown.guards());
+            assert_eq!(Vec::from_iter(guards.iter().map(|guard| guard.resource.as_str())), left, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_name_is_refused_with_the_nearest() {
+        let failure = skipped(&plan(), &["drian"]).err().unwrap();
+        assert_eq!(failure.exit, Exit::BadInput);
+        assert!(failure.to_string().ends_with("did you mean `drain`?"), "{failure}");
+    }
+
+    #[test]
+    fn the_annotation_adds_to_the_flag() {
+        let annotated = |names: &str| {
+            let config_map =
+                Object::example("configmaps", &format!("metadata: {{annotations: {{{SKIP_ANNOTATION}: '{names}'}}}}"));
+            let mut skipped = skipped(&plan(), &["drain"]).unwrap();
+            skipped.add_annotated(Some(&config_map)).ok().map(|()| skipped.and("next"))
+        };
+        assert_eq!(annotated(" in-use, drain,").as_deref(), Some("drain,in-use,next"));
+        assert_eq!(annotated("nothing"), None);
+    }
+
+    #[test]
+    fn what_failed_is_called_a_guard_or_a_stage() {
+        for (failed, expected) in [
+            (GUARDS, "skip the guards"),
+            ("in-use,other", "skip the guard in-use,other"),
+            ("drain", "skip the stage drain"),
+        ] {
+            assert_eq!(skipping(failed, &plan().teardown.guards()), expected);
+        }
+    }
+}

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// When a stage's outcome is looked at.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CheckMode {
     /// It has not been seen in this run.
     First,
@@ -29,6 +29,23 @@ pub enum CheckMode {
     /// Again, after a stage that may have ended the conversion webhook or aggregated API server
     /// that it takes to look. If so, what was seen before has to do.
     AfterItsServers,
+}
+
+impl CheckMode {
+    /// Whether a look that fails so leaves standing what was seen before.
+    fn excuses(self, error: &ErrorKind) -> bool {
+        self == Self::AfterItsServers
+            && matches!(error, ErrorKind::ConversionDown | ErrorKind::Initializing | ErrorKind::GroupDown(_))
+    }
+}
+
+/// The stage's own limit, if it has one. An optional stage has to leave time for the others.
+fn time_limit(stage: &Stage, time_left: Duration) -> Option<Duration> {
+    match stage.timeout {
+        Some(timeout) => Some(timeout.0),
+        None if stage.optional => Some(time_left / 2),
+        None => None,
+    }
 }
 
 pub struct StageRunner<'a> {
@@ -105,24 +122,21 @@ impl<'a> StageRunner<'a> {
         Ok(true)
     }
 
-    /// A handle with the stage's own deadline. An optional stage has to leave time for the others.
+    /// A handle with the stage's own deadline.
     pub fn allot(&self, cluster: &Cluster) -> Cluster {
-        match self.stage().timeout {
-            Some(timeout) => cluster.within(timeout.0),
-            None if self.stage().optional => cluster.within(cluster.time_left() / 2),
-            None => cluster.clone(),
-        }
+        time_limit(self.stage(), cluster.time_left()).map_or_else(|| cluster.clone(), |limit| cluster.within(limit))
     }
 
     /// Turns the failure of an optional stage into warnings.
     pub fn excuse<T: Default>(&self, cluster: &Cluster, outcome: Outcome<T>) -> Outcome<T> {
-        let (Err(failure), true) = (&outcome, self.stage().optional) else { return outcome };
-        let warn = |what: String| {
-            cluster.reporter().warn(format!("the optional stage {} is not done: {what}", self.stage().name))
+        let failure = match outcome {
+            Err(failure) if self.stage().optional => failure,
+            outcome => return outcome,
         };
-        failure.problems.iter().for_each(|problem| _ = warn(problem.to_string()));
+        let prefix = format!("the optional stage {} is not done", self.stage().name);
+        cluster.reporter().warn_of_each(failure.problems.iter().map(|problem| format!("{prefix}: {problem}")));
         if failure.unlisted > 0 {
-            warn(format!("it leaves {} more", failure.unlisted));
+            cluster.reporter().warn(format!("{prefix}: it leaves {} more", failure.unlisted));
         }
         Ok(T::default())
     }
@@ -207,13 +221,7 @@ impl<'a> StageRunner<'a> {
                 cluster.retry(async || task.examine(cluster).await).await?;
             }
             let look = async || match task.remaining(&hasty, mode != CheckMode::First).await {
-                Err(error)
-                    if mode == CheckMode::AfterItsServers
-                        && matches!(
-                            error.kind,
-                            ErrorKind::ConversionDown | ErrorKind::Initializing | ErrorKind::GroupDown(_)
-                        ) =>
-                {
+                Err(error) if mode.excuses(&error.kind) => {
                     cluster
                         .reporter()
                         .warn(format!("the stage {name} was seen done, and cannot be checked again: {error}"));
@@ -240,5 +248,32 @@ impl<'a> StageRunner<'a> {
             cluster.reporter().note(until.unwrap_or("nothing to do".into()));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_optional_stage_with_no_timeout_gets_half_of_what_is_left() {
+        for (keys, expected) in [("", None), ("optional: true", Some(30)), ("optional: true, timeout: 50s", Some(50))] {
+            let stage: Stage = serde_saphyr::from_str(&format!("{{name: s, {keys}}}")).unwrap();
+            assert_eq!(time_limit(&stage, Duration::from_secs(60)), expected.map(Duration::from_secs), "{keys}");
+        }
+    }
+
+    #[test]
+    fn only_a_server_that_a_later_stage_may_have_ended_excuses_a_look() {
+        for (mode, error, expected) in [
+            (CheckMode::AfterItsServers, ErrorKind::ConversionDown, true),
+            (CheckMode::AfterItsServers, ErrorKind::GroupDown("v1.acme.io".into()), true),
+            (CheckMode::AfterItsServers, ErrorKind::Forbidden, false),
+            (CheckMode::AfterItsServers, ErrorKind::Unreachable, false),
+            (CheckMode::Again, ErrorKind::ConversionDown, false),
+            (CheckMode::First, ErrorKind::ConversionDown, false),
+        ] {
+            assert_eq!(mode.excuses(&error), expected, "{mode:?} {error:?}");
+        }
     }
 }

@@ -162,3 +162,17 @@ impl Plan {
         [(names::PLAN_LABEL, &self.name), (names::PLAN_NAMESPACE_LABEL, &self.namespace)]
     }
 }
+
+#[cfg(test)]
+impl Plan {
+    /// The plan `acme` in the namespace `ops`, from YAML. It is not validated.
+    pub fn example(yaml: &str) -> Self {
+        let source: serde_json::Value = serde_saphyr::from_str(yaml).unwrap();
+        Self {
+            name: "acme".into(),
+            namespace: "ops".into(),
+            source: source.clone(),
+            ..Self::deserialize(source).unwrap()
+        }
+    }
+}

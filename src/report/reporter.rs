@@ -123,6 +123,12 @@ impl Reporter {
         true
     }
 
+    pub fn warn_of_each(&self, messages: impl IntoIterator<Item: ToString>) {
+        for message in messages {
+            self.warn(message.to_string());
+        }
+    }
+
     /// Warns of a failure that will be tried again.
     pub fn warn_of(&self, failure: &Failure) -> bool {
         let advice = failure.problems.first().and_then(|problem| problem.advice.as_ref());
@@ -235,4 +241,13 @@ impl Report {
 /// To the millisecond.
 pub fn seconds(since: Instant) -> f64 {
     (since.elapsed().as_secs_f64() * 1000.0).round() / 1000.0
+}
+
+#[cfg(test)]
+impl Report {
+    /// Of a run of `command` that ended with `exit`, perhaps at a stage.
+    pub fn example(command: &'static str, exit: Exit, stage: Option<&str>) -> Self {
+        let failure = Failure { stage: stage.map(str::to_owned), ..Failure::none(exit) };
+        Reporter::new(command, Format::Json, false).conclude(Err(failure))
+    }
 }

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Kind, Object, Patch, Result, crd::Crd},
     engine::pruning::{self, Forecast},
-    plan::{Plan, Resource, known, names::DROPPED_FIELDS_ANNOTATION},
+    plan::{Plan, Resource, known},
     record::{Conversion, Record, Retirement, Store},
     report::{Action, Exit, Failure, Outcome, Problem, Reporter},
 };
@@ -123,11 +123,8 @@ impl Applier<'_> {
                 }
                 match (decision, &live) {
                     (CrdDecision::Create(new), _) => create(&cluster.dry_run(), new).await?,
-                    (CrdDecision::Update { new: Some(mut new), .. }, Some(live)) => {
-                        // Until the migration, the API server takes no CRD that lacks these.
-                        let old = Crd(&live.value);
-                        let stored = update::dropped(old, wanted).into_iter().filter_map(|it| old.entry(it)).cloned();
-                        new["spec"]["versions"].as_array_mut().into_iter().for_each(|all| all.extend(stored.clone()));
+                    (CrdDecision::Update { new: Some(new), .. }, Some(live)) => {
+                        let new = update::with_stored_versions(Crd(&live.value), new);
                         replace(&cluster.dry_run(), live, new).await?;
                     }
                     _ => {}
@@ -158,7 +155,9 @@ impl Applier<'_> {
             overwrite::check(cluster, Crd(&old), new, overwritten).await?;
         }
         let CrdDecision::Update { new: Some(new), conversion } = decision else { return Ok(()) };
-        update::refusal(Crd(&old), wanted, is_migrating).map_or(Ok(()), |refusal| Err(refuse(refusal)))?;
+        if let Some(refusal) = update::refusal(Crd(&old), wanted, is_migrating) {
+            return Err(refuse(refusal));
+        }
         if is_migrating {
             old["status"]["storedVersions"] = json!([Crd(&old).storage()]);
         }
@@ -178,12 +177,13 @@ impl Applier<'_> {
         let Crds { found, dropped, .. } = self.crds;
         let kept: BTreeSet<_> = found.crds.keys().map(String::as_str).chain(self.plan.default_crds()).collect();
         for name in &kept | &dropped.iter().map(|field| field.crd.as_str()).collect() {
-            let mut marks = claim::marks(name, dropped, kept.contains(name));
-            // A rollback takes no values, so a loss can be accepted for it only on the CRD.
-            if let (Some(annotations), true) = (marks["metadata"]["annotations"].as_object_mut(), self.is_rollback) {
-                annotations.remove(DROPPED_FIELDS_ANNOTATION);
-            }
-            if !cluster.retry(async || claim::put(cluster, name, &marks).await).await? && !kept.contains(name) {
+            let is_kept = kept.contains(name);
+            let marks = if self.is_rollback {
+                claim::marks_for_rollback(is_kept)
+            } else {
+                claim::marks(name, dropped, is_kept)
+            };
+            if !cluster.retry(async || claim::put(cluster, name, &marks).await).await? && !is_kept {
                 cluster.reporter().warn(format!("a field of {name} may be dropped, but there is no such CRD"));
             }
         }
@@ -261,7 +261,9 @@ impl Applier<'_> {
         }
         let name = live.name();
         let entry = Retirement { revision: self.revision.map(str::to_owned), ..entry };
-        let note = |record: &mut Record| _ = record.retiring.insert(name.to_owned(), entry.clone());
+        let note = |record: &mut Record| {
+            record.retiring.insert(name.to_owned(), entry.clone());
+        };
         self.store.on(cluster).update_for_install(note).await?;
         cluster.reporter().note(format!("{name} serves its old versions until the release is installed"));
         Ok(interim)
@@ -275,7 +277,8 @@ impl Applier<'_> {
         wanted: Crd<'_>,
         decision: &CrdDecision,
     ) -> Outcome<Option<Conversion>> {
-        let (Some(live), name) = (live, wanted.name()) else { return Ok(None) };
+        let Some(live) = live else { return Ok(None) };
+        let name = wanted.name();
         if !self.cleared.borrow().contains(&(live.uid().to_owned(), live.generation())) {
             self.check(cluster, live, wanted, decision, false, &Some).await?;
         }

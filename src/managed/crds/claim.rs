@@ -48,6 +48,13 @@ pub fn marks(name: &str, dropped: &[DroppedField], is_kept: bool) -> Value {
     json!({"metadata": {"annotations": annotations}})
 }
 
+/// The same for a rollback. That takes no values, so a loss can be accepted for it only on the CRD,
+/// and the CRD's own list has to stay.
+pub fn marks_for_rollback(is_kept: bool) -> Value {
+    let annotations = if is_kept { json!({HELM_POLICY_ANNOTATION: "keep"}) } else { json!({}) };
+    json!({"metadata": {"annotations": annotations}})
+}
+
 /// Puts `marks` on the CRD, and says whether it is there.
 pub async fn put(cluster: &Cluster, name: &str, marks: &Value) -> Result<bool> {
     let Some(live) = cluster.get(&Kind::known(known::CRDS), None, name).await? else { return Ok(false) };
@@ -59,4 +66,32 @@ pub async fn put(cluster: &Cluster, name: &str, marks: &Value) -> Result<bool> {
         cluster.report(Action::Patched, live.reference(), Some(keys.join(", ")));
     }
     Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crd_gets_only_its_own_dropped_fields_and_a_rollback_leaves_them() {
+        let dropped =
+            ["a.acme.io:spec.one", "b.acme.io:spec.two", "a.acme.io:spec.three"].map(|it| it.parse().unwrap());
+        for (marks, expected) in [
+            (marks("a.acme.io", &dropped, false), json!({DROPPED_FIELDS_ANNOTATION: "spec.one,spec.three"})),
+            (marks("c.acme.io", &dropped, true), json!({HELM_POLICY_ANNOTATION: "keep"})),
+            (marks_for_rollback(true), json!({DROPPED_FIELDS_ANNOTATION: "spec.old", HELM_POLICY_ANNOTATION: "keep"})),
+            (marks_for_rollback(false), json!({DROPPED_FIELDS_ANNOTATION: "spec.old"})),
+        ] {
+            let mut crd = json!({"metadata": {"annotations": {DROPPED_FIELDS_ANNOTATION: "spec.old"}}});
+            json_patch::merge(&mut crd, &marks);
+            assert_eq!(crd["metadata"]["annotations"], expected);
+        }
+    }
+
+    #[test]
+    fn a_dropped_field_needs_a_crd_and_a_path() {
+        for text in ["spec.vault", "networks:spec.vault", "networks.acme.io:", "Networks.acme.io:spec.vault"] {
+            assert!(text.parse::<DroppedField>().is_err(), "{text}");
+        }
+    }
 }

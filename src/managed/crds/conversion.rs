@@ -85,16 +85,20 @@ async fn store_at(cluster: &Cluster, live: &Object, from: &str, version: &str) -
             Err(refusal) if refusal.exit == Exit::Refused => {
                 return serve(cluster, &moved, &at(from)).await.and(Err(refusal));
             }
-            Ok(()) if !is_settled => _ = backoff.pause(cluster).await,
+            Ok(()) if !is_settled => {
+                backoff.pause(cluster).await;
+            }
             outcome => return outcome,
         }
     }
 }
 
 async fn note(cluster: &Cluster, store: &Store, name: &str, entry: Option<&Conversion>) -> Outcome {
-    let change = |record: &mut Record| match entry {
-        Some(entry) => _ = record.conversions.insert(name.to_owned(), entry.clone()),
-        None => _ = record.conversions.remove(name),
+    let change = |record: &mut Record| {
+        match entry {
+            Some(entry) => record.conversions.insert(name.to_owned(), entry.clone()),
+            None => record.conversions.remove(name),
+        };
     };
     Ok(cluster.retry(async || store.on(cluster).update_for_install(change).await).await?)
 }
@@ -108,6 +112,25 @@ pub(super) async fn begin(cluster: &Cluster, store: &Store, name: &str, mut entr
     note(cluster, store, name, Some(&entry)).await.map(|()| entry)
 }
 
+/// When to move the storage version.
+#[derive(Debug, PartialEq)]
+enum StorageMove {
+    Now,
+    AtInstall,
+    /// Once the webhook answers. It has the API server's words.
+    Wait(String),
+}
+
+/// Before the release is applied, only a conversion that works shows that the webhook is there.
+fn next_move(answer: Answer, is_applied: bool) -> StorageMove {
+    match answer {
+        Answer::Converts => StorageMove::Now,
+        _ if !is_applied => StorageMove::AtInstall,
+        Answer::NothingToConvert => StorageMove::Now,
+        Answer::None(why) => StorageMove::Wait(why),
+    }
+}
+
 /// Finishes the move of `entry`. Before the release is applied, it does so only if a webhook answers already.
 pub async fn advance(cluster: &Cluster, store: &Store, name: &str, entry: &Conversion, is_applied: bool) -> Outcome {
     let (Some(live), Some(version)) = (read(cluster, name, entry).await?, &entry.pending) else {
@@ -116,16 +139,15 @@ pub async fn advance(cluster: &Cluster, store: &Store, name: &str, entry: &Conve
     if *version != entry.before.storage {
         let (mut backoff, progress) = (Backoff::up_to(Duration::from_secs(1)), cluster.reporter().progress());
         loop {
-            match ask(cluster, Crd(&live.value), version).await? {
-                Answer::Converts => break,
-                _ if !is_applied => {
+            match next_move(ask(cluster, Crd(&live.value), version).await?, is_applied) {
+                StorageMove::Now => break,
+                StorageMove::AtInstall => {
                     cluster
                         .reporter()
                         .note(format!("the install moves {name} to {version}, once its conversion webhook answers"));
                     return Ok(());
                 }
-                Answer::NothingToConvert => break,
-                Answer::None(why) => {
+                StorageMove::Wait(why) => {
                     progress.waiting_for(Some(format!("the conversion webhook of {name} to answer")));
                     if !backoff.pause(cluster).await {
                         let message = format!(
@@ -145,13 +167,32 @@ pub async fn advance(cluster: &Cluster, store: &Store, name: &str, entry: &Conve
     note(cluster, store, name, Some(&Conversion { pending: None, ..entry.clone() })).await
 }
 
+/// What it takes to serve a CRD as an earlier release did.
+#[derive(Debug, PartialEq)]
+enum WayBack<'a> {
+    NotNeeded,
+    VersionIsGone,
+    Serve,
+    /// Objects may be stored at this version, which the earlier release does not serve.
+    MigrateFrom(&'a str),
+}
+
+fn way_back<'a>(crd: Crd<'a>, is_pending: bool, serving: &Serving) -> WayBack<'a> {
+    if !is_pending && !serving::goes_beyond(crd, serving) {
+        return WayBack::NotNeeded;
+    }
+    if crd.entry(&serving.storage).is_none() {
+        return WayBack::VersionIsGone;
+    }
+    let is_newer = |stored: &&str| *stored != serving.storage && serving.served.iter().all(|it| it != stored);
+    crd.stored().find(is_newer).map_or(WayBack::Serve, WayBack::MigrateFrom)
+}
+
 /// Serves the CRD as `serving` again, so that it does without the webhook of `entry`. Its schemas stay.
 pub async fn go_back(cluster: &Cluster, store: &Store, name: &str, entry: &Conversion, serving: &Serving) -> Outcome {
     let Some(live) = read(cluster, name, entry).await? else { return note(cluster, store, name, None).await };
     let (crd, version) = (Crd(&live.value), &serving.storage);
-    if entry.pending.is_none() && !serving::goes_beyond(crd, serving) {
-        return Ok(());
-    }
+
     let give_up = |why: String| {
         cluster.reporter().warn(format!(
             "{name} cannot go back to {version}, since {why}. Its objects need the conversion webhook {}, so go on to a \
@@ -160,20 +201,60 @@ pub async fn go_back(cluster: &Cluster, store: &Store, name: &str, entry: &Conve
         ));
         Ok(())
     };
-    if crd.entry(version).is_none() {
-        return give_up("it no longer has that version".into());
-    }
-    if let Some(newer) = crd.stored().find(|stored| stored != version && serving.served.iter().all(|it| it != stored)) {
-        let other = if crd.storage() == version { newer } else { version };
-        if let Answer::None(why) = ask(cluster, crd, other).await? {
-            return give_up(format!("it may store objects at {newer}, and {why}"));
+    match way_back(crd, entry.pending.is_some(), serving) {
+        WayBack::NotNeeded => return Ok(()),
+        WayBack::VersionIsGone => return give_up("it no longer has that version".into()),
+        WayBack::Serve => {}
+        WayBack::MigrateFrom(newer) => {
+            let other = if crd.storage() == version { newer } else { version };
+            if let Answer::None(why) = ask(cluster, crd, other).await? {
+                return give_up(format!("it may store objects at {newer}, and {why}"));
+            }
+            store_at(cluster, &live, crd.storage(), version).await?;
+            converge(cluster, &[migrate::task(name)]).await?;
         }
-        store_at(cluster, &live, crd.storage(), version).await?;
-        converge(cluster, &[migrate::task(name)]).await?;
     }
     serve(cluster, &live, serving).await?;
     served::wait(cluster, name).await?;
     let remaining =
         serving::address(&serving.conversion).map(|webhook| Conversion { webhook, pending: None, ..entry.clone() });
     note(cluster, store, name, remaining.as_ref()).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn before_the_release_only_a_working_conversion_moves_the_storage_version() {
+        let silence = || Answer::None("refused".into());
+        for (answer, is_applied, expected) in [
+            (Answer::Converts, false, StorageMove::Now),
+            (Answer::NothingToConvert, false, StorageMove::AtInstall),
+            (silence(), false, StorageMove::AtInstall),
+            (Answer::Converts, true, StorageMove::Now),
+            (Answer::NothingToConvert, true, StorageMove::Now),
+            (silence(), true, StorageMove::Wait("refused".into())),
+        ] {
+            assert_eq!(next_move(answer, is_applied), expected);
+        }
+    }
+
+    #[test]
+    fn going_back_migrates_only_what_may_be_stored_at_a_newer_version() {
+        let conversion = json!({"strategy": "Webhook", "webhook": {"clientConfig": {"url": "a"}}});
+        let earlier = Serving { served: vec!["v1".into()], storage: "v1".into(), conversion: conversion.clone() };
+        for (versions, stored, is_pending, expected) in [
+            (&["v1"][..], &["v1"][..], false, WayBack::NotNeeded),
+            (&["v1"], &["v1"], true, WayBack::Serve),
+            (&["v1", "v2"], &["v1"], false, WayBack::Serve),
+            (&["v1", "v2"], &["v1", "v2"], false, WayBack::MigrateFrom("v2")),
+            (&["v2"], &["v2"], false, WayBack::VersionIsGone),
+        ] {
+            let entries: Vec<_> = versions.iter().map(|name| json!({"name": name, "served": true})).collect();
+            let crd =
+                json!({"spec": {"versions": entries, "conversion": conversion}, "status": {"storedVersions": stored}});
+            assert_eq!(way_back(Crd(&crd), is_pending, &earlier), expected, "{versions:?} storing {stored:?}");
+        }
+    }
 }

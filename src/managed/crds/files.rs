@@ -39,9 +39,12 @@ pub fn read(paths: &[PathBuf]) -> Outcome<Found> {
         for (file, parts) in &mut search.files {
             parts.sort();
             let bytes = contents(file, parts).map_err(|error| bad(file, error))?;
-            crds += found.add_file(&bytes).map_err(|error| match is_template(&String::from_utf8_lossy(&bytes)) {
-                true => bad(file, format!("{TEMPLATE} ({error})")),
-                false => bad(file, error),
+            crds += found.add_file(&bytes).map_err(|error| {
+                if is_template(&String::from_utf8_lossy(&bytes)) {
+                    bad(file, format!("{TEMPLATE} ({error})"))
+                } else {
+                    bad(file, error)
+                }
             })?;
         }
         if crds == 0 {

@@ -57,3 +57,29 @@ pub async fn check(cluster: &Cluster, live: Crd<'_>, new: Crd<'_>, overwritten: 
     let advice = format!("{way_back} If the older CRD is meant, remove its annotation {RELEASE_ANNOTATION}.");
     Err(Failure::new(Exit::Refused, Problem::about(live.reference(), message).advise(advice)))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn crd(fields: &[&str]) -> Value {
+        let properties: Value = fields.iter().map(|field| (*field, json!({"type": "string"}))).collect();
+        let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}});
+        json!({"spec": {"versions": [{"name": "v1", "schema": {"openAPIV3Schema": schema}}]}})
+    }
+
+    #[test]
+    fn a_written_field_is_hidden_only_if_neither_crd_has_it() {
+        let write = "{apiVersion: a.io/v1, fieldsV1: {'f:spec': {'f:size': {}, 'f:vault': {}}}}";
+        let object = Object::example("networks.a.io", &format!("metadata: {{managedFields: [{write}]}}"));
+        let (with, without) = (crd(&["size", "vault"]), crd(&["size"]));
+        for (live, new, expected) in
+            [(&without, &without, &["spec.vault"][..]), (&without, &with, &[]), (&with, &without, &[])]
+        {
+            let found = hidden(&object, Crd(live), Crd(new));
+            assert_eq!(Vec::from_iter(found.iter().map(ToString::to_string)), expected, "{live} to {new}");
+        }
+    }
+}

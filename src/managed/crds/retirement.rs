@@ -104,7 +104,9 @@ pub async fn finish(cluster: &Cluster, store: &Store, name: &str, entry: &Retire
 
 /// Leaves the CRD as it is, for a release that goes on using the old versions.
 pub async fn forget(cluster: &Cluster, store: &Store, name: &str) -> Outcome {
-    let change = |record: &mut Record| _ = record.retiring.remove(name);
+    let change = |record: &mut Record| {
+        record.retiring.remove(name);
+    };
     Ok(cluster.retry(async || store.on(cluster).update_for_install(change).await).await?)
 }
 

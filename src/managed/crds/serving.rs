@@ -58,7 +58,9 @@ pub fn spec(crd: Crd<'_>, serving: &Serving) -> Value {
         json_patch::merge(entry, &flags);
     }
     let conversion = update::with_certificate(serving.conversion.clone(), &spec["conversion"]);
-    spec.as_object_mut().into_iter().for_each(|spec| _ = spec.insert("conversion".into(), conversion.clone()));
+    if let Some(spec) = spec.as_object_mut() {
+        spec.insert("conversion".into(), conversion);
+    }
     spec
 }
 

@@ -12,7 +12,9 @@ pub fn spec(live: Option<Crd<'_>>, wanted: Crd<'_>) -> Value {
     let theirs = live.map_or(&Value::Null, |live| &live.0["spec"]["conversion"]);
     let ours = if spec["conversion"].is_null() && wanted.versions().count() > 1 { theirs } else { &spec["conversion"] };
     let conversion = with_certificate(ours.clone(), theirs);
-    if let (Some(spec), false) = (spec.as_object_mut(), conversion.is_null()) {
+    if let Some(spec) = spec.as_object_mut()
+        && !conversion.is_null()
+    {
         spec.insert("conversion".into(), conversion);
     }
     spec
@@ -52,8 +54,17 @@ pub fn replacing(live: &Value, mut wanted: Value) -> Value {
 }
 
 /// The versions at which `live` may store objects, and that `wanted` does not have.
-pub fn dropped<'a>(live: Crd<'a>, wanted: Crd<'_>) -> Vec<&'a str> {
+fn dropped<'a>(live: Crd<'a>, wanted: Crd<'_>) -> Vec<&'a str> {
     live.stored().filter(|version| wanted.entry(version).is_none()).collect()
+}
+
+/// `new` with the versions that `live` may still store. Until the migration, the API server takes no CRD without them.
+pub fn with_stored_versions(live: Crd<'_>, mut new: Value) -> Value {
+    let stored: Vec<_> = dropped(live, Crd(&new)).into_iter().filter_map(|it| live.entry(it)).cloned().collect();
+    if let Some(versions) = new["spec"]["versions"].as_array_mut() {
+        versions.extend(stored);
+    }
+    new
 }
 
 /// Why `wanted` cannot be applied, and the way out. `is_migrating` says that a stage is about to
@@ -104,5 +115,31 @@ mod tests {
             json_patch::merge(&mut patched, &replacing(&live["spec"], spec(Some(Crd(&live)), Crd(&wanted))));
             assert_eq!(patched["conversion"], expected);
         }
+    }
+
+    /// A star marks the storage version.
+    fn crd(versions: &str, stored: &[&str]) -> Value {
+        let version = |text: &str| json!({"name": text.trim_matches('*'), "storage": text.contains('*')});
+        json!({"spec": {"versions": versions.split(' ').map(version).collect::<Value>()}, "status": {"storedVersions": stored}})
+    }
+
+    #[test]
+    fn a_version_that_may_be_stored_goes_only_after_a_migration() {
+        for (live, stored, is_migrating, advice) in [
+            ("v1 *v2", &["v2"][..], false, None),
+            ("v1 *v2", &["v1", "v2"], true, None),
+            ("v1 *v2", &["v1", "v2"], false, Some("Add a stage")),
+            ("*v1 v2", &["v1"], true, Some("First upgrade")),
+        ] {
+            let found = refusal(Crd(&crd(live, stored)), Crd(&crd("*v2", &[])), is_migrating).and_then(|it| it.advice);
+            assert_eq!(found.is_some(), advice.is_some(), "{live} storing {stored:?}");
+            assert!(found.unwrap_or_default().starts_with(advice.unwrap_or_default()), "{live} storing {stored:?}");
+        }
+    }
+
+    #[test]
+    fn a_rehearsal_keeps_only_the_versions_that_may_be_stored() {
+        let new = with_stored_versions(Crd(&crd("v0 v1 *v2", &["v1", "v2"])), crd("*v2", &[]));
+        assert_eq!(Vec::from_iter(Crd(&new).versions()), ["v2", "v1"]);
     }
 }

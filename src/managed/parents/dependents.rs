@@ -28,8 +28,8 @@ pub fn created(rule: &Rule) -> impl DoubleEndedIterator<Item = (&Dependent, &Man
 pub fn queries(plan: &Plan, rule: &Rule, entry: &Dependent, parent: Option<(&Key, &str)>) -> Vec<Query> {
     let Some(manifest) = &entry.object else { return Vec::new() };
     let mut extent = entry.extent(&rule.parent.select);
-    if let (Some(template::NAMESPACE), Some((Key { namespace: Some(namespace), .. }, _))) =
-        (manifest.namespace(), parent)
+    if manifest.namespace() == Some(template::NAMESPACE)
+        && let Some((Key { namespace: Some(namespace), .. }, _)) = parent
     {
         extent.namespaces = vec![namespace.clone()];
     }
@@ -112,18 +112,19 @@ async fn created_tasks<'a>(
         Task::new(query, deletion(plan, entry, None)).only(move |it| belongs(rule, parent.uid(), it) && !is_early(it))
     };
     let own = queries(plan, rule, entry, Some((&parent.key(), parent.uid())));
-    let own = narrowed(cluster, plan, rule, position, own, complete_since(cluster, parents, parent)).await?;
+    let own =
+        narrowed(cluster, plan, rule, position, own, complete_since(parents.trigger, parent, cluster.now())).await?;
     Ok(own.into_iter().map(task).collect())
 }
 
 /// From when on a list has all the dependents of `parent`. The sidecar makes none for one that is
 /// being deleted, nor for any during a teardown, which in the end sweeps up what a list has missed.
-fn complete_since(cluster: &Cluster, parents: &Parents, parent: &Object) -> Timestamp {
-    let since = match parents.trigger {
+fn complete_since(trigger: Trigger, parent: &Object, now: Timestamp) -> Timestamp {
+    let since = match trigger {
         Trigger::Upkeep => {
             parent.deletion_began().and_then(|began| began.checked_add(SignedDuration::from_secs(2)).ok())
         }
-        _ => cluster.now().checked_sub(SignedDuration::from_secs(60)).ok(),
+        _ => now.checked_sub(SignedDuration::from_secs(60)).ok(),
     };
     since.unwrap_or(Timestamp::MAX)
 }
@@ -195,7 +196,7 @@ pub(super) async fn selected_tasks<'a>(
         return Ok(tasks(Rc::default()));
     }
     let picked = found(cluster, &tasks(Rc::default())).await?;
-    // With nothing to ask about, the tasks would take what appears next without asking.
+    // A task would also delete an object that appears after this list, and that another parent may have.
     if picked.is_empty() {
         return Ok(Vec::new());
     }
@@ -205,7 +206,11 @@ pub(super) async fn selected_tasks<'a>(
 pub(super) async fn found(cluster: &Cluster, tasks: &[Task<'_>]) -> Result<Vec<Object>> {
     let mut all = Vec::new();
     for task in tasks {
-        let note = |found: &mut Vec<_>, object: Object| found.extend(task.takes(&object).then_some(object));
+        let note = |found: &mut Vec<_>, object: Object| {
+            if task.takes(&object) {
+                found.push(object);
+            }
+        };
         all.extend(cluster.fold(&task.query, note).await?);
     }
     Ok(all)
@@ -238,7 +243,7 @@ async fn tasks<'a>(
         rule,
         &(position, selector),
         parent.uid(),
-        complete_since(cluster, parents, parent),
+        complete_since(parents.trigger, parent, cluster.now()),
     )
     .await
 }
@@ -288,4 +293,44 @@ pub(super) async fn preview_selected(cluster: &Cluster, parents: &Parents, rule:
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sidecar_trusts_a_list_only_from_after_the_parents_deletion() {
+        let at = |time: &str| format!("2026-01-01T00:{time}Z").parse::<Timestamp>().unwrap();
+        let deleted = "deletionTimestamp: '2026-01-01T00:05:00Z'";
+        for (trigger, metadata, expected) in [
+            (Trigger::Upkeep, deleted, at("05:02")),
+            (Trigger::Upkeep, "", Timestamp::MAX),
+            (Trigger::Command, "", at("09:00")),
+        ] {
+            let parent = Object::example("pods", &format!("metadata: {{{metadata}}}"));
+            assert_eq!(complete_since(trigger, &parent, at("10:00")), expected, "{trigger:?} {metadata}");
+        }
+    }
+
+    #[test]
+    fn one_parents_dependents_are_looked_for_in_its_namespace_and_under_its_uid() {
+        let object =
+            format!("{{apiVersion: v1, kind: Secret, metadata: {{name: a, namespace: '{}'}}}}", template::NAMESPACE);
+        let plan = Plan::example(&format!(
+            "sidecar: {{parents: [{{select: {{resource: pods, namespaces: ['*']}}, finalizer: a.io/b, dependents: [{{object: {object}}}]}}]}}"
+        ));
+        let rule = Rule::new(&plan, &plan.sidecar.parents[0]);
+        let key = Key::new(Some("team"), "p");
+        for (parent, namespace, values) in
+            [(Some((&key, "u")), Some("team"), vec!["u", &rule.id]), (None, None, vec![&rule.id])]
+        {
+            let [query] = &queries(&plan, &rule, &rule.parent.dependents[0], parent)[..] else {
+                panic!("not one query")
+            };
+            assert_eq!(query.namespace.as_deref(), namespace);
+            let required: HashSet<_> = query.labels.required_values().map(String::as_str).collect();
+            assert_eq!(required, values.into_iter().collect());
+        }
+    }
 }

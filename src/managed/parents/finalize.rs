@@ -68,6 +68,11 @@ pub async fn finalize(cluster: &Cluster, parents: &Parents, rule: &Rule, parent:
     }
 }
 
+/// A shutdown deletes the dependents only of a parent that a user has deleted.
+fn loses_dependents(trigger: Trigger, parent: &Object) -> bool {
+    parent.is_deleting() || trigger != Trigger::FinalShutdown
+}
+
 /// No object is a parent under `rules` any more. Other objects are up to `otherwise`.
 struct LetGo<'a> {
     parents: &'a Parents,
@@ -110,8 +115,7 @@ impl Goal for LetGo<'_> {
     ) -> LocalBoxFuture<'a, std::result::Result<(), ActionError>> {
         async move {
             match (self.rule_for(object), &self.otherwise) {
-                // A shutdown deletes the dependents only of a parent that a user has deleted.
-                (Some(rule), _) if self.parents.trigger == Trigger::FinalShutdown && !object.is_deleting() => {
+                (Some(rule), _) if !loses_dependents(self.parents.trigger, object) => {
                     disown(cluster, rule, object).await.map_err(ActionError::Write)
                 }
                 (Some(rule), _) => finalize(cluster, self.parents, rule, object).await.map_err(ActionError::Final),
@@ -125,8 +129,10 @@ impl Goal for LetGo<'_> {
     fn preview<'a>(&'a self, cluster: &'a Cluster, object: &'a Object) -> LocalBoxFuture<'a, Result<Option<String>>> {
         async move {
             // The stage that takes every parent shows their dependents, so that none is shown twice.
-            let loses_them = object.is_deleting() || self.parents.trigger != Trigger::FinalShutdown;
-            if let (Some(rule), None, true) = (self.rule_for(object), &self.otherwise, loses_them) {
+            if let Some(rule) = self.rule_for(object)
+                && self.otherwise.is_none()
+                && loses_dependents(self.parents.trigger, object)
+            {
                 dependents::preview_selected(cluster, self.parents, rule, object).await?;
             }
             Ok(None)
@@ -153,5 +159,43 @@ impl Parents {
             task.goal = Rc::new(LetGo { parents: self, rules, only_deleted: false, otherwise: Some(task.goal) });
         }
         task
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Plan;
+
+    #[test]
+    fn a_shutdown_leaves_the_dependents_of_a_live_parent() {
+        for (trigger, metadata, expected) in [
+            (Trigger::FinalShutdown, "{}", false),
+            (Trigger::FinalShutdown, "{deletionTimestamp: x}", true),
+            (Trigger::Command, "{}", true),
+        ] {
+            let parent = Object::example("pods", &format!("metadata: {metadata}"));
+            assert_eq!(loses_dependents(trigger, &parent), expected, "{trigger:?} {metadata}");
+        }
+    }
+
+    #[test]
+    fn only_a_claimed_parent_is_let_go_and_beside_a_stage_only_a_deleted_one() {
+        let plan = Plan::example("sidecar: {parents: [{select: {resource: pods}, finalizer: a.io/b}]}");
+        let parents = Parents::new(plan.into(), Trigger::Command);
+        for (is_claimed, metadata, only_deleted, expected) in [
+            (true, "name: p", false, "release a.io/b"),
+            (true, "name: p", true, "met"),
+            (true, "deletionTimestamp: x", true, "release a.io/b"),
+            (false, "deletionTimestamp: x, finalizers: [a.io/b]", false, "met"),
+        ] {
+            let mut object = Object::example("pods", &format!("metadata: {{{metadata}}}"));
+            if is_claimed {
+                let claim = parents.rules[0].claiming(&object);
+                json_patch::merge(&mut object.value, &claim);
+            }
+            let verdict = parents.tasks(only_deleted)[0].goal.assess(&object, Timestamp::MIN);
+            assert_eq!(verdict.summary(), expected, "{is_claimed} {metadata} {only_deleted}");
+        }
     }
 }

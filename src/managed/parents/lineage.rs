@@ -62,3 +62,44 @@ impl Lineage {
         serde_json::json!({"name": parent.name(), "uids": self.uids}).to_string()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parent(name: &str, uid: &str, lineage: Option<&str>) -> (Object, Lineage) {
+        let metadata = json!({"name": name, "uid": uid, "annotations": {Lineage::key("rule"): lineage}});
+        let parent = Object::example("pods", &json!({"metadata": metadata}).to_string());
+        let lineage = Lineage::of(&parent, "rule", "claim");
+        (parent, lineage)
+    }
+
+    #[test]
+    fn a_new_uid_is_a_restore_only_under_the_same_name() {
+        let written = r#"{"name": "p", "uids": ["old"]}"#;
+        for (name, uid, lineage, is_behind, is_restored) in [
+            ("p", "old", Some(written), false, false),
+            ("p", "new", Some(written), true, true),
+            ("p", "new", Some(r#"{"name": "p", "uids": ["old", "new"]}"#), false, true),
+            ("copy", "new", Some(written), true, false),
+            ("p", "new", None, true, true),
+        ] {
+            let (parent, found) = parent(name, uid, lineage);
+            assert_eq!(
+                (found.is_behind(&parent), found.shows_restore(&parent)),
+                (is_behind, is_restored),
+                "{name} {uid} {lineage:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_the_latest_uids_are_kept() {
+        let uids: Vec<_> = (0..LONGEST).map(|uid| uid.to_string()).collect();
+        let (restored, lineage) = parent("p", "new", Some(&json!({"name": "p", "uids": uids}).to_string()));
+        let (_, continued) = parent("p", "new", Some(&lineage.continued_by(&restored)));
+        assert_eq!(["0", "1", "new"].map(|uid| continued.includes(uid)), [false, true, true]);
+    }
+}

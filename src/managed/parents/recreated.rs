@@ -19,7 +19,7 @@ use crate::{
 
 /// How long an operator is given to notice that a parent has gone.
 pub const SETTLING: Duration = Duration::from_secs(2);
-/// The sidecar has time for a slower one.
+/// How long the sidecar keeps looking, which catches a slower operator than a teardown waits for.
 const WATCHED_FOR: Duration = Duration::from_secs(15);
 const ROUNDS: usize = 4;
 
@@ -45,11 +45,16 @@ fn is_installed(object: &Object) -> bool {
     object.managers_of("").first().is_some_and(|manager| is_user_tool(manager))
 }
 
-/// A dependent that is known only by its parent's name may be meant for the next parent of that name.
-/// It is the old one's if it came as that went, and the next has had time to come and has not.
+/// A dependent that is tied only to its parent's name may be meant for a new parent of that name. It
+/// counts as the old parent's if it was created just as that went, and no new parent has come since.
 fn was_put_back(created: Timestamp, gone: Timestamp, now: Timestamp) -> bool {
     created.duration_since(gone).as_secs_f64() <= SETTLING.as_secs_f64()
         && now.duration_since(created).as_secs_f64() >= 2.0 * SETTLING.as_secs_f64()
+}
+
+/// Whether the sidecar looks again. It goes on for longer while dependents still come back, but not for ever.
+fn is_still_watched(gone_for: Duration, found_any: bool) -> bool {
+    gone_for < if found_any { 4 * WATCHED_FOR } else { WATCHED_FOR }
 }
 
 /// Deletes what has come back for the parent `key`, if that has gone. Says whether there was any.
@@ -63,7 +68,9 @@ async fn sweep(cluster: &Cluster, parents: &Parents, rule: &Rule, key: &Key, sin
             let tasks = dependents::selected_tasks(cluster, parents, rule, selector, &uid, since).await?;
             let mut found = dependents::found(cluster, &tasks).await?;
             found.retain(|object| tasks.iter().any(|task| task.removes(cluster, object)));
-            if let (Some(gone), false) = (gone, requires(&selector.1, &uid)) {
+            if let Some(gone) = gone
+                && !requires(&selector.1, &uid)
+            {
                 found.retain(|object| {
                     !is_installed(object)
                         && object.created().is_some_and(|created| was_put_back(created, gone, cluster.now()))
@@ -83,7 +90,7 @@ async fn sweep(cluster: &Cluster, parents: &Parents, rule: &Rule, key: &Key, sin
                 let warn = |it: &Object| {
                     format!("{} was put back, and its parent {} has yet to go", it.reference(), parent.reference())
                 };
-                found.iter().for_each(|dependent| _ = cluster.reporter().warn(warn(dependent)));
+                cluster.reporter().warn_of_each(found.iter().map(warn));
             }
             return Ok(false);
         }
@@ -103,7 +110,9 @@ pub async fn follow(
 ) -> Outcome<bool> {
     match parent {
         Some(parent) if rule.has_released(parent) => note(cluster, rule, parent),
-        Some(_) => _ = rule.released_parents.borrow_mut().remove(key),
+        Some(_) => {
+            rule.released_parents.borrow_mut().remove(key);
+        }
         None => {
             let now = cluster.now();
             let Some(gone) = rule.released_parents.borrow_mut().get_mut(key).map(|it| *it.gone.get_or_insert(now))
@@ -111,7 +120,7 @@ pub async fn follow(
                 return Ok(false);
             };
             let found_any = sweep(cluster, parents, rule, key, now.checked_sub(SETTLING / 2).unwrap_or(now)).await?;
-            if now.duration_since(gone).unsigned_abs() < if found_any { 4 * WATCHED_FOR } else { WATCHED_FOR } {
+            if is_still_watched(now.duration_since(gone).unsigned_abs(), found_any) {
                 return Ok(true);
             }
             rule.released_parents.borrow_mut().remove(key);
@@ -146,10 +155,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_namesake_is_taken_only_if_it_came_as_its_parent_went_and_has_waited_in_vain() {
+    fn a_dependent_is_the_old_parents_only_if_it_came_as_that_went_and_no_new_one_followed() {
         let at = |second| Timestamp::from_second(second).unwrap();
         for (created, now, expected) in [(99, 104, true), (101, 103, false), (101, 105, true), (103, 110, false)] {
             assert_eq!(was_put_back(at(created), at(100), at(now)), expected, "{created} at {now}");
+        }
+    }
+
+    #[test]
+    fn the_sidecar_stops_looking_even_if_dependents_keep_coming() {
+        for (seconds, found_any, expected) in
+            [(14, false, true), (15, false, false), (59, true, true), (60, true, false)]
+        {
+            assert_eq!(is_still_watched(Duration::from_secs(seconds), found_any), expected, "{seconds} s, {found_any}");
+        }
+    }
+
+    #[test]
+    fn a_selector_is_tied_to_a_uid_only_where_it_requires_that() {
+        for (selector, expected) in [
+            ("labels: {owner: u-1}", true),
+            ("names: [for-u-1]", true),
+            ("where: {spec.owner: u-1}", true),
+            ("where: {spec.owner: {not: u-1}}", false),
+            ("labels: {owner: its-name}", false),
+        ] {
+            assert_eq!(requires(&serde_saphyr::from_str(selector).unwrap(), "u-1"), expected, "{selector}");
         }
     }
 }

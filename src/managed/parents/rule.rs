@@ -203,3 +203,88 @@ impl Parents {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OURS: &str = "a.io/b";
+
+    fn plan(keys: &str) -> Plan {
+        Plan::example(&format!(
+            "sidecar: {{parents: [{{select: {{resource: pods, labels: {{app: a}}}}, finalizer: {OURS}, {keys}}}]}}"
+        ))
+    }
+
+    fn rule(plan: &Plan) -> Rule {
+        Rule::new(plan, &plan.sidecar.parents[0])
+    }
+
+    fn pod(metadata: &str) -> Object {
+        Object::example(
+            "pods",
+            &format!("metadata: {{name: p, namespace: ops, uid: u, labels: {{app: a}}, {metadata}}}"),
+        )
+    }
+
+    fn patched(mut object: Object, patch: impl Fn(&Object) -> Value) -> Object {
+        let patch = patch(&object);
+        json_patch::merge(&mut object.value, &patch);
+        object
+    }
+
+    #[test]
+    fn a_release_takes_off_only_a_finalizer_that_this_plan_alone_put_on_or_adopted() {
+        let shared = format!("finalizers: [{OURS}], annotations: {{{CLAIM_PREFIX}other: {OURS}}}");
+        for (scene, keys, metadata, left) in [
+            ("its own", "", "finalizers: [x.io/y]", &["x.io/y"][..]),
+            ("an operator's", "", "finalizers: [a.io/b]", &[OURS]),
+            ("an adopted one", "adopt: true", "finalizers: [a.io/b]", &[]),
+            ("another plan's too", "adopt: true", &shared, &[OURS]),
+        ] {
+            let rule = rule(&plan(keys));
+            let claimed = patched(pod(metadata), |it| rule.claiming(it));
+            assert!(!rule.protects(&pod(metadata)) && rule.protects(&claimed), "{scene}");
+            let released = patched(claimed, |it| rule.disowning(it));
+            assert_eq!(released.finalizers(), left, "{scene}");
+            assert!(!rule.has_claimed(&released), "{scene}");
+        }
+    }
+
+    #[test]
+    fn only_a_deleted_parent_with_select_dependents_is_marked_as_released() {
+        let select = "dependents: [{select: {resource: secrets}}]";
+        for (keys, metadata, expected) in
+            [(select, "deletionTimestamp: x", true), (select, "", false), ("", "deletionTimestamp: x", false)]
+        {
+            let rule = rule(&plan(keys));
+            assert_eq!(
+                rule.has_released(&patched(pod(metadata), |it| rule.disowning(it))),
+                expected,
+                "{keys} {metadata}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_parent_holds_a_shared_dependent_only_while_something_will_come_to_release_it() {
+        let rule = rule(&plan(""));
+        let claimed = |metadata| patched(pod(metadata), |it| rule.claiming(it));
+        let restored = || patched(claimed(""), |_| json!({"metadata": {"uid": "new", "labels": null}}));
+        let unmatched = patched(claimed(""), |_| json!({"metadata": {"labels": null}}));
+        for (scene, trigger, parent, expected) in [
+            ("claimed", Trigger::Command, claimed(""), true),
+            ("unclaimed in a teardown", Trigger::Command, pod(""), false),
+            ("unclaimed under a sidecar", Trigger::Upkeep, pod(""), true),
+            ("deleted", Trigger::Upkeep, claimed("deletionTimestamp: x"), false),
+            ("no longer selected", Trigger::Upkeep, unmatched, false),
+            ("restored, and not selected yet", Trigger::Upkeep, restored(), true),
+            ("the same in a teardown", Trigger::Command, restored(), false),
+        ] {
+            let parents = Parents::new(plan("").into(), trigger);
+            assert_eq!(parents.stays(&rule, &parent), expected, "{scene}");
+            parents.let_go(&parent);
+            assert!(!parents.stays(&rule, &parent), "{scene}");
+        }
+    }
+}

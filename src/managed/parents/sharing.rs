@@ -8,8 +8,8 @@ use crate::{
     plan::{Selector, template},
 };
 
-/// Whether `select` gives every parent objects of its own: they carry its UID, or its name, whole
-/// and in a place that has room for one.
+/// Whether no two parents can pick the same object by `select`. It then requires the parent's UID or
+/// its whole name, in a field that holds only one value.
 fn is_exclusive(select: &Selector) -> bool {
     let identifies = |text: &str| {
         let rest = [template::NAME, template::NAMESPACE].iter().fold(text.to_owned(), |text, it| text.replace(it, ""));
@@ -54,7 +54,8 @@ pub async fn held(
             while held.len() < dependents.len()
                 && let Some(parent) = listing.next().await?
             {
-                if let (true, Ok(selector)) = (parents.stays(rule, &parent), template::selector(theirs, &parent.value))
+                if parents.stays(rule, &parent)
+                    && let Ok(selector) = template::selector(theirs, &parent.value)
                 {
                     let picked = dependents.iter().filter(|it| selector.matches(&it.value, &parents.plan.namespace));
                     held.extend(picked.map(|dependent| dependent.uid().to_owned()));

@@ -112,34 +112,27 @@ impl Slot {
             return Ok(true);
         };
         let refuse = |reason: String| Err(Failure::new(Exit::NotDone, Problem::about(live.reference(), reason)));
-        let action = match Link::read(live) {
-            _ if link::belongs(rule, parent.uid(), live) => Action::Updated,
-            _ if link::is_inherited(rule, parent, live) => {
-                return Ok(inherit(cluster, rule, parent, live).await.map(|()| false)?);
-            }
-            Some(link) if link.parent() == parent.key() && is_restored_alone(rule, parent, live) => {
-                if !entry.adopt {
-                    return refuse(format!(
-                        "was restored for an earlier parent, so it is left alone and {} goes without. \
-                         Restore that parent, or delete this",
-                        parent.reference()
-                    ));
-                }
-                Action::Adopted
-            }
-            // It is on its way out, and this parent gets the next one.
-            Some(_) if self.is_shared => {
-                let query = Query::one(Kind::Resource(live.api.resource.clone()), live.namespace(), live.name());
-                converge(cluster, &[Task::new(query, Gone).only(|object| object.uid() == live.uid())]).await?;
+        let by_name = Query::one(Kind::Resource(live.api.resource.clone()), live.namespace(), live.name());
+        let action = match occupant(plan, rule, entry, parent, live, self.is_shared) {
+            Occupant::Own => Action::Updated,
+            Occupant::Adoptable => Action::Adopted,
+            Occupant::Inherited => return Ok(inherit(cluster, rule, parent, live).await.map(|()| false)?),
+            // A shared one needs filling only when it is being deleted. This parent creates the next one.
+            Occupant::Shared => {
+                converge(cluster, &[Task::new(by_name, Gone).only(|object| object.uid() == live.uid())]).await?;
                 return Ok(false);
             }
-            Some(_) => {
+            Occupant::OfAnEarlierParent => {
+                return refuse(format!(
+                    "was restored for an earlier parent, so it is left alone and {} goes without. \
+                     Restore that parent, or delete this",
+                    parent.reference()
+                ));
+            }
+            Occupant::OfAnotherParent => {
                 return refuse(format!("is the dependent of another parent, so {} goes without", parent.reference()));
             }
-            None if entry.adopt && maker(plan, live) != Maker::AnotherPlan && live.uid() != parent.uid() => {
-                Action::Adopted
-            }
-            None => {
+            Occupant::Foreign => {
                 return refuse(format!(
                     "was created{}, so it is left alone and {} goes without",
                     by_managers(&live.managers_of("")),
@@ -149,9 +142,8 @@ impl Slot {
         };
         if live.is_deleting() {
             // With the entry's `force`, in case a legacy finalizer holds it.
-            let query = Query::one(Kind::Resource(live.api.resource.clone()), live.namespace(), live.name());
             let task =
-                if live.is_kept() { Task::new(query, Gone) } else { Task::new(query, deletion(plan, entry, None)) };
+                if live.is_kept() { Task::new(by_name, Gone) } else { Task::new(by_name, deletion(plan, entry, None)) };
             converge(cluster, &[task.only(|object| object.uid() == live.uid())]).await?;
             return Ok(false);
         }
@@ -160,6 +152,44 @@ impl Slot {
         }
         stamp(cluster, live).await?;
         Ok(true)
+    }
+}
+
+/// Whose the object is that has a dependent's name.
+#[derive(Debug, PartialEq)]
+enum Occupant {
+    Own,
+    /// It was made for the object that the parent is a restored copy of.
+    Inherited,
+    Adoptable,
+    Shared,
+    /// It is back from a backup, and its parent of the same name is not.
+    OfAnEarlierParent,
+    OfAnotherParent,
+    Foreign,
+}
+
+fn occupant(plan: &Plan, rule: &Rule, entry: &Dependent, parent: &Object, live: &Object, is_shared: bool) -> Occupant {
+    if link::belongs(rule, parent.uid(), live) {
+        return Occupant::Own;
+    }
+    if link::is_inherited(rule, parent, live) {
+        return Occupant::Inherited;
+    }
+    match Link::read(live) {
+        Some(link) if link.parent() == parent.key() && is_restored_alone(rule, parent, live) => {
+            if entry.adopt {
+                Occupant::Adoptable
+            } else {
+                Occupant::OfAnEarlierParent
+            }
+        }
+        Some(_) if is_shared => Occupant::Shared,
+        Some(_) => Occupant::OfAnotherParent,
+        None if entry.adopt && maker(plan, live) != Maker::AnotherPlan && live.uid() != parent.uid() => {
+            Occupant::Adoptable
+        }
+        None => Occupant::Foreign,
     }
 }
 
@@ -174,4 +204,48 @@ fn is_shared(plan: &Plan, rule: &Rule, wanted: &Wanted, parent: &Object, live: &
 fn is_restored_alone(rule: &Rule, parent: &Object, dependent: &Object) -> bool {
     Link::of(rule, dependent).is_some()
         && link::disposition(rule, Some(parent), dependent) == Disposition::RestoredAlone
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::names::{PLAN_LABEL, PLAN_NAMESPACE_LABEL};
+
+    #[test]
+    fn an_object_in_a_dependents_place_is_taken_only_if_it_is_the_parents_or_may_be_adopted() {
+        let plan = Plan::example("sidecar: {parents: [{select: {resource: pods}, finalizer: a.io/b}]}");
+        let rule = Rule::new(&plan, &plan.sidecar.parents[0]);
+        let pod = |name: &str, uid: &str| Object::example("pods", &format!("metadata: {{name: {name}, uid: {uid}}}"));
+        let with = |mut object: Object, metadata| {
+            json_patch::merge(&mut object.value["metadata"], &metadata);
+            object
+        };
+        let secret = || Object::example("secrets", "metadata: {name: d, uid: d}");
+        // A copy from a backup has the UID of its original in the annotation.
+        let linked = |parent: Object, stamped: &str| {
+            let linked = with(secret(), Link::new(&rule, &parent, &secret().reference()).metadata());
+            with(linked, json!({"annotations": {UID_ANNOTATION: stamped}}))
+        };
+        let another_plans = with(secret(), json!({"labels": {PLAN_LABEL: "other", PLAN_NAMESPACE_LABEL: "ops"}}));
+        let parent = pod("p", "now");
+        for (scene, live, is_shared, expected, with_adopt) in [
+            ("its own", linked(pod("p", "now"), "d"), false, Occupant::Own, Occupant::Own),
+            ("a user's", secret(), false, Occupant::Foreign, Occupant::Adoptable),
+            ("another plan's", another_plans, false, Occupant::Foreign, Occupant::Foreign),
+            ("the parent itself", parent.clone(), false, Occupant::Foreign, Occupant::Foreign),
+            ("another's", linked(pod("q", "q"), "d"), false, Occupant::OfAnotherParent, Occupant::OfAnotherParent),
+            ("a shared one", linked(pod("q", "q"), "d"), true, Occupant::Shared, Occupant::Shared),
+            ("an orphan", linked(pod("p", "then"), "d"), false, Occupant::OfAnotherParent, Occupant::OfAnotherParent),
+            ("a copy", linked(pod("p", "then"), "old"), false, Occupant::OfAnEarlierParent, Occupant::Adoptable),
+        ] {
+            let found = [false, true].map(|adopt| {
+                occupant(&plan, &rule, &Dependent { adopt, ..Dependent::default() }, &parent, &live, is_shared)
+            });
+            assert_eq!(found, [expected, with_adopt], "{scene}");
+        }
+        let restored =
+            with(with(pod("p", "then"), rule.claiming(&pod("p", "then"))["metadata"].take()), json!({"uid": "now"}));
+        let found = occupant(&plan, &rule, &Dependent::default(), &restored, &linked(pod("p", "then"), "old"), false);
+        assert_eq!(found, Occupant::Inherited);
+    }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    cluster::{Backoff, Cluster, DenialTimer, ErrorKind, Kind, Object, Query},
+    cluster::{Backoff, Cluster, DenialTimer, Error, ErrorKind, Kind, Object, Query},
     engine::{
         Task, converge,
         verbs::wait::{Gone, Reached},
@@ -19,6 +19,24 @@ pub async fn served_selector(cluster: &Cluster, default: &DefaultObject) -> Sele
     match cluster.api(&Kind::of(&default.object)).await {
         Ok(Some(api)) => default.object.selector(Some(&api.resource), Some(api.scope)),
         _ => default.selector(),
+    }
+}
+
+/// Completes "waiting for ...", after a create that may yet succeed.
+fn awaited(error: &Error) -> String {
+    match &error.kind {
+        ErrorKind::WebhookDown(webhook) => format!("the webhook {webhook} to answer"),
+        _ => format!("this to pass: {error}"),
+    }
+}
+
+/// The usual advice on a dead webhook is a `disarm` stage, which is no cure at an install.
+fn failure_to_create(error: Error) -> Failure {
+    match error.kind {
+        ErrorKind::WebhookDown(_) => {
+            Failure::new(Exit::NotDone, Problem::new(error.to_string()).advise("See that the operator is running."))
+        }
+        _ => error.into(),
     }
 }
 
@@ -72,17 +90,8 @@ pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &
             }
             Err(error) if error.kind == ErrorKind::OutOfTime => return Err(obstacle),
             Err(error) => {
-                let (what, advice) = match &error.kind {
-                    ErrorKind::WebhookDown(webhook) => {
-                        (format!("the webhook {webhook} to answer"), Some("See that the operator is running."))
-                    }
-                    _ => (format!("this to pass: {error}"), None),
-                };
-                obstacle = error.into();
-                obstacle
-                    .problems
-                    .iter_mut()
-                    .for_each(|problem| problem.advice = advice.map(str::to_owned).or(problem.advice.take()));
+                let what = awaited(&error);
+                obstacle = failure_to_create(error);
                 Some(what)
             }
         };
@@ -95,6 +104,35 @@ pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &
             if !backoff.pause(cluster).await {
                 return Err(obstacle);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dead_webhook_points_at_the_operator_and_other_errors_keep_their_advice() {
+        for (kind, waiting_for, exit, advice) in [
+            (
+                ErrorKind::WebhookDown("w".into()),
+                "the webhook w to answer",
+                Exit::NotDone,
+                Some("See that the operator is running.".into()),
+            ),
+            (
+                ErrorKind::NoNamespace,
+                "this to pass: could not create it: no",
+                Exit::NotDone,
+                ErrorKind::NoNamespace.advice(),
+            ),
+            (ErrorKind::Unreachable, "this to pass: could not create it: no", Exit::NoAccess, None),
+        ] {
+            let error = Error::new(kind, "create it", "no");
+            assert_eq!(awaited(&error), waiting_for);
+            let failure = failure_to_create(error);
+            assert_eq!((failure.exit, &failure.problems[0].advice), (exit, &advice), "{waiting_for}");
         }
     }
 }

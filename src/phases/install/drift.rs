@@ -19,7 +19,7 @@ fn narrows(new: &Finalizer, old: &Finalizer) -> bool {
         && !(covers(&new.namespaces, &old.namespaces) && covers(&new.names, &old.names))
 }
 
-/// Each says what to do while the chart can still be changed.
+/// The install warns of these, since at the uninstall it would be too late to change the chart.
 pub fn warnings(plan: &Plan, launch: &Launch, record: &Record, config_map: Option<&Object>) -> Vec<String> {
     let defaults = record.defaults.iter().filter(|entry| !entry.keep && entry.is_dropped(plan)).map(|entry| {
         format!(
@@ -65,7 +65,65 @@ pub fn settle(plan: &Plan, record: &mut Record) {
     record.finalizers.extend(Finalizer::of(plan));
     for entry in &mut record.defaults {
         if let Some(default) = plan.defaults.iter().find(|default| entry.stands_for(default, plan)) {
-            (entry.keep, entry.with_contents) = (default.keep, default.with_contents);
+            entry.keep = default.keep;
+            entry.with_contents = default.with_contents;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DEFAULT: &str = "object: {resource: configmaps, namespace: ops, name: a}, kind: ConfigMap";
+    const PLANNED: &str = "object: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+    const FINALIZER: &str = "finalizers: [{resource: services, name: a.io/b, namespaces: [one, two]}]";
+
+    fn parents(namespaces: &str, retired: bool) -> String {
+        format!(
+            "sidecar: {{parents: [{{select: {{resource: services, namespaces: [{namespaces}]}}, finalizer: a.io/b, retired: {retired}}}]}}"
+        )
+    }
+
+    #[test]
+    fn only_what_the_plan_no_longer_reaches_gets_a_warning() {
+        for (record, plan, expected) in [
+            (format!("defaults: [{{{DEFAULT}}}]"), "{}".to_owned(), Some("is no longer in the plan")),
+            (format!("defaults: [{{{DEFAULT}, keep: true}}]"), "{}".to_owned(), None),
+            (format!("defaults: [{{{DEFAULT}}}]"), format!("defaults: [{{{PLANNED}}}]"), None),
+            (FINALIZER.to_owned(), "{}".to_owned(), Some("no longer names the finalizer")),
+            (FINALIZER.to_owned(), parents("one", false), Some("in fewer namespaces")),
+            (FINALIZER.to_owned(), parents("one, two, three", false), None),
+            (FINALIZER.to_owned(), parents("'*'", false), None),
+        ] {
+            let found = warnings(
+                &Plan::example(&plan),
+                &Launch::example(None),
+                &serde_saphyr::from_str(&record).unwrap(),
+                None,
+            );
+            assert_eq!(found.len(), usize::from(expected.is_some()), "{record} under {plan}: {found:?}");
+            assert!(found.concat().contains(expected.unwrap_or_default()), "{record} under {plan}: {found:?}");
+        }
+    }
+
+    #[test]
+    fn an_install_lifts_the_mark_and_takes_the_plans_word_on_its_defaults() {
+        let mut record: Record = serde_saphyr::from_str(&format!("defaults: [{{{DEFAULT}}}]")).unwrap();
+        record.mark_teardown(jiff::Timestamp::UNIX_EPOCH, &["guard".to_owned()].into());
+        settle(&Plan::example(&format!("defaults: [{{{PLANNED}, keep: true}}]")), &mut record);
+        assert!(!record.is_torn_down() && record.passed.is_none());
+        assert!(record.defaults[0].keep);
+    }
+
+    #[test]
+    fn a_finalizer_leaves_the_record_only_when_its_entry_is_retired() {
+        for (plan, expected) in
+            [("{}".to_owned(), vec!["one two"]), (parents("one", false), vec!["one"]), (parents("one", true), vec![])]
+        {
+            let mut record: Record = serde_saphyr::from_str(FINALIZER).unwrap();
+            settle(&Plan::example(&plan), &mut record);
+            assert_eq!(Vec::from_iter(record.finalizers.iter().map(|it| it.namespaces.join(" "))), expected, "{plan}");
         }
     }
 }

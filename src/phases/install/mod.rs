@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use futures::FutureExt;
 
 use super::{
-    Context, Options, Phase, handover, hook::HookRun, installation, interim, phase::Step, rescue, skip::Skipped,
+    Context, Options, Phase, handover, hook::HookRun, installation, interim, phase::Step, rescue, retry, skip::Skipped,
 };
 use crate::{
     engine::verbs::Trigger,
@@ -34,7 +34,7 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
         return report;
     }
     let (mut report, _) = hook.run(work(&hook), signal).await;
-    report.summary.next = hook.ways_forward(&report, &Guards::default());
+    report.summary.next = retry::steps(&cx.launch, options, &report.summary, &Guards::default());
     hook.close("Install", None, report).await
 }
 

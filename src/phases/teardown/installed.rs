@@ -40,7 +40,7 @@ pub async fn with_installed_plan(cx: Context, rbac_wait: Duration) -> Context {
     let config_map = brief.cluster.retry(async || brief.store.plan_config_map().await).await.ok().flatten();
     let Ok(Some(plan)) = other_plan(&cx.plan, config_map.as_ref()) else { return cx };
     cx.reporter().warn("this hook is of a revision that was never installed, so it goes by the plan that is");
-    plan.omissions.iter().for_each(|omission| _ = cx.reporter().warn(omission));
+    cx.reporter().warn_of_each(&plan.omissions);
     cx.with_plan(plan)
 }
 
@@ -49,4 +49,29 @@ pub fn confirm(plan: &Plan, config_map: Option<&Object>) -> Outcome {
     let changed =
         || Failure::new(Exit::NotDone, Problem::new("the installed plan has changed, or could not be read at first"));
     other_plan(plan, config_map)?.map_or(Ok(()), |_| Err(changed()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_goes_on_only_with_the_plan_that_is_installed() {
+        let ours = Plan::example("teardown: {timeout: 1m}");
+        for (installed, expected) in [
+            (None, None),
+            (Some(r#"{"teardown": {"timeout": "1m"}}"#), None),
+            (Some("teardown: {timeout: 2m}"), Some(Exit::NotDone)),
+            (Some("teardown: ["), Some(Exit::BadInput)),
+            (Some(""), Some(Exit::BadInput)),
+        ] {
+            let config_map = installed
+                .map(|text| Object::example("configmaps", &serde_json::json!({"data": {PLAN_KEY: text}}).to_string()));
+            assert_eq!(
+                confirm(&ours, config_map.as_ref()).err().map(|failure| failure.exit),
+                expected,
+                "{installed:?}"
+            );
+        }
+    }
 }

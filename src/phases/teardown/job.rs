@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::installer;
+use super::{
+    allowed::{self, AllowedWork, Circumstances, Objection},
+    installer,
+};
 use crate::{
     cluster::{Cluster, ErrorKind, Kind},
     phases::{Context, Options},
@@ -18,21 +21,6 @@ use crate::{
 };
 
 const ENDING: Duration = Duration::from_secs(5);
-
-/// What the teardown's Job may do.
-#[derive(Clone, Copy, PartialEq)]
-pub enum AllowedWork {
-    Teardown,
-    /// It may be an uninstall that was not recognised, which must not get past the guards.
-    GuardsOnly,
-    /// The release was never installed, so there is only what its `prepare` did to take back.
-    CallOff {
-        has_guards: bool,
-    },
-    /// The release may be installed again. Helm deletes its objects meanwhile, so the guards hold.
-    BeforeReinstall,
-    Nothing,
-}
 
 /// Finds out who started the Job `name`, and says so unless that was an uninstall.
 pub async fn allowed_work(
@@ -48,65 +36,62 @@ pub async fn allowed_work(
             "this plan was never installed, so nothing is torn down. If it was, render the chart and give \
              that to `bookend teardown --plan`. If a guard refuses now, uninstall with --no-hooks",
         );
-        // An earlier revision, from before the chart had a plan, may be what is being uninstalled.
-        let has_guards = cx.launch.revision.as_deref() != Some("1");
-        return Ok(match evidence.weigh() {
-            Proof::Uninstall => AllowedWork::CallOff { has_guards },
-            _ if has_guards => AllowedWork::GuardsOnly,
-            _ => AllowedWork::Nothing,
-        });
+        return Ok(allowed::without_installation(&evidence.weigh(), cx.launch.revision.as_deref()));
     }
     let proof = match (evidence.weigh(), &evidence.job) {
         (Proof::ArgoCd, Some(job)) => installer::ask_argo_cd(&cx.cluster, job, installation, rights_due).await?,
         (Proof::Uninstall, Some(job)) => installer::ask_helm_controllers(cx, job, installation).await?,
         (proof, _) => proof,
     };
+    let argo_cds_job = evidence.job.as_ref().filter(|_| evidence.weigh() == Proof::ArgoCd);
+    let circumstances = Circumstances {
+        is_vouched_for: evidence.is_vouched_for(),
+        is_under_argo_cd: argo_cds_job.is_some(),
+        taken_over: installation.taken_over(cx.launch.release.as_deref()),
+    };
+    if let Some(objection) = allowed::objection(proof, circumstances) {
+        explain(cx, &objection, &evidence, &unreadable);
+        return Ok(objection.allows());
+    }
+    if let Some(job) = argo_cds_job {
+        installer::await_earlier_hooks(&cx.cluster, job, rights_due).await?;
+    }
+    Ok(AllowedWork::Teardown)
+}
+
+/// Says why nothing is torn down, and how to do it regardless.
+fn explain(cx: &Context, objection: &Objection, evidence: &Evidence, unreadable: &[String]) {
+    let reporter = cx.reporter();
     let by_hand = format!("To tear down, run: {}", cx.launch.with_plan("", &["teardown"]).command);
-    let doubt = |why: String| {
-        unreadable.iter().for_each(|error| _ = cx.reporter().warn(error));
-        cx.reporter().warn(format!("no uninstall is proven, so nothing is changed: {why}. {by_hand}"));
-        if let Some(creator) = evidence.job.as_ref().and_then(proof::creator) {
-            let (config_map, word) = (cx.plan.config_map_name(), format!("{UNINSTALLERS_ANNOTATION}={creator}"));
-            let vouch = cx.launch.command("", "kubectl", &["annotate", "--overwrite", "configmap", &config_map, &word]);
-            cx.reporter().note(format!("if {creator} creates this Job only to uninstall, run: {}", vouch.command));
-        }
-    };
-    // Helm is about to delete the plan's ConfigMap, so no command can count on it.
-    let interlude = |why: String| {
-        cx.reporter().warn(format!(
-            "the release may be installed again, so nothing is torn down: {why}. If it is gone for good, render the \
-             chart and give that to `bookend teardown --plan`"
-        ));
-        AllowedWork::BeforeReinstall
-    };
-    let under_argo_cd = evidence.job.as_ref().filter(|_| evidence.weigh() == Proof::ArgoCd);
-    Ok(match proof {
-        // Argo CD deletes a workload only to remove it, so a sidecar can go by what it sees.
-        Proof::Unseen(why) if !evidence.is_vouched_for() && under_argo_cd.is_some() => {
-            doubt(why);
-            AllowedWork::GuardsOnly
-        }
-        Proof::Unseen(why) if !evidence.is_vouched_for() => interlude(why),
-        Proof::Uninstall | Proof::ArgoCd | Proof::Unseen(_) => {
-            if let Some(why) = installation.taken_over(cx.launch.release.as_deref()) {
-                cx.reporter().warn(format!("the operator goes on, so nothing is torn down: {why}"));
-                return Ok(AllowedWork::GuardsOnly);
+    match objection {
+        Objection::Unproven(why) => {
+            reporter.warn_of_each(unreadable);
+            reporter.warn(format!("no uninstall is proven, so nothing is changed: {why}. {by_hand}"));
+            if let Some(creator) = evidence.job.as_ref().and_then(proof::creator) {
+                let config_map = cx.plan.config_map_name();
+                let annotation = format!("{UNINSTALLERS_ANNOTATION}={creator}");
+                let vouch = cx.launch.command(
+                    "",
+                    "kubectl",
+                    &["annotate", "--overwrite", "configmap", &config_map, &annotation],
+                );
+                reporter.note(format!("if {creator} creates this Job only to uninstall, run: {}", vouch.command));
             }
-            if let Some(job) = under_argo_cd {
-                installer::await_earlier_hooks(&cx.cluster, job, rights_due).await?;
-            }
-            AllowedWork::Teardown
         }
-        Proof::Unknown(why) => {
-            doubt(why);
-            AllowedWork::GuardsOnly
+        // Helm is about to delete the plan's ConfigMap, so no command can count on it.
+        Objection::MayBeReinstalled(why) => {
+            reporter.warn(format!(
+                "the release may be installed again, so nothing is torn down: {why}. If it is gone for good, render the \
+                 chart and give that to `bookend teardown --plan`"
+            ));
         }
-        Proof::Stays(why) => interlude(why),
-        Proof::NoUninstall(why) => {
-            cx.reporter().warn(format!("no uninstall is under way: {why}. {by_hand}"));
-            AllowedWork::Nothing
+        Objection::TakenOver(why) => {
+            reporter.warn(format!("the operator goes on, so nothing is torn down: {why}"));
         }
-    })
+        Objection::NoUninstall(why) => {
+            reporter.warn(format!("no uninstall is under way: {why}. {by_hand}"));
+        }
+    }
 }
 
 /// Tells a sidecar that the deletion of the release's workloads is not the end.

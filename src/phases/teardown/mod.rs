@@ -1,5 +1,6 @@
 //! `bookend teardown`: the guards, a mark on the record, and then the stages in order.
 
+mod allowed;
 mod installed;
 mod installer;
 mod job;
@@ -11,7 +12,7 @@ mod steps;
 use futures::FutureExt;
 
 pub use self::installed::with_installed_plan;
-use self::{job::AllowedWork, steps::TeardownSteps};
+use self::{allowed::AllowedWork, steps::TeardownSteps};
 use super::{
     Context, Options, Phase, Runner, handover, hook::HookRun, installation, interim, phase::AfterFailure, rescue,
     skip::Skipped,
@@ -53,7 +54,8 @@ pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = (
         report.summary.exit_code = 0;
     }
     let revision = cx.launch.revision.as_deref().filter(|_| !is_argo_cds);
-    report.summary.next = next::steps(cx, options, revision, &report, &skipped, runner.has_begun());
+    let ending = next::Ending { report: &report, skipped: &skipped, revision, has_begun: runner.has_begun() };
+    report.summary.next = next::steps(&cx.launch, &cx.plan, options, &ending);
     report.summary.next.extend(by_hand);
     if report.summary.exit_code == 0 && options.job.is_some() {
         cx.store.within(cx.cluster.request_timeout()).remove_if_spent().await;
@@ -182,4 +184,29 @@ async fn await_first_rights(hook: &HookRun<'_>, stages: &[Stage], skipped: &Skip
         needs.stage(stage, &defaults);
     }
     Err(preflight::permissions(cluster, &needs, hook.rights_due).await.err().unwrap_or(failure))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn continuing_forgives_a_failure_and_never_a_refusal_or_an_unchecked_guard() {
+        for (on_failure, outcome, is_cleared, expected) in [
+            (OnFailure::Continue, Exit::NotDone, true, true),
+            (OnFailure::Continue, Exit::NoAccess, true, true),
+            (OnFailure::Continue, Exit::NotDone, false, false),
+            (OnFailure::Continue, Exit::NoAccess, false, false),
+            (OnFailure::Continue, Exit::Refused, true, false),
+            (OnFailure::Continue, Exit::BadInput, true, false),
+            (OnFailure::Continue, Exit::Done, true, false),
+            (OnFailure::Fail, Exit::NotDone, true, false),
+        ] {
+            assert_eq!(
+                is_forgiven(on_failure, outcome, is_cleared),
+                expected,
+                "{on_failure:?} {outcome:?} {is_cleared}"
+            );
+        }
+    }
 }

@@ -4,7 +4,7 @@
 //! defaults. Failing on those would keep the release from ever being uninstalled.
 
 use futures::future::join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::{
@@ -69,16 +69,23 @@ fn is_removed_by(plan: &Plan, finalizer: &Finalizer) -> bool {
         })
 }
 
+/// A plan of the name `plan` whose teardown takes `finalizer` off wherever it was put.
+fn releasing_plan(plan: &str, finalizer: &Finalizer, scope: Scope) -> Value {
+    let Finalizer { resource, name, namespaces, .. } = finalizer;
+    let select = match scope {
+        Scope::Cluster => json!({"resource": resource, "scope": "cluster"}),
+        Scope::Namespaced if namespaces.is_empty() => json!({"resource": resource, "namespaces": ["*"]}),
+        Scope::Namespaced => json!({"resource": resource, "namespaces": namespaces}),
+    };
+    json!({"name": plan, "sidecar": {"parents": [{"select": select, "finalizer": name}]}})
+}
+
 /// Warns of each finalizer that another revision put on parents, and that nothing in this one takes off.
 pub async fn finalizers(cx: &Context, record: &Record) -> Vec<NextStep> {
-    let step = async |Finalizer { resource, name, namespaces, .. }: &Finalizer| {
+    let step = async |finalizer: &Finalizer| {
+        let Finalizer { resource, name, .. } = finalizer;
         let api = cx.cluster.api(&Kind::known(resource)).await.ok()??;
-        let select = match &namespaces[..] {
-            _ if api.scope == Scope::Cluster => json!({"resource": resource, "scope": "cluster"}),
-            [] => json!({"resource": resource, "namespaces": ["*"]}),
-            _ => json!({"resource": resource, "namespaces": namespaces}),
-        };
-        let plan = json!({"name": cx.plan.name, "sidecar": {"parents": [{"select": select, "finalizer": name}]}});
+        let plan = releasing_plan(&cx.plan.name, finalizer, api.scope);
         let to = format!("take {name} off the {resource} that still have it");
         let step = cx.launch.carrying(to, &plan, &["teardown", "--skip", "defaults"]);
         cx.reporter().warn(format!(
@@ -89,4 +96,47 @@ pub async fn finalizers(cx: &Context, record: &Record) -> Vec<NextStep> {
     };
     let left = record.finalizers.iter().filter(|finalizer| !is_removed_by(&cx.plan, finalizer));
     join_all(left.map(step)).await.into_iter().flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn finalizer(namespaces: &[&str]) -> Finalizer {
+        serde_json::from_value(json!({"resource": "widgets.acme.io", "name": "a.io/b", "namespaces": namespaces}))
+            .unwrap()
+    }
+
+    #[test]
+    fn a_finalizer_is_in_reach_of_a_parent_or_a_stage_that_names_it_on_that_kind() {
+        let stage = |resource, name| {
+            format!(
+                "teardown: {{stages: [{{name: s, release: [{{resource: '{resource}'}}], finalizers: ['{name}']}}]}}"
+            )
+        };
+        let parent =
+            |name| format!("sidecar: {{parents: [{{select: {{resource: widgets.acme.io}}, finalizer: {name}}}]}}");
+        for (plan, expected) in [
+            (parent("a.io/b"), true),
+            (parent("a.io/c"), false),
+            (stage("*.acme.io", "a.io/*"), true),
+            (stage("widgets.acme.io", "a.io/c"), false),
+            (stage("pods", "a.io/b"), false),
+        ] {
+            assert_eq!(is_removed_by(&Plan::example(&plan), &finalizer(&[])), expected, "{plan}");
+        }
+    }
+
+    #[test]
+    fn the_printed_plan_looks_wherever_the_finalizer_was_put() {
+        for (namespaces, scope, expected) in [
+            (&["a", "b"][..], Scope::Namespaced, vec![Some("a"), Some("b")]),
+            (&[], Scope::Namespaced, vec![None]),
+            (&["a"], Scope::Cluster, vec![None]),
+        ] {
+            let plan = Plan::example(&releasing_plan("acme", &finalizer(namespaces), scope).to_string());
+            assert!(is_removed_by(&plan, &finalizer(namespaces)));
+            assert_eq!(plan.sidecar.parents[0].select.namespaces("ops"), expected, "{namespaces:?} {scope:?}");
+        }
+    }
 }

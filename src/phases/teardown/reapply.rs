@@ -116,4 +116,16 @@ mod tests {
             assert_eq!(change_for(&Object::example("jobs.batch", &job), &plan), expected, "{job} with {on_plan}");
         }
     }
+
+    #[test]
+    fn a_suspended_copy_has_nothing_that_the_api_server_generated() {
+        let job = Object::example(
+            known::JOBS,
+            "{metadata: {name: j, uid: u, resourceVersion: '7', labels: {a: b}}, status: {succeeded: 1},
+              spec: {selector: {}, template: {metadata: {labels: {a: b, batch.kubernetes.io/controller-uid: u}}}}}",
+        );
+        let copy = suspended_copy(&job);
+        assert_eq!(copy["metadata"], json!({"name": "j", "labels": {"a": "b"}}));
+        assert_eq!(copy["spec"], json!({"suspend": true, "template": {"metadata": {"labels": {"a": "b"}}}}));
+    }
 }

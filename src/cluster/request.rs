@@ -172,7 +172,9 @@ impl Cluster {
         let lost = |error: kube::Error| {
             let kind =
                 if matches!(error, kube::Error::Auth(_)) { ErrorKind::Unauthorized } else { ErrorKind::Unreachable };
-            (call.error(kind, chain(&error).replace("ServiceError: ", "")).caused_by(error), None)
+            // kube's wrapper adds only its own name to the message.
+            let message = if let kube::Error::Service(inner) = &error { chain(&**inner) } else { chain(&error) };
+            (call.error(kind, message).caused_by(error), None)
         };
         let path = call.path_to_send(self.is_dry_run).map_err(|error| (error, None))?;
         let request = Request::builder()

@@ -19,6 +19,7 @@ mod resource;
 mod root;
 mod schema;
 mod selector;
+mod shape;
 mod sidecar;
 mod stage;
 mod teardown;

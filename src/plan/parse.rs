@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use json_patch::jsonptr::PointerBuf;
 use serde_json::Value;
 
 use super::{
     Plan,
     document::{self, Document},
     names,
-    names::nearest,
+    shape::Input,
 };
 
 /// What is known of a plan from outside its text.
@@ -66,7 +67,10 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
     if let Some((path, line)) = document.duplicates.iter().find(|(path, _)| concerns_plan(path)) {
         return Err(vec![error(Some(*line), format!("duplicate key `{}`", path.trim_start_matches('.')))]);
     }
-    if let (Value::String(inner), true) = (value, outermost && !root.is_empty()) {
+    if let Value::String(inner) = value
+        && outermost
+        && !root.is_empty()
+    {
         let label = format!("{} ({})", origin.label, root.trim_start_matches('.'));
         let inner = super::drafted::resolve(&text, inner);
         return parse_nested(inner.as_bytes(), Origin { label: &label, ..origin }, rules, false);
@@ -87,13 +91,17 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
         return Err(vec![at("", "a plan is a map with keys such as `defaults` and `teardown`".into())]);
     }
     let build = |value: &Value| {
-        let mut plan: Plan = serde_path_to_error::deserialize(value).map_err(|problem| {
-            let path = problem.path().to_string();
-            let path = if path == "." { String::new() } else { format!(".{path}") };
-            vec![(path, reword(&problem.inner().to_string(), mentions_secrets(&text)))]
+        let mut plan: Plan = serde_path_to_error::deserialize(Input(value)).map_err(|problem| {
+            let is_at_root = problem.path().iter().next().is_none();
+            let path = if is_at_root { String::new() } else { format!(".{}", problem.path()) };
+            let error =
+                if mentions_secrets(&text) { problem.into_inner().without_value() } else { problem.into_inner() };
+            vec![(path, error.to_string())]
         })?;
         plan.source.clone_from(value);
-        if let (true, Some(name)) = (plan.name.is_empty(), origin.name) {
+        if let Some(name) = origin.name
+            && plan.name.is_empty()
+        {
             name.clone_into(&mut plan.name);
         }
         let problems = (rules.validate)(&plan);
@@ -110,7 +118,8 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
             let mut sections = rules.dispensable.iter().map(|section| section.replace('*', index));
             let section = sections.find(|section| path.starts_with(section))?;
             let (parent, key) = section.rsplit_once('.')?;
-            value.pointer_mut(&parent.replace(['.', '['], "/").replace(']', ""))?.as_object_mut()?.remove(key)?;
+            let parent = PointerBuf::from_tokens(parent.split(['.', '[', ']']).filter(|token| !token.is_empty()));
+            value.pointer_mut(parent.as_str())?.as_object_mut()?.remove(key)?;
             Some(format!("going on without the plan's {}: {}", section.trim_start_matches('.'), at(path, text.clone())))
         };
         match problems.iter().find_map(omit) {
@@ -159,32 +168,4 @@ fn mentions_secrets(text: &str) -> bool {
 fn excerpt(text: &str, line: Option<u64>) -> Option<String> {
     let line = text.lines().nth(usize::try_from(line?).ok()?.checked_sub(1)?)?;
     (line.len() <= 160 && !mentions_secrets(text)).then(|| line.trim().to_owned())
-}
-
-/// Turns serde's wording into a plan author's.
-fn reword(message: &str, hide_values: bool) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    let what = if message.starts_with("unknown field") { "key" } else { "value" };
-    if message.starts_with("unknown ")
-        && let Some(unknown) = quoted.next()
-    {
-        let known: Vec<_> = quoted.collect();
-        if let Some((near, _)) = nearest(unknown, known.iter().copied()) {
-            return format!("unknown {what} `{unknown}`; did you mean `{near}`? (known here: {})", known.join(", "));
-        }
-    }
-    let Some((found, expected)) =
-        message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "))
-    else {
-        return message.replace("missing field", "needs the key");
-    };
-    let found = if hide_values { found.split(' ').next().unwrap_or(found) } else { found };
-    let scalar = ["boolean", "integer", "floating"].iter().any(|kind| found.starts_with(kind));
-    let expected = match expected {
-        "a string" if scalar => "text: quote it",
-        "a sequence" => "a list",
-        other if other.starts_with("struct") => "a map",
-        other => other,
-    };
-    format!("found {}, expected {expected}", found.replacen("sequence", "a list", 1))
 }

@@ -1,6 +1,9 @@
 //! How much YAML is read, and how leniently. The parser's own defaults refuse real charts.
 
-use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error, ExternalMessageSource, MessageFormatter, NonFiniteFloatPolicy, Options,
+    UserMessageFormatter, budget::BudgetBreach, granit_parser::ErrorKind,
+};
 
 /// The most that a ConfigMap holds is a quarter of this.
 pub const MAX_BYTES: usize = 4 << 20;
@@ -55,19 +58,29 @@ impl Limits {
         format!("with its aliases expanded it is past the limit of {} values or {} MiB", self.values, self.bytes >> 20)
     }
 
-    /// States a limit in place of the parser's counter, and drops the position.
-    pub fn reword(&self, error: &serde_saphyr::Error) -> String {
-        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        if message.contains("Depth {") || message.contains("recursion limit") {
-            format!("it is nested more than {MAX_DEPTH} deep")
-        } else if message.contains("Documents {") {
-            format!("it is past the limit of {MAX_DOCUMENTS} documents")
-        } else if message.contains("Nodes {") || message.contains("ScalarBytes {") {
-            self.exceeded()
-        } else if message.contains("too large or too complex") {
-            format!("its anchors and aliases are past the limit of {MAX_ALIASED} values")
-        } else {
-            message.split_once(" at line ").map_or(&*message, |(message, _)| message).to_owned()
+    /// Says what is wrong, without the position. It states a limit in place of the parser's counter.
+    pub fn reword(&self, error: &Error) -> String {
+        let too_deep = || format!("it is nested more than {MAX_DEPTH} deep");
+        let too_many_aliases = || format!("its anchors and aliases are past the limit of {MAX_ALIASED} values");
+        match error.without_snippet() {
+            Error::AliasError { error, .. } => self.reword(error),
+            Error::Budget { breach, .. } => match breach {
+                BudgetBreach::Depth { .. } => too_deep(),
+                BudgetBreach::Documents { .. } => format!("it is past the limit of {MAX_DOCUMENTS} documents"),
+                BudgetBreach::Nodes { .. } | BudgetBreach::ScalarBytes { .. } => self.exceeded(),
+                _ => too_many_aliases(),
+            },
+            Error::AliasReplayCounterOverflow { .. }
+            | Error::AliasReplayLimitExceeded { .. }
+            | Error::AliasExpansionLimitExceeded { .. }
+            | Error::AliasReplayStackDepthExceeded { .. } => too_many_aliases(),
+            Error::ExternalMessage { source, .. } if is_recursion_limit(source) => too_deep(),
+            other => UserMessageFormatter.format_message(other).into_owned(),
         }
     }
+}
+
+/// The scanner has a limit of its own, which a long run of opening brackets reaches first.
+fn is_recursion_limit(source: &ExternalMessageSource) -> bool {
+    matches!(source, ExternalMessageSource::Parser(error) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded))
 }

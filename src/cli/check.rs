@@ -30,10 +30,12 @@ pub fn describe(plan: &Plan, reporter: &Reporter) {
 }
 
 pub fn permissions(plan: &Plan, crds: &Crds, reporter: &Reporter) {
-    let prepare =
-        (plan.source["prepare"].is_object() || !crds.names().is_empty() || plan.default_crds().next().is_some())
-            .then_some(Mode::Prepare);
-    for mode in prepare.into_iter().chain([Mode::Install, Mode::Teardown, Mode::Sidecar]) {
+    let has_prepare =
+        plan.source["prepare"].is_object() || !crds.names().is_empty() || plan.default_crds().next().is_some();
+    for mode in [Mode::Prepare, Mode::Install, Mode::Teardown, Mode::Sidecar] {
+        if mode == Mode::Prepare && !has_prepare {
+            continue;
+        }
         let mut needs = Needs::of(plan, mode);
         if mode == Mode::Prepare {
             needs.crds(crds.names());

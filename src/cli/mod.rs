@@ -79,7 +79,8 @@ fn cannot_start(error: &io::Error) -> Failure {
 
 /// `None` is from a command whose output is a document, with no summary after it.
 async fn supervise(command: Command, reporter: &Reporter) -> Outcome<Option<Report>> {
-    let (signals, is_in_job) = (Signals::default(), command.is_in_job());
+    let signals = Signals::default();
+    let is_in_job = command.is_in_job();
     let listen = signals.listen().map_err(|error| cannot_start(&error))?;
     let outcome = tokio::select! {
         never = listen => match never {},
@@ -239,7 +240,7 @@ async fn run_sidecar(args: args::SidecarArgs, reporter: &Reporter, signals: &Sig
                 Ok(cx) => break cx,
                 Err(failure) => failure,
             };
-            failure.problems.iter().for_each(|problem| _ = reporter.warn(problem.to_string()));
+            reporter.warn_of_each(&failure.problems);
             if tokio::time::timeout(backoff.next(), signals.first()).await.is_ok() {
                 return reporter.conclude(Err(failure));
             }

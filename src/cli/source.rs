@@ -94,7 +94,8 @@ impl Source {
     }
 
     async fn in_cluster(&self, cluster: &Cluster) -> Outcome<Plan> {
-        let (release, namespace) = (self.release().unwrap_or_default(), cluster.default_namespace());
+        let release = self.release().unwrap_or_default();
+        let namespace = cluster.default_namespace();
         let name = self.plan_name.iter().map(|name| (names::PLAN_LABEL, name.as_str()));
         let labels =
             Labels::equal_to([(names::RELEASE_LABEL, &*release), (names::ROLE_LABEL, "plan")].into_iter().chain(name));
@@ -155,7 +156,7 @@ impl Subject {
                 (plan?, Some(cluster))
             }
         };
-        plan.omissions.iter().for_each(|omission| _ = reporter.warn(omission));
+        reporter.warn_of_each(&plan.omissions);
         // As kubectl does with a manifest. Either guess could aim a teardown at the wrong place.
         if let Some(flag) =
             self.connection.namespace.as_ref().filter(|flag| !plan.namespace.is_empty() && **flag != plan.namespace)

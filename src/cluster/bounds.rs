@@ -36,8 +36,8 @@ impl Object {
 impl Bounds {
     /// The warning, if `object` is to be spared `action`. Waiting for it to go counts as deleting it.
     pub fn spare(&self, action: Action, object: &Object) -> Option<String> {
-        let (resource, ends) =
-            (&object.api.resource, matches!(action, Action::Deleted | Action::Forced | Action::Stopped));
+        let resource = &object.api.resource;
+        let ends = matches!(action, Action::Deleted | Action::Forced | Action::Stopped);
         if self.unfinished_since.is_some_and(|since| was_there_before(since, action, object)) {
             return Some(format!(
                 "{resource} that are older than this release are left alone, since it never finished installing"

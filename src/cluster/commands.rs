@@ -57,8 +57,9 @@ impl Commands {
     pub fn spell(&self, program: &str, arguments: &[impl AsRef<str>]) -> String {
         let (flags, token_flag) =
             if program == "helm" { (&self.helm_flags, "--kube-token") } else { (&self.kubectl_flags, "--token") };
-        let start = (program == "bookend" && self.is_plugin).then_some("kubectl").into_iter().chain([program]);
-        let command = shell(start.chain(arguments.iter().map(AsRef::as_ref)).chain(flags.iter().map(String::as_str)));
+        let start = if program == "bookend" && self.is_plugin { vec!["kubectl", program] } else { vec![program] };
+        let command =
+            shell(start.into_iter().chain(arguments.iter().map(AsRef::as_ref)).chain(flags.iter().map(String::as_str)));
         if self.has_token { format!("{command} {token_flag} {TOKEN}") } else { command }
     }
 }

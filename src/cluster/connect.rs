@@ -83,7 +83,7 @@ impl Connection {
             throttle: Throttle::new(self.concurrency.into()),
             reporter: reporter.clone(),
         };
-        let (fence, writes) = Default::default();
+
         Ok(Cluster {
             shared: Rc::new(shared),
             client,
@@ -91,8 +91,8 @@ impl Connection {
             retry_budget: RETRY_BUDGET,
             is_hurried: false,
             is_dry_run: false,
-            fence,
-            writes,
+            fence: Rc::default(),
+            writes: Rc::default(),
         })
     }
 }

@@ -98,7 +98,9 @@ impl<'a> Crd<'a> {
             }
         }
         let mut found = BTreeSet::new();
-        self.entry(version).into_iter().for_each(|entry| walk(&entry["schema"]["openAPIV3Schema"], &[], &mut found));
+        if let Some(entry) = self.entry(version) {
+            walk(&entry["schema"]["openAPIV3Schema"], &[], &mut found);
+        }
         found
     }
 
@@ -129,7 +131,8 @@ impl<'a> Crd<'a> {
 
     /// The fields that a user has agreed to lose.
     pub fn accepted_losses(self) -> Vec<FieldPath> {
-        let (mut fields, mut rest) = (Vec::new(), self.annotation(DROPPED_FIELDS_ANNOTATION).unwrap_or_default());
+        let mut fields = Vec::new();
+        let mut rest = self.annotation(DROPPED_FIELDS_ANNOTATION).unwrap_or_default();
         while let Some((field, after)) = FieldPath::take(rest.trim_start_matches([',', ' '])) {
             fields.push(field);
             rest = after;

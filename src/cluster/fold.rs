@@ -44,7 +44,8 @@ impl Cluster {
 
     /// Fails if a CRD of `group` may store objects that it does not serve.
     async fn confirm_all_served(&self, group: &Resource, served: Vec<&Resource>) -> Result<()> {
-        let (definitions, mut unserved) = (Query::all(Kind::known(known::CRDS), None), Vec::new());
+        let definitions = Query::all(Kind::known(known::CRDS), None);
+        let mut unserved = Vec::new();
         let mut listing = match self.list(&definitions).await {
             Err(error) if error.kind == ErrorKind::Forbidden && !served.is_empty() => return Ok(()),
             listing => listing?,

@@ -144,7 +144,8 @@ impl Cluster {
     pub async fn retry<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let progress = self.reporter().progress();
-        let (mut cause, mut denials) = (None, DenialTimer::default());
+        let mut cause = None;
+        let mut denials = DenialTimer::default();
         loop {
             let error = match attempt().await {
                 Err(error) if error.kind == ErrorKind::OutOfTime => cause.unwrap_or(error),

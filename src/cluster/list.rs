@@ -107,7 +107,8 @@ impl Listing<'_> {
     /// Visits every match, `width` at a time, with the number still to come. The next page is
     /// fetched meanwhile. If that fails, the visits in flight still run to their end.
     pub async fn for_each(&mut self, width: usize, visit: impl AsyncFn(Object, u64)) -> Result<()> {
-        let (Some(api), query) = (&self.api.clone(), self.query) else { return Ok(()) };
+        let Some(api) = &self.api.clone() else { return Ok(()) };
+        let query = self.query;
         let (sender, mut pages) = mpsc::channel(1);
         let fetch = async move {
             let _ = sender.send(self.take_page()).await;
@@ -152,8 +153,14 @@ fn matching(query: &Query, api: &Rc<Api>, item: &RawValue) -> Result<Option<Obje
 impl Cluster {
     /// Starts a list. It is empty without an error only when there is known to be nothing.
     pub async fn list<'a>(&'a self, query: &'a Query) -> Result<Listing<'a>> {
-        let (items, metadata) = Default::default();
-        let mut listing = Listing { cluster: self, query, api: None, items, metadata, limit: FIRST_PAGE };
+        let mut listing = Listing {
+            cluster: self,
+            query,
+            api: None,
+            items: Default::default(),
+            metadata: Default::default(),
+            limit: FIRST_PAGE,
+        };
         let mut asked_again = false;
         let kind = &self.pinned(&query.kind, &query.fields);
         while let Some(api) = self.api(kind).await? {

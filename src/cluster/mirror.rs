@@ -38,14 +38,17 @@ impl Cluster {
         digest: impl Fn(&Object) -> Option<T>,
         mut update: impl FnMut(MirrorEvent<'_, T>),
     ) -> Infallible {
-        let (mut known, mut unseen) = (HashMap::<Key, T>::new(), HashSet::new());
+        let mut known = HashMap::<Key, T>::new();
+        let mut unseen = HashSet::new();
         let on = |seen| {
             let mut set = |key: Key, new: Option<T>| {
                 let old = known.remove(&key);
                 if old != new {
                     update(MirrorEvent::Changed { key: &key, old: old.as_ref(), new: new.as_ref() });
                 }
-                known.extend(new.map(|new| (key, new)));
+                if let Some(new) = new {
+                    known.insert(key, new);
+                }
             };
             match seen {
                 Seen::Listing => unseen = known.keys().cloned().collect(),
@@ -55,7 +58,9 @@ impl Cluster {
                 }
                 Seen::Change(WatchEvent::Gone(object)) => set(object.key(), None),
                 Seen::Synced { served } => {
-                    std::mem::take(&mut unseen).into_iter().for_each(|key| set(key, None));
+                    for key in std::mem::take(&mut unseen) {
+                        set(key, None);
+                    }
                     update(MirrorEvent::Synced { served });
                 }
             }

@@ -133,7 +133,8 @@ impl Cluster {
         let path = format!("/openapi/v3{}", api.prefix());
         let call = Call::get(format!("get {path}, to check the fields of {}", api.resource), path);
         let read = async |body: Body| {
-            let (kind, bytes) = (api.kind.clone(), body.into_data_stream().map_err(io::Error::other));
+            let kind = api.kind.clone();
+            let bytes = body.into_data_stream().map_err(io::Error::other);
             let document = SyncIoBridge::new(StreamReader::new(bytes));
             match tokio::task::spawn_blocking(|| Schemas::parse(document, kind)).await {
                 Ok(Err(error)) if error.is_io() => Err(kube::Error::ReadEvents(error.into())),

@@ -34,9 +34,17 @@ pub struct Query {
 impl Query {
     /// Every object of `kind`.
     pub fn all(kind: Kind, namespace: Option<&str>) -> Self {
-        let (scope, name, labels, filter, fields) = Default::default();
-        let namespace = namespace.map(str::to_owned);
-        Self { kind, scope, namespace, name, labels, filter, whole: false, fields, absence: Absence::Assumed }
+        Self {
+            kind,
+            scope: None,
+            namespace: namespace.map(str::to_owned),
+            name: None,
+            labels: Labels::default(),
+            filter: Filter::default(),
+            whole: false,
+            fields: Vec::new(),
+            absence: Absence::Assumed,
+        }
     }
 
     pub fn one(kind: Kind, namespace: Option<&str>, name: &str) -> Self {

@@ -34,8 +34,16 @@ pub struct Call {
 
 impl Call {
     pub fn get(operation: String, path: String) -> Self {
-        let (body, secrets) = Default::default();
-        Self { operation, method: Method::GET, path, accept: JSON, content_type: JSON, body, secrets, removes: false }
+        Self {
+            operation,
+            method: Method::GET,
+            path,
+            accept: JSON,
+            content_type: JSON,
+            body: Vec::new(),
+            secrets: Vec::new(),
+            removes: false,
+        }
     }
 
     pub fn send(method: Method, operation: String, path: String, body: &impl serde::Serialize) -> Self {
@@ -135,7 +143,8 @@ impl Cluster {
         let give_up = self.deadline.min(Instant::now() + self.retry_budget);
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let mut last = None;
-        let (mut attempts, mut may_have_landed) = (0_u32, false);
+        let mut attempts = 0_u32;
+        let mut may_have_landed = false;
         while !self.is_out_of_time() {
             // A webhook may take 30 s to fail, and only its failure names it.
             let limit = self.shared.request_timeout * 3_u32.pow(attempts.min(1));

@@ -23,8 +23,14 @@ pub struct RequestSlot<'a> {
 
 impl Throttle {
     pub fn new(ceiling: usize) -> Self {
-        let (owed, successes, era) = Default::default();
-        Self { ceiling, limit: ceiling.into(), owed, successes, era, permits: Semaphore::new(ceiling) }
+        Self {
+            ceiling,
+            limit: ceiling.into(),
+            owed: Cell::default(),
+            successes: Cell::default(),
+            era: Cell::default(),
+            permits: Semaphore::new(ceiling),
+        }
     }
 
     pub fn ceiling(&self) -> usize {
@@ -65,7 +71,9 @@ impl Drop for RequestSlot<'_> {
     fn drop(&mut self) {
         if let Some(owed) = self.throttle.owed.get().checked_sub(1) {
             self.throttle.owed.set(owed);
-            self.permit.take().into_iter().for_each(SemaphorePermit::forget);
+            if let Some(permit) = self.permit.take() {
+                permit.forget();
+            }
         }
     }
 }

@@ -167,7 +167,8 @@ impl Cluster {
 
     /// Has admission judge a create of `object`, whose name may well be taken. It stores nothing.
     pub async fn try_create(&self, api: &Rc<Api>, object: &Value) -> Result<()> {
-        let (namespace, name) = (object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str());
+        let namespace = object["metadata"]["namespace"].as_str();
+        let name = object["metadata"]["name"].as_str();
         let path = format!("{}?fieldManager={FIELD_MANAGER}&fieldValidation=Strict", api.path(namespace, None));
         let operation = format!("create {} in a dry run", api.reference(namespace, name.unwrap_or_default()));
         let call = Call { secrets: api.secrets_in(object), ..Call::send(Method::POST, operation, path, object) };

@@ -50,7 +50,9 @@ pub async fn perform(
 ) -> Result<(), PassError> {
     let mut races = 0;
     loop {
-        if let (Write::Patch(patch), true) = (&change.write, task.is_exact) {
+        if let Write::Patch(patch) = &change.write
+            && task.is_exact
+        {
             change.write = Write::Patch(patch.clone().exact(&object));
         }
         let error = match task.goal.act(cluster, &object, &change).await {
@@ -77,7 +79,10 @@ pub async fn perform(
         }
         match task.assess(cluster, &fresh) {
             Verdict::Change(_) if races == RACES => return fail(error.with_kind(ErrorKind::Conflict)),
-            Verdict::Change(next) | Verdict::Confirm(next) => (object, change) = (fresh, next),
+            Verdict::Change(next) | Verdict::Confirm(next) => {
+                object = fresh;
+                change = next;
+            }
             Verdict::Met | Verdict::Spare(_) | Verdict::Wait { .. } => return Ok(()),
         }
     }

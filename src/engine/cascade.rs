@@ -92,7 +92,8 @@ async fn kept_claim(cluster: &Cluster, set: &Object) -> Result<Option<ObjectRef>
     if set.orphans() || set.value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] != "Delete" {
         return Ok(None);
     }
-    let (mut names, mut caveat) = (claims_of_replicas(&set), "");
+    let mut names = claims_of_replicas(&set);
+    let mut caveat = "";
     let note = |going: &mut Vec<(ObjectRef, bool)>, claim: Object| {
         if claim.owners().any(|owner| owner["uid"] == set.uid()) || names.iter().any(|name| name == claim.name()) {
             going.push((claim.reference(), claim.is_kept()));

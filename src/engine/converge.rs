@@ -30,13 +30,13 @@ use crate::{
     report::{Exit, Failure, Outcome, Problem, Progress},
 };
 
-/// How often one object may be undone, and in how many passes any may, before that is a fight.
+/// How often one object may be undone, and in how many passes any may, before the task fails and names who does it.
 const UNDOINGS: u32 = 3;
 const PASSES_WITH_UNDOINGS: u32 = 20;
 /// A shutdown has no time to wait for trouble to pass, since later stages have to get their turn.
 const FAILED_PASSES_AT_SHUTDOWN: u32 = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// How soon a task may list again merely to have objects to name.
+/// How soon a task lists again once all the objects that it could name in its progress have gone.
 const DETAIL_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Runs `tasks` together until all are seen done. Says whether each had any object at all.
@@ -59,9 +59,10 @@ async fn converge_kinds(cluster: &Cluster, task: &Task<'_>, halt: &watch::Sender
     let run = async |query: Query| {
         let mut driver = Driver::new(cluster, task, query, halt.subscribe());
         let outcome = driver.drive(false).await;
-        outcome.map(|()| driver.memory.into_inner().found_any)
+        outcome.map(|()| driver.history.into_inner().found_any)
     };
-    let (mut done, mut found_any) = (HashSet::new(), false);
+    let mut done = HashSet::new();
+    let mut found_any = false;
     loop {
         let mut queries = cluster.retry(async || cluster.expand(&task.query).await).await?;
         queries.retain(|query| done.insert(query.kind.clone()));
@@ -85,7 +86,7 @@ pub async fn hold(cluster: &Cluster, tasks: &[Task<'_>]) -> Failure {
 
 /// What a task carries from one pass to the next.
 #[derive(Default)]
-struct Memory {
+struct TaskHistory {
     found_any: bool,
     /// Whether a pass has seen every object. One that needs a change after that has been undone.
     swept: bool,
@@ -108,7 +109,8 @@ struct Pass {
 
 impl Pass {
     fn new() -> Self {
-        let (waiting, failure) = (Waiting::default(), Failure::none(Exit::NotDone));
+        let waiting = Waiting::default();
+        let failure = Failure::none(Exit::NotDone);
         Self { acted: false, saw_undoing: false, waiting, failure, lasting: false, out_of_time: false }
     }
 }
@@ -119,24 +121,25 @@ struct Driver<'a> {
     /// The task's query for one kind, and the same with no condition, for the objects that it follows.
     queries: Rc<[Query; 2]>,
     halt: watch::Receiver<bool>,
-    memory: RefCell<Memory>,
+    history: RefCell<TaskHistory>,
     progress: Progress,
 }
 
 impl<'a> Driver<'a> {
     fn new(cluster: &'a Cluster, task: &'a Task<'a>, query: Query, halt: watch::Receiver<bool>) -> Self {
         let queries = Rc::new([query.clone(), query.unconditional()]);
-        Self { cluster, task, queries, halt, memory: RefCell::default(), progress: cluster.reporter().progress() }
+        Self { cluster, task, queries, halt, history: RefCell::default(), progress: cluster.reporter().progress() }
     }
 
     fn fail(&self, pass: &mut Pass, error: PassError) {
-        pass.lasting |= error.is_final(self.cluster, &mut self.memory.borrow_mut().denials);
+        pass.lasting |= error.is_final(self.cluster, &mut self.history.borrow_mut().denials);
         pass.out_of_time |= error.kind == Some(ErrorKind::OutOfTime);
         pass.failure.merge(error.failure);
     }
 
     async fn drive(&mut self, holding: bool) -> Outcome {
-        let (cluster, queries) = (self.cluster, self.queries.clone());
+        let cluster = self.cluster;
+        let queries = self.queries.clone();
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         let mut failed_passes = 0;
         // The best explanation so far, in case time runs out.
@@ -151,7 +154,10 @@ impl<'a> Driver<'a> {
                 return Err(pass.failure);
             }
             let mut pause = pass.failure.count() > 0;
-            if let (false, false, Some(listing)) = (pause, pass.acted, listing) {
+            if let Some(listing) = listing
+                && !pause
+                && !pass.acted
+            {
                 match self.watch(query, listing, &mut pass.waiting, holding).await {
                     Ok(true) => return Ok(()),
                     Ok(false) => {}
@@ -202,8 +208,8 @@ impl<'a> Driver<'a> {
         };
         let listed = listed.await;
         let mut pass = pass.into_inner();
-        self.memory.borrow_mut().passes_with_undoings += u32::from(pass.saw_undoing);
-        self.memory.borrow_mut().swept |= listed.is_ok();
+        self.history.borrow_mut().passes_with_undoings += u32::from(pass.saw_undoing);
+        self.history.borrow_mut().swept |= listed.is_ok();
         let listing = match listed {
             Ok(listing) => Some(listing),
             Err(error) if error.kind == ErrorKind::Expired && pass.acted => None,
@@ -216,8 +222,8 @@ impl<'a> Driver<'a> {
     }
 
     async fn visit(&self, object: Object, remaining: u64, pass: &RefCell<Pass>) {
-        let swept = self.memory.borrow().swept;
-        self.memory.borrow_mut().found_any |= self.task.selects(&object);
+        let swept = self.history.borrow().swept;
+        self.history.borrow_mut().found_any |= self.task.selects(&object);
         let change = match self.assess(&object) {
             Verdict::Change(change) => change,
             Verdict::Confirm(change) if !swept => change,
@@ -229,10 +235,11 @@ impl<'a> Driver<'a> {
             return self.fail(&mut pass.borrow_mut(), PassError { failure, kind: None });
         }
         self.progress.left(remaining + 1);
-        let (uid, is_partial) = (object.uid().to_owned(), change.is_partial);
+        let uid = object.uid().to_owned();
+        let is_partial = change.is_partial;
         let outcome = act::perform(self.cluster, self.task, object, change).await;
         if outcome.is_err() || is_partial {
-            self.memory.borrow_mut().unfinished.insert(uid);
+            self.history.borrow_mut().unfinished.insert(uid);
         }
         match outcome {
             Ok(()) => pass.borrow_mut().acted = true,
@@ -253,19 +260,19 @@ impl<'a> Driver<'a> {
 
     /// Fails if something keeps undoing the work, since waiting would not end that.
     fn note_undoing(&self, object: &Object, change: &Change, pass: &mut Pass) -> Outcome {
-        let mut memory = self.memory.borrow_mut();
-        if memory.unfinished.remove(object.uid()) || !memory.swept {
+        let mut history = self.history.borrow_mut();
+        if history.unfinished.remove(object.uid()) || !history.swept {
             return Ok(());
         }
         let Some(undoing) = change.undone.clone() else { return Ok(()) };
         pass.saw_undoing = true;
-        let exhausted = memory.passes_with_undoings >= PASSES_WITH_UNDOINGS;
-        let times = memory.undoings.entry(object.key()).or_default();
+        let exhausted = history.passes_with_undoings >= PASSES_WITH_UNDOINGS;
+        let times = history.undoings.entry(object.key()).or_default();
         *times += 1;
         if *times >= UNDOINGS || exhausted {
             return Err(Failure::new(Exit::NotDone, contested(object, undoing)));
         }
-        if memory.undoings.len() == 1 {
+        if history.undoings.len() == 1 {
             self.cluster.reporter().warn(format!("{} {undoing}", object.reference()));
         }
         Ok(())
@@ -282,7 +289,8 @@ impl<'a> Driver<'a> {
         let Self { cluster, task, progress, .. } = &*self;
         let started = Instant::now();
         let Some(changes) = cluster.watch(query, listing, 1) else { return Ok(true) };
-        let (mut changes, mut halt) = (pin!(changes), self.halt.clone());
+        let mut changes = pin!(changes);
+        let mut halt = self.halt.clone();
         while holding || waiting.count() > 0 {
             if !holding {
                 progress.left(waiting.count() as u64);

@@ -56,7 +56,8 @@ pub fn carried(plan: &Plan, object: &Object, names: &[String]) -> (Vec<String>, 
 
 /// The change that takes `names` off `object`.
 pub fn change(action: Action, object: &Object, names: &[String]) -> Change {
-    let (patch, list) = (Patch::Json(removal(&object.finalizers(), names)), names.join(", "));
+    let patch = Patch::Json(removal(&object.finalizers(), names));
+    let list = names.join(", ");
     Change::new(action, Write::Patch(patch), format!("still has the finalizer {list}")).with_detail(list)
 }
 

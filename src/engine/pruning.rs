@@ -3,10 +3,7 @@
 //! A field that a CRD no longer has vanishes from reads at once, and from storage at the object's
 //! next write. So every write to a CRD's spec, and every migration, has to pass here first.
 
-use std::{
-    cell::{Cell, RefCell},
-    time::Duration,
-};
+use std::{cell::RefCell, time::Duration};
 
 use serde_json::json;
 
@@ -38,8 +35,8 @@ pub struct Losses {
 }
 
 impl Losses {
-    /// Takes out of `fields` those that cost nobody anything.
-    fn sift(&mut self, fields: &mut Fields, accepted: &[FieldPath]) {
+    /// Takes out of `fields` those whose loss was accepted, and those of the status.
+    fn drop_harmless(&mut self, fields: &mut Fields, accepted: &[FieldPath]) {
         fields.retain(|field| !accepted.iter().any(|accepted| accepted.covers(field)));
         self.in_status.extend(fields.extract_if(.., FieldPath::is_in_status));
     }
@@ -52,7 +49,7 @@ impl Losses {
         accepted: &[FieldPath],
         explain: impl Fn(String) -> String,
     ) {
-        self.sift(&mut fields, accepted);
+        self.drop_harmless(&mut fields, accepted);
         if !fields.is_empty() {
             let problem = Problem::about(object, explain(list(&fields, ", ")));
             self.objects.get_or_insert(Failure::none(Exit::Refused)).push(problem);
@@ -71,7 +68,8 @@ impl Losses {
     /// Refuses if there are any. `way_to_keep` is a sentence on how to lose nothing.
     pub fn refuse(self, cluster: &Cluster, crd: Crd<'_>, way_to_keep: &str) -> Outcome {
         if !self.in_status.is_empty() {
-            let (name, fields) = (crd.name(), list(&self.in_status, ", "));
+            let name = crd.name();
+            let fields = list(&self.in_status, ", ");
             cluster.reporter().warn(format!("{name} will no longer keep {fields}, which is the operator's to write"));
         }
         let Some(mut refusal) = self.objects else { return Ok(()) };
@@ -110,7 +108,8 @@ pub async fn has_objects(cluster: &Cluster, crd: Crd<'_>) -> Result<bool> {
 
 /// Refuses to turn `live` into `new` if an object would lose a field by that.
 pub async fn check_change(cluster: &Cluster, live: Crd<'_>, new: Crd<'_>, forecast: Forecast<'_>) -> Outcome {
-    let (accepted, mut losses) = (new.accepted_losses(), Losses::default());
+    let accepted = new.accepted_losses();
+    let mut losses = Losses::default();
     for version in live.versions() {
         let schemas: Vec<_> = live.new_paths(version, new).into_iter().map(|to| (to, new.schema(to))).collect();
         losses.merge(compare(cluster, live, version, &schemas, &accepted, forecast).await?);
@@ -124,7 +123,8 @@ pub async fn check_change(cluster: &Cluster, live: Crd<'_>, new: Crd<'_>, foreca
 
 /// Refuses to store the objects of `crd` anew if one would lose a field by that.
 pub async fn check_migration(cluster: &Cluster, crd: Crd<'_>) -> Outcome {
-    let (accepted, mut losses) = (crd.accepted_losses(), Losses::default());
+    let accepted = crd.accepted_losses();
+    let mut losses = Losses::default();
     let storage = [(crd.storage(), crd.schema(crd.storage()))];
     for version in crd.stale() {
         losses.merge(if crd.has_webhook() && crd.serves(version) {
@@ -140,6 +140,13 @@ pub async fn check_migration(cluster: &Cluster, crd: Crd<'_>) -> Outcome {
     )
 }
 
+#[derive(Default)]
+struct Compared {
+    losses: Losses,
+    /// Whether the objects came at another version than was asked for.
+    is_unserved: bool,
+}
+
 /// Holds the objects, as `version` of `live` shows them, against each of `schemas`. It lists none
 /// if no schema could prune anything.
 async fn compare(
@@ -153,13 +160,12 @@ async fn compare(
     let old = live.schema(version);
     let mut losses = Losses::default();
     let mut at_risk: Fields = schemas.iter().flat_map(|(_, new)| schema::at_risk(old, *new)).collect();
-    losses.sift(&mut at_risk, accepted);
+    losses.drop_harmless(&mut at_risk, accepted);
     if at_risk.is_empty() {
         return Ok(losses);
     }
-    let is_unserved = Cell::new(false);
-    let note = |losses: &mut Losses, object: Object| {
-        is_unserved.set(is_unserved.get() || object.api.api_version != live.api_version(version));
+    let note = |Compared { losses, is_unserved }: &mut Compared, object: Object| {
+        *is_unserved |= object.api.api_version != live.api_version(version);
         let Some(object) = forecast(object) else { return };
         for (to, new) in schemas {
             let explain = |fields| format!("would lose {fields}, which {to} of its CRD does not keep");
@@ -168,9 +174,11 @@ async fn compare(
     };
     let query = objects_at(cluster, live, version).whole();
     let (why, way_to_look) = match cluster.with_retry_budget(STARTING_TIME).fold(&query, note).await {
-        Ok(_) if is_unserved.get() => (format!("{version} is not served"), format!("Serve {version} for now.")),
+        Ok(Compared { is_unserved: true, .. }) => {
+            (format!("{version} is not served"), format!("Serve {version} for now."))
+        }
         Ok(found) => {
-            losses.merge(found);
+            losses.merge(found.losses);
             return Ok(losses);
         }
         Err(error) => (error.to_string(), way_to_look(live, error)?),
@@ -196,19 +204,22 @@ pub fn way_to_look(crd: Crd<'_>, error: Error) -> Outcome<String> {
 
 /// Writes each object through `version` in a dry run, which converts it to the storage version and back.
 async fn convert(cluster: &Cluster, crd: Crd<'_>, version: &str, accepted: &[FieldPath]) -> Result<Losses> {
-    let (losses, failed) = (RefCell::new(Losses::default()), Cell::new(None));
+    // The visits run side by side, and the last error stands for all.
+    let found = RefCell::new(Ok(Losses::default()));
     let explain = |fields| format!("would lose {fields}, which the conversion to {} drops", crd.storage());
     let visit = async |object: Object, _| {
         let reference = object.reference();
-        match round_trip(cluster, object, crd.schema(version)).await {
-            Ok(fields) => losses.borrow_mut().note(reference, fields, accepted, explain),
-            Err(error) if error.kind == ErrorKind::NotFound => {}
-            Err(error) => failed.set(Some(error)),
+        let lost = round_trip(cluster, object, crd.schema(version)).await;
+        let found = &mut *found.borrow_mut();
+        match (lost, found.as_mut()) {
+            (Ok(fields), Ok(losses)) => losses.note(reference, fields, accepted, explain),
+            (Err(error), _) if error.kind != ErrorKind::NotFound => *found = Err(error),
+            _ => {}
         }
     };
     let query = objects_at(cluster, crd, version).whole();
     cluster.list(&query).await?.for_each(cluster.concurrency(), visit).await?;
-    failed.into_inner().map_or(Ok(losses.into_inner()), Err)
+    found.into_inner()
 }
 
 async fn round_trip(cluster: &Cluster, mut object: Object, schema: Schema<'_>) -> Result<Fields> {

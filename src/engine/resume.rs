@@ -31,8 +31,12 @@ pub async fn converge_on_record(cluster: &Cluster, store: &Store, tasks: &[Task<
     let record = cluster.retry(async || store.read_or_do_without().await).await?;
     for (task, followed) in &followed_by_task {
         followed.resume(record.deleting.get(&key(task)).map_or("", String::as_str));
-        let note = |_: &mut (), object: Object| _ = task.removes(cluster, &object) && followed.add(&object);
-        // Converging meets the same trouble, and knows what to do about it.
+        let note = |_: &mut (), object: Object| {
+            if task.removes(cluster, &object) {
+                followed.add(&object);
+            }
+        };
+        // An error is ignored, since `converge` lists the same objects next, and retries or reports it.
         let _ = cluster.fold(&task.query, note).await;
     }
     let count = || followed_by_task.iter().map(|(_, followed)| followed.len()).sum::<usize>();
@@ -53,7 +57,8 @@ pub async fn converge_on_record(cluster: &Cluster, store: &Store, tasks: &[Task<
         let mut saved = count();
         loop {
             tokio::time::sleep(SAVING_INTERVAL).await;
-            if std::mem::replace(&mut saved, count()) != saved {
+            if count() != saved {
+                saved = count();
                 let _ = save().await;
             }
         }
@@ -64,8 +69,11 @@ pub async fn converge_on_record(cluster: &Cluster, store: &Store, tasks: &[Task<
         never = keep_saving => never,
     };
     if count() > 0 {
-        let forget =
-            |record: &mut Record| followed_by_task.iter().for_each(|(task, _)| _ = record.deleting.remove(&key(task)));
+        let forget = |record: &mut Record| {
+            for (task, _) in &followed_by_task {
+                record.deleting.remove(&key(task));
+            }
+        };
         cluster.retry(async || store.try_update(forget).await).await?;
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Goal, Verdict, followed::FollowedObjects, waiting::Hold};
+use super::{Goal, Verdict, followed::FollowedObjects, waiting::WaitReason};
 use crate::{
     cluster::{Cluster, Object, Query, Result, by_managers},
     plan::Stage,
@@ -132,7 +132,7 @@ impl<'a> Task<'a> {
         let note = |left: &mut Option<Failure>, object: Object| {
             let problem = match self.assess(cluster, &object) {
                 Verdict::Met | Verdict::Spare(_) | Verdict::Confirm(_) => return,
-                Verdict::Wait { .. } => Hold::on(&object, &*self.goal).problem(cluster.now()),
+                Verdict::Wait { .. } => WaitReason::on(&object, &*self.goal).problem(cluster.now()),
                 Verdict::Change(change) => match change.undone.filter(|_| was_met) {
                     Some(undone) => contested(&object, undone),
                     None => Problem::about(object.reference(), change.lack),

@@ -11,14 +11,14 @@ use crate::{
     report::{Exit, Failure, LISTED, ObjectRef, Problem},
 };
 
-pub struct Hold {
+pub struct WaitReason {
     object: ObjectRef,
     reason: String,
     deleting_since: Option<Timestamp>,
     advice: Option<&'static str>,
 }
 
-impl Hold {
+impl WaitReason {
     pub fn on(object: &Object, goal: &dyn Goal) -> Self {
         let finalizers = object.finalizers();
         let (reason, advice) = match goal.obstacle(object) {
@@ -61,7 +61,7 @@ impl Hold {
 #[derive(Default)]
 pub struct Waiting {
     all: HashSet<Box<str>>,
-    holds: BTreeMap<Box<str>, Hold>,
+    reasons: BTreeMap<Box<str>, WaitReason>,
     /// When force first applies to one of them.
     pub due: Option<Timestamp>,
 }
@@ -73,8 +73,8 @@ fn key(object: &Object) -> Box<str> {
 impl Waiting {
     pub fn put(&mut self, object: &Object, goal: &dyn Goal, due: Option<Timestamp>) {
         let key = key(object);
-        if self.holds.len() < LISTED || self.holds.contains_key(&key) {
-            self.holds.insert(key.clone(), Hold::on(object, goal));
+        if self.reasons.len() < LISTED || self.reasons.contains_key(&key) {
+            self.reasons.insert(key.clone(), WaitReason::on(object, goal));
         }
         self.all.insert(key);
         self.due = self.due.into_iter().chain(due).min();
@@ -83,7 +83,7 @@ impl Waiting {
     pub fn remove(&mut self, object: &Object) {
         let key = key(object);
         self.all.remove(&key);
-        self.holds.remove(&key);
+        self.reasons.remove(&key);
     }
 
     pub fn count(&self) -> usize {
@@ -92,17 +92,18 @@ impl Waiting {
 
     /// Whether all that were known in detail have gone, so that none of the rest could be named.
     pub fn lacks_detail(&self) -> bool {
-        self.holds.is_empty() && !self.all.is_empty()
+        self.reasons.is_empty() && !self.all.is_empty()
     }
 
     pub fn describe(&self) -> Option<String> {
-        self.holds.values().next().map(|hold| format!("{}: {}", hold.object, hold.reason))
+        self.reasons.values().next().map(|waited| format!("{}: {}", waited.object, waited.reason))
     }
 
     pub fn failure(&self, now: Timestamp) -> Failure {
-        let mut problems: Vec<_> = self.holds.values().map(|hold| hold.problem(now)).collect();
+        let mut problems: Vec<_> = self.reasons.values().map(|waited| waited.problem(now)).collect();
         // If none is known in detail, one is at least named.
-        let bare = self.all.iter().filter(|key| !self.holds.contains_key(*key)).take(usize::from(problems.is_empty()));
+        let bare =
+            self.all.iter().filter(|key| !self.reasons.contains_key(*key)).take(usize::from(problems.is_empty()));
         problems.extend(bare.map(|key| Problem::new(format!("{} is still there", key.trim_start_matches('/')))));
         Failure { unlisted: self.all.len() - problems.len(), problems, ..Failure::none(Exit::NotDone) }
     }

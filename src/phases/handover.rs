@@ -69,7 +69,8 @@ async fn put(
     owner: Option<&Object>,
 ) -> Result<Object> {
     let Context { cluster, plan, .. } = cx;
-    let (api, name) = (cluster.builtin(&format!("{resource}.{GROUP}")).await?, plan.role_name(ROLE));
+    let api = cluster.builtin(&format!("{resource}.{GROUP}")).await?;
+    let name = plan.role_name(ROLE);
     let labels: Value = plan.labels().into_iter().chain([(names::ROLE_LABEL, ROLE)]).collect();
     let owner = owner
         .map(|it| json!({"apiVersion": it.api.api_version, "kind": it.api.kind, "name": it.name(), "uid": it.uid()}));

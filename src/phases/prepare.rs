@@ -36,7 +36,8 @@ pub async fn run(
     is_rollback: bool,
     signal: impl Future<Output = ()>,
 ) -> Report {
-    let (cx, fields) = (&cx.triggered_by(Trigger::Prepare), Checker::default());
+    let cx = &cx.triggered_by(Trigger::Prepare);
+    let fields = Checker::default();
     let hook = HookRun::new(cx, options, &fields);
     let applier = Applier {
         crds,
@@ -140,7 +141,8 @@ async fn attempt(hook: &HookRun<'_>, crds: &Applier<'_>, start: Start<'_>) -> Ou
     let coming: Vec<&Stage> = stages.iter().filter(|stage| !skipped.contains(&stage.name)).collect();
     let certain: Vec<_> = coming.iter().copied().filter(|stage| !stage.optional).collect();
     let migrating: Vec<_> = certain.iter().flat_map(|stage| &stage.migrate).map(|it| &it.resource).collect();
-    let (defaults, forecast) = (Owned::planned(plan, &record), |object| forecast(&certain, &plan.namespace, object));
+    let defaults = Owned::planned(plan, &record);
+    let forecast = |object| forecast(&certain, &plan.namespace, object);
     crds.crds.warn_of_the_rest(cx.reporter());
     let mut steps = vec![Step::builtin(crds.claim(writer))];
     if coming.iter().any(|stage| stage.is_undone()) {

@@ -86,7 +86,8 @@ async fn restore_conversion(cluster: &Cluster, name: &str) -> Result<()> {
 /// that a kill in between loses nothing, the commands are printed before the record goes.
 async fn close(cx: &Context, report: &mut Report, restores: impl Fn(&Replaced) -> bool) {
     let Context { cluster, plan, store, launch, .. } = &cx.within(CLOSING_TIME);
-    let (reporter, summary) = (cluster.reporter(), &mut report.summary);
+    let reporter = cluster.reporter();
+    let summary = &mut report.summary;
     let mut stays = |error| {
         reporter.warn(format!("the record {} stays: {error}", plan.record_name()));
         summary.next.push(launch.with_plan("arm the webhooks and remove the record", &["install"]));
@@ -128,7 +129,8 @@ fn arming(launch: &Launch, Replaced { object, was, .. }: &Replaced) -> Option<Ne
     let PreviousValue::FailurePolicies(policies) = was else { return None };
     let webhooks: Vec<_> =
         policies.iter().map(|(name, policy)| json!({"name": name, "failurePolicy": policy})).collect();
-    let (target, patch) = (object.reference().to_string(), json!({"webhooks": webhooks}).to_string());
+    let target = object.reference().to_string();
+    let patch = json!({"webhooks": webhooks}).to_string();
     let to = format!("arm {} again, once nothing needs it disarmed", object.name);
     Some(launch.command(to, "kubectl", &["patch", &target, "--patch", &patch]))
 }

@@ -22,7 +22,7 @@ use crate::{
     safety::fields::{self, Checker},
 };
 
-/// The record is not worth more of the grace period than this.
+/// The most of the grace period that one write to the record may take.
 const RECORD_TIME: Duration = Duration::from_millis(1500);
 
 /// The last step of a final shutdown. Only a parent that is being deleted loses its dependents.

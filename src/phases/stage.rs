@@ -58,7 +58,8 @@ pub struct StageRunner<'a> {
 
 impl<'a> StageRunner<'a> {
     pub fn new(cx: &'a Context, stage: &'a Stage, defaults: &'a [Owned]) -> Self {
-        let (plan, parents) = (&*cx.plan, &*cx.parents);
+        let plan = &*cx.plan;
+        let parents = &*cx.parents;
         let input = Input { stage, plan, store: &cx.store, trigger: parents.trigger };
         let task = |query, selector: &Selector| {
             let mut task = parents.finalize_first(&stage.finalizers, verbs::handler(stage.verb()).task(input, query));
@@ -95,7 +96,7 @@ impl<'a> StageRunner<'a> {
         verbs::handler(self.stage().verb())
     }
 
-    /// An implied stage with nothing to select is not worth a word.
+    /// Whether it is an implied stage that selects nothing, and so is neither run nor reported.
     pub fn is_void(&self) -> bool {
         self.stage().implied && self.tasks.together.is_empty()
     }
@@ -157,7 +158,9 @@ impl<'a> StageRunner<'a> {
 
     /// Returns once the stage's outcome has been seen.
     pub async fn run(&self, cluster: &Cluster) -> Outcome {
-        let (started, changes, name) = (Instant::now(), cluster.reporter().changes(), &self.stage().name);
+        let started = Instant::now();
+        let changes = cluster.reporter().changes();
+        let name = &self.stage().name;
         self.report_start(cluster);
         let released_parents = self.parents.released_parents();
         let mut outcome = if self.stage().deletes_dependents() {
@@ -172,7 +175,8 @@ impl<'a> StageRunner<'a> {
             outcome = recreated::settle(cluster, self.parents).await;
         }
         outcome.map_err(|failure| failure.in_stage(name))?;
-        let (changed, seconds) = (cluster.reporter().changes() - changes, report::seconds(started));
+        let changed = cluster.reporter().changes() - changes;
+        let seconds = report::seconds(started);
         cluster.reporter().emit(Event::StageDone { stage: name.clone(), changed, seconds });
         Ok(())
     }

@@ -107,7 +107,8 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
         let problems = (rules.validate)(&plan);
         if problems.is_empty() { Ok(plan) } else { Err(problems) }
     };
-    let (mut value, mut omissions) = (value.clone(), Vec::new());
+    let mut value = value.clone();
+    let mut omissions = Vec::new();
     loop {
         let problems = match build(&value) {
             Ok(plan) => return Ok(Plan { omissions, ..plan }),

@@ -97,7 +97,9 @@ impl FieldPath {
     /// This path with `key` at `position`.
     pub fn with_key(&self, position: usize, key: &str) -> Self {
         let mut path = self.clone();
-        path.0.get_mut(position).into_iter().for_each(|segment| *segment = Segment::Key(key.to_owned()));
+        if let Some(segment) = path.0.get_mut(position) {
+            *segment = Segment::Key(key.to_owned());
+        }
         path
     }
 

@@ -18,7 +18,8 @@ fn matches(pattern: &str, key: &str) -> bool {
     if !pattern.contains('*') {
         return pattern == key;
     }
-    let (parts, found) = (pattern.split('/'), key.split('/'));
+    let parts = pattern.split('/');
+    let found = key.split('/');
     parts.clone().count() == found.clone().count()
         && parts.zip(found).all(|(part, found)| WildMatch::new(part).matches(found))
 }

@@ -72,7 +72,8 @@ struct Builtin {
 fn builtins() -> impl Iterator<Item = Builtin> {
     include_str!("kinds.txt").lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
         let mut words = line.split(' ');
-        let (resource, kind) = (words.next()?, words.next()?);
+        let resource = words.next()?;
+        let kind = words.next()?;
         let scope = if words.next()? == "cluster" { Scope::Cluster } else { Scope::Namespaced };
         Some(Builtin { resource, kind, scope })
     })
@@ -187,9 +188,10 @@ impl TryFrom<String> for Resource {
         let problem = |hint: String| Err(format!("`{name}` is not a resource as RBAC spells it: {hint}"));
         if plural == "*" {
             let is_custom = group.contains('.') && names::is_dns_name(group) && !builtin_groups().any(|it| it == group);
-            match is_custom && !is_version(split(group).0) {
-                true => Ok(Self(name)),
-                false => problem("`*` takes one custom group, as in `*.acme.io`, and never a built-in one".into()),
+            if is_custom && !is_version(split(group).0) {
+                Ok(Self(name))
+            } else {
+                problem("`*` takes one custom group, as in `*.acme.io`, and never a built-in one".into())
             }
         } else if let Some(meant) = builtin_meant(&name) {
             problem(format!("did you mean `{meant}`?"))

@@ -50,7 +50,8 @@ impl WaitFor {
 
 /// An item of a list does not say its kind, so this goes by the fields that each kind has.
 fn is_rolled_out(workload: &Value) -> bool {
-    let (spec, status) = (&workload["spec"], &workload["status"]);
+    let spec = &workload["spec"];
+    let status = &workload["status"];
     let count = |field: &str| status[field].as_i64().unwrap_or(0);
     let (wanted, present, updated, available) = match spec["replicas"].as_i64() {
         Some(wanted) => (wanted, count("replicas"), count("updatedReplicas"), count("availableReplicas")),
@@ -68,15 +69,17 @@ fn is_rolled_out(workload: &Value) -> bool {
 
 impl fmt::Display for WaitFor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [
-            self.rolled_out.then(|| "its rollout is complete".to_owned()),
-            (!self.condition.is_empty()).then(|| format!("its condition {} is True", self.condition)),
-            (!self.filter.is_empty()).then(|| match f.alternate() {
-                true => format!("{:#}", self.filter),
-                false => self.filter.to_string(),
-            }),
-        ];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" and "))
+        let mut parts = Vec::new();
+        if self.rolled_out {
+            parts.push("its rollout is complete".to_owned());
+        }
+        if !self.condition.is_empty() {
+            parts.push(format!("its condition {} is True", self.condition));
+        }
+        if !self.filter.is_empty() {
+            parts.push(if f.alternate() { format!("{:#}", self.filter) } else { self.filter.to_string() });
+        }
+        f.write_str(&parts.join(" and "))
     }
 }
 

@@ -59,8 +59,9 @@ fn next_move(me: &Run, latest: Option<&Run>, unchanged: Duration, now: Timestamp
     }
 }
 
-/// When `job` was created. An install is asked for anew when manifests resume it, which is `None` where
-/// that has only just happened. A teardown that a queue has held back is no later for that.
+/// When the run in `job` was asked for, which decides who gives way. That is the Job's creation, even if a
+/// queue has suspended it since. Only an install counts from when manifests resumed it, and is `None`
+/// until the Job's status shows that.
 fn asked_for(job: &Object, command: &str) -> Option<Timestamp> {
     let mut conditions = job.value["status"]["conditions"].as_array().into_iter().flatten();
     match conditions.find(|condition| command == "install" && condition["type"] == "Suspended") {
@@ -107,7 +108,8 @@ impl Lock {
 
     /// Runs `work`, whose writes wait for the lock. `job` is the Job that this runs in.
     pub async fn guard(&self, job: Option<&str>, work: impl Future<Output = Outcome>) -> Outcome {
-        let (fence, started) = (self.cluster.fence(), self.cluster.now());
+        let fence = self.cluster.fence();
+        let started = self.cluster.now();
         fence.set(Writes::Waiting);
         let mut verdict = None;
         let keep = async {
@@ -132,7 +134,9 @@ impl Lock {
         if self.held.get() {
             let release = |record: &mut Record| {
                 if let Some(run) = record.run.as_mut().filter(|run| run.id == self.id) {
-                    (run.lock_seconds, run.waiting, run.waiting_since) = (None, None, None);
+                    run.lock_seconds = None;
+                    run.waiting = None;
+                    run.waiting_since = None;
                 }
             };
             let store = self.store.within(RELEASE_TIMEOUT);
@@ -145,16 +149,22 @@ impl Lock {
 
     /// A Job's pod can start, or start again, long after something else was asked for.
     async fn asked(&self, job: Option<&str>) -> Option<Timestamp> {
-        let job = self.store.neighbour(known::JOBS, job?).await;
         let reporter = self.cluster.reporter();
-        asked_for(&job.inspect_err(|error| _ = reporter.warn(error.to_string())).ok()??, reporter.command())
+        match self.store.neighbour(known::JOBS, job?).await {
+            Ok(job) => asked_for(&job?, reporter.command()),
+            Err(error) => {
+                reporter.warn(error.to_string());
+                None
+            }
+        }
     }
 
     fn run(&self, command: &str, asked: Timestamp) -> Run {
         // Cut to the second, as a Job's time is, so that the two can be compared.
         let asked = Timestamp::from_second(asked.as_second()).unwrap_or(asked);
         let lock_seconds = Some(self.term.as_secs());
-        let (id, command) = (self.id.clone(), command.into());
+        let id = self.id.clone();
+        let command = command.into();
         Run { id, command, asked, lock_seconds, waiting: None, waiting_since: None, answers: 0 }
     }
 
@@ -175,7 +185,8 @@ impl Lock {
     /// where the record cannot be written, which must not keep a teardown from its work.
     async fn take(&self, me: &Run) -> Outcome<(Term, Option<String>)> {
         let progress = self.cluster.reporter().progress();
-        let (mut seen, mut since) = (None::<Run>, Instant::now());
+        let mut seen = None::<Run>;
+        let mut since = Instant::now();
         loop {
             let term = Term::from_now(self.term);
             match self.contend(me, &mut seen, &mut since).await {
@@ -195,7 +206,8 @@ impl Lock {
     async fn contend(&self, me: &Run, seen: &mut Option<Run>, since: &mut Instant) -> cluster::Result<LockMove> {
         let record = self.store.read().await?.unwrap_or_default();
         if record.run != *seen {
-            (*seen, *since) = (record.run.clone(), Instant::now());
+            *seen = record.run;
+            *since = Instant::now();
         }
         let now = self.cluster.now();
         let next = next_move(me, seen.as_ref(), since.elapsed(), now);
@@ -229,7 +241,7 @@ impl Lock {
     async fn look(&self, me: &Run, holder: Option<&str>) -> Outcome<bool> {
         let record = match self.store.read().await {
             Ok(record) => record.unwrap_or_default(),
-            // A record that cannot be read any more cannot be another run's lock either.
+            // If the record is damaged or forbidden, no other run can take the lock in it, so this one goes on.
             Err(error) => return Ok(!error.kind.is_outage() && error.kind != ErrorKind::Unauthorized),
         };
         match &record.run {

@@ -89,7 +89,8 @@ impl Store {
             return Err(Error::new(ErrorKind::NotFound, format!("create {name}"), message));
         }
         let labels: Value = self.plan.labels().into_iter().chain([(names::ROLE_LABEL, role)]).collect();
-        let (namespace, owners) = (&self.plan.namespace, owners(owner.as_ref()));
+        let namespace = &self.plan.namespace;
+        let owners = owners(owner.as_ref());
         Ok(json!({"name": name, "namespace": namespace, "labels": labels, "ownerReferences": owners}))
     }
 
@@ -141,7 +142,9 @@ impl Store {
             let old = stored.as_ref().map(|stored| self.open(stored)).transpose()?;
             let mut new = old.clone().unwrap_or_default();
             let unsaved = state.unsaved.borrow().clone();
-            unsaved.iter().for_each(|replaced| new.note_replaced(replaced));
+            for replaced in &unsaved {
+                new.note_replaced(replaced);
+            }
             change(&mut new);
             if old.as_ref() != Some(&new) {
                 match self.write(stored.as_ref(), &new).await {
@@ -218,7 +221,9 @@ impl Store {
     /// Returns every value that was replaced, whether or not it could be stored.
     pub async fn replaced(&self) -> Result<Vec<Replaced>> {
         let mut record = self.read().await?.unwrap_or_default();
-        self.state.unsaved.borrow().iter().for_each(|replaced| record.note_replaced(replaced));
+        for replaced in self.state.unsaved.borrow().iter() {
+            record.note_replaced(replaced);
+        }
         Ok(record.replaced)
     }
 
@@ -233,7 +238,8 @@ impl Store {
     /// Deletes the record of a release that never got as far as the ConfigMap that would own it,
     /// once there is nothing to remember. What is left if that fails does no harm.
     pub async fn remove_if_spent(&self) {
-        if let (true, Ok(Some(stored))) = (self.is_in_release, self.config_map().await)
+        if self.is_in_release
+            && let Ok(Some(stored)) = self.config_map().await
             && stored.owners().next().is_none()
             && self.open(&stored).is_ok_and(|record| record.is_spent() && !record.is_locked())
         {

@@ -98,13 +98,17 @@ impl Failure {
         self.exit = self.exit.max(other.exit);
         self.unlisted += other.unlisted;
         self.stage = self.stage.take().or(other.stage);
-        other.problems.into_iter().for_each(|problem| self.push(problem));
+        for problem in other.problems {
+            self.push(problem);
+        }
     }
 
     /// One failure out of all those among `outcomes`.
     pub fn gather(outcomes: impl IntoIterator<Item = Outcome>) -> Outcome {
         let mut all = Self::none(Exit::NotDone);
-        outcomes.into_iter().filter_map(Result::err).for_each(|failure| all.merge(failure));
+        for failure in outcomes.into_iter().filter_map(Result::err) {
+            all.merge(failure);
+        }
         all.into_outcome()
     }
 

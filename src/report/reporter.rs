@@ -83,7 +83,9 @@ impl Reporter {
 
     /// Sends all text but an [`Event::Plan`] to standard error, so that the plan can be piped.
     pub fn reserve_stdout(&self) {
-        self.state.borrow_mut().text.iter_mut().for_each(|text| text.aside = true);
+        if let Some(text) = &mut self.state.borrow_mut().text {
+            text.aside = true;
+        }
     }
 
     pub fn emit(&self, event: Event) {
@@ -192,9 +194,13 @@ impl Reporter {
         if let Some(Err(error)) = termination_log.map(|path| std::fs::write(path, report.text())) {
             self.warn(format!("could not write the termination message: {error}"));
         }
-        report.remark.into_iter().for_each(|remark| self.note(remark));
+        if let Some(remark) = report.remark {
+            self.note(remark);
+        }
         let code = report.summary.exit_code;
-        report.problems.into_iter().for_each(|problem| self.emit(Event::Problem(problem)));
+        for problem in report.problems {
+            self.emit(Event::Problem(problem));
+        }
         self.emit(Event::Summary(report.summary));
         code
     }

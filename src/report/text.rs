@@ -34,7 +34,9 @@ impl Text {
     }
 
     pub fn print(&mut self, event: &Event) {
-        if let (true, Event::Progress { done, total, waiting_for }) = (self.terminal, event) {
+        if self.terminal
+            && let Event::Progress { done, total, waiting_for } = event
+        {
             return self.draw(*done, *total, waiting_for.as_deref());
         }
         if let Event::Plan { text } = event {
@@ -93,7 +95,8 @@ impl Text {
                 [self.end_stage(), vec![(GREEN, format!("  done in {seconds:.1}s, {changed} changed"))]].concat()
             }
             Event::Object { action, object, detail, dry_run } => {
-                if let (Some(objects), false) = (&mut self.objects, self.verbose || *action == Action::Forced) {
+                let is_always_shown = self.verbose || *action == Action::Forced;
+                if !is_always_shown && let Some(objects) = &mut self.objects {
                     *objects += 1;
                     if *objects > OBJECTS_SHOWN {
                         return Vec::new();
@@ -113,7 +116,8 @@ impl Text {
             Event::Warning { message } => vec![(YELLOW, format!("  warning: {message}"))],
             Event::Problem(problem) => [self.end_stage(), self.problem(problem)].concat(),
             Event::Permission { mode, verb, resource, namespace, name } => {
-                let (namespace, name) = (namespace.as_deref().unwrap_or("*"), name.as_deref().unwrap_or("*"));
+                let namespace = namespace.as_deref().unwrap_or("*");
+                let name = name.as_deref().unwrap_or("*");
                 vec![(plain, format!("{:8} {verb:6} {resource} namespace={namespace} name={name}", mode.to_string()))]
             }
             Event::Finding(Finding { depth, message, details, branch, margin, .. }) => {
@@ -134,7 +138,10 @@ impl Text {
 
     fn end_stage(&mut self) -> Vec<(Style, String)> {
         let hidden = self.objects.take().unwrap_or(0).saturating_sub(OBJECTS_SHOWN);
-        (hidden > 0).then(|| (DIM, format!("  ... and {hidden} more (--verbose lists them)"))).into_iter().collect()
+        if hidden == 0 {
+            return Vec::new();
+        }
+        vec![(DIM, format!("  ... and {hidden} more (--verbose lists them)"))]
     }
 
     fn problem(&mut self, problem: &Problem) -> Vec<(Style, String)> {
@@ -163,7 +170,9 @@ fn advice_lines(advice: &Advice) -> Vec<(Style, String)> {
 fn inline_advice_lines(advice: &Advice) -> Vec<(Style, String)> {
     let mut lines = vec![(GREEN, format!("   Next: {}", advice.action))];
     lines.extend(advice.command.iter().map(|command| (BOLD, format!("     {command}"))));
-    lines.extend((advice.layout == Layout::InlineWithRisk).then(|| (YELLOW, format!("   Risk: {}", advice.risk))));
+    if advice.layout == Layout::InlineWithRisk {
+        lines.push((YELLOW, format!("   Risk: {}", advice.risk)));
+    }
     lines
 }
 

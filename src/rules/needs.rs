@@ -160,10 +160,11 @@ impl<'a> Needs<'a> {
     fn definitions(&mut self) {
         let listed = self.permissions.iter().filter(|it| it.verb == "list" && it.resource.is_custom());
         for resource in listed.map(|permission| permission.resource.clone()).collect::<BTreeSet<_>>() {
-            match resource.is_whole_group() {
-                true => self.on(rights::PROOF_FOR_A_GROUP, &Selector::named(known::CRDS, None)),
-                false => self.on(rights::PROOF_OF_ABSENCE, &Selector::named(known::CRDS, Some(resource.to_string()))),
-            };
+            if resource.is_whole_group() {
+                self.on(rights::PROOF_FOR_A_GROUP, &Selector::named(known::CRDS, None));
+            } else {
+                self.on(rights::PROOF_OF_ABSENCE, &Selector::named(known::CRDS, Some(resource.to_string())));
+            }
         }
     }
 
@@ -211,7 +212,7 @@ impl<'a> Needs<'a> {
         let plan = self.plan;
         self.stages(&plan.install.stages);
         self.definitions_if_wide();
-        self.own(rights::INSTALL).own(rights::STANDING);
+        self.own(rights::INSTALL).own(rights::OWN_WORKLOADS);
         for default in plan.defaults.iter().filter(|default| !default.retired) {
             self.default(default, &default.selector());
         }
@@ -223,14 +224,15 @@ impl<'a> Needs<'a> {
 
     fn teardown(&mut self) {
         let plan = self.plan;
-        self.own(rights::TEARDOWN).own(rights::STANDING).guards(&plan.teardown.guards()).stages(&plan.stages());
+        self.own(rights::TEARDOWN).own(rights::OWN_WORKLOADS).guards(&plan.teardown.guards()).stages(&plan.stages());
         self.undoing(&plan.teardown.stages);
         self.other_namespaces();
         self.definitions_if_wide();
     }
 
     fn sidecar(&mut self) {
-        let (plan, defaults) = (self.plan, self.deleted_defaults());
+        let plan = self.plan;
+        let defaults = self.deleted_defaults();
         self.own(rights::SIDECAR).parents();
         if plan.sidecar.on_shutdown.when != When::Never {
             self.own(rights::SHUTDOWN).guards(&plan.teardown.guards());

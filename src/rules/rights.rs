@@ -46,7 +46,7 @@ pub const INSTALL: &[Right] = &[
 pub const TEARDOWN: &[Right] =
     &[own("get", known::CONFIG_MAPS, "witness"), own("get", known::CONFIG_MAPS, "unfinished"), UNOWNED_RECORD];
 /// To see which workloads are the release's own.
-pub const STANDING: &[Right] = &[
+pub const OWN_WORKLOADS: &[Right] = &[
     any("list", known::DEPLOYMENTS).for_a_check(),
     any("list", known::STATEFUL_SETS).for_a_check(),
     any("list", known::DAEMON_SETS).for_a_check(),
@@ -90,7 +90,7 @@ pub const TABLE: [(&str, &[Right]); 21] = [
     ("crdInUse", CRD_IN_USE),
     ("install", INSTALL),
     ("teardown", TEARDOWN),
-    ("standing", STANDING),
+    ("standing", OWN_WORKLOADS),
     ("sidecar", SIDECAR),
     ("shutdown", SHUTDOWN),
     ("lease", LEASE),

@@ -107,7 +107,9 @@ impl FieldReport {
         for Use(selector, purpose) in uses {
             let mistakes =
                 selector.filter.conditions().iter().filter_map(|it| mistakes::in_metadata(it, selector, namespace));
-            mistakes.for_each(|mistake| findings.add(&selector.resource, &mistake, mistake.harm(*purpose)));
+            for mistake in mistakes {
+                findings.add(&selector.resource, &mistake, mistake.harm(*purpose));
+            }
         }
         findings
     }
@@ -126,9 +128,11 @@ impl FieldReport {
 
     /// Gives the warnings, and fails with the errors.
     pub fn report(&self, reporter: &Reporter) -> Outcome {
-        self.warnings.iter().for_each(|warning| _ = reporter.warn(warning));
+        reporter.warn_of_each(&self.warnings);
         let mut failure = Failure::none(Exit::BadInput);
-        self.errors.iter().for_each(|error| failure.push(Problem::new(error)));
+        for error in &self.errors {
+            failure.push(Problem::new(error));
+        }
         failure.into_outcome()
     }
 }
@@ -162,7 +166,8 @@ impl Checker {
         uses: &[Use],
         passed: &BTreeSet<String>,
     ) -> Outcome<FieldReport> {
-        let (mut backoff, brief) = (Backoff::up_to(PUBLISHING_DELAY / 2), cluster.within(PUBLISHING_DELAY));
+        let mut backoff = Backoff::up_to(PUBLISHING_DELAY / 2);
+        let brief = cluster.within(PUBLISHING_DELAY);
         let mut findings = self.check(cluster, namespace, uses, passed, Duration::MAX).await?;
         while (findings.is_incomplete || !findings.errors.is_empty()) && backoff.pause(&brief).await {
             findings = self.check(cluster, namespace, uses, passed, Duration::ZERO).await?;
@@ -212,7 +217,9 @@ impl Checker {
                         mistake,
                         mistake.harm(*purpose).filter(|_| !passed.contains(&digest)),
                     ),
-                    None => _ = findings.sound.insert(digest),
+                    None => {
+                        findings.sound.insert(digest);
+                    }
                 }
             }
         }

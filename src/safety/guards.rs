@@ -14,7 +14,8 @@ use crate::{
 /// What the record knows the teardown's `refuseUnless` guards by. Unnamed plans share a record, so
 /// a confirmation is tied to the stages that it was given for.
 pub fn digests(plan: &Plan) -> impl Iterator<Item = (&Selector, String)> {
-    let (teardown, defaults) = (&plan.source["teardown"], &plan.source["defaults"]);
+    let teardown = &plan.source["teardown"];
+    let defaults = &plan.source["defaults"];
     let guards = teardown["refuseUnless"].as_array().into_iter().flatten();
     plan.teardown
         .refuse_unless
@@ -89,7 +90,9 @@ async fn matches(cluster: &Cluster, namespace: &str, guard: &Selector, absence: 
     let mut all = Failure::none(Exit::Refused);
     for query in Query::covering(guard, namespace) {
         let query = Query { absence, ..query };
-        cluster.retry(async || cluster.fold(&query, note).await).await?.into_iter().for_each(|found| all.merge(found));
+        if let Some(found) = cluster.retry(async || cluster.fold(&query, note).await).await? {
+            all.merge(found);
+        }
     }
     Ok(all)
 }

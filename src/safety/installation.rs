@@ -62,14 +62,18 @@ impl Installation {
 
     /// The workloads that came with the plan's ConfigMap, and are still of the same installation.
     pub fn own_workloads(&self) -> impl Iterator<Item = &Object> {
-        let is_same = |plan: &Object, workload: &Object| match proof::is_synced_by_argo_cd(plan) {
-            true => argo_cd::application(plan).is_some_and(|it| Some(it) == argo_cd::application(workload)),
-            false => plan.helm_release().is_some_and(|it| Some(it) == workload.helm_release()),
+        let is_same = |plan: &Object, workload: &Object| {
+            if proof::is_synced_by_argo_cd(plan) {
+                argo_cd::application(plan).is_some_and(|it| Some(it) == argo_cd::application(workload))
+            } else {
+                plan.helm_release().is_some_and(|it| Some(it) == workload.helm_release())
+            }
         };
         self.workloads.iter().filter(move |workload| self.plan.as_ref().is_some_and(|plan| is_same(plan, workload)))
     }
 
-    /// The workloads to put on the record. A release that has given up its last does not become a companion.
+    /// The workloads to put on the record. If the release has none left, the earlier ones stay there.
+    /// It would otherwise pass for a companion release, which may act on another's operator.
     pub fn workloads_to_remember(&self) -> BTreeSet<String> {
         let own: BTreeSet<_> = self.own_workloads().map(address).collect();
         self.installed().filter(|_| own.is_empty()).map_or(own, |installed| installed.workloads.clone())

@@ -40,7 +40,8 @@ pub async fn check(
     exit: Exit,
 ) -> Outcome {
     let Some(ours) = config_map.and_then(Object::helm_release) else { return Ok(()) };
-    let (hasty, mut refusal) = (cluster.with_retry_budget(std::time::Duration::from_secs(2)), Failure::none(exit));
+    let hasty = cluster.with_retry_budget(std::time::Duration::from_secs(2));
+    let mut refusal = Failure::none(exit);
     for selector in &crds {
         for object in templated(&hasty, plan, selector).await.unwrap_or_default() {
             let (name, namespace) = object.helm_release().unwrap_or_default();
@@ -52,9 +53,9 @@ pub async fn check(
                 "Make it a default, give its template the annotation {HELM_POLICY_ANNOTATION}: keep, or leave the CRD."
             ));
             if (name, namespace) == ours {
-                refusal.push(problem)
+                refusal.push(problem);
             } else {
-                _ = cluster.reporter().warn(problem.to_string())
+                cluster.reporter().warn(problem.to_string());
             }
         }
     }

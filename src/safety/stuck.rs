@@ -10,7 +10,7 @@ use crate::{
     report::{Exit, Failure, Problem},
 };
 
-/// A warning is not worth more of a run than this.
+/// The most time that this may take, since it only gives warnings.
 const TIME: Duration = Duration::from_secs(10);
 const NAMED: usize = 10;
 
@@ -35,7 +35,8 @@ fn has_cleared(plan: &Plan, stage: &Stage, resource: &Resource, finalizers: &[St
 /// Looks at the kinds that the teardown handles, as widely as its rights allow. `has_run` says
 /// whether a stage's outcome has been seen.
 pub async fn warn(cluster: &Cluster, plan: &Plan, has_run: impl Fn(&Stage) -> bool) {
-    let (cluster, finalizers) = (&cluster.within(TIME).with_retry_budget(Duration::ZERO), &finalizers(plan));
+    let cluster = &cluster.within(TIME).with_retry_budget(Duration::ZERO);
+    let finalizers = &finalizers(plan);
     let staged =
         plan.teardown.stages.iter().flat_map(|stage| stage.delete.iter().chain(&stage.release).chain(&stage.wait));
     let mut selectors: Vec<_> = staged.filter(|it| it.target() == Target::Objects).cloned().collect();
@@ -71,7 +72,7 @@ pub async fn warn(cluster: &Cluster, plan: &Plan, has_run: impl Fn(&Stage) -> bo
         };
     let resources: BTreeSet<_> = selectors.iter().map(|it| &it.resource).filter(|it| !is_clear(it)).collect();
     if let Err(stuck) = Failure::gather(join_all(resources.into_iter().map(look)).await) {
-        stuck.problems.iter().take(NAMED).for_each(|problem| _ = cluster.reporter().warn(problem.to_string()));
+        cluster.reporter().warn_of_each(stuck.problems.iter().take(NAMED));
         if let Some(more @ 1..) = stuck.count().checked_sub(NAMED) {
             cluster.reporter().warn(format!("{more} more are stuck so; `bookend why -A` shows them"));
         }

@@ -17,7 +17,8 @@ fn loses_claims(set: &Object, change: &Value) -> bool {
         let first = set["spec"]["ordinals"]["start"].as_i64().unwrap_or(0);
         first..first.saturating_add(set["spec"]["replicas"].as_i64().unwrap_or(1))
     };
-    let (before, after) = (ordinals(&set.value), ordinals(&changed));
+    let before = ordinals(&set.value);
+    let after = ordinals(&changed);
     changed["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete"
         && !before.is_empty()
         && (after.start > before.start || after.end < before.end)

@@ -73,7 +73,8 @@ impl<'a> Access<'a> {
 
     /// Keeps the copies in place and the token fresh.
     pub async fn keep(&self, gate: &Gate<'_>) -> Infallible {
-        let (query, lost) = (Query::one(Kind::known(known::CLUSTER_ROLES), None, &self.name()), Notify::new());
+        let query = Query::one(Kind::known(known::CLUSTER_ROLES), None, &self.name());
+        let lost = Notify::new();
         let held = |anchor: &Object| holders(anchor).contains(self.pod).then(|| anchor.uid().to_owned());
         let watch = self.cluster.mirror(&query, held, |update| {
             if matches!(update, MirrorEvent::Changed { old: Some(_), .. }) {
@@ -81,14 +82,16 @@ impl<'a> Access<'a> {
             }
         });
         let renew = async {
-            let (mut backoff, mut is_announced) = (Backoff::up_to(Duration::from_secs(5)), false);
+            let mut backoff = Backoff::up_to(Duration::from_secs(5));
+            let mut is_announced = false;
             loop {
                 // A teardown removes the copies, and leaves the sidecar nothing to do at shutdown.
                 let outcome =
                     async { if gate.is_open().await? { self.establish().await.map(|()| true) } else { Ok(false) } };
                 let pause = match outcome.await {
                     Ok(is_kept) => {
-                        if is_kept && !std::mem::replace(&mut is_announced, true) {
+                        if is_kept && !is_announced {
+                            is_announced = true;
                             self.cluster.reporter().note("keeping its access until it has shut down");
                         }
                         RENEWAL
@@ -118,7 +121,9 @@ impl<'a> Access<'a> {
 
     async fn establish(&self) -> Result<()> {
         let Self { cluster, plan, settings, .. } = self;
-        let (name, source, rbac) = (self.name(), plan.role_name("sidecar"), format!("{RBAC}/v1"));
+        let name = self.name();
+        let source = plan.role_name("sidecar");
+        let rbac = format!("{RBAC}/v1");
         let rules = async |role, namespace| {
             let role = cluster.get(&kind(&rbac, role), namespace, &source).await?;
             Result::Ok(role.map(|role| json!({"rules": role.value["rules"]})))
@@ -134,7 +139,8 @@ impl<'a> Access<'a> {
             all.insert(self.pod);
             cluster.patch(&anchor, "hold", holding(all)).await?;
         }
-        let (account, namespace) = (&settings.account, Some(&*settings.account_namespace));
+        let account = &settings.account;
+        let namespace = Some(&*settings.account_namespace);
         let subjects = json!([{"kind": "ServiceAccount", "name": account, "namespace": namespace}]);
         let binding = |role| json!({"roleRef": {"apiGroup": RBAC, "kind": role, "name": name}, "subjects": subjects});
         let no_mount = json!({"automountServiceAccountToken": false});
@@ -185,7 +191,10 @@ impl<'a> Access<'a> {
         let mut others = BTreeSet::new();
         for name in holders(anchor).into_iter().filter(|name| *name != self.pod) {
             let pod = cluster.get(&Kind::known(known::PODS), Some(&self.plan.namespace), name).await;
-            others.extend((!pod.is_ok_and(|pod| pod.is_none_or(|pod| pod.has_ended()))).then_some(name));
+            let has_ended = pod.is_ok_and(|pod| pod.is_none_or(|pod| pod.has_ended()));
+            if !has_ended {
+                others.insert(name);
+            }
         }
         others
     }

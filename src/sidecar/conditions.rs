@@ -9,7 +9,7 @@ use crate::{
     safety::fields::{Checker, FieldReport, Use},
 };
 
-/// How old a schema may be to have something deleted on its word, or to go on being called a misfit.
+/// A schema is read again after this long if a delete depends on it, or if it has shown a mistake.
 pub const RECENT: Duration = Duration::from_secs(10);
 
 pub struct Conditions {

@@ -64,8 +64,11 @@ impl<'a> Gate<'a> {
     pub async fn refresh(&self, store: &Store) -> Result<Option<Record>> {
         let watched = self.record.subscribe();
         let record = store.read().await?;
-        // What the watch brought meanwhile may be the newer of the two, and it will not repeat it.
-        if let (Some(record), Ok(false)) = (&record, watched.has_changed()) {
+        // If the watch delivered a record during this read, that one may be newer. Going by the read
+        // would then leave the gate wrong until the record next changes.
+        if let Some(record) = &record
+            && let Ok(false) = watched.has_changed()
+        {
             self.observe(record);
         }
         Ok(record)

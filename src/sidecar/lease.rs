@@ -206,7 +206,8 @@ async fn lapse(valid: &mut watch::Receiver<Option<Instant>>) {
 }
 
 async fn plan_status(store: &Store, plan: &Plan, lease: &Object) -> Result<PlanStatus> {
-    let (mine, theirs) = (plan.digest(), lease.annotation(PLAN_ANNOTATION));
+    let mine = plan.digest();
+    let theirs = lease.annotation(PLAN_ANNOTATION);
     if theirs == Some(&mine) {
         return Ok(PlanStatus::Peer);
     }

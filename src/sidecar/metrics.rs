@@ -35,7 +35,9 @@ fn exposition(health: &Health, reporter: &Reporter) -> String {
     let mut text = String::new();
     let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, u64)>| {
         let _ = writeln!(text, "# HELP bookend_{name} {help}\n# TYPE bookend_{name} {kind}");
-        samples.iter().for_each(|(labels, value)| _ = writeln!(text, "bookend_{name}{labels} {value}"));
+        for (labels, value) in samples {
+            let _ = writeln!(text, "bookend_{name}{labels} {value}");
+        }
     };
     let one = |value: u64| vec![(String::new(), value)];
     family("configured", "gauge", "Whether the sidecar has a valid plan.", one(health.configured.get().into()));
@@ -76,7 +78,9 @@ pub async fn serve(address: Option<SocketAddr>, health: &Health, reporter: &Repo
                 };
                 connections.for_each_concurrent(CONNECTIONS, answer).await;
             }
-            Err(error) => _ = reporter.warn(format!("cannot serve metrics on {address}: {error}")),
+            Err(error) => {
+                reporter.warn(format!("cannot serve metrics on {address}: {error}"));
+            }
         }
         sleep(RETRY).await;
     }

@@ -51,12 +51,11 @@ pub struct SidecarOptions {
 
 pub async fn run(cx: &Context, options: &SidecarOptions, health: &Health, signal: impl Future<Output = ()>) -> Report {
     cx.report_start();
-    let (cx, conditions) = (&cx.triggered_by(Trigger::Upkeep), &Conditions::new(&cx.store, &cx.plan.namespace));
-    let (gate, host, lease) = (
-        Gate::new(&cx.cluster, &cx.store, &cx.plan),
-        Host::new(&cx.plan.namespace, options.pod.clone()),
-        Lease::new(&cx.cluster, &cx.store, &cx.plan, &options.identity),
-    );
+    let cx = &cx.triggered_by(Trigger::Upkeep);
+    let conditions = &Conditions::new(&cx.store, &cx.plan.namespace);
+    let gate = Gate::new(&cx.cluster, &cx.store, &cx.plan);
+    let host = Host::new(&cx.plan.namespace, options.pod.clone());
+    let lease = Lease::new(&cx.cluster, &cx.store, &cx.plan, &options.identity);
     let access = options.keep_access.as_ref().zip(options.pod.as_ref());
     let access = access.map(|(settings, pod)| Access::new(&cx.cluster, &cx.plan, settings, pod));
     let mut loops = vec![
@@ -108,12 +107,13 @@ async fn check_plan(cx: &Context, conditions: &Conditions) {
         outcomes.push(preflight::permissions(&cx.cluster, &needs, tokio::time::Instant::now()).await);
     }
     let problems = outcomes.into_iter().filter_map(Result::err).flat_map(|failure| failure.problems);
-    problems.for_each(|problem| _ = cx.reporter().warn(problem.to_string()));
+    cx.reporter().warn_of_each(problems);
 }
 
 /// Starts the controller once its selectors are known not to wake more than was meant.
 async fn wake_references(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infallible {
-    let (uses, mut backoff) = (Vec::from_iter(fields::of_references(&cx.plan)), Backoff::up_to(conditions::RECENT));
+    let uses = Vec::from_iter(fields::of_references(&cx.plan));
+    let mut backoff = Backoff::up_to(conditions::RECENT);
     while let Err(failure) = conditions.check(&cx.cluster, &uses, Duration::MAX).await {
         cx.reporter().warn_of(&failure);
         backoff.pause(&cx.cluster).await;

@@ -174,11 +174,15 @@ impl<'a> ParentController<'a> {
                 if let (Some(old), None) = (old, new) {
                     self.sharers.wake(&old.object);
                 }
-                old.into_iter().chain(new).for_each(|seen| self.queue.add(seen.parent.clone()));
+                for seen in old.into_iter().chain(new) {
+                    self.queue.add(seen.parent.clone());
+                }
             }
             // The kind may be new, or a dependent may have come and gone while nothing watched.
             MirrorEvent::Synced { served: true } => {
-                self.provided.borrow().iter().for_each(|key| self.queue.add(key.clone()))
+                for key in self.provided.borrow().iter() {
+                    self.queue.add(key.clone());
+                }
             }
             MirrorEvent::Synced { served: false } => {}
         };
@@ -207,7 +211,8 @@ impl<'a> ParentController<'a> {
                 }
             }
         }
-        if let (true, Some(parent)) = (cx.reporter().warn_of(&failure), &parent) {
+        let is_new = cx.reporter().warn_of(&failure);
+        if is_new && let Some(parent) = &parent {
             self.cx.cluster.announce(parent, Notice::Warning, "DependentFailed", &failure.to_string()).await;
         }
         false
@@ -224,7 +229,8 @@ impl<'a> ParentController<'a> {
         if Box::pin(recreated::follow(&cx.cluster, &cx.parents, rule, key, parent)).await? {
             self.queue.add_after(key.clone(), recreated::SETTLING);
         }
-        // That a live object does not match is proof only if the conditions fit, and all of it is back.
+        // A live parent that does not match loses its dependents. That must not happen because a `where`
+        // misnames a field, or because a restore has yet to bring back the status that it asks for.
         let is_doubtful = match parent {
             Some(live) if !live.is_deleting() && !rule.parent.retired && !rule.selects(&cx.plan, live) => {
                 rule.is_just_restored(live) || self.conditions.check(&cx.cluster, own, RECENT).await?.has_mistakes()
@@ -261,13 +267,15 @@ impl<'a> ParentController<'a> {
             let dependent = cx.cluster.get(&Kind::Resource(resource), namespace.as_deref(), &name).await?;
             let Some(dependent) = dependent.filter(|dependent| Link::of(rule, dependent).is_some()) else { continue };
             match (parents::disposition(rule, parent, &dependent), parent) {
-                (Disposition::Orphan, _) => _ = vanished.insert(uid),
+                (Disposition::Orphan, _) => {
+                    vanished.insert(uid);
+                }
                 (Disposition::Inherit, Some(parent)) => parents::inherit(&cx.cluster, rule, parent, &dependent).await?,
                 (Disposition::RestoredAlone, _) => {
-                    _ = cx.reporter().warn(format!(
+                    cx.reporter().warn(format!(
                         "{} is a restored copy whose parent is not back, so it is left alone",
                         dependent.reference()
-                    ))
+                    ));
                 }
                 _ => {}
             }
@@ -280,7 +288,8 @@ impl<'a> ParentController<'a> {
     }
 
     async fn provide(&self, cx: &Context, parent: &Object) -> Outcome {
-        let (rule, key) = (self.rule, parent.key());
+        let rule = self.rule;
+        let key = parent.key();
         if !rule.protects(parent) {
             if !self.gate.is_open().await? {
                 return Ok(());

@@ -61,7 +61,9 @@ impl<K: Clone + Hash + Ord> Schedule<K> {
         self.running.remove(&key);
         if done {
             self.failing.remove(&key);
-            self.order.extend(self.waiting.get(&key).map(|times| (times.due, key)));
+            if let Some(times) = self.waiting.get(&key) {
+                self.order.insert((times.due, key));
+            }
         } else {
             let retry = Instant::now()
                 + self.failing.entry(key.clone()).or_insert_with(|| Backoff::up_to(LONGEST_RETRY)).next();
@@ -72,8 +74,13 @@ impl<K: Clone + Hash + Ord> Schedule<K> {
 
 impl<K: Clone + Hash + Ord> Queue<K> {
     pub fn new() -> Self {
-        let (waiting, order, running, failing) = Default::default();
-        Self { state: RefCell::new(Schedule { waiting, order, running, failing }), added: Notify::new() }
+        let schedule = Schedule {
+            waiting: HashMap::new(),
+            order: BTreeSet::new(),
+            running: HashSet::new(),
+            failing: HashMap::new(),
+        };
+        Self { state: RefCell::new(schedule), added: Notify::new() }
     }
 
     pub fn add(&self, key: K) {

@@ -23,7 +23,7 @@ impl Sharers {
         if dependents.is_empty() {
             return;
         }
-        // One may have gone between the look and this note.
+        // A dependent that was deleted between the look and this note woke nobody, so the parent is looked at again.
         if before.is_none_or(|before| before.dependents != dependents) {
             queue.add(parent.clone());
         }

@@ -119,10 +119,9 @@ fn finish_by_hand(cx: &Context, to: &str) -> NextStep {
         .filter(|stage| verbs::shutdown_stages(plan).any(|ours| stage["name"] == ours.name))
         .collect();
     let parent = |mut parent: Value| {
-        parent
-            .get_mut("dependents")
-            .into_iter()
-            .for_each(|all| *all = items(all).map(|it| without_body(&it)).collect());
+        if let Some(dependents) = parent.get_mut("dependents") {
+            *dependents = items(dependents).map(|it| without_body(&it)).collect();
+        }
         parent
     };
     let parents: Value = items(&plan.source["sidecar"]["parents"]).map(parent).collect();

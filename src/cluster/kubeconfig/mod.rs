@@ -211,7 +211,8 @@ fn config_for(cluster: &Cluster) -> Result<Config, String> {
     let mut config = Config::new(server.parse().map_err(|_| "the kubeconfig's server is not an address")?);
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
     config.tls_server_name.clone_from(&cluster.tls_server_name);
-    let (data, file) = (cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref());
+    let data = cluster.certificate_authority_data.as_deref();
+    let file = cluster.certificate_authority.as_deref();
     if let Some(pem) = data_or_file("certificate-authority", data, file)? {
         let roots: Result<_, _> = CertificateDer::pem_slice_iter(&pem).map(|root| root.map(|it| it.to_vec())).collect();
         config.root_cert = Some(roots.map_err(|_| "the certificate authority is not PEM")?);

@@ -36,7 +36,8 @@ pub fn data_or_file(what: &str, data: Option<&str>, file: Option<&str>) -> Resul
 
 impl Identity {
     pub fn of_user(user: &AuthInfo) -> Result<Option<Self>, String> {
-        let (data, file) = (user.client_certificate_data.as_deref(), user.client_certificate.as_deref());
+        let data = user.client_certificate_data.as_deref();
+        let file = user.client_certificate.as_deref();
         let Some(chain) = data_or_file("client-certificate", data, file)? else { return Ok(None) };
         let data = user.client_key_data.as_ref().map(ExposeSecret::expose_secret);
         let key = data_or_file("client-key", data, user.client_key.as_deref())?;

@@ -96,7 +96,8 @@ impl Stack {
     where
         HttpsConnector<C>: Connect + tower::Service<Uri> + Clone + Send + Sync + 'static,
     {
-        let (exec, cache) = (self.exec.clone(), self.cache.clone());
+        let exec = self.exec.clone();
+        let cache = self.cache.clone();
         let authorize = move |request| with_token(request, exec.clone(), cache.clone());
         let connector = self.with_tls(connector)?;
         let service = ServiceBuilder::new()

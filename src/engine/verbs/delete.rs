@@ -36,8 +36,11 @@ impl Handler for DeleteVerb {
 
     fn violations(&self, stage: &Stage) -> Vec<(String, String)> {
         let is_unfit = |selector: &Selector| selector.dependents || selector.resource.is_one_of(&known::CONTAINERS);
+        if !stage.orphan || !stage.delete.iter().any(is_unfit) {
+            return Vec::new();
+        }
         let message = "is not for dependents, nor for a CRD or a namespace, whose contents go regardless";
-        Vec::from_iter((stage.orphan && stage.delete.iter().any(is_unfit)).then(|| ("orphan".into(), message.into())))
+        vec![("orphan".into(), message.into())]
     }
 
     fn task<'a>(&self, input: Input<'a>, query: Query) -> Task<'a> {

@@ -58,10 +58,11 @@ struct Migrated;
 impl Goal for Migrated {
     fn assess(&self, definition: &Object, _: Timestamp) -> Verdict {
         let crd = Crd(&definition.value);
-        let (stale, storage) = (crd.stale().join(", "), crd.storage());
+        let stale = crd.stale().join(", ");
+        let storage = crd.storage();
         let change = Change::new(Action::Migrated, Write::Custom, format!("may still store objects at {stale}"))
             .with_detail(format!("from {stale} to {storage}"));
-        // Even then an object may have been written through an old version, which its owners name.
+        // With no stale version, an object's `managedFields` may still name an old one that it was written through.
         if stale.is_empty() { Verdict::Confirm(change) } else { Verdict::Change(change) }
     }
 
@@ -81,7 +82,8 @@ impl Goal for Migrated {
 
 async fn migrate(cluster: &Cluster, definition: &Object) -> Outcome {
     let crd = Crd(&definition.value);
-    let (storage, is_stale) = (crd.storage(), !crd.stale().is_empty());
+    let storage = crd.storage();
+    let is_stale = !crd.stale().is_empty();
     if is_stale {
         tokio::time::sleep(time_to_settle(definition, cluster.now())).await;
         pruning::check_migration(cluster, crd).await?;
@@ -139,8 +141,12 @@ impl Goal for Rewritten {
         object: &'a Object,
         change: &'a Change,
     ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
-        async move { change.send(cluster, object).await.map(|()| _ = self.done.borrow_mut().insert(object.uid().into())) }
-            .boxed_local()
+        async move {
+            change.send(cluster, object).await?;
+            self.done.borrow_mut().insert(object.uid().into());
+            Ok(())
+        }
+        .boxed_local()
     }
 }
 

@@ -105,10 +105,12 @@ fn is_observed(workload: &Object) -> bool {
 fn assess(workload: &Object) -> Verdict {
     let Some(was) = running(workload) else {
         // Until its controller has seen the change, it may still create pods.
-        return match is_observed(workload) {
-            true if workload.api.resource == known::DAEMON_SETS => Verdict::met_once_unowned(workload, Action::Stopped),
-            true => Verdict::Met,
-            false => Verdict::Wait { due: None },
+        return if !is_observed(workload) {
+            Verdict::Wait { due: None }
+        } else if workload.api.resource == known::DAEMON_SETS {
+            Verdict::met_once_unowned(workload, Action::Stopped)
+        } else {
+            Verdict::Met
         };
     };
     let (patch, undone, field) = match was {
@@ -153,7 +155,8 @@ pub struct Started;
 
 impl Goal for Started {
     fn assess(&self, workload: &Object, _: Timestamp) -> Verdict {
-        let (spec, status) = (&workload.value["spec"], &workload.value["status"]);
+        let spec = &workload.value["spec"];
+        let status = &workload.value["status"];
         let wants_none = spec["replicas"] == 0 || status["desiredNumberScheduled"] == 0;
         let is_ready = ["readyReplicas", "numberReady"].iter().any(|key| status[key].as_i64() > Some(0));
         if workload.is_deleting() || (is_observed(workload) && (wants_none || is_ready)) {
@@ -177,7 +180,8 @@ fn pods(workload: &Object) -> Task<'static> {
     let labels = workload.value["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
     let labels = Labels::equal_to(labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))));
     let query = Query { labels, ..Query::all(Kind::known(known::PODS), workload.namespace()).whole() };
-    let (uid, name) = (workload.uid().to_owned(), workload.name().to_owned());
+    let uid = workload.uid().to_owned();
+    let name = workload.name().to_owned();
     let is_deployment = workload.api.resource == known::DEPLOYMENTS;
     // A Deployment names its ReplicaSets after itself, which spares the right to read them.
     let is_owner = move |owner: &Value| {

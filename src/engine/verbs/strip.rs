@@ -52,7 +52,8 @@ impl Stripped<'_> {
 
 impl Goal for Stripped<'_> {
     fn assess(&self, object: &Object, _: Timestamp) -> Verdict {
-        let (mut operations, mut found) = (Vec::new(), Vec::new());
+        let mut operations = Vec::new();
+        let mut found = Vec::new();
         for (map, noun) in [("labels", "label"), ("annotations", "annotation")] {
             let keys = object.metadata()[map].as_object().into_iter().flat_map(|map| map.keys());
             for key in keys.filter(|key| self.takes(object, map, key)) {

@@ -48,7 +48,8 @@ impl Handler for WaitVerb {
 
     fn run<'a>(&self, input: Input<'a>, cluster: &'a Cluster, tasks: &'a [Task<'a>]) -> LocalBoxFuture<'a, Outcome> {
         async move {
-            let (mut backoff, progress) = (Backoff::up_to(Duration::from_secs(1)), cluster.reporter().progress());
+            let mut backoff = Backoff::up_to(Duration::from_secs(1));
+            let progress = cluster.reporter().progress();
             loop {
                 converge(cluster, tasks).await?;
                 let Some(until) = &input.stage.until else { return Ok(()) };

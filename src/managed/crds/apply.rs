@@ -227,7 +227,8 @@ impl Applier<'_> {
 
     /// The outer error is that of a write, which a new attempt may get past.
     async fn apply_one(&self, cluster: &Cluster, wanted: Crd<'_>, is_hook: bool) -> Result<Outcome<Option<Applied>>> {
-        let (live, name) = (read(cluster, wanted).await?, wanted.name().to_owned());
+        let live = read(cluster, wanted).await?;
+        let name = wanted.name().to_owned();
         let decision = self.decide(live.as_ref(), wanted);
         let conversion = match self.make_way(cluster, live.as_ref(), wanted, &decision).await {
             Ok(conversion) => conversion,

@@ -137,7 +137,8 @@ pub async fn advance(cluster: &Cluster, store: &Store, name: &str, entry: &Conve
         return note(cluster, store, name, None).await;
     };
     if *version != entry.before.storage {
-        let (mut backoff, progress) = (Backoff::up_to(Duration::from_secs(1)), cluster.reporter().progress());
+        let mut backoff = Backoff::up_to(Duration::from_secs(1));
+        let progress = cluster.reporter().progress();
         loop {
             match next_move(ask(cluster, Crd(&live.value), version).await?, is_applied) {
                 StorageMove::Now => break,
@@ -191,7 +192,8 @@ fn way_back<'a>(crd: Crd<'a>, is_pending: bool, serving: &Serving) -> WayBack<'a
 /// Serves the CRD as `serving` again, so that it does without the webhook of `entry`. Its schemas stay.
 pub async fn go_back(cluster: &Cluster, store: &Store, name: &str, entry: &Conversion, serving: &Serving) -> Outcome {
     let Some(live) = read(cluster, name, entry).await? else { return note(cluster, store, name, None).await };
-    let (crd, version) = (Crd(&live.value), &serving.storage);
+    let crd = Crd(&live.value);
+    let version = &serving.storage;
 
     let give_up = |why: String| {
         cluster.reporter().warn(format!(

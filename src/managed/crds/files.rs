@@ -141,7 +141,9 @@ impl Found {
         if let Some(items) = object.get_mut("items").and_then(Value::as_array_mut) {
             return items.drain(..).map(|item| self.add(item)).sum();
         }
-        let (api_version, metadata, spec) = (&object["apiVersion"], &object["metadata"], &object["spec"]);
+        let api_version = &object["apiVersion"];
+        let metadata = &object["metadata"];
+        let spec = &object["spec"];
         let kind = object["kind"].as_str().ok_or("it has something that is no Kubernetes object")?;
         if kind != "CustomResourceDefinition" {
             self.others.push(format!("{kind} {}", metadata["name"].as_str().unwrap_or_default()));
@@ -158,7 +160,8 @@ impl Found {
             return Err(format!("{name} has no spec.versions"));
         }
         let map = |key: &str| metadata[key].as_object().cloned().unwrap_or_default();
-        let (labels, mut annotations) = (map("labels"), map("annotations"));
+        let labels = map("labels");
+        let mut annotations = map("annotations");
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
         if is_template(&json!([metadata, spec["conversion"]]).to_string()) {

@@ -49,7 +49,8 @@ pub fn stamp(wanted: Crd<'_>, release: Option<&Release>) -> Value {
 
 /// The release that `live` came from, if that is a later one than `ours`.
 pub fn later_release(live: Crd<'_>, ours: Option<&Release>) -> Option<Release> {
-    let (theirs, ours) = (live.annotation(RELEASE_ANNOTATION)?.parse::<Release>().ok()?, ours?);
+    let theirs = live.annotation(RELEASE_ANNOTATION)?.parse::<Release>().ok()?;
+    let ours = ours?;
     (theirs.name == ours.name && theirs.version.cmp_precedence(&ours.version).is_gt()).then_some(theirs)
 }
 

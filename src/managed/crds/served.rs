@@ -42,7 +42,8 @@ fn readiness(live: Option<&Object>, discovered: &[&str]) -> Readiness {
 
 /// Discovery cannot be watched, so this polls.
 pub async fn wait(cluster: &Cluster, name: &str) -> Outcome {
-    let (mut backoff, progress) = (Backoff::up_to(Duration::from_millis(500)), cluster.reporter().progress());
+    let mut backoff = Backoff::up_to(Duration::from_millis(500));
+    let progress = cluster.reporter().progress();
     let reference = ObjectRef { resource: Resource::known(known::CRDS), namespace: None, name: name.to_owned() };
     let fail = |what: String| Err(Failure::new(Exit::NotDone, Problem::about(reference.clone(), what)));
     let mut reason = None;

@@ -38,7 +38,8 @@ pub fn goes_beyond(crd: Crd<'_>, serving: &Serving) -> bool {
 /// Where `new` counts on a webhook that has yet to prove itself, this leaves the storage version of
 /// `live` in it, and returns what is then still to do.
 pub fn defer(live: Crd<'_>, new: &mut Value) -> Option<Conversion> {
-    let (before, after) = (of(live), of(Crd(new)));
+    let before = of(live);
+    let after = of(Crd(new));
     let webhook = address(&after.conversion)?;
     if !(goes_beyond(Crd(new), &before) || after.storage != before.storage) {
         return None;

@@ -70,7 +70,8 @@ pub fn with_stored_versions(live: Crd<'_>, mut new: Value) -> Value {
 /// Why `wanted` cannot be applied, and the way out. `is_migrating` says that a stage is about to
 /// clear every stored version but the present storage version.
 pub fn refusal(live: Crd<'_>, wanted: Crd<'_>, is_migrating: bool) -> Option<Problem> {
-    let (dropped, name) = (dropped(live, wanted), live.name());
+    let dropped = dropped(live, wanted);
+    let name = live.name();
     let advice = if dropped.contains(&live.storage()) {
         format!(
             "First upgrade to a release whose CRD has both {} and {new}, stores {new}, and has a `migrate` stage for {name}.",

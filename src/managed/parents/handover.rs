@@ -16,7 +16,8 @@ use crate::{
 
 /// Whether no two of `parents` can give `manifest` the same name and namespace.
 fn is_exclusive(manifest: &Manifest, parents: &Selector) -> bool {
-    let (name, namespace) = (manifest.name(), manifest.namespace().unwrap_or_default());
+    let name = manifest.name();
+    let namespace = manifest.namespace().unwrap_or_default();
     let has_only = |text: &str, field| text.contains(field) && !template::is_templated(&text.replace(field, ""));
     let is_one_namespace = parents.namespaces.len() <= 1 && parents.namespaces != ["*"];
     name.contains(template::UID)

@@ -40,7 +40,8 @@ fn address(object: &ObjectRef) -> String {
 impl Link {
     pub fn new(rule: &Rule, parent: &Object, dependent: &ObjectRef) -> Self {
         let Key { namespace, name } = parent.key();
-        let (rule, uid) = (rule.id.clone(), parent.uid().to_owned());
+        let rule = rule.id.clone();
+        let uid = parent.uid().to_owned();
         Self { rule, namespace, name, uid, dependent: address(dependent), restored: false }
     }
 

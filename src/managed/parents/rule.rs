@@ -47,8 +47,8 @@ pub(super) struct ReleasedParent {
 impl Rule {
     pub fn new(plan: &Plan, parent: &Parent) -> Self {
         let id = rule_id(plan, &parent.select.resource, &parent.finalizer);
-        let (indexes, released_parents) =
-            (parent.dependents.iter().map(|_| DependentIndex::default()).collect(), RefCell::default());
+        let indexes = parent.dependents.iter().map(|_| DependentIndex::default()).collect();
+        let released_parents = RefCell::default();
         Self { parent: parent.clone(), claim: format!("{CLAIM_PREFIX}{id}"), id, indexes, released_parents }
     }
 

@@ -51,7 +51,8 @@ pub async fn establish(cluster: &Cluster, store: &Store, plan: &Plan, default: &
     let progress = cluster.reporter().progress();
     let mut obstacle =
         Failure::new(Exit::NotDone, Problem::new(format!("time ran out before {kind} {name} was created")));
-    let (mut announced, mut denials) = (None, DenialTimer::default());
+    let mut announced = None;
+    let mut denials = DenialTimer::default();
     let await_object = async |object: &Object, wait_for| {
         progress.waiting_for(None);
         let query = Query::one(kind.clone(), object.namespace(), name);

@@ -25,7 +25,8 @@ use crate::{
 };
 
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
-    let (cx, fields) = (&cx.triggered_by(Trigger::Install), Checker::default());
+    let cx = &cx.triggered_by(Trigger::Install);
+    let fields = Checker::default();
     let hook = HookRun::new(cx, options, &fields);
     if rescue::of(cx).is_some() && !cx.is_dry_run() {
         // Taking the lock stops a rescue that is still running.
@@ -79,7 +80,7 @@ async fn work(hook: &HookRun<'_>) -> Outcome {
     steps.push(Step::builtin(preflight::selectors_or_warn(cluster, plan, later_selectors(plan))));
     steps.push(Step::builtin(note_conditions(hook, record)));
     if !cx.is_dry_run() {
-        // The defaults have waited for the operator, and are something for its webhook to convert.
+        // This follows the defaults. By then the operator is up, and there is an object to try its webhook on.
         steps.push(Step::builtin(settle_conversions(cx, true)));
         steps.push(Step::builtin(interim::await_starts(cx, record)));
     }

@@ -27,7 +27,8 @@ pub async fn leave(cluster: &Cluster, store: &Store, plan: &Plan, plan_config_ma
 }
 
 async fn try_leave(cluster: &Cluster, store: &Store, plan: &Plan) -> Result<()> {
-    let (name, api) = (plan.witness_name(), cluster.builtin(known::CONFIG_MAPS).await?);
+    let name = plan.witness_name();
+    let api = cluster.builtin(known::CONFIG_MAPS).await?;
     let live = store.neighbour(known::CONFIG_MAPS, &name).await?;
     let metadata = store.new_metadata(name, "witness").await?;
     let wanted = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {WITNESS_KEY: ABOUT}});

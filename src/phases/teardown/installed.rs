@@ -19,7 +19,8 @@ use crate::{
 /// The plan in `config_map`, unless it is the same as `ours`.
 fn other_plan(ours: &Plan, config_map: Option<&Object>) -> Outcome<Option<Plan>> {
     let Some(config_map) = config_map else { return Ok(None) };
-    let (text, label) = (config_map.value["data"][PLAN_KEY].as_str().unwrap_or_default(), config_map.reference());
+    let text = config_map.value["data"][PLAN_KEY].as_str().unwrap_or_default();
+    let label = config_map.reference();
     let unusable = |why: String| {
         let problem =
             Problem::about(label.clone(), format!("has the plan that is installed, which is of no use: {why}"));

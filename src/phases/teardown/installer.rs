@@ -25,7 +25,8 @@ const AUTHORIZER_LAG: Duration = Duration::from_secs(2);
 
 /// `None` if there is no right to look by `due`.
 async fn look<T>(cluster: &Cluster, due: Instant, read: impl AsyncFn() -> cluster::Result<T>) -> Outcome<Option<T>> {
-    let (mut backoff, waiting) = (Backoff::up_to(Duration::from_millis(500)), cluster.until(due));
+    let mut backoff = Backoff::up_to(Duration::from_millis(500));
+    let waiting = cluster.until(due);
     loop {
         match cluster.retry(&read).await {
             Ok(found) => return Ok(Some(found)),
@@ -69,7 +70,8 @@ pub async fn ask_argo_cd(
 /// Argo CD starts all hooks at once. One that was to come first may take a backup, or refuse.
 pub async fn await_earlier_hooks(cluster: &Cluster, job: &Object, rights_due: Instant) -> Outcome {
     let query = Query::all(Kind::known(known::JOBS), job.namespace()).whole();
-    let (mut backoff, progress) = (Backoff::up_to(Duration::from_secs(1)), cluster.reporter().progress());
+    let mut backoff = Backoff::up_to(Duration::from_secs(1));
+    let progress = cluster.reporter().progress();
     // It deletes a hook that has failed, to try it again. So one that has gone is still awaited.
     let mut unfinished = BTreeMap::new();
     loop {

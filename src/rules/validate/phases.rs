@@ -46,7 +46,8 @@ impl Findings {
     pub(super) fn phase(&mut self, section: &str, guards: &Guards<'_>, stages: &[Stage]) {
         let mut seen = HashSet::new();
         let mut name = |found: &mut Self, path: &str, name: &str| {
-            let (at, is_plain) = (format!("{path}.name"), !name.is_empty() && names::is_label_value(name));
+            let at = format!("{path}.name");
+            let is_plain = !name.is_empty() && names::is_label_value(name);
             found.forbid(
                 !is_plain,
                 &at,

@@ -135,7 +135,9 @@ impl Findings {
 
     pub(super) fn patterns(&mut self, path: &str, patterns: &[String]) {
         for (path, text) in each(path, patterns) {
-            pattern::fault(text).into_iter().for_each(|fault| self.add(&path, format!("`{text}` {fault}")));
+            if let Some(fault) = pattern::fault(text) {
+                self.add(&path, format!("`{text}` {fault}"));
+            }
         }
     }
 

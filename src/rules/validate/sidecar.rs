@@ -45,7 +45,9 @@ impl Findings {
                 self.dependent(&path, dependent, parent);
             }
         }
-        each(".sidecar.references", &sidecar.references).for_each(|(path, rule)| self.reference(&path, rule));
+        for (path, rule) in each(".sidecar.references", &sidecar.references) {
+            self.reference(&path, rule);
+        }
     }
 
     fn reference(&mut self, path: &str, rule: &Reference) {

@@ -113,7 +113,8 @@ async fn unselected(
 ) -> Result<Vec<ObjectRef>> {
     let queries = cascade::contents(cluster, container).await?;
     // An owner that orphans goes, but takes nothing along.
-    let (mut going, mut collecting) = (HashSet::new(), HashSet::new());
+    let mut going = HashSet::new();
+    let mut collecting = HashSet::new();
     let mut add_selected_by = async |task: &Task<'_>| {
         let note = |found: &mut Vec<_>, object: Object| {
             if task.removes(cluster, &object) {
@@ -121,7 +122,9 @@ async fn unselected(
             }
         };
         for (uid, orphans) in cluster.fold(&task.query, note).await? {
-            collecting.extend((!orphans).then(|| uid.clone()));
+            if !orphans {
+                collecting.insert(uid.clone());
+            }
             going.insert(uid);
         }
         Result::Ok(())
@@ -132,9 +135,12 @@ async fn unselected(
         let sort = |(objects, leaving): &mut (Vec<_>, Vec<_>), object: Object| {
             let uid = object.uid().to_owned();
             if object.is_deleting() || is_system_object(plan, &object) {
-                return leaving.extend((!object.orphans()).then_some(uid));
+                if !object.orphans() {
+                    leaving.push(uid);
+                }
+            } else {
+                objects.push(Unselected { object: object.reference(), uid, owners: owners(&object) });
             }
-            objects.push(Unselected { object: object.reference(), uid, owners: owners(&object) });
         };
         let (more_objects, more_leaving) = cluster.fold(&query, sort).await?;
         objects.extend(more_objects);

@@ -99,7 +99,8 @@ fn is_copy(object: &Object, model: &Object) -> bool {
     if (resource.is_one_of(&known::DATA_HOLDERS) && !is_plain_data) || !object.finalizers().is_empty() {
         return false;
     }
-    let (content, models_content) = (content(object), content(model));
+    let models_content = content(model);
+    let content = content(object);
     if content == models_content {
         return true;
     }
@@ -107,12 +108,14 @@ fn is_copy(object: &Object, model: &Object) -> bool {
         return false;
     }
     // A binding, for one, names the namespace that it is in.
-    let (text, models_text) = (content.to_string(), models_content.to_string());
+    let text = content.to_string();
+    let models_text = models_content.to_string();
     if text.replace(object.namespace().unwrap_or(DEFAULT), DEFAULT) == models_text {
         return true;
     }
     // A quota, for one, may be another for each team.
-    let (managers, models_managers) = (object.managers_of(""), model.managers_of(""));
+    let managers = object.managers_of("");
+    let models_managers = model.managers_of("");
     !resource.is_custom()
         && !managers.is_empty()
         && managers.iter().all(|manager| models_managers.contains(manager) && !is_user_tool(manager))

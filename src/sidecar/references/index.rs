@@ -43,7 +43,9 @@ impl ReferenceIndex {
     pub fn touch(&mut self, rule: usize, object: &ObjectRef, picked: bool) {
         let Some(touched) = self.0.get_mut(rule).and_then(|links| links.touched.as_mut()) else { return };
         let count = touched.remove(object).unwrap_or(0).saturating_add_signed(if picked { 1 } else { -1 });
-        touched.extend((count > 0).then(|| (object.clone(), count)));
+        if count > 0 {
+            touched.insert(object.clone(), count);
+        }
     }
 
     pub fn is_referenced(&self, config_map: &Key) -> bool {

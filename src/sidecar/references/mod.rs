@@ -40,7 +40,8 @@ struct SeenObject {
     last_written: Option<String>,
 }
 
-/// A last_written that someone else rewrites is no news. Putting it right could start a fight.
+/// A changed value of the annotation does not count as a change. If another controller rewrites it,
+/// writing it back would make the two overwrite each other without end.
 impl PartialEq for SeenObject {
     fn eq(&self, other: &Self) -> bool {
         (self.stub.uid(), &self.config_maps, self.last_written.is_some())
@@ -83,8 +84,13 @@ struct ReferenceController<'a> {
 
 pub async fn run(cluster: &Cluster, plan: &Plan, gate: &Gate<'_>) -> Infallible {
     let rules = &plan.sidecar.references;
-    let (objects, contents, unsynced) = Default::default();
-    let state = RefCell::new(ReferenceCache { index: ReferenceIndex::new(rules), objects, contents, unsynced });
+
+    let state = RefCell::new(ReferenceCache {
+        index: ReferenceIndex::new(rules),
+        objects: HashMap::new(),
+        contents: HashMap::new(),
+        unsynced: HashMap::new(),
+    });
     let this = &ReferenceController { cluster, plan, gate, state, to_read: Queue::new(), to_wake: Queue::new() };
 
     let mut config_maps: Vec<_> =
@@ -130,8 +136,11 @@ impl ReferenceCache {
             (_, Some(new)) => Some(Tracked { stub: new.stub.clone(), last_written: new.last_written.clone(), watches }),
             (tracked, None) => tracked,
         };
-        self.objects
-            .extend(tracked.filter(|_| watches > 0).map(|tracked| (object.clone(), Tracked { watches, ..tracked })));
+        if let Some(tracked) = tracked
+            && watches > 0
+        {
+            self.objects.insert(object.clone(), Tracked { watches, ..tracked });
+        }
     }
 
     /// `None` where nothing is to be written, or not all is known yet.
@@ -178,7 +187,9 @@ impl ReferenceController<'_> {
         let update = move |update: MirrorEvent<'_, SeenObject>| match update {
             MirrorEvent::Changed { old, new, .. } => self.changed(rule, referring.is_some(), old, new),
             MirrorEvent::Synced { .. } => {
-                std::mem::take(&mut woken).iter().for_each(|selector| self.synced(&selector.resource))
+                for selector in std::mem::take(&mut woken) {
+                    self.synced(&selector.resource);
+                }
             }
         };
         async move { self.cluster.mirror(&query, |object| seen_object(object, referring), update).await }.boxed_local()
@@ -193,9 +204,17 @@ impl ReferenceController<'_> {
             state.index.touch(rule, &object, new.is_some());
         }
         if before != now {
-            state.index.refer(rule, &object, now).into_iter().for_each(|object| self.wake_soon(object));
-            now.iter().for_each(|key| self.to_read.add(key.clone()));
-            before.iter().filter(|key| !state.index.is_referenced(key)).for_each(|key| _ = state.contents.remove(key));
+            for object in state.index.refer(rule, &object, now) {
+                self.wake_soon(object);
+            }
+            for key in now {
+                self.to_read.add(key.clone());
+            }
+            for key in before {
+                if !state.index.is_referenced(key) {
+                    state.contents.remove(key);
+                }
+            }
         }
         self.wake_soon(object);
     }
@@ -208,7 +227,9 @@ impl ReferenceController<'_> {
     fn synced(&self, resource: &Resource) {
         let ReferenceCache { unsynced, objects, .. } = &mut *self.state.borrow_mut();
         unsynced.entry(resource.clone()).and_modify(|count| *count = count.saturating_sub(1));
-        objects.keys().filter(|object| object.resource == *resource).for_each(|object| self.wake_soon(object.clone()));
+        for object in objects.keys().filter(|object| object.resource == *resource) {
+            self.wake_soon(object.clone());
+        }
     }
 
     async fn watch_config_maps(&self, query: &Query) -> Infallible {
@@ -217,7 +238,11 @@ impl ReferenceController<'_> {
             match key {
                 Some(key) if index.is_referenced(&key) => self.to_read.debounce(key, QUIET, LONGEST_BURST),
                 Some(_) => {}
-                None => index.config_maps().for_each(|key| self.to_read.add(key.clone())),
+                None => {
+                    for key in index.config_maps() {
+                        self.to_read.add(key.clone());
+                    }
+                }
             }
         };
         self.cluster.notify(query, changed).await
@@ -243,7 +268,9 @@ impl ReferenceController<'_> {
         }
         if contents.get(key).is_none_or(|content| content.digest != digest) {
             contents.insert(key.clone(), Content { digest, told: HashSet::new() });
-            index.woken_by(key).into_iter().for_each(|object| self.wake_soon(object));
+            for object in index.woken_by(key) {
+                self.wake_soon(object);
+            }
         }
         let Some(missing) = contents.get_mut(key).filter(|content| content.digest.is_none()) else { return Vec::new() };
         let referrers = index.referrers(key);

@@ -87,7 +87,9 @@ fn restored_dependents_come_back_whole_under_their_restored_parent_in_any_order(
             } else {
                 backup.restore_secrets(&lab)
             }
-            running.iter().for_each(|_| catch_up(&lab));
+            if running.is_some() {
+                catch_up(&lab);
+            }
         }
         let _running = running.unwrap_or_else(|| sidecar(&lab, PLAN));
 

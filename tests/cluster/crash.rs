@@ -96,7 +96,8 @@ fn strike_everywhere(command: &str, seed: u64, prepare: impl Fn(&Sandbox)) {
     let undisturbed = scene();
     prepare(&undisturbed);
     undisturbed.run(command, PLAN).exits(0);
-    let (expected, mut rng) = (state(&undisturbed), Rng::with_seed(seed));
+    let expected = state(&undisturbed);
+    let mut rng = Rng::with_seed(seed);
     for point in 0.. {
         let lab = scene();
         prepare(&lab);
@@ -144,7 +145,8 @@ fn strike_sidecar_everywhere(seed: u64, prepare: impl Fn(&Sandbox), is_over: imp
     };
     let undisturbed = scene();
     prepare(&undisturbed);
-    let (expected, mut rng) = (finish(&undisturbed), Rng::with_seed(seed));
+    let expected = finish(&undisturbed);
+    let mut rng = Rng::with_seed(seed);
     for point in 0.. {
         let lab = scene();
         prepare(&lab);

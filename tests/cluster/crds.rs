@@ -158,7 +158,9 @@ fn a_large_crd_is_read_from_a_compressed_file_in_parts() {
 fn a_stored_version_is_dropped_only_after_its_objects_are_migrated_and_they_stay_whole() {
     let lab = Sandbox::new();
     prepare(&lab, "v1:a", "", NOTHING).exits(0);
-    ["one", "two"].iter().for_each(|name| thing(&lab, name, "a: kept"));
+    for name in ["one", "two"] {
+        thing(&lab, name, "a: kept");
+    }
     prepare(&lab, "v2:a", "", MIGRATE).exits(3).says("First upgrade to a release whose CRD has both v1 and v2");
     prepare(&lab, "v1:a v2:a", "", NOTHING).exits(0);
     prepare(&lab, "v2:a", "", NOTHING).exits(3).says("migrate: [{resource: things.");
@@ -193,7 +195,8 @@ fn stored_versions_are_trimmed_only_on_proof() {
     assert_eq!(stored(&lab), ["v1", "v2"]);
 
     // The storage version goes back in mid-run, so it is that one which has to be left.
-    let (space, mut back) = (lab.space(), Some(crd(&lab, "v2:a v1:a,old")));
+    let space = lab.space();
+    let mut back = Some(crd(&lab, "v2:a v1:a,old"));
     let flipping = Proxy::new(move |seen| {
         if let Some(crd) = back.take_if(|_| seen.is("PATCH", "/things/plain")) {
             space.apply(&crd.to_string());

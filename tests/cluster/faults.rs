@@ -20,12 +20,12 @@ fn fault(mut times: usize, reply: Reply, picks: impl Fn(&Seen) -> bool + Send + 
 
 /// Runs `interfere` just before the first write to a widget goes through.
 fn race(lab: &Sandbox, interfere: impl FnOnce(&Space) + Send + 'static) -> Proxy {
-    let (space, mut interfere) = (lab.space(), Some(interfere));
+    let space = lab.space();
+    let mut interfere = Some(interfere);
     Proxy::new(move |seen| {
-        interfere
-            .take_if(|_| seen.is_write() && seen.path.contains("/widgets/"))
-            .into_iter()
-            .for_each(|interfere| interfere(&space));
+        if let Some(interfere) = interfere.take_if(|_| seen.is_write() && seen.path.contains("/widgets/")) {
+            interfere(&space);
+        }
         Reply::Pass
     })
 }
@@ -44,7 +44,9 @@ fn install_and_teardown_get_through_a_seeded_storm_of_faults() {
     ];
     for seed in 0..2 {
         let lab = Sandbox::new();
-        (0..40).for_each(|n| _ = lab.widget(&format!("w{n}"), &["acme.test/ours", "acme.test/legacy"]));
+        for n in 0..40 {
+            lab.widget(&format!("w{n}"), &["acme.test/ours", "acme.test/legacy"]);
+        }
         let mut rng = fastrand::Rng::with_seed(seed);
         let proxy = Proxy::new(move |_| *faults.get(rng.usize(..5 * faults.len())).unwrap_or(&Reply::Pass));
         let plan = format!(
@@ -94,7 +96,9 @@ fn a_list_or_a_look_up_that_fails_is_never_taken_for_an_empty_one() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn an_expired_continue_token_starts_the_list_over() {
     let lab = Sandbox::new();
-    (0..40).for_each(|n| _ = lab.widget(&format!("w{n}"), &["acme.test/ours"]));
+    for n in 0..40 {
+        lab.widget(&format!("w{n}"), &["acme.test/ours"]);
+    }
     for (command, code, event) in [("verify", 1, "problem"), ("teardown", 0, "object")] {
         let proxy = fault(1, Reply::Status(410), |seen| seen.path.contains("continue="));
         assert_eq!(lab.bookend(command, &stages(RELEASE)).through(&proxy).run().exits(code).events(event).len(), 40);
@@ -105,7 +109,9 @@ fn an_expired_continue_token_starts_the_list_over() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn the_next_page_is_fetched_before_the_first_is_used_up() {
     let (lab, proxy) = (Sandbox::new(), Proxy::new(|_| Reply::Pass));
-    (0..40).for_each(|n| _ = lab.widget(&format!("w{n}"), &["acme.test/ours"]));
+    for n in 0..40 {
+        lab.widget(&format!("w{n}"), &["acme.test/ours"]);
+    }
     let run = lab.bookend("teardown --concurrency 1", &stages(RELEASE)).through(&proxy).run();
     assert_eq!(run.exits(0).did("released").len(), 40);
     let before = proxy.log().into_iter().take_while(|seen| !seen.is("GET", "continue="));

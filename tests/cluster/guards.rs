@@ -330,7 +330,9 @@ fn a_workload_or_a_webhook_that_leaves_the_selector_at_the_last_moment_is_not_st
     lab.workload("Deployment", "operator");
     let _webhook = Webhook::dead(&lab);
     let (deployment, configuration) = ("deployments/operator", "validatingwebhookconfigurations/$NS");
-    [deployment, configuration].iter().for_each(|address| _ = lab.patch(address, "metadata: {labels: {of: $NS}}"));
+    for address in [deployment, configuration] {
+        lab.patch(address, "metadata: {labels: {of: $NS}}");
+    }
     let space = lab.space();
     let proxy = Proxy::new(move |seen| {
         for (path, address) in [("/deployments/", deployment), ("/validatingwebhook", configuration)] {

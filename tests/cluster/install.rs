@@ -91,9 +91,9 @@ fn upgrades_keep_uids_and_users_edits_and_a_repeat_run_writes_nothing() {
     lab.run("install", &plan("size: 1, dropped: x")).exits(0);
     let uids = || ["widgets/once", "widgets/applied"].map(|address| lab.metadata(address, "uid"));
     let before = uids();
-    ["widgets/once", "widgets/applied"]
-        .iter()
-        .for_each(|address| _ = lab.patch(address, "spec: {size: 7, mine: edit}"));
+    for address in ["widgets/once", "widgets/applied"] {
+        lab.patch(address, "spec: {size: 7, mine: edit}");
+    }
 
     assert_eq!(lab.run("install", &plan("size: 2")).exits(0).did("updated"), ["applied"]);
     assert_eq!(lab.get("widgets/once")["spec"], json!({"size": 7, "dropped": "x", "mine": "edit"}));

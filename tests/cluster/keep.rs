@@ -12,7 +12,9 @@ const KEEP: &str = "metadata: {annotations: {bookend.dev/keep: 'true'}}";
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_kept_object_is_released_and_never_deleted_however_late_it_is_marked() {
     let lab = Sandbox::new();
-    ["kept", "late", "plain"].iter().for_each(|name| _ = lab.widget(name, &["acme.test/ours"]));
+    for name in ["kept", "late", "plain"] {
+        lab.widget(name, &["acme.test/ours"]);
+    }
     lab.patch("widgets/kept", KEEP);
     let space = lab.space();
     let proxy = Proxy::new(move |seen| {
@@ -37,7 +39,9 @@ fn a_kept_default_and_a_kept_dependent_stay() {
     parent(&lab, "a");
     let _running = sidecar(&lab, &plan);
     eventually(|| lab.exists("gadgets/for-a"));
-    ["gadgets/for-a", "secrets/a"].iter().for_each(|address| _ = lab.patch(address, KEEP));
+    for address in ["gadgets/for-a", "secrets/a"] {
+        lab.patch(address, KEEP);
+    }
     lab.delete("widgets/a");
     eventually(|| !lab.exists("widgets/a"));
     lab.run("teardown", &plan).exits(0);

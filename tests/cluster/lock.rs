@@ -65,7 +65,8 @@ fn a_teardown_job_whose_pod_starts_after_a_later_install_gives_way() {
         ));
         lab.try_apply(&job, "fieldManager=helm").1["metadata"]["creationTimestamp"].take()
     };
-    let (asked, mut attempts) = (job("teardown"), 0..);
+    let asked = job("teardown");
+    let mut attempts = 0..;
     let mut install = String::new();
     eventually(|| {
         install = format!("install-{}", attempts.next().unwrap());

@@ -7,6 +7,7 @@ mod connections;
 mod conversion;
 mod crash;
 mod crds;
+mod dry_run;
 mod faults;
 mod finishing;
 mod guards;

@@ -136,7 +136,9 @@ fn a_dead_webhook_is_named_with_the_stage_that_clears_it_and_waited_for() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_denial_ends_the_run_once_the_other_objects_have_been_tried() {
     let lab = Sandbox::new();
-    ["a", "precious", "z"].iter().for_each(|name| _ = lab.widget(name, &[]));
+    for name in ["a", "precious", "z"] {
+        lab.widget(name, &[]);
+    }
     lab.apply("{apiVersion: acme.test/v1, kind: Gadget, metadata: {name: slow, finalizers: [acme.test/operator]}}");
     let _webhook = Webhook::new(&lab, |request| match request["name"].as_str() {
         Some("precious") => Webhook::deny("it holds data\u{1b}[2J\nerror: forged"),

@@ -103,7 +103,8 @@ fn a_whole_group_is_found_at_run_time_and_patterns_take_only_its_own_finalizers(
     lab.run("verify", &plan).exits(1);
 
     // The operator defines one more kind while the stage is at work.
-    let (space, mut is_defined) = (lab.space(), false);
+    let space = lab.space();
+    let mut is_defined = false;
     lab.remove_afterwards("customresourcedefinitions/lates.$GROUP");
     let proxy = Proxy::new(move |seen| {
         if seen.is("PATCH", "/things/a") && !std::mem::replace(&mut is_defined, true) {
@@ -141,7 +142,8 @@ fn strip_takes_only_its_own_keys_off_a_node_while_others_edit_the_same_list() {
         taint("theirs.test/d"),
         taint("acme.test/e")
     ));
-    let (space, mut has_raced) = (lab.space(), false);
+    let space = lab.space();
+    let mut has_raced = false;
     let proxy = Proxy::new(move |seen| {
         if seen.is("PATCH", "/nodes/") && !std::mem::replace(&mut has_raced, true) {
             let mut taints = space.get("nodes/$NS")["spec"]["taints"].take();
@@ -226,7 +228,8 @@ fn with_set_by_strip_leaves_a_key_that_a_user_set_or_has_just_taken_over() {
         |labels: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a, labels: {{{labels}}}}}}}");
     lab.apply(&labelled("acme.test/users: x"));
     assert_eq!(lab.try_apply(&lab.yaml(&labelled("acme.test/ours: x, acme.test/taken: x")), "fieldManager=op").0, 200);
-    let (space, mut has_raced) = (lab.space(), false);
+    let space = lab.space();
+    let mut has_raced = false;
     let proxy = Proxy::new(move |seen| {
         if seen.is("PATCH", "/configmaps/a") && !std::mem::replace(&mut has_raced, true) {
             space.patch("configmaps/a", "{metadata: {labels: {acme.test/taken: mine}}}");

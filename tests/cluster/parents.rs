@@ -111,7 +111,8 @@ fn server_defaults_and_rewritten_values_cause_no_write_loop() {
     let lab = driver_scene();
     // A dependent takes two writes: one to create it, and one to note its UID on it. Someone else
     // writes just before the first apply after those, which changes nothing.
-    let (space, mut applies) = (lab.space(), 0);
+    let space = lab.space();
+    let mut applies = 0;
     let proxy = Proxy::new(move |seen| {
         if seen.is("PATCH", "/daemonsets/") {
             applies += 1;
@@ -403,7 +404,8 @@ fn install_warns_once_when_the_plan_stops_looking_where_parents_may_be() {
 fn a_dependent_that_comes_and_goes_before_its_watch_has_begun_is_still_repaired() {
     let lab = Sandbox::new();
     parent(&lab, "a");
-    let (space, mut deleted) = (lab.space(), false);
+    let space = lab.space();
+    let mut deleted = false;
     let proxy = Proxy::new(move |seen| {
         if seen.is("GET", "/gadgets?") && !deleted {
             deleted = space.request("DELETE", "gadgets/for-a", &Value::Null).0 == 200;

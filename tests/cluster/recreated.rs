@@ -101,7 +101,9 @@ fn the_command_that_a_failed_shutdown_prints_finishes_deleted_parents_and_spares
     let lab = Sandbox::new();
     let plan = "sidecar: {parents: [{select: {resource: widgets.acme.test}, finalizer: acme.test/ours, dependents: [
         {object: {apiVersion: v1, kind: Secret, metadata: {name: 'for-${parent.metadata.name}'}, stringData: {a: hunter2}}}]}]}";
-    ["deleted", "live"].iter().for_each(|name| _ = lab.widget(name, &[]));
+    for name in ["deleted", "live"] {
+        lab.widget(name, &[]);
+    }
     let space = lab.space();
     let proxy = Proxy::new(move |seen| {
         let is_broken = space.exists("configmaps/broken") && seen.path.contains("/widgets");

@@ -55,7 +55,11 @@ fn an_edit_wakes_exactly_the_objects_concerned_and_only_once() {
     lab.patch("configmaps/unrelated", "data: {image: '2'}");
     lab.patch("configmaps/wide", "metadata: {labels: {just: metadata}}");
     eventually(|| reads(&proxy, "wide") > read);
-    wakes(&lab, &["a"], || (2..6).for_each(|n| _ = lab.patch("configmaps/own", &format!("data: {{image: '{n}'}}"))));
+    wakes(&lab, &["a"], || {
+        for n in 2..6 {
+            lab.patch("configmaps/own", &format!("data: {{image: '{n}'}}"));
+        }
+    });
     assert_eq!(writes(&proxy), [2, 1]);
 
     wakes(&lab, &["a", "b"], || _ = lab.patch("configmaps/wide", "binaryData: {blob: AAEC}"));

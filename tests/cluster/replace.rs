@@ -56,7 +56,8 @@ fn a_default_is_replaced_only_for_an_immutable_field_and_keeps_users_marks() {
 fn a_kill_at_any_write_of_a_replacement_loses_nothing() {
     let lab = installed();
     for nth in 0.. {
-        let (tier, mut writes) = (format!("t{nth}"), 0);
+        let tier = format!("t{nth}");
+        let mut writes = 0;
         let plan = plan(&format!("parameters: {{tier: {tier}}}"));
         let proxy = Proxy::new(move |seen| {
             writes += usize::from(seen.is_write() && seen.path.contains("storageclasses"));
@@ -99,7 +100,8 @@ fn a_field_that_the_plan_drops_goes_from_an_adopted_object_and_others_fields_sta
 #[ignore = "needs a cluster: run scripts/test"]
 fn the_old_object_is_put_back_when_its_successor_is_refused() {
     let lab = installed();
-    let (mut is_deleted, mut has_refused) = (false, false);
+    let mut is_deleted = false;
+    let mut has_refused = false;
     let proxy = Proxy::new(move |seen| {
         is_deleted |= seen.is("DELETE", "/storageclasses/");
         let refuses = is_deleted && seen.is("PATCH", "/storageclasses/") && !std::mem::replace(&mut has_refused, true);

@@ -15,7 +15,9 @@ fn selecting(select: &str) -> String {
 fn scene(plan: &str) -> (Sandbox, crate::harness::Process) {
     let lab = Sandbox::new();
     lab.apply("{apiVersion: other.test/v1, kind: Widget, metadata: {name: shared}, users: [a, b]}");
-    ["a", "b"].iter().for_each(|name| _ = parent(&lab, name));
+    for name in ["a", "b"] {
+        parent(&lab, name);
+    }
     let running = sidecar(&lab, plan);
     eventually_eq(["for-a", "for-b"], || lab.names("gadgets"));
     (lab, running)

@@ -132,7 +132,8 @@ fn the_old_plan_hands_over_to_the_new_and_does_not_fight_it() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn it_survives_expired_and_silent_watches() {
     for reply in [Reply::ExpireWatch, Reply::GoSilent] {
-        let (lab, mut faults) = (Sandbox::new(), 0..1);
+        let lab = Sandbox::new();
+        let mut faults = 0..1;
         let proxy = Proxy::new(move |seen| {
             if seen.is_watch() && seen.path.contains("/widgets") && faults.next().is_some() {
                 reply
@@ -199,7 +200,9 @@ fn it_stays_up_with_a_bad_plan_or_no_cluster_and_its_health_does_not_depend_on_e
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_final_shutdown_disarms_first_and_carries_on_past_an_object_that_fails() {
     let (lab, user) = (Sandbox::new(), Sandbox::new());
-    ["a", "stubborn", "z"].iter().for_each(|name| _ = lab.widget(name, &["acme.test/ours"]));
+    for name in ["a", "stubborn", "z"] {
+        lab.widget(name, &["acme.test/ours"]);
+    }
     user.apply("{apiVersion: acme.test/v1, kind: Gadget, metadata: {name: g, finalizers: [acme.test/ours, other.test/theirs]}}");
     let _webhook = Webhook::dead(&lab);
     let gadgets = user.fill(
@@ -230,7 +233,9 @@ fn a_final_shutdown_disarms_first_and_carries_on_past_an_object_that_fails() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_final_shutdown_finishes_deleted_parents_and_leaves_the_dependents_of_the_rest() {
     let lab = Sandbox::new();
-    ["going", "staying"].iter().for_each(|name| _ = parent(&lab, name));
+    for name in ["going", "staying"] {
+        parent(&lab, name);
+    }
     let running = sidecar(&lab, WIDGETS);
     eventually(|| lab.names("gadgets").len() == 2);
     drop(running);

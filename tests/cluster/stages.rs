@@ -61,7 +61,9 @@ fn release_takes_every_copy_of_its_finalizer_and_no_other_and_deletes_nothing() 
     lab.widget("mixed", &["acme.test/ours", "other.test/theirs", "acme.test/ours", "acme.test/ours-too"]);
     lab.widget("plain", &[]);
     // More than a first page.
-    (0..40).for_each(|n| _ = lab.widget(&format!("w{n}"), &["acme.test/ours"]));
+    for n in 0..40 {
+        lab.widget(&format!("w{n}"), &["acme.test/ours"]);
+    }
     let (untouched, proxy) = (lab.get("widgets/plain"), Proxy::new(|_| Reply::Pass));
 
     let run = lab.bookend("teardown", &stages(RELEASE)).through(&proxy).run();

@@ -1,4 +1,4 @@
-//! An HTTP proxy on loopback in front of the real API server. A callback decides the fate of each
+//! An HTTP proxy on loopback in front of the real API server. A callback decides the reply to each
 //! request, and may change the cluster first.
 
 use std::{

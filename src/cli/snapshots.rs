@@ -11,11 +11,12 @@ use clap::Args;
 use super::{process::off_thread, source::label_value};
 use crate::{
     cluster::{Cluster, Connection},
-    draft::{self, adopt},
+    draft,
+    draft::adopt,
+    inventory::{snapshot, snapshot::ReadError},
     plan::Duration,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
-    snapshot::{self, ReadError},
-    verify::since::{self, Ignore},
+    verify::{since, since::Ignore},
 };
 
 pub const SNAPSHOT_HELP: &str = "\

@@ -8,19 +8,18 @@ use std::{
 use futures::{StreamExt, stream};
 
 use super::{
-    identity::is_program,
     operator::Operator,
     rights::{BINDINGS, CHANGE, CREATE},
 };
 use crate::{
+    attribution::{identity::is_program, managers, managers::is_user_tool},
     cluster::{Api, Kind, Object, Query},
-    inspect::{
-        managers::{self, is_user_tool},
+    helm::release::{Release, Source},
+    inventory::{
         reader::{BestEffortReader, text},
-        release::{Release, Source},
+        snapshot::{Field, NODES, Snapshot, Traits},
     },
     plan::{Resource, Scope, known, names},
-    snapshot::{Field, NODES, Snapshot, Traits},
 };
 
 pub const STORAGE_CLASSES: &str = "storageclasses.storage.k8s.io";

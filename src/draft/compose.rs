@@ -4,7 +4,7 @@ use super::{
     finalizers::Finalizers, guards::guards, keys, leftovers::Leftovers, names::Namer, preface, proof::Judge,
     stages::Stages, text::Draft, webhooks,
 };
-use crate::{inspect::plan_writer::PlanWriter, report::Unseen};
+use crate::{plan_writer::PlanWriter, report::Unseen};
 
 pub fn draft(judge: &Judge, namer: &Namer, unseen: &[Unseen]) -> Draft {
     let evidence = judge.evidence;

@@ -4,16 +4,20 @@ use std::collections::BTreeSet;
 
 use super::{
     census::{Census, Tally},
-    identity::{Identity, is_program},
     kinds::{Crd, Kinds},
     operator::Operator,
-    registrations::{self, Owner, Registration},
+    registrations,
+    registrations::{Owner, Registration},
 };
 use crate::{
+    attribution::{
+        identity::{Identity, is_program},
+        managers,
+    },
     cluster::Object,
-    inspect::{managers, reader::BestEffortReader, release::Release},
+    helm::release::Release,
+    inventory::{reader::BestEffortReader, snapshot::Snapshot},
     plan::{Resource, known},
-    snapshot::Snapshot,
 };
 
 #[derive(Default)]

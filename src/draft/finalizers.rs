@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    evidence::Evidence,
-    identity::{Identity, brand, has_brand, is_program},
-    rights::CHANGE,
-};
+use super::{evidence::Evidence, rights::CHANGE};
 use crate::{
-    inspect::{
+    attribution::{
         domains::{domain, is_in_project, is_kubernetes_finalizer, is_reserved, is_under, project},
+        identity::{Identity, brand, has_brand, is_program},
         managers::is_distinctive,
     },
     plan::pattern,

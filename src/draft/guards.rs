@@ -10,14 +10,12 @@ use super::{
     sharing::{RELEASE_NAME, RELEASE_NAMESPACE, not_owned_within},
 };
 use crate::{
+    attribution::domains::is_reserved,
     cluster::Object,
-    inspect::{
-        domains::is_reserved,
-        plan_writer::{Entry, Pick, list, scalar},
-        reader::{items, text},
-        words,
-    },
+    inventory::reader::{items, text},
     plan::{Resource, Scope, known},
+    plan_writer::{Entry, Pick, list, scalar},
+    report::words,
 };
 
 const MESSAGE: &str = "If this release installed their CRD, Helm deletes them with it, so back them up and delete them first. \

@@ -5,19 +5,19 @@ use std::collections::BTreeSet;
 use super::{
     census::Tally,
     evidence::Evidence,
-    identity::{Identity, brand, has_brand, is_program},
     names::Namer,
     rights::CHANGE,
     sharing::{Sharing, peers},
 };
 use crate::{
-    inspect::{
+    attribution::{
         domains::{domain, is_bookkeeping_key, is_under},
+        identity::{Identity, brand, has_brand, is_program},
         managers::{is_distinctive, is_user_tool},
-        plan_writer::{Entry, Pick, Stage, list},
     },
+    inventory::snapshot::NODES,
     plan::{Resource, Scope, Verb, known, pattern},
-    snapshot::NODES,
+    plan_writer::{Entry, Pick, Stage, list},
 };
 
 /// With this many keys under a domain of its own, the operator is taken to make their names up.

@@ -5,20 +5,22 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 
 use super::{
-    identity::{brand, has_brand},
     operator::{Operator, service_in},
     rights::{CHANGE, Rights},
     templates,
 };
 use crate::{
-    cluster::{Key, Kind, Object, Query},
-    inspect::{
+    attribution::{
         domains::{is_under, project},
+        identity::{brand, has_brand},
+    },
+    cluster::{Key, Kind, Object, Query},
+    helm::release::{Release, Source},
+    inventory::{
         reader::{BestEffortReader, items},
-        release::{Release, Source},
+        snapshot::Snapshot,
     },
     plan::{Resource, Scope, known},
-    snapshot::Snapshot,
 };
 
 pub struct Crd {

@@ -5,20 +5,20 @@ use std::collections::BTreeMap;
 use super::{
     census::{STORAGE_CLASSES, Tally},
     evidence::Evidence,
-    identity::{has_brand, has_word, is_program},
     names::{Name, Namer},
     proof::{CSI_DRIVERS, Judge, Judgement, Mark},
     sharing::{Sharing, peers},
 };
 use crate::{
-    cluster::Object,
-    inspect::{
+    attribution::{
+        identity::{has_brand, has_word, is_program},
         managers::authors,
-        plan_writer::{Entry, Pick, Stage, list, scalar},
-        reader::{API_SERVICES, items},
-        words,
     },
+    cluster::Object,
+    inventory::reader::{API_SERVICES, items},
     plan::{Resource, Scope, Verb, known, names::is_object_name},
+    plan_writer::{Entry, Pick, Stage, list, scalar},
+    report::words,
 };
 
 /// Cluster-scoped kinds that hold only configuration.

@@ -8,7 +8,6 @@ mod compose;
 mod evidence;
 mod finalizers;
 mod guards;
-mod identity;
 mod keys;
 mod kinds;
 mod leftovers;
@@ -27,13 +26,13 @@ mod webhooks;
 use self::{evidence::Evidence, names::Namer, proof::Judge};
 use crate::{
     cluster::Cluster,
-    inspect::{
-        plan_writer::checked,
+    helm::release::{Release, Source},
+    inventory::{
         reader::BestEffortReader,
-        release::{Release, Source},
+        snapshot::{RELEASE_RECORD, Snapshot},
     },
+    plan_writer::checked,
     report::{Event, Exit, Failure, Outcome, Problem},
-    snapshot::{RELEASE_RECORD, Snapshot},
 };
 
 pub struct Options {

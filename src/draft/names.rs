@@ -3,15 +3,14 @@
 use std::{cell::RefCell, collections::BTreeMap};
 
 use super::{
-    identity::{has_word, is_generic},
-    templates::{self, expression, parts},
+    templates,
+    templates::{expression, parts},
 };
 use crate::{
-    inspect::{
-        plan_writer::scalar,
-        release::{Release, Shipped, Source},
-    },
+    attribution::identity::{has_word, is_generic},
+    helm::release::{Release, Shipped, Source},
     plan::drafted,
+    plan_writer::scalar,
     report::ObjectRef,
 };
 
@@ -223,7 +222,7 @@ impl<'a> Namer<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inspect::release::{Source, Template};
+    use crate::helm::release::{Source, Template};
 
     fn release(name: &str, namespace: &str, fullname: &str) -> Release {
         let service = Shipped {

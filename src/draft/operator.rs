@@ -8,10 +8,8 @@ use serde_json::Value;
 use super::rights::Rights;
 use crate::{
     cluster::{Key, Object},
-    inspect::{
-        reader::{BestEffortReader, items, text},
-        release::{Release, Source},
-    },
+    helm::release::{Release, Source},
+    inventory::reader::{BestEffortReader, items, text},
     plan::{Resource, contains},
     report::ObjectRef,
 };

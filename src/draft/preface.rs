@@ -2,8 +2,8 @@
 
 use super::{evidence::Evidence, finalizers::Finalizers, names::Namer, rights::CHANGE};
 use crate::{
-    inspect::{release::Source, words},
-    report::Unseen,
+    helm::release::Source,
+    report::{Unseen, words},
 };
 
 /// Says how the chart would destroy users' objects, and how to stop that.

@@ -7,19 +7,14 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{
-    census::STORAGE_CLASSES,
-    evidence::Evidence,
-    identity::{has_word, is_generic, is_program},
-    operator::service_in,
-    rights::BINDINGS,
-};
+use super::{census::STORAGE_CLASSES, evidence::Evidence, operator::service_in, rights::BINDINGS};
 use crate::{
-    cluster::{Key, Object},
-    inspect::{
+    attribution::{
+        identity::{has_word, is_generic, is_program},
         managers::{authors, is_distinctive},
-        reader::{items, text},
     },
+    cluster::{Key, Object},
+    inventory::reader::{items, text},
     plan::known,
 };
 
@@ -206,11 +201,12 @@ mod tests {
 
     use super::*;
     use crate::{
+        attribution::identity::Identity,
         cluster::Api,
-        draft::{census::Tally, identity::Identity, operator::Workload, rights::Rights},
+        draft::{census::Tally, operator::Workload, rights::Rights},
+        inventory::snapshot::Snapshot,
         plan::{Resource, Scope},
         report::ObjectRef,
-        snapshot::Snapshot,
     };
 
     const ROLES: &str = "clusterroles.rbac.authorization.k8s.io";

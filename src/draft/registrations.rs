@@ -4,12 +4,10 @@ use futures::future::join_all;
 
 use super::operator::{Operator, service_in};
 use crate::{
+    attribution::managers::{authors, is_user_tool},
     cluster::{Key, Object},
-    inspect::{
-        managers::{authors, is_user_tool},
-        reader::{API_SERVICES, BestEffortReader, items},
-        release::{Release, Source},
-    },
+    helm::release::{Release, Source},
+    inventory::reader::{API_SERVICES, BestEffortReader, items},
     plan::known,
     report::ObjectRef,
 };

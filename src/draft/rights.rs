@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Key, Kind, Object},
-    inspect::reader::{BestEffortReader, admits, items, text},
+    inventory::reader::{BestEffortReader, admits, items, text},
     plan::{Resource, known},
 };
 

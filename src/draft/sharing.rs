@@ -6,17 +6,15 @@ use serde_json::Value;
 
 use super::{
     evidence::Evidence,
-    identity::has_word,
     names::Namer,
     operator::{Workload, base_name},
 };
 use crate::{
+    attribution::identity::has_word,
     cluster::Object,
-    inspect::{
-        plan_writer::{Entry, Pick, list, scalar},
-        reader::{BestEffortReader, items, text},
-    },
+    inventory::reader::{BestEffortReader, items, text},
     plan::Scope,
+    plan_writer::{Entry, Pick, list, scalar},
 };
 
 pub const RELEASE_NAME: &str = "metadata.annotations['meta.helm.sh/release-name']";

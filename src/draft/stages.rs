@@ -9,7 +9,6 @@ use super::{
     evidence::Evidence,
     finalizers::Finalizers,
     guards::whole_group,
-    identity::{brand, has_brand, has_word},
     kinds::Crd,
     names::Namer,
     operator::Workload,
@@ -17,16 +16,16 @@ use super::{
     sharing::{RELEASE_NAME, RELEASE_NAMESPACE, Sharing, constant_labels, peers, unless_anothers},
 };
 use crate::{
-    cluster::{Api, Object},
-    inspect::{
+    attribution::{
         domains::is_reserved,
-        plan_writer::{Entry, NO_CONVERSION, Pick, Stage, list, scalar},
-        reader::API_SERVICES,
-        release::Source,
-        words,
+        identity::{brand, has_brand, has_word},
     },
+    cluster::{Api, Object},
+    helm::release::Source,
+    inventory::reader::API_SERVICES,
     plan::{Resource, Scope, Verb, known},
-    report::ObjectRef,
+    plan_writer::{Entry, NO_CONVERSION, Pick, Stage, list, scalar},
+    report::{ObjectRef, words},
 };
 
 pub struct Stages<'a> {

@@ -8,14 +8,11 @@ use super::{
     sharing::{Sharing, unless_anothers},
 };
 use crate::{
-    inspect::{
-        plan_writer::{Entry, Pick, Stage, list, scalar},
-        reader::API_SERVICES,
-        release::Source,
-        words,
-    },
+    helm::release::Source,
+    inventory::reader::API_SERVICES,
     plan::{Resource, Scope, Verb},
-    report::ObjectRef,
+    plan_writer::{Entry, Pick, Stage, list, scalar},
+    report::{ObjectRef, words},
 };
 
 /// Selects a registration only while it calls this release, since a second one may use the same name.

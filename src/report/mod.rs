@@ -8,6 +8,7 @@ mod object_ref;
 mod progress;
 mod reporter;
 mod text;
+pub mod words;
 
 pub use self::{
     difference::{Difference, Verdict},

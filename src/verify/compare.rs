@@ -4,20 +4,17 @@ use std::collections::{BTreeSet, HashSet};
 
 use jiff::SignedDuration;
 
-use super::{
-    ignore::Ignore,
-    origin::{Origin, Origins, Users, is_replica, is_system_object},
-};
+use super::ignore::Ignore;
 use crate::{
-    cluster::FIELD_MANAGER,
-    inspect::{
+    attribution::{
         domains::{domain, is_bookkeeping_key, is_in_project, is_kubernetes_finalizer, is_under},
         managers::{is_distinctive, is_kubernetes},
-        words,
+        origin::{Origin, Origins, Users, is_replica, is_system_object},
     },
+    cluster::FIELD_MANAGER,
+    inventory::snapshot::{Entry, Field, RELEASE_RECORD, Snapshot},
     plan::{known, names},
-    report::{Difference, Verdict},
-    snapshot::{Entry, Field, RELEASE_RECORD, Snapshot},
+    report::{Difference, Verdict, words},
 };
 
 /// A deletion that is overdue by less than this is taken to be still under way. An empty namespace takes 5 s.

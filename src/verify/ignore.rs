@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::snapshot::Entry;
+use crate::inventory::snapshot::Entry;
 
 /// Each pattern may hold `*` and `?`.
 #[derive(Default)]

@@ -2,7 +2,6 @@
 
 mod compare;
 mod ignore;
-mod origin;
 pub mod since;
 
 use crate::{

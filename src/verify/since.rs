@@ -5,16 +5,17 @@ use std::{
     time::Duration,
 };
 
+use super::compare::Comparison;
 pub use super::ignore::Ignore;
-use super::{
-    compare::Comparison,
-    origin::{Users, releases},
-};
 use crate::{
+    attribution::origin::{Users, releases},
     cluster::{Backoff, Cluster},
+    inventory::{
+        snapshot,
+        snapshot::{Snapshot, Unknown},
+    },
     plan::known,
     report::{Difference, Event, Exit, Failure, NextStep, Outcome, Problem, Report, Verdict},
-    snapshot::{self, Snapshot, Unknown},
 };
 
 /// Reading a large cluster takes time of its own, however short the wait for deletions is.

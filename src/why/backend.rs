@@ -7,11 +7,9 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::{
-        plan_writer::Pick,
-        reader::{BestEffortReader, items},
-    },
+    inventory::reader::{BestEffortReader, items},
     plan::{Labels, Resource, Scope},
+    plan_writer::Pick,
     report::ObjectRef,
     why::cause::{Fix, NO_NEW_RISK, Priority, Suggestion, kubectl},
 };

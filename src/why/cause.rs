@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use crate::{
-    inspect::plan_writer::{Entry, Pick},
+    plan_writer::{Entry, Pick},
     report::ObjectRef,
 };
 

@@ -10,15 +10,16 @@ use super::{
     cause::Priority,
     causes::{admission, conversion, finalizer::Finalizer, missing_namespace, pods},
     controller::{Clues, Controllers},
-    finalizers::{self, BuiltIn},
     group::{Circumstances, Membership, ObjectGroup, ObjectGroups},
     namespaces::Namespaces,
     tree::Reason,
 };
 use crate::{
     cluster::{Api, ErrorKind, Object, Query},
-    inspect::{reader::BestEffortReader, words},
+    inventory::reader::BestEffortReader,
+    kubernetes::{finalizers, finalizers::BuiltIn},
     plan::known,
+    report::words,
 };
 
 pub struct Diagnoser<'a> {

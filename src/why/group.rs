@@ -9,19 +9,14 @@ use std::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{
-    admission::Interception,
-    finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
-    link::Link,
-};
+use super::{admission::Interception, link::Link};
 use crate::{
+    attribution::managers::is_user_tool,
     cluster::{Api, Key, Object},
-    inspect::{
-        managers::is_user_tool,
-        plan_writer::{Pick, list},
-        reader::{items, text},
-    },
+    inventory::reader::{items, text},
+    kubernetes::finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
     plan::known,
+    plan_writer::{Pick, list},
     report::ObjectRef,
 };
 

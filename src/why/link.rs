@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Key, Object},
-    inspect::reader::{items, text},
+    inventory::reader::{items, text},
 };
 
 pub const CLAIMS: &str = "persistentvolumeclaims";

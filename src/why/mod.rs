@@ -9,7 +9,6 @@ mod cause;
 mod causes;
 mod controller;
 mod diagnoser;
-mod finalizers;
 mod group;
 mod link;
 mod namespaces;
@@ -33,7 +32,7 @@ use self::{
 pub use self::{question::Question, target::Target};
 use crate::{
     cluster::Cluster,
-    inspect::reader::BestEffortReader,
+    inventory::reader::BestEffortReader,
     plan::known,
     report::{Event, Exit, Failure, NextStep, Outcome, Problem},
 };

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::reader::{BestEffortReader, items, text},
+    inventory::reader::{BestEffortReader, items, text},
     plan::{Labels, known},
     report::truncate,
 };

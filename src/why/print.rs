@@ -9,10 +9,7 @@ use super::{
     scan::{Overview, RootCause},
     tree::Node,
 };
-use crate::{
-    inspect::words,
-    report::{Advice, Event, Finding, Layout, Reporter, Unseen},
-};
+use crate::report::{Advice, Event, Finding, Layout, Reporter, Unseen, words};
 
 /// An overview shows this many causes as text, so that it fits a screen.
 const CAUSES_SHOWN: usize = 7;

@@ -8,12 +8,9 @@ use super::{
     tree::Subject,
 };
 use crate::{
-    inspect::{
-        plan_writer::{Entry, Pick, PlanWriter, Stage, list, scalar},
-        words,
-    },
     plan::{Resource, Verb, known, names},
-    report::{ObjectRef, Outcome, Unseen, truncate},
+    plan_writer::{Entry, Pick, PlanWriter, Stage, list, scalar},
+    report::{ObjectRef, Outcome, Unseen, truncate, words},
 };
 
 /// Every cluster has this namespace for life, so its uid tells clusters apart.

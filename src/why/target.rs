@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use crate::{
     cluster::{Api, Error, ErrorKind, Kind, Lookup},
-    inspect::{reader::BestEffortReader, words},
+    inventory::reader::BestEffortReader,
     plan::{Resource, names, nearest},
-    report::{Exit, Failure, Outcome, Problem},
+    report::{Exit, Failure, Outcome, Problem, words},
 };
 
 #[derive(Debug, PartialEq)]

@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     cluster::{Api, Kind, Object, Query},
-    inspect::reader::BestEffortReader,
+    inventory::reader::BestEffortReader,
     plan::{Scope, known},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };

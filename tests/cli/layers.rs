@@ -7,17 +7,18 @@ use std::{
 };
 
 /// From the top down. A folder may import only from the rows below its own.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["cli"],
-    &["draft"],
-    &["sidecar", "verify", "why"],
-    &["snapshot"],
-    &["phases", "inspect"],
+    &["draft", "sidecar", "verify", "why"],
+    &["attribution"],
+    &["phases", "inventory", "plan_writer"],
     &["safety"],
     &["rules"],
     &["managed"],
     &["engine"],
     &["record"],
+    &["helm"],
+    &["kubernetes"],
     &["cluster"],
     &["report"],
     &["plan"],

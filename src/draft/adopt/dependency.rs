@@ -1,7 +1,7 @@
 //! Adds bookend to a chart's dependencies.
 
 use super::yaml::{self, EditError};
-use crate::inspect::{plan_writer::scalar, reader::items};
+use crate::{inventory::reader::items, plan_writer::scalar};
 
 const KEY: &str = "dependencies";
 const WHAT: &str = "the dependency";

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::yaml::{self, EditError};
 use crate::{
     draft::text::{IMAGE_HINT, indented},
-    inspect::plan_writer::scalar,
     plan::names::digest,
+    plan_writer::scalar,
 };
 
 const KEY: &str = "bookend";

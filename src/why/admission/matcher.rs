@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    inspect::reader::{admits, items},
+    inventory::reader::{admits, items},
     plan::{Labels, Resource, Scope},
     why::selector,
 };

@@ -13,7 +13,7 @@ pub use self::matcher::Write;
 use super::backend::{self, DeadService};
 use crate::{
     cluster::Object,
-    inspect::reader::{BestEffortReader, admits, items, text},
+    inventory::reader::{BestEffortReader, admits, items, text},
     plan::known,
     report::ObjectRef,
 };

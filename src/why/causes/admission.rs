@@ -5,15 +5,13 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    inspect::{
-        plan_writer::{Entry, Pick},
-        reader::BestEffortReader,
-        words,
-    },
-    report::{ObjectRef, truncate},
+    inventory::reader::BestEffortReader,
+    plan_writer::{Entry, Pick},
+    report::{ObjectRef, truncate, words},
     why::{
         admission::{Interceptor, Mechanism},
-        backend::{self, DeadService},
+        backend,
+        backend::DeadService,
         cause::{Cause, Fix, NO_NEW_RISK, Priority, RescueStage, Suggestion, kubectl},
     },
 };

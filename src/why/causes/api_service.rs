@@ -4,16 +4,16 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::why::backend::{self, DeadService};
 use crate::{
     cluster::{Error, ErrorKind},
-    inspect::{
-        plan_writer::{Entry, Pick},
-        reader::{API_SERVICES, BestEffortReader, items},
-    },
+    inventory::reader::{API_SERVICES, BestEffortReader, items},
     plan::Resource,
+    plan_writer::{Entry, Pick},
     report::{ObjectRef, truncate},
-    why::cause::{Cause, Fix, RescueStage, Suggestion},
+    why::{
+        backend::{self, DeadService},
+        cause::{Cause, Fix, RescueStage, Suggestion},
+    },
 };
 
 #[derive(Serialize)]

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::{
     cluster::Object,
+    kubernetes::finalizers::{FOREGROUND, ORPHAN},
     why::{
         cause::{Cause, NO_RISK, Priority, Suggestion},
-        finalizers::{FOREGROUND, ORPHAN},
         group::{DeletionState, ObjectGroup},
     },
 };

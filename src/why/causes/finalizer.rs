@@ -5,15 +5,12 @@ use std::{collections::BTreeSet, fmt};
 use serde::Serialize;
 
 use crate::{
-    inspect::{
-        plan_writer::{Entry, Pick, scalar},
-        words,
-    },
-    report::ObjectRef,
+    kubernetes::{finalizers, finalizers::BuiltIn},
+    plan_writer::{Entry, Pick, scalar},
+    report::{ObjectRef, words},
     why::{
         cause::{Cause, Fix, NO_NEW_RISK, NO_RISK, Priority, RescueStage, Suggestion, deleting, kubectl},
         controller::{Clues, Controller, State},
-        finalizers::{self, BuiltIn},
         group::{DeletionState, ObjectGroup},
     },
 };

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use crate::{
     cluster::Kind,
-    inspect::{reader::BestEffortReader, words},
+    inventory::reader::BestEffortReader,
     plan::known,
+    report::words,
     why::{
         cause::{Cause, Fix, NO_NEW_RISK, Priority, Suggestion},
         group::ObjectGroup,

@@ -5,9 +5,8 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    inspect::words,
     plan::Resource,
-    report::ObjectRef,
+    report::{ObjectRef, words},
     why::{
         cause::{Cause, NO_RISK, Priority, Suggestion},
         group::{DeletionState, ObjectGroup},

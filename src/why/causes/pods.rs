@@ -7,12 +7,9 @@ use serde::Serialize;
 
 use crate::{
     cluster::{Kind, Object},
-    inspect::{
-        reader::{BestEffortReader, items, text},
-        words,
-    },
+    inventory::reader::{BestEffortReader, items, text},
     plan::known,
-    report::ObjectRef,
+    report::{ObjectRef, words},
     why::{
         cause::{Cause, Fix, NO_NEW_RISK, Priority, Suggestion, kubectl},
         group::{DeletionState, ObjectGroup},

@@ -5,8 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    inspect::words,
-    report::ObjectRef,
+    report::{ObjectRef, words},
     why::{
         cause::{Cause, NO_RISK, Priority, Suggestion, kubectl},
         pod::PodStatus,

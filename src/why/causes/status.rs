@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     cluster::Object,
-    inspect::reader::{items, text},
+    inventory::reader::{items, text},
     report::{ObjectRef, truncate},
     why::cause::{Cause, Fix, NO_NEW_RISK, Priority, Suggestion, kubectl},
 };

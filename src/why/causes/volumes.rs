@@ -5,12 +5,11 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    inspect::words,
+    kubernetes::finalizers::{CLAIM_PROTECTION, VOLUME_PROTECTION},
     plan::known,
-    report::ObjectRef,
+    report::{ObjectRef, words},
     why::{
         cause::{Cause, Fix, Priority, Suggestion},
-        finalizers::{CLAIM_PROTECTION, VOLUME_PROTECTION},
         group::{DeletionState, ObjectGroup},
         link::CLAIMS,
     },

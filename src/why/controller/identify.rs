@@ -8,13 +8,13 @@ use serde::Serialize;
 
 use super::{lease::Lease, rbac::Rbac, workload::Workload};
 use crate::{
-    cluster::FIELD_MANAGER,
-    inspect::{
+    attribution::{
         domains::{is_reserved, project},
         managers::{is_distinctive, is_user_tool},
     },
+    cluster::FIELD_MANAGER,
+    kubernetes::finalizers,
     plan::Resource,
-    why::finalizers,
 };
 
 /// A finalizer, and the objects that it is on.

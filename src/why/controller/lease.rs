@@ -4,12 +4,9 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::Object,
-    inspect::{
-        reader::{BestEffortReader, text},
-        words,
-    },
+    inventory::reader::{BestEffortReader, text},
     plan::known,
-    report::ObjectRef,
+    report::{ObjectRef, words},
 };
 
 pub struct Lease {

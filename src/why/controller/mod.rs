@@ -16,10 +16,7 @@ pub use self::{
     verdict::{Controller, State},
 };
 use super::pod;
-use crate::{
-    inspect::{reader::BestEffortReader, words},
-    plan::known,
-};
+use crate::{inventory::reader::BestEffortReader, plan::known, report::words};
 
 /// The pods of at most this many equally likely workloads are looked at.
 const MAX_CANDIDATES: usize = 10;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Key, Object},
-    inspect::reader::{BestEffortReader, admits, items, text},
+    inventory::reader::{BestEffortReader, admits, items, text},
     plan::Resource,
 };
 

@@ -3,7 +3,7 @@
 use super::workload::Workload;
 use crate::{
     cluster::Object,
-    inspect::reader::BestEffortReader,
+    inventory::reader::BestEffortReader,
     plan::{known, names},
     report::ObjectRef,
     why::pod::PodStatus,

@@ -9,8 +9,7 @@ use super::{
     lease::Lease,
 };
 use crate::{
-    inspect::words,
-    report::ObjectRef,
+    report::{ObjectRef, words},
     why::pod::{PodState, PodStatus},
 };
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Key, Object},
-    inspect::reader::{items, text},
+    inventory::reader::{items, text},
     plan::Labels,
     report::ObjectRef,
     why::selector,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::Object,
-    inspect::reader::{BestEffortReader, text},
+    inventory::reader::{BestEffortReader, text},
     plan::known,
     report::truncate,
     why::pod::{PodState, PodStatus},

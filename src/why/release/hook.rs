@@ -3,15 +3,15 @@
 use super::{
     events::{Attempt, Events},
     no_pod,
-    ways::{Way, split_report},
 };
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::{
-        reader::{BestEffortReader, items, text},
+    helm::{
         release::Release,
-        release_state::{HookState, Info},
+        state::{HookState, Info},
+        ways::{Way, split_report},
     },
+    inventory::reader::{BestEffortReader, items, text},
     plan::{Resource, known, names},
     report::{ObjectRef, truncate},
     why::{

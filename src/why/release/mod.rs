@@ -3,12 +3,10 @@
 mod events;
 mod hook;
 mod no_pod;
-mod ways;
 
 use futures::future::join_all;
 use serde_json::Value;
 
-use self::ways::{Situation, Way};
 use super::{
     causes::release::{NotReady, ReleaseStatus},
     diagnoser::Diagnoser,
@@ -18,13 +16,13 @@ use super::{
 };
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::{
-        reader::BestEffortReader,
+    helm::{
         release::{Release, Shipped, Source},
-        words,
+        ways::{Situation, Way},
     },
+    inventory::reader::BestEffortReader,
     plan::{Labels, known},
-    report::{Exit, Failure, Outcome, truncate},
+    report::{Exit, Failure, Outcome, truncate, words},
 };
 
 const DESCRIPTION_BYTES: usize = 400;

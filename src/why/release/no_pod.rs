@@ -4,12 +4,15 @@ use futures::future::join_all;
 
 use crate::{
     cluster::{Kind, Object},
-    inspect::{reader::BestEffortReader, release_state::HookState, words},
+    helm::state::HookState,
+    inventory::reader::BestEffortReader,
     plan::{Resource, Scope, known},
+    report::words,
     why::{
         admission::{Admission, Write},
         causes::{
-            admission::{self, Verdict},
+            admission,
+            admission::Verdict,
             hook_pod::{NoPod, Refusal},
         },
         namespaces::Namespaces,

@@ -4,13 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     cluster::Object,
+    kubernetes::finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
     plan::known,
     report::ObjectRef,
-    why::{
-        finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
-        group::ObjectGroup,
-        link::Link,
-    },
+    why::{group::ObjectGroup, link::Link},
 };
 
 /// A stuck object that waits for other objects. Unlike the rest, these are remembered one by one.

@@ -18,8 +18,9 @@ use super::{
     tree::Reason,
 };
 use crate::{
-    inspect::{plan_writer::Pick, reader::BestEffortReader},
+    inventory::reader::BestEffortReader,
     plan::{Resource, known},
+    plan_writer::Pick,
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 

@@ -6,9 +6,8 @@ use serde::Serialize;
 
 use super::graph::{Held, Waiters};
 use crate::{
-    inspect::words,
     plan::{Resource, known},
-    report::ObjectRef,
+    report::{ObjectRef, words},
     why::group::ObjectGroup,
 };
 

@@ -7,7 +7,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::json;
 use tokio::{net::TcpListener, task::JoinHandle};
 
-use super::{api::RUNTIME, api::server::acceptor};
+use super::api::{RUNTIME, server::acceptor};
 
 pub struct Issuer {
     pub url: String,

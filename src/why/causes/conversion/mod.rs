@@ -9,11 +9,12 @@ use serde::Serialize;
 use self::switch::Switch;
 use crate::{
     cluster::{Error, ErrorKind, Kind, Query},
-    inspect::reader::{BestEffortReader, items, text},
+    inventory::reader::{BestEffortReader, items, text},
     plan::{Resource, known},
     report::ObjectRef,
     why::{
-        backend::{self, DeadService},
+        backend,
+        backend::DeadService,
         cause::{Cause, Fix, Suggestion},
     },
 };

@@ -9,11 +9,9 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Kind, Object, Query},
-    inspect::{
-        plan_writer::{Entry, NO_CONVERSION, Pick, scalar},
-        reader::{BestEffortReader, text},
-    },
+    inventory::reader::{BestEffortReader, text},
     plan::{Rescue, known},
+    plan_writer::{Entry, NO_CONVERSION, Pick, scalar},
     why::{
         backend::DeadService,
         cause::{Fix, RescueStage},

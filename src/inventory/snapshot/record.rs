@@ -7,11 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    attribution::managers,
     cluster::Object,
-    inspect::{
-        managers,
-        reader::{items, text},
-    },
+    inventory::reader::{items, text},
 };
 
 pub const NODES: &str = "nodes";

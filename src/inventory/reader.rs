@@ -5,10 +5,9 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::words;
 use crate::{
     cluster::{Api, Cluster, Error, ErrorKind, Kind, Object, Query, Result},
-    report::{Unseen, truncate},
+    report::{Unseen, truncate, words},
 };
 
 /// Retries are short, because a person is waiting and an API that does not answer is itself a finding.

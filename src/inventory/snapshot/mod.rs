@@ -1,7 +1,7 @@
 //! `bookend snapshot`: an inventory of the cluster, for `verify` and `draft` to compare it with later.
 
 mod format;
-mod inventory;
+mod memory;
 mod record;
 
 use std::{
@@ -14,17 +14,17 @@ use futures::{StreamExt, stream};
 
 use self::{
     format::{Header, Line, VERSION, Writer},
-    inventory::Builder,
+    memory::Builder,
     record::Record,
 };
 pub use self::{
     format::{ReadError, Unknown},
-    inventory::{Entry, Snapshot, Uid},
+    memory::{Entry, Snapshot, Uid},
     record::{Field, NODES, RELEASE_RECORD, Traits},
 };
+use super::reader::{is_stored, reason};
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Kind, Query},
-    inspect::reader::{is_stored, reason},
     plan::known,
     report::{Exit, Failure, Outcome, Problem},
 };

@@ -7,9 +7,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::reader::{items, text};
-use crate::cluster::Object;
 pub use crate::cluster::owners::is_user_tool;
+use crate::{
+    cluster::Object,
+    inventory::reader::{items, text},
+};
 
 /// Whether the manager is a part of Kubernetes. A prefix would not do: `kube-vip` is not one.
 pub fn is_kubernetes(manager: &str) -> bool {

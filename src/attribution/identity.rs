@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::inspect::{
+use super::{
     domains::{domain, is_in_project, is_under, project},
     managers::{is_distinctive, is_kubernetes, is_user_tool},
 };

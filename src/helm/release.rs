@@ -10,13 +10,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::state::{HookState, Info};
 use crate::{
     cluster::{Cluster, Kind, Object, Query},
-    inspect::{
-        reader::{items, text},
-        release_state::{HookState, Info},
-    },
-    plan::{self, Labels, Resource, known, names},
+    inventory::reader::{items, text},
+    plan,
+    plan::{Labels, Resource, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 

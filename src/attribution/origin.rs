@@ -5,10 +5,10 @@ use std::{
     collections::{BTreeSet, HashMap},
 };
 
+use super::managers::{is_kubernetes, is_user_tool};
 use crate::{
-    inspect::managers::{is_kubernetes, is_user_tool},
+    inventory::snapshot::{Entry, NODES, RELEASE_RECORD, Snapshot, Uid},
     plan::{Scope, known, names},
-    snapshot::{Entry, NODES, RELEASE_RECORD, Snapshot, Uid},
 };
 
 const CLAIMS: &str = "persistentvolumeclaims";

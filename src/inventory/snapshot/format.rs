@@ -152,7 +152,7 @@ fn read_header(line: &[u8], number: u64) -> Result<Header, ReadError> {
 mod tests {
     use super::*;
 
-    const FIXTURE: &str = include_str!("../../tests/fixtures/snapshot-v1.jsonl");
+    const FIXTURE: &str = include_str!("../../../tests/fixtures/snapshot-v1.jsonl");
 
     fn error(text: &str) -> String {
         read(text.as_bytes(), drop).unwrap_err().to_string()

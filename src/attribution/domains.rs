@@ -23,10 +23,14 @@ pub fn is_under(inner: &str, outer: &str) -> bool {
     inner.strip_suffix(outer).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
+/// `domain`, and each domain that it is under.
+pub fn ancestors(domain: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(domain), |domain| Some(domain.split_once('.')?.1))
+}
+
 /// The widest domain above `group` that belongs to one project: `acme.io` for `net.acme.io`.
 pub fn project(group: &str) -> &str {
-    let parents = std::iter::successors(Some(group), |domain| Some(domain.split_once('.')?.1));
-    parents.take_while(|domain| domain.contains('.') && !SHARED.contains(domain)).last().unwrap_or(group)
+    ancestors(group).take_while(|domain| domain.contains('.') && !SHARED.contains(domain)).last().unwrap_or(group)
 }
 
 /// Whether `name` is under the domain of the project that has the API group `group`.
@@ -37,24 +41,6 @@ pub fn is_in_project(name: &str, group: &str) -> bool {
 /// Whether `name` is under a domain that Kubernetes reserves. Add-ons use those too.
 pub fn is_reserved(name: &str) -> bool {
     ["kubernetes.io", "k8s.io"].iter().any(|reserved| is_under(domain(name), reserved))
-}
-
-/// Whether Kubernetes itself removes this finalizer.
-///
-/// The field manager cannot tell, since whoever creates a claim becomes the manager of the
-/// finalizer that admission puts on it.
-pub fn is_kubernetes_finalizer(name: &str) -> bool {
-    const DOMAINS: [&str; 8] = [
-        "foregroundDeletion",
-        "orphan",
-        "kubernetes",
-        "kubernetes.io",
-        "batch.kubernetes.io",
-        "service.kubernetes.io",
-        "resource.kubernetes.io",
-        "networking.k8s.io",
-    ];
-    DOMAINS.contains(&domain(name)) || is_under(domain(name), "apiextensions.k8s.io")
 }
 
 /// Whether Kubernetes, kubectl or Helm writes this label, annotation or taint for its own bookkeeping.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     domains::{domain, is_in_project, is_under, project},
-    managers::{is_distinctive, is_kubernetes, is_user_tool},
+    managers::{in_kebab_case, is_distinctive, is_one_of, is_program},
 };
 
 /// Words that many charts and releases have in their names, and that therefore point to none of them.
@@ -94,7 +94,8 @@ impl Identity {
     }
 
     pub fn is_named_in(&self, text: &str) -> bool {
-        self.brands.iter().any(|brand| has_brand(text, brand))
+        let spellings = [text.to_lowercase(), in_kebab_case(text)];
+        self.brands.iter().any(|brand| spellings.iter().any(|text| has_brand(text, brand)))
     }
 
     /// Whether `name` is under one of the operator's API groups, or is the parent of one.
@@ -112,9 +113,8 @@ impl Identity {
     /// Whether another API group has a better claim to `name` than any of the operator's.
     pub fn is_others_domain(&self, name: &str) -> bool {
         let closest = |groups: &BTreeSet<String>| {
-            let claim = |group: &String| match is_under(domain(name), group) {
-                true => group.len(),
-                false => usize::from(is_in_project(name, group)),
+            let claim = |group: &String| {
+                if is_under(domain(name), group) { group.len() } else { usize::from(is_in_project(name, group)) }
             };
             groups.iter().map(claim).max().unwrap_or(0)
         };
@@ -131,13 +131,8 @@ impl Identity {
     /// Whether `manager` may be the operator. That is never proof, but its opposite rules the operator out.
     pub fn may_write_as(&self, manager: &str) -> bool {
         let is_plausible = self.managers.is_empty() && (!is_distinctive(manager) || self.is_named_in(manager));
-        is_program(manager) && (self.managers.contains(manager) || self.programs.contains(manager) || is_plausible)
+        is_program(manager) && (self.managers.contains(manager) || is_one_of(manager, &self.programs) || is_plausible)
     }
-}
-
-/// Whether a field manager is neither a person's tool nor Kubernetes.
-pub fn is_program(manager: &str) -> bool {
-    !is_user_tool(manager) && !is_kubernetes(manager)
 }
 
 #[cfg(test)]
@@ -169,6 +164,13 @@ mod tests {
         for name in ["backup.acme.io/a", "acme.other.io/a", "other.com/acme", "notacme.io/a"] {
             assert!(!identity.has_domain_of(name), "{name}");
         }
+    }
+
+    #[test]
+    fn a_field_manager_is_named_after_the_operator_in_any_case() {
+        let identity = Identity::new("nfs-operator", BTreeSet::new(), BTreeSet::new());
+        assert!(identity.may_write_as("NfsOperator") && identity.may_write_as("NFS_Agent"));
+        assert!(!identity.may_write_as("NfsdOperator"));
     }
 
     #[test]

@@ -5,13 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
-pub use crate::cluster::owners::is_user_tool;
-use crate::{
-    cluster::Object,
-    inventory::reader::{items, text},
-};
+use crate::helm::installers::is_user_tool;
 
 /// Whether the manager is a part of Kubernetes. A prefix would not do: `kube-vip` is not one.
 pub fn is_kubernetes(manager: &str) -> bool {
@@ -47,24 +41,28 @@ pub fn is_distinctive(manager: &str) -> bool {
     !DEFAULTS.contains(&&*manager.to_lowercase())
 }
 
-fn managers_where(object: &Object, wrote: impl Fn(&Value) -> bool) -> Vec<String> {
-    let entries = items(&object.metadata()["managedFields"]).iter().filter(|entry| wrote(entry));
-    let names: BTreeSet<_> = entries.map(|entry| text(&entry["manager"])).collect();
-    names.into_iter().map(str::to_owned).collect()
+/// A name as charts and images spell it: `lookout-operator` for `LookoutOperator`.
+pub fn in_kebab_case(name: &str) -> String {
+    let mut kebab = String::with_capacity(name.len());
+    let mut is_in_word = false;
+    for c in name.chars() {
+        if c.is_ascii_uppercase() && is_in_word {
+            kebab.push('-');
+        }
+        is_in_word = c.is_ascii_lowercase();
+        kebab.push(if c == '_' { '-' } else { c.to_ascii_lowercase() });
+    }
+    kebab
 }
 
-/// The managers that wrote more than the object's status and finalizers.
-pub fn authors(object: &Object) -> Vec<String> {
-    managers_where(object, |entry| {
-        let keys = |pointer| entry["fieldsV1"].pointer(pointer).and_then(Value::as_object).into_iter().flatten();
-        let is_content = |key: &str| !["f:metadata", "f:status", "f:finalizers", "."].contains(&key);
-        entry["subresource"].is_null() && keys("").chain(keys("/f:metadata")).any(|(key, _)| is_content(key))
-    })
+/// Whether `manager` is one of `programs`, which are in lower case.
+pub fn is_one_of(manager: &str, programs: &BTreeSet<String>) -> bool {
+    programs.contains(&manager.to_lowercase()) || programs.contains(&in_kebab_case(manager))
 }
 
-/// The managers of the field at `path`, such as `["f:spec", "f:taints"]`, through any subresource.
-pub fn of_field(object: &Object, path: &[&str]) -> Vec<String> {
-    managers_where(object, |entry| path.iter().try_fold(&entry["fieldsV1"], |fields, step| fields.get(step)).is_some())
+/// Whether a field manager is neither a person's tool nor Kubernetes.
+pub fn is_program(manager: &str) -> bool {
+    !is_user_tool(manager) && !is_kubernetes(manager)
 }
 
 #[cfg(test)]
@@ -73,8 +71,6 @@ mod tests {
 
     #[test]
     fn a_program_is_not_taken_for_the_one_that_it_is_named_after() {
-        assert!(is_user_tool("kubectl-client-side-apply") && is_user_tool("helm3"));
-        assert!(!is_user_tool("helm-operator") && !is_user_tool("argocd-operator"));
         assert!(is_kubernetes("kubelet") && !is_kubernetes("kube-webhook-certgen"));
     }
 }

@@ -2,5 +2,7 @@
 
 pub mod domains;
 pub mod identity;
+pub mod keys;
 pub mod managers;
 pub mod origin;
+pub mod users;

@@ -2,17 +2,20 @@
 
 use std::{
     cell::OnceCell,
-    collections::{BTreeSet, HashMap},
+    collections::{HashMap, HashSet},
 };
 
-use super::managers::{is_kubernetes, is_user_tool};
+use super::{managers::is_kubernetes, users::Users};
 use crate::{
-    inventory::snapshot::{Entry, NODES, RELEASE_RECORD, Snapshot, Uid},
-    plan::{Scope, known, names},
+    helm::{installers::is_helm, records},
+    inventory::snapshot::{Entry, Snapshot, Uid},
+    plan::{
+        Scope,
+        known::{self, CLAIMS, NODES, VOLUMES},
+        names,
+    },
 };
 
-const CLAIMS: &str = "persistentvolumeclaims";
-const VOLUMES: &str = "persistentvolumes";
 /// Kubernetes makes these on behalf of a workload, and replaces them as it sees fit.
 const REPLICAS: [&str; 3] = [known::PODS, known::REPLICA_SETS, known::JOBS];
 /// A chain of owners is never this long, unless it is a circle.
@@ -26,37 +29,27 @@ pub enum Origin {
     User,
     /// It was made for a user's object, which owns it.
     Dependent,
-    /// The chart leaves it on purpose, for this reason.
-    Kept(&'static str),
+    /// A program that is older than the install puts one like it into every namespace.
+    OlderProgram,
+    /// It is meant to outlast the installation.
+    Kept(KeptBecause),
     /// Its owners are gone, so the garbage collector may yet remove it.
     Orphan,
     /// It came with the chart or its operator, and should go with them.
     Installation,
 }
 
-/// What is known of the cluster's users.
-#[derive(Default)]
-pub struct Users {
-    /// Field managers that are theirs, besides the well-known tools.
-    pub managers: Vec<String>,
-    /// The Helm releases that are not the one under test, as `NAMESPACE/NAME`.
-    pub releases: BTreeSet<String>,
-}
-
-impl Users {
-    pub fn write_as(&self, manager: &str) -> bool {
-        is_user_tool(manager) || self.managers.iter().any(|theirs| theirs == manager)
-    }
-
-    pub fn have_release_of(&self, entry: &Entry) -> bool {
-        entry.traits.release.as_ref().is_some_and(|release| self.releases.contains(release))
-    }
-}
-
-/// The Helm releases that are installed in `snapshot`.
-pub fn releases(snapshot: &Snapshot) -> BTreeSet<String> {
-    let records = snapshot.entries().iter().filter(|entry| entry.name.starts_with(RELEASE_RECORD));
-    records.filter_map(|entry| entry.traits.release.clone()).collect()
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeptBecause {
+    ReleaseHistory,
+    ResourcePolicy,
+    CrdOutsideTemplates,
+    ReleaseNamespace,
+    /// It has `bookend.dev/keep`.
+    Marked,
+    HoldsUsersObjects,
+    /// It is a claim or a volume. Who wrote it says nothing of whose data is on it.
+    MayHoldData,
 }
 
 fn is_written_by_kubernetes(entry: &Entry) -> bool {
@@ -78,9 +71,25 @@ pub fn is_system_object(entry: &Entry) -> bool {
     }
 }
 
+fn is_storage(entry: &Entry) -> bool {
+    entry.resource().is_one_of(&[CLAIMS, VOLUMES])
+}
+
 /// Whether a workload has this object, and may replace it at any time.
 pub fn is_replica(entry: &Entry) -> bool {
     entry.resource().is_one_of(&REPLICAS) && !entry.owners.is_empty()
+}
+
+/// A resource, a name and the authors.
+type Likeness<'a> = (&'a str, &'a str, &'a [String]);
+
+fn likeness(entry: &Entry) -> Likeness<'_> {
+    (entry.resource().as_str(), &entry.name, &entry.traits.authors)
+}
+
+/// Whether a namespace is one that a program would put its object into.
+fn is_ordinary(namespace: &Entry) -> bool {
+    !namespace.name.starts_with("kube-") && namespace.traits.deleting.is_none()
 }
 
 /// Judges the objects of one snapshot that were not in the first.
@@ -92,6 +101,8 @@ pub struct Origins<'a> {
     owners: HashMap<Uid, Option<&'a Entry>>,
     /// The custom objects that users have made since the first snapshot, by name.
     requests: OnceCell<HashMap<&'a str, &'a Entry>>,
+    /// What most namespaces of the first snapshot have a copy of.
+    copies: OnceCell<HashSet<Likeness<'a>>>,
 }
 
 impl<'a> Origins<'a> {
@@ -102,7 +113,7 @@ impl<'a> Origins<'a> {
         for entry in snapshot.entries() {
             owners.entry(entry.uid).and_modify(|owner| *owner = Some(entry));
         }
-        Self { first, snapshot, users, owners, requests: OnceCell::new() }
+        Self { first, snapshot, users, owners, requests: OnceCell::new(), copies: OnceCell::new() }
     }
 
     pub fn of(&self, entry: &Entry) -> Origin {
@@ -120,36 +131,37 @@ impl<'a> Origins<'a> {
         // A ReplicaSet has a copy of its Deployment's annotations, which say nothing of who made it.
         let declared = if is_written_by_kubernetes(entry) { None } else { self.declared(entry) };
         let inherited = || self.inherited(entry, depth.checked_sub(1)?);
-        declared
-            .or_else(inherited)
-            .or_else(|| self.presumed(entry, depth.checked_sub(1)?))
-            .unwrap_or(Origin::Installation)
+        let presumed = || self.presumed(entry, depth.checked_sub(1)?);
+        match declared.or_else(inherited).or_else(presumed).unwrap_or(Origin::Installation) {
+            Origin::Installation if is_storage(entry) && declared.is_none() => Origin::Kept(KeptBecause::MayHoldData),
+            origin => origin,
+        }
     }
 
     /// The origin that Helm's marks or a field manager give it.
     fn declared(&self, entry: &Entry) -> Option<Origin> {
         let traits = &entry.traits;
-        let has = |annotation: &str| traits.annotations.contains_key(annotation);
-        let (is_crd, is_hook) = (*entry.resource() == known::CRDS, has("helm.sh/hook"));
-        let is_helms = traits.authors.iter().any(|author| author.starts_with("helm"));
+        let is_crd = *entry.resource() == known::CRDS;
+        let is_hook = traits.is_hook();
+        let is_helms = traits.authors.iter().any(|author| is_helm(author));
         Some(if self.users.have_release_of(entry) {
             Origin::User
-        } else if entry.name.starts_with(RELEASE_RECORD) && traits.release.is_none() {
-            Origin::Kept("it is the history of a Helm release")
-        } else if (traits.release.is_some() || is_hook) && has("helm.sh/resource-policy") {
-            Origin::Kept("the chart keeps it by its resource policy")
+        } else if entry.name.starts_with(records::PREFIX) && traits.release.is_none() {
+            Origin::Kept(KeptBecause::ReleaseHistory)
+        } else if (traits.release.is_some() || is_hook) && traits.is_kept_by_policy() {
+            Origin::Kept(KeptBecause::ResourcePolicy)
         } else if is_crd && traits.release.is_none() && (is_helms || is_hook) {
-            Origin::Kept("Helm never deletes a CRD that is in crds/ or is a hook")
+            Origin::Kept(KeptBecause::CrdOutsideTemplates)
         } else if traits.release.is_some() || is_hook {
             Origin::Installation
         } else if *entry.resource() == known::NAMESPACES && is_helms {
-            Origin::Kept("Helm never deletes the namespace that it creates for a release")
+            Origin::Kept(KeptBecause::ReleaseNamespace)
         } else if traits.authors.iter().any(|author| self.users.write_as(author))
             && !traits.labels.contains_key(names::PLAN_LABEL)
         {
             Origin::User
-        } else if has("bookend.dev/keep") {
-            Origin::Kept("it is marked bookend.dev/keep")
+        } else if traits.is_kept_by_mark() {
+            Origin::Kept(KeptBecause::Marked)
         } else {
             return None;
         })
@@ -169,7 +181,7 @@ impl<'a> Origins<'a> {
             return None;
         }
         Some(match if is_old { Origin::User } else { self.within(owner, depth) } {
-            Origin::User | Origin::Dependent if entry.resource().is_one_of(&[CLAIMS, VOLUMES]) => Origin::User,
+            Origin::User | Origin::Dependent if is_storage(entry) => Origin::User,
             Origin::User | Origin::Dependent => Origin::Dependent,
             Origin::Kubernetes if !is_written_by_kubernetes(entry) => return None,
             origin => origin,
@@ -197,7 +209,7 @@ impl<'a> Origins<'a> {
                 .snapshot
                 .of_resource(&entry.name)
                 .any(is_users)
-                .then_some(Origin::Kept("it holds users' objects"));
+                .then_some(Origin::Kept(KeptBecause::HoldsUsersObjects));
         }
         // An object with no fields has no field manager. `kubectl create serviceaccount` makes such a one.
         let namespace = || self.snapshot.get(known::NAMESPACES, None, entry.namespace()?);
@@ -206,7 +218,29 @@ impl<'a> Origins<'a> {
         if entry.traits.authors.is_empty() {
             return (is_custom || is_in_users_namespace()).then_some(Origin::User);
         }
+        if self.was_in_every_namespace(entry) {
+            return Some(Origin::OlderProgram);
+        }
         (is_custom && self.answers_a_request(entry)).then_some(Origin::Dependent)
+    }
+
+    /// Whether the same programs had put an object of this name into the namespaces from before the install.
+    ///
+    /// Such a program may pass over a few. One copy is no proof, since an earlier installation may have leaked it.
+    fn was_in_every_namespace(&self, entry: &Entry) -> bool {
+        let copies = self.copies.get_or_init(|| {
+            let mut copies = HashMap::<_, usize>::new();
+            for old in self.first.entries().iter().filter(|old| self.has_ordinary_namespace(old)) {
+                *copies.entry(likeness(old)).or_default() += 1;
+            }
+            let namespaces = self.first.of_resource(known::NAMESPACES).filter(|it| is_ordinary(it)).count();
+            copies.into_iter().filter(|(_, count)| *count >= 2 && count * 2 > namespaces).map(|(it, _)| it).collect()
+        });
+        entry.namespace().is_some() && copies.contains(&likeness(entry))
+    }
+
+    fn has_ordinary_namespace(&self, old: &Entry) -> bool {
+        old.namespace().and_then(|name| self.first.get(known::NAMESPACES, None, name)).is_some_and(is_ordinary)
     }
 
     /// An owner reference cannot cross namespaces, so there an operator ties its work to a user's object by the name.

@@ -16,7 +16,7 @@ use crate::{
     inventory::{snapshot, snapshot::ReadError},
     plan::Duration,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
-    verify::{since, since::Ignore},
+    verify::{Ignore, since},
 };
 
 pub const SNAPSHOT_HELP: &str = "\

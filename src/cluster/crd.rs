@@ -61,6 +61,10 @@ impl<'a> Crd<'a> {
         self.stored().filter(|version| *version != self.storage()).collect()
     }
 
+    pub fn scope(self) -> Scope {
+        if self.0["spec"]["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced }
+    }
+
     pub fn has_webhook(self) -> bool {
         self.0["spec"]["conversion"]["strategy"] == "Webhook"
     }
@@ -79,7 +83,7 @@ impl<'a> Crd<'a> {
             resource: Resource::known(self.name()),
             api_version: self.api_version(version),
             kind: spec["names"]["kind"].as_str().unwrap_or_default().to_owned(),
-            scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
+            scope: self.scope(),
             aliases: Vec::new(),
             verbs: ["get", "list", "watch", "patch", "delete"].map(String::from).into(),
         }

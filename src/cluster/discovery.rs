@@ -92,12 +92,15 @@ impl Cluster {
         error.map_or(Ok(apis), Err)
     }
 
-    /// Everything that can be listed, and the groups that could not be read.
-    pub async fn all_apis(&self) -> Result<(Vec<Rc<Api>>, Vec<Error>)> {
+    /// Everything that can be listed, and the name of each group that could not be read, with the error.
+    pub async fn all_apis(&self) -> Result<(Vec<Rc<Api>>, Vec<(String, Error)>)> {
         let groups: Option<APIGroupList> = self.discover("list the API groups".into(), "/apis".into()).await?;
-        let groups = groups.unwrap_or_default().groups.into_iter().map(versions);
-        let served = std::iter::once(vec!["v1".to_owned()]).chain(groups);
-        let served = served.map(async |versions| self.served(&versions, |_| false).await);
+        let groups = groups.unwrap_or_default().groups.into_iter().map(|group| (group.name.clone(), versions(group)));
+        let served = std::iter::once((String::new(), vec!["v1".to_owned()])).chain(groups);
+        let served = served.map(async |(group, versions)| {
+            let (apis, error) = self.served(&versions, |_| false).await;
+            (apis, error.map(|error| (group, error)))
+        });
         let (apis, errors): (Vec<_>, Vec<_>) = futures::future::join_all(served).await.into_iter().unzip();
         let listable: Vec<_> = apis.into_iter().flatten().filter(|api| api.offers("list")).collect();
         // The caller is about to list them, which would otherwise look each up again.

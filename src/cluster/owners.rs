@@ -4,29 +4,6 @@ use serde_json::{Map, Value, json};
 
 use super::{FIELD_MANAGER, Object};
 
-/// Whether the manager is a tool with which people create objects.
-pub fn is_user_tool(manager: &str) -> bool {
-    const PREFIXES: [&str; 15] = [
-        "kubectl",
-        "helm",
-        "argocd",
-        "kustomize",
-        "kapp",
-        "terraform",
-        "hashicorp",
-        "pulumi",
-        "mozilla",
-        "k9s",
-        "dashboard",
-        "openapi-generator",
-        "before-first-apply",
-        "deploy@",
-        "velero",
-    ];
-    let manager = manager.to_lowercase();
-    manager == "oc" || (PREFIXES.iter().any(|tool| manager.starts_with(tool)) && !manager.ends_with("-operator"))
-}
-
 fn entries(object: &Object) -> Vec<Value> {
     object.metadata()["managedFields"].as_array().cloned().unwrap_or_default()
 }

@@ -1,36 +1,37 @@
 //! One pass over everything that the operator could have touched. It gathers facts and judges nothing.
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     rc::Rc,
 };
 
-use futures::{StreamExt, stream};
-
-use super::{
-    operator::Operator,
-    rights::{BINDINGS, CHANGE, CREATE},
-};
+use super::operator::Operator;
 use crate::{
-    attribution::{identity::is_program, managers, managers::is_user_tool},
+    attribution::managers::is_program,
     cluster::{Api, Kind, Object, Query},
-    helm::release::{Release, Source},
+    helm::{
+        installers::is_user_tool,
+        release::{Release, Source},
+    },
     inventory::{
-        reader::{BestEffortReader, text},
-        snapshot::{Field, NODES, Snapshot, Traits},
+        reader::{BestEffortReader, Scanned},
+        snapshot::{Builder, Field, Line, Record, Snapshot, Traits},
+    },
+    kubernetes::{
+        managed_fields,
+        metadata::{self, OwnerReference},
+        rbac::{BINDINGS, CHANGE, CREATE},
+        storage::STORAGE_CLASSES,
     },
     plan::{Resource, Scope, known, names},
 };
 
-pub const STORAGE_CLASSES: &str = "storageclasses.storage.k8s.io";
-/// Each list in progress holds a page in memory.
-const LISTS_AT_ONCE: usize = 8;
-/// At most this many objects of one list are kept, so that memory does not grow with the cluster.
+/// At most this many objects of one kind are kept, so that memory does not grow with the cluster.
 const KEPT: usize = 200;
 /// These tell whose they are outside their metadata, so they are read whole.
-const READ_WHOLE: [&str; 7] = [
+const READ_WHOLE: [&str; 6] = [
     known::LEASES,
-    NODES,
     STORAGE_CLASSES,
     BINDINGS[0],
     BINDINGS[1],
@@ -40,7 +41,7 @@ const READ_WHOLE: [&str; 7] = [
 
 /// What was seen of one resource.
 #[derive(Default)]
-pub struct Tally {
+pub struct Usage {
     /// The finalizers in use, with the field managers that set them.
     pub finalizers: BTreeMap<String, BTreeSet<String>>,
     /// The programs that write the objects' status.
@@ -50,9 +51,9 @@ pub struct Tally {
     /// The chart's hooks that are still there.
     pub hooks: Vec<Object>,
     /// Objects that no user, release or owner accounts for, and that the operator has the right to create.
-    pub strays: Vec<Object>,
-    /// Whether there were more strays than are kept.
-    pub has_more_strays: bool,
+    pub unowned: Vec<Object>,
+    /// Whether there were more of those than are kept.
+    pub has_more_unowned: bool,
     /// The names of some of the objects, if the kind is a custom one.
     pub names: BTreeSet<String>,
     /// The authors of the objects that have an owner.
@@ -70,7 +71,9 @@ pub struct Tally {
 #[derive(Default)]
 pub struct Census {
     pub apis: Vec<Rc<Api>>,
-    pub tallies: BTreeMap<Resource, Tally>,
+    pub usages: BTreeMap<Resource, Usage>,
+    /// The whole cluster, if there is an earlier snapshot to compare it with.
+    pub snapshot: Option<Snapshot>,
 }
 
 /// What an object is compared with as it is counted.
@@ -90,74 +93,97 @@ impl Census {
         before: Option<&Snapshot>,
     ) -> Self {
         let apis = reader.stored_apis().await;
-        let counter = &Counter { release, operator, before, apis: &apis };
-        let tallies = stream::iter(&apis).map(async |api| {
-            let mut tally = Tally::default();
-            for namespace in places(api, release, operator, crds) {
-                let query = Query::all(Kind::Resource(api.resource.clone()), namespace.as_deref());
-                let query = Query { whole: api.resource.is_one_of(&READ_WHOLE), ..query };
-                reader.seen(reader.cluster.fold(&query, |(), object| counter.count(&mut tally, object)).await);
-            }
-            (api.resource.clone(), tally)
+        let counter = Counter { release, operator, before, apis: &apis };
+        let reach: BTreeMap<_, _> =
+            apis.iter().map(|api| (&api.resource, places(api, release, operator, crds))).collect();
+        let queries = reach.iter().flat_map(|(resource, places)| {
+            // A node's taints are in its spec.
+            let whole = **resource == known::NODES || (resource.is_one_of(&READ_WHOLE) && !places.is_empty());
+            let is_comparable = before.is_some_and(|before| before.is_complete(resource));
+            let places = if is_comparable { &[None] } else { &places[..] };
+            places
+                .iter()
+                .map(move |it| Query { whole, ..Query::all(Kind::Resource((*resource).clone()), it.as_deref()) })
         });
-        let tallies = tallies.buffer_unordered(LISTS_AT_ONCE).collect().await;
-        Self { apis, tallies }
+        let usages: BTreeMap<_, _> = apis.iter().map(|api| (api.resource.clone(), Usage::default())).collect();
+        let usages = RefCell::new(usages);
+        let builder = RefCell::new(Builder::default());
+        let visit = |(): &mut (), object: Object| {
+            let record = Record::of(&object);
+            let is_there = |place: &Option<String>| place.is_none() || place.as_deref() == object.namespace();
+            if reach.get(&object.api.resource).is_some_and(|places| places.iter().any(is_there))
+                && let Some(usage) = usages.borrow_mut().get_mut(&object.api.resource)
+            {
+                counter.count(usage, object, &record.traits);
+            }
+            if before.is_some() {
+                builder.borrow_mut().add(Line::Object(record.into()));
+            }
+        };
+        for Scanned { found, .. } in reader.scan(queries, visit).await {
+            reader.seen(found);
+        }
+        let snapshot = before.map(|_| builder.take().finish(Default::default()));
+        Self { usages: usages.take(), snapshot, apis: apis.clone() }
     }
 
-    pub fn strays(&self, resource: &str) -> &[Object] {
-        self.tallies.get(&Resource::known(resource)).map_or(&[], |tally| &tally.strays)
+    pub fn unowned(&self, resource: &str) -> &[Object] {
+        self.usages.get(&Resource::known(resource)).map_or(&[], |usage| &usage.unowned)
     }
 }
 
 impl Counter<'_> {
-    fn count(&self, tally: &mut Tally, object: Object) {
-        let (resource, traits) = (&object.api.resource, Traits::of(&object));
+    fn count(&self, usage: &mut Usage, object: Object, traits: &Traits) {
+        let resource = &object.api.resource;
         for (name, managers) in &traits.finalizers {
-            tally.finalizers.entry(name.clone()).or_default().extend(managers.iter().cloned());
+            usage.finalizers.entry(name.clone()).or_default().extend(managers.iter().cloned());
         }
-        if resource.is_one_of(&[NODES, known::NAMESPACES]) {
-            self.count_keys(tally, &object, &traits);
+        if resource.is_one_of(&[known::NODES, known::NAMESPACES]) {
+            self.count_keys(usage, &object, traits);
         }
-        let (is_custom, source) = (resource.builtin_scope().is_none(), self.release.source_of(&object));
-        let is_users = traits.authors.iter().any(|author| is_user_tool(author)) || traits.release.is_some();
+        let is_custom = resource.builtin_scope().is_none();
+        let source = self.release.source_of(&object);
         if is_custom {
-            tally
-                .status_writers
-                .extend(managers::of_field(&object, &["f:status"]).into_iter().filter(|it| is_program(it)));
-            tally.names.extend((tally.names.len() < KEPT).then(|| object.name().to_owned()));
+            let status_writers = managed_fields::managers_of(&object, &["f:status"]);
+            usage.status_writers.extend(status_writers.into_iter().filter(|it| is_program(it)));
+            if usage.names.len() < KEPT {
+                usage.names.insert(object.name().to_owned());
+            }
             if source.is_none() && object.owners().next().is_some() {
-                tally.authors_of_dependents.extend(traits.authors.iter().cloned());
-                tally.groups_of_owners.extend(object.owners().map(|owner| group_of(owner).to_owned()));
+                usage.authors_of_dependents.extend(traits.authors.iter().cloned());
+                usage.groups_of_owners.extend(metadata::owners(&object).map(|owner| owner.group().to_owned()));
             }
         }
         match source {
-            Some(Source::Template) if is_custom => tally.chart_objects.push(object),
-            Some(Source::Hook) => tally.hooks.push(object),
-            None if !is_users && self.is_stray(&object, &traits) => {
-                if tally.strays.len() < KEPT {
-                    tally.strays.push(object);
+            Some(Source::Template) if is_custom => usage.chart_objects.push(object),
+            Some(Source::Hook) => usage.hooks.push(object),
+            None if self.is_unowned(&object, traits) => {
+                if usage.unowned.len() < KEPT {
+                    usage.unowned.push(object);
                 } else {
-                    tally.has_more_strays = true;
+                    usage.has_more_unowned = true;
                 }
             }
             _ => {}
         }
     }
 
-    fn is_stray(&self, object: &Object, traits: &Traits) -> bool {
+    fn is_unowned(&self, object: &Object, traits: &Traits) -> bool {
         // The garbage collector never follows a cluster-scoped object to an owner in a namespace.
-        let is_out_of_reach = |owner: &serde_json::Value| {
-            let is_its_kind = |api: &&Rc<Api>| owner["kind"] == *api.kind && api.resource.group() == group_of(owner);
+        let is_out_of_reach = |owner: OwnerReference| {
+            let is_its_kind = |api: &&Rc<Api>| owner.kind == api.kind && api.resource.group() == owner.group();
             object.namespace().is_none()
                 && self.apis.iter().find(is_its_kind).is_some_and(|it| it.scope == Scope::Namespaced)
         };
-        object.owners().all(is_out_of_reach)
-            && object.label(names::PLAN_LABEL).is_none()
+        traits.release.is_none()
+            && !traits.authors.iter().any(|author| is_user_tool(author))
             && (traits.authors.is_empty() || traits.authors.iter().any(|author| is_program(author)))
+            && metadata::owners(object).all(is_out_of_reach)
+            && object.label(names::PLAN_LABEL).is_none()
             && self.operator.rights.allows(CREATE, &object.api.resource, object.namespace())
     }
 
-    fn count_keys(&self, tally: &mut Tally, object: &Object, traits: &Traits) {
+    fn count_keys(&self, usage: &mut Usage, object: &Object, traits: &Traits) {
         let Some(before) = self.before else { return };
         // An object that is new has only new keys, but Helm's and users' are told by their managers.
         let old = before.get(object.api.resource.as_str(), None, object.name());
@@ -167,21 +193,19 @@ impl Counter<'_> {
         for field in [Field::Label, Field::Annotation, Field::Taint] {
             for (key, managers) in traits.keys(field) {
                 if old.is_some_and(|old| old.traits.keys(field).contains_key(key)) {
-                    tally.old_keys.insert(key.clone());
-                } else {
-                    tally.new_keys.entry(key.clone()).or_default().extend(managers.iter().cloned());
-                    tally.new_taints.extend((field == Field::Taint).then(|| key.clone()));
+                    usage.old_keys.insert(key.clone());
+                    continue;
+                }
+                usage.new_keys.entry(key.clone()).or_default().extend(managers.iter().cloned());
+                if field == Field::Taint {
+                    usage.new_taints.insert(key.clone());
                 }
             }
         }
     }
 }
 
-fn group_of(owner: &serde_json::Value) -> &str {
-    text(&owner["apiVersion"]).split_once('/').map_or("", |(group, _)| group)
-}
-
-/// The namespaces in which to look at a kind. `None` is all of them.
+/// The namespaces in which the operator or the chart may have touched a kind. `None` is all of them.
 fn places(api: &Api, release: &Release, operator: &Operator, crds: &[&Resource]) -> Vec<Option<String>> {
     let mut places = operator.rights.reach(&[CHANGE, CREATE].concat(), &api.resource);
     let shipped = release.of_kind(api.resource.group(), &api.kind);

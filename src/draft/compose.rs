@@ -1,19 +1,25 @@
 //! Puts the stages in an order that leaves finalizers and webhooks working for as long as they are needed.
 
 use super::{
-    finalizers::Finalizers, guards::guards, keys, leftovers::Leftovers, names::Namer, preface, proof::Judge,
-    stages::Stages, text::Draft, webhooks,
+    finalizers::Finalizers, guards::guards, keys, leftovers::Leftovers, names::Namer, preface, stages::Stages,
+    text::Draft, ties::Ties, unexplained, webhooks,
 };
-use crate::{plan_writer::PlanWriter, report::Unseen};
+use crate::{
+    attribution::{keys::KeyOrigins, users::Users},
+    plan_writer::PlanWriter,
+    report::Unseen,
+};
 
-pub fn draft(judge: &Judge, namer: &Namer, unseen: &[Unseen]) -> Draft {
-    let evidence = judge.evidence;
-    let finalizers = &Finalizers::of(evidence);
-    let stages = Stages { evidence, finalizers, namer };
+pub fn draft(ties: &Ties, namer: &Namer, unseen: &[Unseen]) -> Draft {
+    let installation = ties.installation;
+    let users = Users::default();
+    let origins = KeyOrigins::new(&installation.identity, &users, installation.before.as_ref());
+    let finalizers = &Finalizers::of(installation, &origins);
+    let stages = Stages { installation, finalizers, namer };
     let (controllers, servers) = stages.stops();
-    let mut leftovers = Leftovers::find(judge, namer);
-    webhooks::leftovers(judge, namer).into_iter().for_each(|(sharing, entry)| leftovers.add(sharing, entry));
-    let (chart_objects, disarm) = (stages.chart_objects(), webhooks::disarm(judge, namer));
+    let (leftovers, mentioned) = Leftovers::find(ties, namer).stages();
+    let chart_objects = stages.chart_objects();
+    let disarm = webhooks::disarm(ties, namer);
     let mut all = vec![
         webhooks::disarm_ahead_of(&chart_objects, &disarm),
         chart_objects,
@@ -24,24 +30,30 @@ pub fn draft(judge: &Judge, namer: &Namer, unseen: &[Unseen]) -> Draft {
         stages.release_other_kinds(),
         servers,
     ];
-    all.extend(leftovers.stages());
-    all.extend(keys::stages(evidence, namer));
+    all.extend(leftovers);
+    all.extend(keys::stages(installation, &origins, namer));
     all.push(stages.aggregated_roles());
+    all.extend(unexplained::stages(installation, namer, &all, &mentioned));
+    let guards = guards(installation, namer);
 
-    let mut body = PlanWriter::default();
+    let mut body = PlanWriter::with_templates(namer.templates());
     body.line(2, "teardown:");
     body.line(4, "timeout: 4m");
-    body.guards(4, "refuseIf", &guards(evidence, namer));
+    body.guards(4, "refuseIf", &guards);
     body.stages(4, &all);
-    let (body, warnings) = (body.text(), preface::warnings(evidence, namer));
+    let body = body.text();
+    let warnings = preface::warnings(installation, namer);
 
     let mut notes = PlanWriter::default();
-    let paragraphs = preface::paragraphs(evidence, finalizers, namer, unseen);
-    warnings.iter().chain(&paragraphs).for_each(|paragraph| notes.paragraph(paragraph));
+    for paragraph in preface::paragraphs(installation, finalizers, namer, &warnings, unseen) {
+        notes.paragraph(&paragraph);
+    }
     let legends = namer.legends(&body);
     if !legends.is_empty() {
-        notes.paragraph("The plan is a template, so that it suits every release. In this one:");
-        legends.iter().for_each(|legend| notes.line(0, legend));
+        notes.paragraph(preface::LEGENDS);
+    }
+    for legend in &legends {
+        notes.line(0, legend);
     }
     let key = if legends.is_empty() { "plan:" } else { "plan: |" };
     Draft { warnings, notes: notes.text(), plan: format!("{key}\n{body}") }

@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{evidence::Evidence, rights::CHANGE};
+use super::installation::Installation;
 use crate::{
     attribution::{
-        domains::{domain, is_in_project, is_kubernetes_finalizer, is_reserved, is_under, project},
-        identity::{Identity, brand, has_brand, is_program},
-        managers::is_distinctive,
+        domains::{ancestors, domain, is_in_project, is_reserved, project},
+        identity::{Identity, brand, has_brand},
+        keys::{KeyEvidence::*, KeyOrigins},
     },
+    inventory::snapshot::Field,
+    kubernetes::finalizers::is_removed_by_kubernetes,
     plan::pattern,
 };
 
 /// Finalizers by name, with the field managers that set them.
-type Seen<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+type Seen<'a> = BTreeMap<&'a str, BTreeSet<&'a String>>;
 
 #[derive(Default)]
 pub struct Finalizers<'a> {
@@ -26,31 +28,35 @@ pub struct Finalizers<'a> {
     pub for_other_kinds: Vec<String>,
 }
 
-/// `is_old` says that the finalizer was in use before the install.
-fn is_ours(identity: &Identity, name: &str, managers: &BTreeSet<&str>, is_old: bool) -> bool {
+/// A draft's threshold: something has to show that the finalizer is the operator's, and nothing that it is not.
+fn is_ours(origins: &KeyOrigins, name: &str, managers: &BTreeSet<&String>) -> bool {
     // A custom object may have a finalizer that is not a valid name, and a plan cannot hold that.
     if name.contains('*') || pattern::fault(name).is_some() {
         return false;
     }
-    let programs = || managers.iter().filter(|manager| is_program(manager));
-    if identity.is_others_domain(name) || programs().any(|manager| !identity.may_set(name, manager)) {
+    let facts = origins.facts(Field::Finalizer, name, managers.iter().copied());
+    if facts.has_any(&[OthersDomain, SetByStranger]) {
         return false;
     }
     // Users put an operator's finalizer in their manifests, and an earlier install may have left it.
-    if identity.has_group_of(name) {
+    if facts.has_any(&[UnderOwnGroup, AboveOwnGroup]) {
         return true;
     }
-    let is_signed = programs().any(|manager| is_distinctive(manager) && identity.managers.contains(*manager));
-    !is_old && programs().next().is_some() && (identity.has_domain_of(name) || (is_signed && !is_reserved(name)))
+    let points_to_it =
+        facts.has_any(&[InOwnProject, DomainNamedAfterOperator]) || (facts.has(SetByOperator) && !is_reserved(name));
+    points_to_it && facts.has(SetByPossibleOperator) && !facts.has(InUseBefore)
+}
+
+fn is_within(domains: &BTreeSet<&str>, inner: &str) -> bool {
+    ancestors(inner).any(|outer| domains.contains(outer))
 }
 
 /// The domains under which every finalizer on the operator's own kinds can be taken for its own.
 fn domains<'a>(identity: &'a Identity, chart: &str, ours: &Seen<'a>, others: &Seen) -> BTreeSet<&'a str> {
+    let theirs = others.keys().map(|name| domain(name)).chain(identity.other_groups.iter().map(String::as_str));
+    let shared: BTreeSet<_> = theirs.flat_map(ancestors).collect();
     let is_free = |outer: &&str| {
-        !others.keys().any(|name| is_under(domain(name), outer))
-            && !identity.other_groups.iter().any(|group| is_under(group, outer))
-            && !is_reserved(outer)
-            && pattern::fault(&format!("{outer}/*")).is_none()
+        !shared.contains(outer) && !is_reserved(outer) && pattern::fault(&format!("{outer}/*")).is_none()
     };
     // A vendor's domain may have many products under it, so it counts only if the chart is named after it.
     let is_charts = |domain: &&str| brand(chart).is_some_and(|brand| has_brand(domain, brand));
@@ -58,42 +64,44 @@ fn domains<'a>(identity: &'a Identity, chart: &str, ours: &Seen<'a>, others: &Se
     let groups = identity.groups.iter().map(String::as_str);
     let all: BTreeSet<_> =
         groups.clone().map(project).filter(is_charts).chain(groups).chain(seen).filter(is_free).collect();
-    all.iter().copied().filter(|inner| !all.iter().any(|outer| outer != inner && is_under(inner, outer))).collect()
-}
-
-/// The patterns, and then the names that none of them matches.
-fn covering<'a>(patterns: Vec<String>, names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let is_covered = |name: &&str| pattern::any_matches(&patterns, name);
-    let rest: Vec<_> = names.filter(|name| !is_covered(name)).map(str::to_owned).collect();
-    [patterns, rest].concat()
+    all.iter().copied().filter(|inner| !ancestors(inner).skip(1).any(|outer| all.contains(outer))).collect()
 }
 
 impl<'a> Finalizers<'a> {
-    pub fn of(evidence: &'a Evidence) -> Self {
-        let Evidence { release, operator, census, identity, before, .. } = evidence;
-        let (mut seen, mut on_own_kinds) = (Seen::new(), BTreeSet::new());
-        for (resource, tally) in &census.tallies {
-            let is_own_kind = evidence.is_own_kind(resource);
-            if is_own_kind || !operator.rights.reach(CHANGE, resource).is_empty() {
-                for (name, managers) in tally.finalizers.iter().filter(|(name, _)| !is_kubernetes_finalizer(name)) {
-                    seen.entry(name).or_default().extend(managers.iter().map(String::as_str));
-                    on_own_kinds.extend(is_own_kind.then_some(name.as_str()));
+    pub fn of(installation: &'a Installation, origins: &KeyOrigins) -> Self {
+        let Installation { release, operator, census, identity, .. } = installation;
+        let mut seen = Seen::new();
+        let mut on_own_kinds = BTreeSet::new();
+        for (resource, usage) in &census.usages {
+            let is_own_kind = installation.is_own_kind(resource);
+            if !is_own_kind && !operator.rights.may_change_some(resource) {
+                continue;
+            }
+            for (name, managers) in usage.finalizers.iter().filter(|(name, _)| !is_removed_by_kubernetes(name)) {
+                seen.entry(name).or_default().extend(managers);
+                if is_own_kind {
+                    on_own_kinds.insert(name.as_str());
                 }
             }
         }
-        let old = before.iter().flat_map(|before| before.entries()).flat_map(|entry| entry.traits.finalizers.keys());
-        let old: BTreeSet<_> = old.map(String::as_str).collect();
         let (ours, mut others): (Seen, Seen) =
-            seen.into_iter().partition(|(name, managers)| is_ours(identity, name, managers, old.contains(name)));
+            seen.into_iter().partition(|(name, managers)| is_ours(origins, name, managers));
+        let names_outside = |is_covered: &dyn Fn(&str) -> bool| {
+            ours.keys().filter(|name| !is_covered(name)).map(|name| (*name).to_owned()).collect::<Vec<_>>()
+        };
 
         let wide = domains(identity, &release.chart_name, &ours, &others);
         let forms =
             |domain: &&str| [format!("{domain}/*"), format!("*.{domain}/*"), domain.to_string(), format!("*.{domain}")];
-        let for_own_kinds = covering(wide.iter().flat_map(forms).collect(), ours.keys().copied());
+        let for_own_kinds =
+            wide.iter().flat_map(forms).chain(names_outside(&|name| is_within(&wide, domain(name)))).collect();
+
         // A Service or a Secret may also have the finalizer of a sibling product that this cluster lacks.
-        let groups = identity.groups.iter().filter(|group| wide.iter().any(|domain| is_under(group, domain)));
-        let groups = groups.filter(|group| brand(&release.chart_name).is_some_and(|brand| has_brand(group, brand)));
-        let for_other_kinds = covering(groups.map(|group| format!("{group}/*")).collect(), ours.keys().copied());
+        let is_charts = |group: &str| brand(&release.chart_name).is_some_and(|brand| has_brand(group, brand));
+        let groups = identity.groups.iter().filter(|group| is_within(&wide, group) && is_charts(group));
+        let mut for_other_kinds: Vec<_> = groups.map(|group| format!("{group}/*")).collect();
+        for_other_kinds.extend(names_outside(&|name| pattern::any_matches(&for_other_kinds, name)));
+
         others
             .retain(|name, _| on_own_kinds.contains(name) || identity.groups.iter().any(|it| is_in_project(name, it)));
         Self { ours, others, for_own_kinds, for_other_kinds }
@@ -103,6 +111,7 @@ impl<'a> Finalizers<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{attribution::users::Users, inventory::snapshot::Snapshot};
 
     #[test]
     fn a_finalizer_is_taken_on_evidence_and_never_against_it() {
@@ -121,7 +130,10 @@ mod tests {
             ("backup.acme.io/hold", "manager", false, false),
             ("gateway-exists-finalizer.gateway.networking.k8s.io", "acme-agent", false, false),
         ] {
-            assert_eq!(is_ours(&identity, name, &[manager].into(), is_old), expected, "{name} by {manager}");
+            let before = is_old.then(|| Snapshot::sketch(&format!("secrets/n/a {{finalizers: {{{name}: []}}}}")));
+            let users = Users::default();
+            let origins = KeyOrigins::new(&identity, &users, before.as_ref());
+            assert_eq!(is_ours(&origins, name, &[&manager.to_owned()].into()), expected, "{name} by {manager}");
         }
     }
 

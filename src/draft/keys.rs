@@ -3,21 +3,23 @@
 use std::collections::BTreeSet;
 
 use super::{
-    census::Tally,
-    evidence::Evidence,
+    census::Usage,
+    installation::Installation,
     names::Namer,
-    rights::CHANGE,
     sharing::{Sharing, peers},
+    words,
 };
 use crate::{
     attribution::{
-        domains::{domain, is_bookkeeping_key, is_under},
-        identity::{Identity, brand, has_brand, is_program},
-        managers::{is_distinctive, is_user_tool},
+        domains::{domain, is_under},
+        identity::{Identity, brand, has_brand},
+        keys::{KeyEvidence::*, KeyOrigins},
+        managers::{is_distinctive, is_program},
     },
-    inventory::snapshot::NODES,
-    plan::{Resource, Scope, Verb, known, pattern},
-    plan_writer::{Entry, Pick, Stage, list},
+    inventory::snapshot::Field,
+    kubernetes::rbac::CHANGE,
+    plan::{Resource, Scope, Selector, Stage, Verb, known, pattern},
+    plan_writer::{Entry, NotedStage},
 };
 
 /// With this many keys under a domain of its own, the operator is taken to make their names up.
@@ -34,19 +36,18 @@ struct Keys {
     possible: Vec<String>,
 }
 
-fn judge(identity: &Identity, chart: &str, tally: &Tally) -> Keys {
+fn judge(identity: &Identity, origins: &KeyOrigins, chart: &str, usage: &Usage) -> Keys {
     let mut keys = Keys::default();
-    for (key, managers) in &tally.new_keys {
-        let mut programs = managers.iter().filter(|manager| is_program(manager)).peekable();
-        let is_its_work = programs.peek().is_some() && programs.all(|it| identity.may_set(key, it));
-        let is_users = tally.old_keys.contains(key) || managers.iter().any(|manager| is_user_tool(manager));
-        if !is_its_work || is_users || is_bookkeeping_key(key) || pattern::fault(key).is_some() {
+    for (key, managers) in &usage.new_keys {
+        let facts = origins.facts(Field::Label, key, managers);
+        let is_anothers = facts.has_any(&[Kubernetes, SetByUser, SetByStranger]) || usage.old_keys.contains(key);
+        if is_anothers || !facts.has(SetByPossibleOperator) || pattern::fault(key).is_some() {
             continue;
         }
-        if identity.has_domain_of(key) || (identity.is_named_in(key) && !identity.is_others_domain(key)) {
+        if facts.has_any(&[InOwnProject, NamedAfterOperator]) && !facts.has(OthersDomain) {
             keys.proven.push(key.clone());
             keys.set_by.extend(managers.iter().filter(|manager| is_program(manager)).cloned());
-        } else if managers.iter().any(|manager| is_distinctive(manager) && identity.managers.contains(manager)) {
+        } else if facts.has(SetByOperator) {
             keys.possible.push(key.clone());
         }
     }
@@ -58,50 +59,41 @@ fn judge(identity: &Identity, chart: &str, tally: &Tally) -> Keys {
         brand(chart).is_some_and(|brand| has_brand(wide, brand))
             && !identity.groups.iter().any(|it| is_under(it, wide))
             && proven >= MANY
-            && tally.new_keys.keys().chain(&tally.old_keys).filter(is_in_it).count() == proven
+            && usage.new_keys.keys().chain(&usage.old_keys).filter(is_in_it).count() == proven
     };
     let widen = |key: &String| {
         let wide = format!("{}/*", domain(key));
         let may_widen = key.contains('/') && identity.has_domain_of(key) && pattern::fault(&wide).is_none();
         if may_widen && (is_signed || is_dedicated(domain(key))) { wide } else { key.clone() }
     };
-    let taints = keys.proven.iter().filter(|key| tally.new_taints.contains(*key)).cloned().collect();
+    let taints = keys.proven.iter().filter(|key| usage.new_taints.contains(*key)).cloned().collect();
     keys.proven = Vec::from_iter(keys.proven.iter().map(widen).collect::<BTreeSet<_>>());
     Keys { taints, ..keys }
 }
 
-pub fn stages(evidence: &Evidence, namer: &Namer) -> Vec<Stage> {
+pub fn stages(installation: &Installation, origins: &KeyOrigins, namer: &Namer) -> Vec<NotedStage> {
+    let Installation { operator, identity, release, .. } = installation;
     let mut stages = Vec::new();
-    for resource in [NODES, known::NAMESPACES].map(Resource::known) {
-        let rights = &evidence.operator.rights;
-        let Some(tally) = evidence.tally(&resource).filter(|_| rights.allows(CHANGE, &resource, None)) else {
-            continue;
+    for resource in [known::NODES, known::NAMESPACES].map(Resource::known) {
+        let usage = installation.usage(&resource).filter(|_| operator.rights.allows(CHANGE, &resource, None));
+        let Some(usage) = usage else { continue };
+        let Keys { proven, set_by, taints, possible } = judge(identity, origins, &release.chart_name, usage);
+        let selector = Selector { all: true, ..Selector::everywhere(&resource, Scope::Cluster) };
+        let mut add = |name: &str, note: &str, sure: bool, keys: Vec<String>, set_by: Vec<String>| {
+            if !keys.is_empty() {
+                let entry = Entry { sure, ..Entry::sure("", selector.clone()) };
+                let stage = NotedStage::new(name, Verb::Strip, note, vec![entry]).set(Stage {
+                    keys,
+                    set_by,
+                    ..Stage::default()
+                });
+                stages.push(stage.skip_if(peers(installation, namer, Sharing::Cluster)));
+            }
         };
-        let Keys { proven, set_by, taints, possible } = judge(&evidence.identity, &evidence.release.chart_name, tally);
-        let pick = Pick { all: true, ..Pick::all(&resource, Scope::Cluster, Vec::new()) };
-        let stage = |name: String, note: &str, entry, keys: &[String]| {
-            let stage = Stage::new(&name, Verb::Strip, note, vec![entry]).set(format!("keys: {}", list(keys)));
-            stage.skip_if(peers(evidence, namer, Sharing::Cluster))
-        };
-        if !proven.is_empty() {
-            let note =
-                "Such keys are new since the snapshot, and are named after the operator. Those that users set stay.";
-            let entry = Entry { sure: rights.is_known(), ..Entry::sure("", pick.clone()) };
-            stages.push(stage(resource.to_string(), note, entry, &proven).set(format!("setBy: {}", list(&set_by))));
-        }
-        if !taints.is_empty() {
-            let entry = Entry { sure: rights.is_known(), ..Entry::sure("", pick.clone()) };
-            stages.push(stage(
-                "taints".into(),
-                "These taints are new since the snapshot, and are named after the operator.",
-                entry,
-                &taints,
-            ));
-        }
-        if !possible.is_empty() {
-            let note = "UNSURE: the operator's field manager set these keys, but they are not named after it.";
-            stages.push(stage(format!("more-{resource}"), note, Entry::unsure("", pick), &possible));
-        }
+        let sure = operator.rights.is_known();
+        add(resource.as_str(), words::KEYS, sure, proven, set_by.into_iter().collect());
+        add("taints", words::TAINTS, sure, taints, Vec::new());
+        add(&format!("more-{resource}"), words::POSSIBLE_KEYS, false, possible, Vec::new());
     }
     stages
 }
@@ -109,12 +101,17 @@ pub fn stages(evidence: &Evidence, namer: &Namer) -> Vec<Stage> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::attribution::users::Users;
 
-    fn tally(new: &[(&str, &str)], old: &[&str]) -> Tally {
-        Tally {
+    fn judge(identity: &Identity, chart: &str, usage: &Usage) -> Keys {
+        super::judge(identity, &KeyOrigins::new(identity, &Users::default(), None), chart, usage)
+    }
+
+    fn usage(new: &[(&str, &str)], old: &[&str]) -> Usage {
+        Usage {
             new_keys: new.iter().map(|(key, manager)| (key.to_string(), [manager.to_string()].into())).collect(),
             old_keys: old.iter().map(ToString::to_string).collect(),
-            ..Tally::default()
+            ..Usage::default()
         }
     }
 
@@ -132,7 +129,7 @@ mod tests {
         let Keys { proven, set_by, possible, .. } = judge(
             &Identity::example(&["acme"], &[]),
             "acme-operator",
-            &tally(&new, &["net.acme.io/on-another-node-before"]),
+            &usage(&new, &["net.acme.io/on-another-node-before"]),
         );
         assert_eq!(proven, ["net.acme.io/*"]);
         assert_eq!(Vec::from_iter(set_by), ["acme", "acme-daemon"]);
@@ -143,8 +140,8 @@ mod tests {
     fn under_a_common_managers_name_only_many_keys_of_a_domain_that_users_have_no_part_in_become_a_pattern() {
         let is_pattern = |domain: &str, old: &[&str]| {
             let names = ["a", "b", "c", "d", "e"].map(|name| format!("{domain}/{name}"));
-            let tally = tally(&names.each_ref().map(|name| (name.as_str(), "manager")), old);
-            let proven = judge(&Identity::example(&["manager"], &[]), "acme-operator", &tally).proven;
+            let usage = usage(&names.each_ref().map(|name| (name.as_str(), "manager")), old);
+            let proven = judge(&Identity::example(&["manager"], &[]), "acme-operator", &usage).proven;
             assert!(proven == names || proven == [format!("{domain}/*")], "{proven:?}");
             proven.len() == 1
         };
@@ -155,8 +152,8 @@ mod tests {
 
     #[test]
     fn only_a_key_that_was_seen_as_a_taint_is_taken_as_one() {
-        let keys = tally(&[("acme.io/label", "acme"), ("acme.io/taint", "acme")], &[]);
-        let tally = Tally { new_taints: ["acme.io/taint".to_owned()].into(), ..keys };
-        assert_eq!(judge(&Identity::example(&["acme"], &[]), "acme", &tally).taints, ["acme.io/taint"]);
+        let keys = usage(&[("acme.io/label", "acme"), ("acme.io/taint", "acme")], &[]);
+        let usage = Usage { new_taints: ["acme.io/taint".to_owned()].into(), ..keys };
+        assert_eq!(judge(&Identity::example(&["acme"], &[]), "acme", &usage).taints, ["acme.io/taint"]);
     }
 }

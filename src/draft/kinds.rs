@@ -4,26 +4,23 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 
-use super::{
-    operator::{Operator, service_in},
-    rights::{CHANGE, Rights},
-    templates,
-};
+use super::{operator::Operator, rights::Rights};
 use crate::{
     attribution::{
         domains::{is_under, project},
         identity::{brand, has_brand},
     },
-    cluster::{Key, Kind, Object, Query},
-    helm::release::{Release, Source},
-    inventory::{
-        reader::{BestEffortReader, items},
-        snapshot::Snapshot,
+    cluster::{Key, Kind, Object, Query, crd::Crd},
+    helm::{
+        release::{Release, Source},
+        templates,
     },
+    inventory::{reader::BestEffortReader, snapshot::Snapshot},
+    kubernetes::webhooks,
     plan::{Resource, Scope, known},
 };
 
-pub struct Crd {
+pub struct CustomKind {
     pub resource: Resource,
     pub scope: Scope,
     /// This is `None` for one that came another way, such as a subchart's `crds/` or a chart of its own.
@@ -38,7 +35,7 @@ pub struct Crd {
 
 #[derive(Default)]
 pub struct Kinds {
-    pub crds: Vec<Crd>,
+    pub crds: Vec<CustomKind>,
     /// The resource of every CRD in the cluster.
     pub all: Vec<Resource>,
 }
@@ -60,16 +57,16 @@ impl Kinds {
         let optional = all.iter().map(Resource::as_str).filter(|name| templated.contains(name));
         let read = shipped.chain(reconciled).chain(optional).collect::<BTreeSet<_>>().into_iter().map(async |name| {
             let crd = reader.get(known::CRDS, None, name).await?;
-            let spec = &crd.value["spec"];
-            let converter = service_in(&spec["conversion"]["webhook"]["clientConfig"]);
+            let definition = Crd(&crd.value);
+            let converter = webhooks::conversion_webhook(&crd).and_then(|webhook| webhook.service_key());
             let source = release.source_of(&crd);
-            Some(Crd {
+            Some(CustomKind {
                 resource: Resource::known(name),
-                scope: if spec["scope"] == "Cluster" { Scope::Cluster } else { Scope::Namespaced },
+                scope: definition.scope(),
                 source,
                 may_be_deleted: source == Some(Source::Template) || (source.is_none() && templated.contains(name)),
                 is_new: before.is_some_and(|before| before.lacks(&crd)),
-                converter: converter.filter(|service| operator.serves(service) && items(&spec["versions"]).len() > 1),
+                converter: converter.filter(|service| operator.serves(service) && definition.versions().count() > 1),
             })
         });
         let crds = join_all(read).await.into_iter().flatten().collect();
@@ -81,12 +78,12 @@ impl Kinds {
     /// A chart may ship CRDs that other controllers serve too, such as those of the Gateway API,
     /// and an operator may write the status of another project's kinds. Neither makes a group its own.
     pub fn own_groups(&self, chart: &str, rights: &Rights) -> BTreeSet<String> {
-        let is_branded = |crd: &Crd| brand(chart).is_some_and(|brand| has_brand(crd.resource.group(), brand));
-        let is_standard = |crd: &Crd| ["k8s.io", "cncf.io"].iter().any(|it| is_under(crd.resource.group(), it));
-        let groups = |picks: &dyn Fn(&Crd) -> bool| -> BTreeSet<_> {
+        let is_branded = |crd: &CustomKind| brand(chart).is_some_and(|brand| has_brand(crd.resource.group(), brand));
+        let is_standard = |crd: &CustomKind| ["k8s.io", "cncf.io"].iter().any(|it| is_under(crd.resource.group(), it));
+        let groups = |picks: &dyn Fn(&CustomKind) -> bool| -> BTreeSet<_> {
             self.crds.iter().filter(|crd| picks(crd)).map(|crd| crd.resource.group().to_owned()).collect()
         };
-        let came_with_it = |crd: &Crd| (crd.source.is_some() || crd.is_new) && !is_standard(crd);
+        let came_with_it = |crd: &CustomKind| (crd.source.is_some() || crd.is_new) && !is_standard(crd);
         let own = groups(&|crd| {
             (is_branded(crd) && !is_under(crd.resource.group(), "networking.k8s.io"))
                 || (came_with_it(crd) && rights.reconciles(&crd.resource))
@@ -95,13 +92,13 @@ impl Kinds {
             return own;
         }
         // Not every operator writes a status. Its groups are still clear if they are all of one project.
-        let writable = groups(&|crd| came_with_it(crd) && !rights.reach(CHANGE, &crd.resource).is_empty());
+        let writable = groups(&|crd| came_with_it(crd) && rights.may_change_some(&crd.resource));
         let projects: BTreeSet<_> = writable.iter().map(|group| project(group)).collect();
         if projects.len() == 1 { writable } else { BTreeSet::new() }
     }
 
     /// Whether `crds` are all the kinds of their group in the cluster, and more than one.
-    pub fn fill_a_group(&self, crds: &[&Crd]) -> bool {
+    pub fn fill_a_group(&self, crds: &[&CustomKind]) -> bool {
         let group = crds.first().map(|crd| crd.resource.group());
         crds.len() > 1 && self.all.iter().filter(|it| Some(it.group()) == group).count() == crds.len()
     }
@@ -113,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_group_is_not_the_operators_for_being_shipped_or_reconciled() {
-        let crd = |name, source| Crd {
+        let crd = |name, source| CustomKind {
             resource: Resource::known(name),
             scope: Scope::Cluster,
             source,

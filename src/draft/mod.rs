@@ -1,13 +1,14 @@
 //! `bookend draft`: a first plan for a Helm release that has none.
 //!
-//! `evidence` reads the cluster once. `compose` then decides the plan from that, and reads nothing.
+//! `Installation::gather` reads the cluster once. `compose` then decides the plan from that, and reads nothing.
 
 pub mod adopt;
 mod census;
 mod compose;
-mod evidence;
+mod doubts;
 mod finalizers;
 mod guards;
+mod installation;
 mod keys;
 mod kinds;
 mod leftovers;
@@ -19,18 +20,20 @@ mod registrations;
 mod rights;
 mod sharing;
 mod stages;
-mod templates;
 mod text;
+mod ties;
+mod unexplained;
 mod webhooks;
+mod words;
 
-use self::{evidence::Evidence, names::Namer, proof::Judge};
+use self::{installation::Installation, names::Namer, operator::Component, ties::Ties};
 use crate::{
     cluster::Cluster,
-    helm::release::{Release, Source},
-    inventory::{
-        reader::BestEffortReader,
-        snapshot::{RELEASE_RECORD, Snapshot},
+    helm::{
+        records,
+        release::{Release, Source},
     },
+    inventory::{reader::BestEffortReader, snapshot::Snapshot},
     plan_writer::checked,
     report::{Event, Exit, Failure, Outcome, Problem},
 };
@@ -49,22 +52,25 @@ pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
         return Err(Failure::new(Exit::BadInput, problem));
     }
     let reader = BestEffortReader::new(cluster);
-    let evidence = &Evidence::gather(&reader, release, options.since).await;
-    let workload = evidence.operator.main().map(|workload| &workload.object);
-    let namer = Namer::new(&evidence.release, workload, evidence.identity.groups.iter().map(String::as_str));
-    let peers = &sharing::find_peers(&reader, evidence, &namer).await;
+    let installation = &Installation::gather(&reader, release, options.since).await;
+    let workload = installation.operator.main().map(Component::object);
+    let namer = Namer::new(&installation.release, workload, installation.identity.groups.iter().map(String::as_str));
+    let peers = &sharing::find_peers(&reader, installation, &namer).await;
     if cluster.is_out_of_time() {
         let problem = Problem::new("time ran out, and a draft from half a look would mislead");
         return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
     }
 
-    let (unseen, reporter) = (reader.unseen(), cluster.reporter());
-    let draft = compose::draft(&Judge { evidence, peers }, &namer, &unseen);
+    let unseen = reader.unseen();
+    let reporter = cluster.reporter();
+    let draft = compose::draft(&Ties { installation, peers }, &namer, &unseen);
     let text = checked(draft.values())?;
-    unseen.into_iter().for_each(|unseen| reporter.emit(Event::Unseen(unseen)));
-    let shipped = evidence.release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
+    for unseen in unseen {
+        reporter.emit(Event::Unseen(unseen));
+    }
+    let shipped = installation.release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
     let mut doomed = shipped.filter(|(_, source)| *source == Source::Template).map(|(crd, _)| &crd.name);
-    if let Some(name) = doomed.find(|name| evidence.kinds.crds.iter().all(|crd| crd.resource.as_str() != *name)) {
+    if let Some(name) = doomed.find(|name| installation.kinds.crds.iter().all(|crd| crd.resource.as_str() != *name)) {
         let problem = Problem::new(format!("the CRD {name} cannot be read, and a draft has to guard its objects"));
         return Err(Failure::new(if reader.was_forbidden() { Exit::NoAccess } else { Exit::NotDone }, problem));
     }
@@ -77,22 +83,24 @@ pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
         reporter.emit(Event::Plan { text });
         return Ok(());
     };
-    draft.warnings.iter().for_each(|warning| _ = reporter.warn(warning.trim_start_matches("WARNING: ")));
+    for warning in &draft.warnings {
+        reporter.warn(warning);
+    }
     chart.adopt(&draft.section(), sources, reporter)
 }
 
 /// Says why the chart or the snapshot does not fit the release, if it does not.
 fn misfit(release: &Release, options: &Options) -> Option<Problem> {
-    let Release { name, namespace, chart_name, chart: installed, revision, .. } = release;
+    let Release { name, storage_namespace, chart_name, chart: installed, revision, .. } = release;
     if let Some((chart, _)) = options.write.as_ref().filter(|(chart, _)| chart.name != *chart_name) {
         return Some(Problem::new(format!(
             "revision {revision} of the release {name} is of the chart {installed}, and --write names {}",
             chart.name
         )));
     }
-    let id = Some(format!("{namespace}/{name}"));
+    let id = Some(format!("{storage_namespace}/{name}"));
     let mut entries = options.since.iter().flat_map(Snapshot::entries);
-    if entries.any(|entry| entry.name.starts_with(RELEASE_RECORD) && entry.traits.release == id) {
+    if entries.any(|entry| entry.name.starts_with(records::PREFIX) && entry.traits.release == id) {
         let problem = Problem::new(format!("the release {name} was already installed when the snapshot was taken"));
         return Some(problem.advise("Give --since a snapshot from before the install."));
     }

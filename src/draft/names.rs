@@ -1,14 +1,16 @@
 //! Turns the names and namespaces of one release into templates that suit every release of the chart.
 
-use std::{cell::RefCell, collections::BTreeMap};
-
-use super::{
-    templates,
-    templates::{expression, parts},
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
 };
+
 use crate::{
     attribution::identity::{has_word, is_generic},
-    helm::release::{Release, Shipped, Source},
+    helm::{
+        release::{Release, Shipped, Source},
+        templates::{self, expression, parts},
+    },
     plan::drafted,
     plan_writer::scalar,
     report::ObjectRef,
@@ -22,12 +24,12 @@ const WELL_KNOWN: [&str; 3] = ["kube-system", "kube-public", "default"];
 /// A name as it is written in the plan.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Name {
-    pub yaml: String,
+    pub text: String,
     pub has_release: bool,
     pub has_namespace: bool,
 }
 
-/// Everything that it returns is YAML, which may hold templates.
+/// Each text that it returns is either meant literally, or is one of its [templates](Self::templates).
 pub struct Namer<'a> {
     release: &'a Release,
     /// The namespace that the operator runs in, and the chart's expression for it.
@@ -36,8 +38,9 @@ pub struct Namer<'a> {
     helpers: Vec<(String, &'a str)>,
     /// The chart's name and API groups, whose words appear in constant names.
     vocabulary: String,
-    /// The templates that were handed out, with their values here.
+    /// The actions and expressions that were used, each with the YAML that it gives here.
     used: RefCell<BTreeMap<String, String>>,
+    templates: RefCell<BTreeSet<String>>,
 }
 
 /// The lone action in `template`, and what it must have given for the whole to be `value`.
@@ -60,15 +63,33 @@ impl<'a> Namer<'a> {
         let home = workload.and_then(|workload| release.find(workload));
         let home = home.map_or((&*release.namespace, None), |it| (&it.namespace, expression(release, it, "namespace")));
         let vocabulary = groups.into_iter().fold(release.chart_name.clone(), |words, group| format!("{words} {group}"));
-        Self { release, home, helpers, vocabulary, used: RefCell::default() }
+        Self { release, home, helpers, vocabulary, used: RefCell::default(), templates: RefCell::default() }
     }
 
-    fn hand_out(&self, template: &str, value: String) -> String {
-        if template.contains("{{") {
-            self.used.borrow_mut().insert(template.to_owned(), value.clone());
-            return template.to_owned();
+    /// The texts that were handed out and are templates for a YAML scalar.
+    pub fn templates(&self) -> BTreeSet<String> {
+        self.templates.borrow().clone()
+    }
+
+    /// `expression` is the chart's YAML for a scalar, which is `value` here.
+    fn hand_out(&self, expression: &str, value: &str) -> String {
+        if !expression.contains("{{") {
+            return value.to_owned();
         }
-        value
+        self.note_use(expression, scalar(value));
+        self.templates.borrow_mut().insert(expression.to_owned());
+        expression.to_owned()
+    }
+
+    /// `text` has actions in it, and no quote.
+    fn hand_out_quoted(&self, text: &str) -> String {
+        let quoted = format!("'{text}'");
+        self.templates.borrow_mut().insert(quoted.clone());
+        quoted
+    }
+
+    fn note_use(&self, template: &str, value: String) {
+        self.used.borrow_mut().insert(template.to_owned(), value);
     }
 
     /// Whether `word` may be in a name for another reason than that the release is called so.
@@ -77,11 +98,13 @@ impl<'a> Namer<'a> {
     }
 
     pub fn release_name(&self) -> String {
-        format!("'{}'", self.hand_out(NAME, self.release.name.clone()))
+        self.note_use(NAME, self.release.name.clone());
+        self.hand_out_quoted(NAME)
     }
 
     pub fn release_namespace(&self) -> String {
-        format!("'{}'", self.hand_out(NAMESPACE, self.release.namespace.clone()))
+        self.note_use(NAMESPACE, self.release.namespace.clone());
+        self.hand_out_quoted(NAMESPACE)
     }
 
     pub fn is_home(&self, namespace: &str) -> bool {
@@ -92,7 +115,7 @@ impl<'a> Namer<'a> {
     pub fn namespace(&self, namespace: &str) -> Option<String> {
         match self.home {
             (home, Some(template)) if home == namespace && !is_release_namespace(template) => {
-                Some(self.hand_out(template, scalar(namespace)))
+                Some(self.hand_out(template, namespace))
             }
             _ if namespace == self.release.namespace => Some(self.release_namespace()),
             _ => {
@@ -100,7 +123,7 @@ impl<'a> Namer<'a> {
                 let template = shipped.find_map(|it| expression(self.release, it, "namespace"));
                 let template =
                     template.or((WELL_KNOWN.contains(&namespace) || self.is_home(namespace)).then_some(""))?;
-                Some(self.hand_out(template, scalar(namespace)))
+                Some(self.hand_out(template, namespace))
             }
         }
     }
@@ -111,25 +134,30 @@ impl<'a> Namer<'a> {
         Some(Some(self.namespace(namespace)?).filter(|it| !is_release_namespace(it)).into_iter().collect())
     }
 
+    /// The same, with this cluster's name for a namespace that has no other.
+    pub fn namespaces_or_literal(&self, namespace: Option<&str>) -> Vec<String> {
+        self.namespaces(namespace).unwrap_or_else(|| namespace.map(str::to_owned).into_iter().collect())
+    }
+
     /// The chart's own expression for the name of one of its objects.
     pub fn of_shipped(&self, object: &Shipped) -> Option<String> {
-        Some(self.hand_out(expression(self.release, object, "name")?, scalar(&object.name)))
+        Some(self.hand_out(expression(self.release, object, "name")?, &object.name))
     }
 
     /// The namespaces that Helm deletes with this release, or with one whose values turn their template on.
-    /// Each has its name here, and then the YAML for it.
+    /// Each has its name here, and then its text in the plan.
     pub fn deleted_namespaces(&self) -> Vec<(String, String)> {
         let mut found = Vec::new();
         for (it, _) in self.release.of_kind("", "Namespace").filter(|(_, source)| *source == Source::Template) {
-            let yaml = self.of_shipped(it).or_else(|| self.namespace(&it.name)).unwrap_or_else(|| scalar(&it.name));
-            found.push((it.name.clone(), yaml));
+            let text = self.of_shipped(it).or_else(|| self.namespace(&it.name)).unwrap_or_else(|| it.name.clone());
+            found.push((it.name.clone(), text));
         }
         let files = self.release.templates.values();
         let turned_off = files.filter(|file| file.rendered.iter().all(|it| it.kind != "Namespace"));
         for template in turned_off.flat_map(|file| templates::deleted_namespaces(&file.text)) {
             if let Some(name) = self.namespace_given_by(template) {
-                let yaml = self.hand_out(template, scalar(&name));
-                found.push((name, yaml));
+                let text = self.hand_out(template, &name);
+                found.push((name, text));
             }
         }
         found
@@ -152,7 +180,7 @@ impl<'a> Namer<'a> {
     /// The chart's expression if the object is the chart's, or else every guess.
     pub fn of(&self, object: &ObjectRef) -> Vec<String> {
         let copied = self.release.find(object).and_then(|it| self.of_shipped(it));
-        copied.map_or_else(|| self.guess(&object.name).into_iter().map(|it| it.yaml).collect(), |name| vec![name])
+        copied.map_or_else(|| self.guess(&object.name).into_iter().map(|it| it.text).collect(), |name| vec![name])
     }
 
     /// What a name that was chosen at run time may be in another release.
@@ -180,16 +208,18 @@ impl<'a> Namer<'a> {
     }
 
     fn substitute(&self, name: &str, stems: &[(&str, &str)]) -> Name {
-        let mut result = Name { yaml: scalar(name), has_release: false, has_namespace: false };
+        let mut result = Name { text: name.to_owned(), has_release: false, has_namespace: false };
         if !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:*".contains(c)) {
             return result;
         }
-        let (mut rest, mut template) = (name, String::new());
+        let mut rest = name;
+        let mut template = String::new();
         while !rest.is_empty() {
             let is_whole = |after: &&str| !after.starts_with(|c: char| c.is_ascii_alphanumeric());
             let stem = stems.iter().find_map(|it| Some((it, rest.strip_prefix(it.1).filter(is_whole)?)));
             if let Some(((action, value), after)) = stem {
-                template += &self.hand_out(action, (*value).to_owned());
+                self.note_use(action, (*value).to_owned());
+                template += action;
                 result.has_release |= *action != NAMESPACE;
                 result.has_namespace |= *action == NAMESPACE;
                 rest = after;
@@ -199,7 +229,7 @@ impl<'a> Namer<'a> {
             rest = rest.strip_prefix(word).unwrap_or_default();
         }
         if template != name {
-            result.yaml = format!("'{template}'");
+            result.text = self.hand_out_quoted(&template);
         }
         result
     }
@@ -243,7 +273,7 @@ mod tests {
     }
 
     fn guess(release: &Release, name: &str) -> Vec<String> {
-        Namer::new(release, None, []).guess(name).into_iter().map(|it| it.yaml).collect()
+        Namer::new(release, None, []).guess(name).into_iter().map(|it| it.text).collect()
     }
 
     #[test]

@@ -1,19 +1,23 @@
 //! What the reader of a draft has to know that the plan itself does not say.
 
-use super::{evidence::Evidence, finalizers::Finalizers, names::Namer, rights::CHANGE};
+use super::{finalizers::Finalizers, installation::Installation, names::Namer};
 use crate::{
     helm::release::Source,
     report::{Unseen, words},
 };
 
+pub const LEGENDS: &str = "The plan is a template, so that it suits every release. In this one:";
+/// Other controllers' finalizers get a paragraph each up to this many.
+const FINALIZERS_NAMED: usize = 10;
+
 /// Says how the chart would destroy users' objects, and how to stop that.
-pub fn warnings(evidence: &Evidence, namer: &Namer) -> Vec<String> {
+pub fn warnings(installation: &Installation, namer: &Namer) -> Vec<String> {
     let mut warnings = Vec::new();
-    let crds = evidence.kinds.crds.iter().filter(|crd| crd.may_be_deleted);
+    let crds = installation.kinds.crds.iter().filter(|crd| crd.may_be_deleted);
     let crds: Vec<_> = crds.map(|crd| &crd.resource).collect();
     if !crds.is_empty() {
         warnings.push(format!(
-            "WARNING: `helm uninstall` deletes the CRDs in this chart's templates ({}), and every user's object with \
+            "`helm uninstall` deletes the CRDs in this chart's templates ({}), and every user's object with \
              them. So this plan refuses to uninstall while there are any. To keep the CRDs and the objects instead, \
              add the annotation `helm.sh/resource-policy: keep` to each CRD's template, run `helm upgrade`, and draft \
              again.",
@@ -23,7 +27,7 @@ pub fn warnings(evidence: &Evidence, namer: &Namer) -> Vec<String> {
     let namespaces: Vec<_> = namer.deleted_namespaces().into_iter().map(|(name, _)| name).collect();
     if !namespaces.is_empty() {
         warnings.push(format!(
-            "WARNING: `helm uninstall` deletes the namespace {} with all that users have put in it. So this plan \
+            "`helm uninstall` deletes the namespace {} with all that users have put in it. So this plan \
              refuses to uninstall while it has claims, Secrets, ConfigMaps or custom objects that may hold \
              data. To keep it and all else in it, add the annotation `helm.sh/resource-policy: keep` to its template.",
             words::few(namespaces)
@@ -32,13 +36,20 @@ pub fn warnings(evidence: &Evidence, namer: &Namer) -> Vec<String> {
     warnings
 }
 
-pub fn paragraphs(evidence: &Evidence, finalizers: &Finalizers, namer: &Namer, unseen: &[Unseen]) -> Vec<String> {
-    let Evidence { release, before, kinds, operator, .. } = evidence;
-    let mut paragraphs = vec![format!(
+pub fn paragraphs(
+    installation: &Installation,
+    finalizers: &Finalizers,
+    namer: &Namer,
+    warnings: &[String],
+    unseen: &[Unseen],
+) -> Vec<String> {
+    let Installation { release, before, kinds, operator, .. } = installation;
+    let mut paragraphs: Vec<_> = warnings.iter().map(|warning| format!("WARNING: {warning}")).collect();
+    paragraphs.push(format!(
         "Drafted from the release {} in {}. Read it before you use it. A comment that begins with UNSURE is a \
          proposal, which does nothing until you uncomment it.",
         release.name, release.namespace
-    )];
+    ));
     let kept = kinds.crds.iter().filter(|crd| crd.source.is_some_and(|source| source != Source::Template));
     let kept: Vec<_> = kept.map(|crd| &crd.resource).collect();
     if !kept.is_empty() {
@@ -63,9 +74,8 @@ pub fn paragraphs(evidence: &Evidence, finalizers: &Finalizers, namer: &Namer, u
              Remove the hook if the plan does its work, or set `bookend.teardown.weight` above that."
         ));
     }
-    let is_unused = |resource| evidence.tally(resource).is_none_or(|tally| tally.names.is_empty());
-    let writable =
-        evidence.own_crds().map(|crd| &crd.resource).filter(|it| !operator.rights.reach(CHANGE, it).is_empty());
+    let is_unused = |resource| installation.usage(resource).is_none_or(|usage| usage.names.is_empty());
+    let writable = installation.own_crds().map(|crd| &crd.resource).filter(|it| operator.rights.may_change_some(it));
     let unused: Vec<_> = writable.filter(|resource| is_unused(resource)).collect();
     if !unused.is_empty() {
         paragraphs.push(format!(
@@ -74,12 +84,15 @@ pub fn paragraphs(evidence: &Evidence, finalizers: &Finalizers, namer: &Namer, u
             words::few(unused)
         ));
     }
-    for (name, managers) in &finalizers.others {
+    for (name, managers) in finalizers.others.iter().take(FINALIZERS_NAMED) {
         let by = if managers.is_empty() { String::new() } else { format!(" (set by {})", words::few(managers)) };
         paragraphs.push(format!(
             "The finalizer {name}{by} looks like another controller's, and is left alone. If it is the operator's, add \
              it to `finalizers`."
         ));
+    }
+    if finalizers.others.len() > FINALIZERS_NAMED {
+        paragraphs.push(format!("So are {} more finalizers.", finalizers.others.len() - FINALIZERS_NAMED));
     }
     if release.unread > 0 {
         let unread = words::counted(release.unread, "document");

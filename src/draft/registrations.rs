@@ -2,12 +2,15 @@
 
 use futures::future::join_all;
 
-use super::operator::{Operator, service_in};
+use super::operator::Operator;
 use crate::{
-    attribution::managers::{authors, is_user_tool},
     cluster::{Key, Object},
-    helm::release::{Release, Source},
-    inventory::reader::{API_SERVICES, BestEffortReader, items},
+    helm::{
+        installers::is_user_tool,
+        release::{Release, Source},
+    },
+    inventory::reader::BestEffortReader,
+    kubernetes::{managed_fields::authors, webhooks},
     plan::known,
     report::ObjectRef,
 };
@@ -33,12 +36,11 @@ pub struct Registration {
 
 pub async fn find(reader: &BestEffortReader, release: &Release, operator: &Operator) -> Vec<Registration> {
     let judge = |object: Object| {
-        let mut targets: Vec<_> =
-            items(&object.value["webhooks"]).iter().map(|it| service_in(&it["clientConfig"])).collect();
-        targets.extend(service_in(&object.value["spec"]).map(Some));
+        let targets = webhooks::services_called_by(&object);
         let is_ours = |target: &Option<Key>| target.as_ref().is_some_and(|service| operator.serves(service));
         let service = targets.iter().find(|target| is_ours(target))?.clone()?;
-        let (is_shared, authors) = (!targets.iter().all(is_ours), authors(&object));
+        let is_shared = !targets.iter().all(is_ours);
+        let authors = authors(&object);
         let owner = match release.source_of(&object) {
             _ if release.is_anothers(&object) => return None,
             Some(source) => Owner::Chart(source),
@@ -47,7 +49,7 @@ pub async fn find(reader: &BestEffortReader, release: &Release, operator: &Opera
         };
         Some(Registration { object: object.reference(), service, owner, is_shared, authors })
     };
-    let resources = known::WEBHOOK_CONFIGURATIONS.into_iter().chain([API_SERVICES]);
+    let resources = known::WEBHOOK_CONFIGURATIONS.into_iter().chain([known::API_SERVICES]);
     join_all(resources.map(|resource| reader.gather(resource, None, judge)))
         .await
         .into_iter()

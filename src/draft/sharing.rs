@@ -2,23 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
-use super::{
-    evidence::Evidence,
-    names::Namer,
-    operator::{Workload, base_name},
-};
+use super::{installation::Installation, names::Namer, operator::Component, words};
 use crate::{
     attribution::identity::has_word,
     cluster::Object,
-    inventory::reader::{BestEffortReader, items, text},
-    plan::Scope,
-    plan_writer::{Entry, Pick, list, scalar},
+    inventory::reader::BestEffortReader,
+    kubernetes::workload::{Workload, base_name},
+    plan::{Scope, Selector, names::HELM_RELEASE_ANNOTATION},
+    plan_writer::{Entry, Is},
 };
 
-pub const RELEASE_NAME: &str = "metadata.annotations['meta.helm.sh/release-name']";
-pub const RELEASE_NAMESPACE: &str = "metadata.annotations['meta.helm.sh/release-namespace']";
 /// The labels by which charts say what a workload is, with the most telling first.
 const NAME_LABELS: [&str; 5] = ["app.kubernetes.io/name", "app", "k8s-app", "name", "app.kubernetes.io/part-of"];
 const COMPONENT: &str = "app.kubernetes.io/component";
@@ -36,12 +29,12 @@ pub enum Sharing {
 
 /// The labels that say what the workload is, where they are the same in every release and the name `suits`.
 pub fn constant_labels<'e>(
-    evidence: &Evidence,
+    installation: &Installation,
     namer: &Namer,
-    workload: &'e Workload,
+    workload: &'e Component,
     suits: impl Fn(&str) -> bool,
 ) -> Vec<(&'e str, &'e str)> {
-    let release = &evidence.release.name;
+    let release = &installation.release.name;
     let label = |key| workload.labels.get_key_value(key).map(|(key, value)| (key.as_str(), value.as_str()));
     // Where the release is called like the chart, such a label may be the constant or the chart's `fullname`.
     let is_constant = |(key, value): &(&str, &str)| {
@@ -53,94 +46,107 @@ pub fn constant_labels<'e>(
 }
 
 /// The constant labels, if they are ones that no other chart's workload has.
-fn own_labels<'e>(evidence: &Evidence, namer: &Namer, workload: &'e Workload) -> Vec<(&'e str, &'e str)> {
-    constant_labels(evidence, namer, workload, |name| evidence.identity.is_named_in(name))
+fn own_labels<'e>(installation: &Installation, namer: &Namer, workload: &'e Component) -> Vec<(&'e str, &'e str)> {
+    constant_labels(installation, namer, workload, |name| installation.identity.is_named_in(name))
 }
 
 /// The last two parts of the first container's image, which a mirror keeps, without the tag.
-fn image(containers: &[Value]) -> String {
-    let image = containers.first().map_or("", |container| text(&container["image"]));
+fn image(workload: &Workload) -> String {
+    let image = workload.containers.first().map_or("", |container| &container.image);
     let owner = image.rsplit('/').nth(1).filter(|owner| !owner.contains(['.', ':']));
     owner.into_iter().chain([base_name(image)]).collect::<Vec<_>>().join("/")
 }
 
 /// Narrows a selector to the objects that have no owner in one of these API groups.
-pub fn not_owned_within<'g>(pick: Pick, groups: impl IntoIterator<Item = &'g String>) -> Pick {
+pub fn not_owned_within<'g>(selector: Selector, groups: impl IntoIterator<Item = &'g String>) -> Selector {
     let versions = groups.into_iter().map(|group| if group.is_empty() { "v1".into() } else { format!("{group}/*") });
-    match versions.collect::<Vec<String>>() {
-        none if none.is_empty() => pick.with("metadata.ownerReferences", "null"),
-        versions => {
-            pick.with("metadata.ownerReferences[*].apiVersion", format!("{{not: {{like: {}}}}}", list(versions)))
-        }
+    let versions: Vec<String> = versions.collect();
+    if versions.is_empty() {
+        return selector.with("metadata.ownerReferences", Is::absent());
     }
+    selector.with("metadata.ownerReferences[*].apiVersion", !Is::like(versions))
 }
 
 /// Narrows a selector for an object of the chart, whose name another release may have instead.
-pub fn unless_anothers(pick: Pick, namer: &Namer) -> Pick {
-    pick.with(RELEASE_NAME, format!("[{}, null]", namer.release_name()))
+pub fn unless_anothers(selector: Selector, namer: &Namer) -> Selector {
+    selector.with_annotation(HELM_RELEASE_ANNOTATION, Is::equal(namer.release_name()).or_absent())
 }
 
 /// The ways to know the operator's workload in another release. A user may have overridden either, but hardly both.
-fn twins(evidence: &Evidence, namer: &Namer, workload: &Workload) -> Vec<(&'static str, Pick)> {
-    let any = Pick::all(&workload.object.resource, Scope::Namespaced, Vec::new());
+fn twins(installation: &Installation, namer: &Namer, component: &Component) -> Vec<(&'static str, Selector)> {
+    let Installation { identity, .. } = installation;
+    let any = Selector::of_kind(&component.object().resource, Scope::Namespaced, Vec::new());
     // What the operator deploys for its users may look the same, but one of its objects owns that.
-    let any = not_owned_within(any, &evidence.identity.groups);
-    let (labels, image) = (own_labels(evidence, namer, workload), image(&workload.containers));
+    let any = not_owned_within(any, &identity.groups);
+    let labels = own_labels(installation, namer, component);
+    let image = image(&component.workload);
     let name = base_name(&image);
-    let globs = match evidence.identity.is_named_in(name) {
-        true => vec![format!("*{name}:*"), format!("*{name}@*"), format!("*{name}")],
-        false if labels.is_empty() || evidence.identity.is_named_in(&image) => vec![format!("*{image}*")],
-        false => Vec::new(),
+    let globs = if identity.is_named_in(name) {
+        vec![format!("*{name}:*"), format!("*{name}@*"), format!("*{name}")]
+    } else if labels.is_empty() || identity.is_named_in(&image) {
+        vec![format!("*{image}*")]
+    } else {
+        Vec::new()
     };
-    let condition = format!("{{like: {}}}", list(&globs));
-    let by_image = (!globs.is_empty()).then(|| any.clone().with("spec.template.spec.containers[*].image", condition));
-    let by_label = (!labels.is_empty()).then(|| any.labelled(labels));
-    [("label", by_label), ("image", by_image)].into_iter().filter_map(|(by, pick)| Some((by, pick?))).collect()
+    let mut twins = Vec::new();
+    if !labels.is_empty() {
+        twins.push(("label", any.clone().labelled(labels)));
+    }
+    if !globs.is_empty() {
+        twins.push(("image", any.with("spec.template.spec.containers[*].image", Is::like(globs))));
+    }
+    twins
 }
 
 /// Selectors that match while another installation that shares that much is in the cluster.
-pub fn peers(evidence: &Evidence, namer: &Namer, sharing: Sharing) -> Vec<Entry> {
-    let Some(workload) = evidence.operator.main().filter(|_| sharing != Sharing::Nobody) else { return Vec::new() };
-    let namespace = workload.object.namespace.as_deref();
+pub fn peers(installation: &Installation, namer: &Namer, sharing: Sharing) -> Vec<Entry> {
+    let operator = &installation.operator;
+    let Some(main) = operator.main().filter(|_| sharing != Sharing::Nobody) else { return Vec::new() };
+    let namespace = main.object().namespace.as_deref();
     let home = namespace.and_then(|namespace| namer.namespace(namespace)).filter(|_| sharing == Sharing::Cluster);
-    let ours = evidence.operator.workloads.iter().filter(|it| it.object.resource == workload.object.resource);
-    let ours: Vec<_> = ours.flat_map(|it| namer.of(&it.object)).collect();
+    let ours = operator.components.iter().map(Component::object).filter(|it| it.resource == main.object().resource);
+    let ours: Vec<_> = ours.flat_map(|object| namer.of(object)).collect();
     let mut entries = Vec::new();
-    for (by, twin) in twins(evidence, namer, workload) {
-        let beside = Pick { namespaces: namer.namespaces(namespace).unwrap_or_default(), ..twin.clone() };
-        let of_helm = beside.clone().with(RELEASE_NAME, format!("{{not: [{}, null]}}", namer.release_name()));
+    for (by, twin) in twins(installation, namer, main) {
+        let mut add = |place: &str, selector| {
+            let note = if entries.is_empty() { words::OTHER_INSTALLATION } else { "" };
+            entries.push(Entry { anchor: Some(format!("{by}-{place}")), ..Entry::sure(note, selector) });
+        };
+        let beside = Selector { namespaces: namer.namespaces(namespace).unwrap_or_default(), ..twin.clone() };
+        add(
+            "here",
+            beside.clone().with_annotation(HELM_RELEASE_ANNOTATION, !Is::equal(namer.release_name()).or_absent()),
+        );
         // Argo CD and kubectl write no release on it, and nor on ours.
-        let applied =
-            beside.with(RELEASE_NAME, "null").with("metadata.name", format!("{{not: [{}]}}", ours.join(", ")));
-        let elsewhere = home.as_ref().map(|home| {
-            Pick { namespaces: vec![scalar("*")], ..twin }.with("metadata.namespace", format!("{{not: [{home}]}}"))
-        });
-        let picks = [of_helm, applied].into_iter().chain(elsewhere).zip(["here", "applied", "elsewhere"]);
-        entries
-            .extend(picks.map(|(pick, place)| Entry::sure("", Pick { anchor: Some(format!("{by}-{place}")), ..pick })));
-    }
-    if let Some(first) = entries.first_mut() {
-        first.note = "Another installation: in this namespace, by Helm or applied without it, or anywhere else.".into();
+        let unreleased = beside.with_annotation(HELM_RELEASE_ANNOTATION, Is::absent());
+        add("applied", unreleased.with("metadata.name", !Is::any_of(&ours)));
+        if let Some(home) = &home {
+            let everywhere = Selector { namespaces: vec!["*".into()], ..twin };
+            add("elsewhere", everywhere.with("metadata.namespace", !Is::equal(home.as_str())));
+        }
     }
     entries
 }
 
 /// The release names and namespaces of the other installations that are in the cluster now.
-pub async fn find_peers(reader: &BestEffortReader, evidence: &Evidence, namer: &Namer<'_>) -> BTreeSet<String> {
-    let Some(workload) = evidence.operator.main() else { return BTreeSet::new() };
-    let labels = own_labels(evidence, namer, workload);
+pub async fn find_peers(reader: &BestEffortReader, installation: &Installation, namer: &Namer<'_>) -> BTreeSet<String> {
+    let Some(main) = installation.operator.main() else { return BTreeSet::new() };
+    let labels = own_labels(installation, namer, main);
+    let own_image = image(&main.workload);
+    let is_image_telling = labels.is_empty() || installation.identity.is_named_in(&own_image);
     let words = |other: Object| {
-        let containers = items(&other.value["spec"]["template"]["spec"]["containers"]);
-        let own_image = image(&workload.containers);
-        let has_image =
-            image(containers) == own_image && (labels.is_empty() || evidence.identity.is_named_in(&own_image));
-        let is_twin =
-            has_image || (!labels.is_empty() && labels.iter().all(|(key, value)| other.label(key) == Some(value)));
-        let words = [other.annotation("meta.helm.sh/release-name"), other.namespace()];
-        let words = words.into_iter().flatten().filter(|_| is_twin && other.owners().next().is_none());
-        words.map(str::to_owned).collect::<Vec<_>>()
+        let has_image = is_image_telling && image(&Workload::of(&other)) == own_image;
+        let has_labels = !labels.is_empty() && labels.iter().all(|(key, value)| other.label(key) == Some(value));
+        if !(has_image || has_labels) || other.owners().next().is_some() {
+            return Vec::new();
+        }
+        [other.annotation(HELM_RELEASE_ANNOTATION), other.namespace()]
+            .into_iter()
+            .flatten()
+            .map(str::to_owned)
+            .collect()
     };
-    let found = reader.gather(workload.object.resource.as_str(), None, words).await.unwrap_or_default();
-    let is_ours = |word: &String| *word == evidence.release.name || namer.is_home(word) || namer.is_ambiguous(word);
+    let found = reader.gather(main.object().resource.as_str(), None, words).await.unwrap_or_default();
+    let is_ours = |word: &String| *word == installation.release.name || namer.is_home(word) || namer.is_ambiguous(word);
     found.into_iter().filter(|word| !is_ours(word)).collect()
 }

@@ -1,90 +1,92 @@
 //! The stages for the webhook configurations and APIServices that call the release.
 
 use super::{
-    evidence::Evidence,
+    installation::Installation,
     names::Namer,
-    proof::Judge,
     registrations::{Owner, Registration},
     sharing::{Sharing, unless_anothers},
+    ties::{Mark, Ties},
+    words,
 };
 use crate::{
     helm::release::Source,
-    inventory::reader::API_SERVICES,
-    plan::{Resource, Scope, Verb},
-    plan_writer::{Entry, Pick, Stage, list, scalar},
-    report::{ObjectRef, words},
+    plan::{Duration, Resource, Scope, Selector, Stage, Verb, known},
+    plan_writer::{Entry, Is, NotedStage},
+    report::ObjectRef,
 };
 
+/// The chart's expression for the name of the Service that `registration` calls.
+fn service_name(installation: &Installation, namer: &Namer, registration: &Registration) -> Option<String> {
+    let Registration { service, .. } = registration;
+    let resource = Resource::known(known::SERVICES);
+    let service = ObjectRef { resource, namespace: service.namespace.clone(), name: service.name.clone() };
+    namer.of_shipped(installation.release.find(&service)?)
+}
+
 /// Selects a registration only while it calls this release, since a second one may use the same name.
-fn pick(judge: &Judge, namer: &Namer, registration: &Registration) -> Pick {
-    let Evidence { release, census, identity, .. } = judge.evidence;
+fn select(ties: &Ties, namer: &Namer, registration: &Registration) -> Selector {
+    let Installation { census, identity, .. } = ties.installation;
     let Registration { object, service, .. } = registration;
-    let mut pick = Pick { names: namer.of(object), ..Pick::all(&object.resource, Scope::Cluster, Vec::new()) };
-    let path = if object.resource == API_SERVICES { "spec.service" } else { "webhooks[*].clientConfig.service" };
+    let path = if object.resource == known::API_SERVICES { "spec.service" } else { "webhooks[*].clientConfig.service" };
     let namespace = service.namespace.as_deref().unwrap_or_default();
-    pick = pick.with(format!("{path}.namespace"), namer.namespace(namespace).unwrap_or_else(|| scalar(namespace)));
+    let namespace = namer.namespace(namespace).unwrap_or_else(|| namespace.to_owned());
+    let selector = Selector { names: namer.of(object), ..Selector::everywhere(&object.resource, Scope::Cluster) };
+    let selector = selector.with(&format!("{path}.namespace"), Is::equal(namespace));
     if registration.owner == Owner::Chart(Source::Template) {
-        return unless_anothers(pick, namer);
+        return unless_anothers(selector, namer);
     }
-    let service = ObjectRef {
-        resource: Resource::known("services"),
-        namespace: service.namespace.clone(),
-        name: service.name.clone(),
-    };
-    let Some(name) = release.find(&service).and_then(|it| namer.of_shipped(it)) else { return pick };
-    pick = pick.with(format!("{path}.name"), name);
+    let Some(name) = service_name(ties.installation, namer, registration) else { return selector };
+    let selector = selector.with(&format!("{path}.name"), Is::equal(name));
 
     // Some operators register further webhooks as users create policies. Their label finds those too.
-    let stray = census.strays(object.resource.as_str()).iter().find(|it| it.name() == object.name);
-    let mark =
-        stray.and_then(|it| judge.marks(it).into_iter().find(|mark| mark.field == "labels" && mark.value.is_none()));
+    let live = census.unowned(object.resource.as_str()).iter().find(|it| it.name() == object.name);
+    let mark = live.and_then(|it| ties.marks(it).into_iter().find(|mark| matches!(mark, Mark::Label(_, None))));
     let managers: Vec<_> = registration.authors.iter().filter(|author| identity.may_write_as(author)).collect();
     match mark.filter(|_| registration.owner == Owner::Operator && !managers.is_empty()) {
-        Some(mark) => Pick { names: Vec::new(), ..pick }
-            .with(format!("metadata.labels['{}']", mark.key), "{not: null}")
-            .with("metadata.managedFields[*].manager", list(managers)),
-        None => pick,
+        Some(mark) => Selector { names: Vec::new(), ..selector }
+            .with_label(mark.key(), Is::present())
+            .with("metadata.managedFields[*].manager", Is::any_of(managers)),
+        None => selector,
     }
 }
 
-pub fn disarm(judge: &Judge, namer: &Namer) -> Stage {
+pub fn disarm(ties: &Ties, namer: &Namer) -> NotedStage {
     let mut entries = Vec::new();
-    for registration in judge.evidence.registrations.iter().filter(|it| it.object.resource != API_SERVICES) {
-        let pick = pick(judge, namer, registration);
-        let entry = match registration.is_shared {
-            false => Entry::sure("", pick),
-            true => Entry::unsure("UNSURE: it calls the release, but has others' webhooks too.", pick),
+    for registration in ties.installation.registrations.iter().filter(|it| it.object.resource != known::API_SERVICES) {
+        let selector = select(ties, namer, registration);
+        let entry = if registration.is_shared {
+            Entry::unsure(words::SHARED_WEBHOOKS, selector)
+        } else {
+            Entry::sure("", selector)
         };
-        entries.extend((!entries.contains(&entry)).then_some(entry));
+        if !entries.contains(&entry) {
+            entries.push(entry);
+        }
     }
-    let note = "These webhooks call the operator, and would fail the writes that follow.";
-    Stage::new("webhooks", Verb::Disarm, note, entries)
+    NotedStage::new("webhooks", Verb::Disarm, words::WEBHOOKS, entries)
 }
 
 /// An uninstall often follows a failure, when the webhooks are already dead and would block `stage`.
 ///
 /// One that is alive can still deny. It is optional because a running operator may undo it.
-pub fn disarm_ahead_of(stage: &Stage, disarm: &Stage) -> Stage {
+pub fn disarm_ahead_of(stage: &NotedStage, disarm: &NotedStage) -> NotedStage {
     let entries = disarm.entries.iter().filter(|entry| entry.sure && !stage.entries.is_empty());
-    let note = "If the operator is already down, its webhooks would fail the next stage.";
-    Stage::new("dead-webhooks", Verb::Disarm, note, entries.cloned().collect()).set("optional: true\ntimeout: 10s")
+    let settings = Stage { optional: true, timeout: Some(Duration::seconds(10)), ..Stage::default() };
+    NotedStage::new("dead-webhooks", Verb::Disarm, words::DEAD_WEBHOOKS, entries.cloned().collect()).set(settings)
 }
 
-/// The registrations to delete. One that calls only a Service which is going can serve nobody afterwards.
-pub fn leftovers(judge: &Judge, namer: &Namer) -> Vec<(Sharing, Entry)> {
-    let entry = |it: &Registration| {
-        let pick = pick(judge, namer, it);
-        let is_exact = pick.filter.iter().any(|(path, _)| path.ends_with("service.name"));
-        let sharing = if is_exact { Sharing::Nobody } else { Sharing::Namespace };
-        Some(match it.owner {
-            Owner::Chart(Source::Template | Source::Kept) => return None,
-            Owner::Chart(_) => (sharing, Entry::sure("A hook of the chart that calls only the release.", pick)),
-            Owner::Operator => (sharing, Entry::sure("It is not in the chart, and calls only the release.", pick)),
-            Owner::Unclear => {
-                let note = format!("UNSURE: it calls only the release, but {} wrote it.", words::few(&it.authors));
-                (Sharing::Nobody, Entry::unsure(note, pick))
-            }
-        })
-    };
-    judge.evidence.registrations.iter().filter(|it| !it.is_shared).filter_map(entry).collect()
+/// The entry that deletes a registration. One that calls only a Service which is going can serve nobody afterwards.
+pub fn leftover(ties: &Ties, namer: &Namer, registration: &Registration) -> Option<(Sharing, Entry)> {
+    let selector = || select(ties, namer, registration);
+    let is_exact = service_name(ties.installation, namer, registration).is_some();
+    let sharing = if is_exact { Sharing::Nobody } else { Sharing::Namespace };
+    Some(match registration.owner {
+        _ if registration.is_shared => return None,
+        Owner::Chart(Source::Template | Source::Kept) => return None,
+        Owner::Chart(_) => (sharing, Entry::sure(words::HOOK_REGISTRATION, selector())),
+        Owner::Operator => (sharing, Entry::sure(words::OPERATORS_REGISTRATION, selector())),
+        Owner::Unclear => {
+            (Sharing::Nobody, Entry::unsure(words::users_registration(&registration.authors), selector()))
+        }
+    })
 }

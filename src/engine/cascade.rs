@@ -32,7 +32,7 @@ pub async fn contents(cluster: &Cluster, container: &Object) -> Result<Vec<Query
     let stored =
         apis.iter().filter(|api| api.scope == Scope::Namespaced && api.offers("delete") && api.kind != "Event");
     let queries = stored.map(|api| Query::all(Kind::Resource(api.resource.clone()), Some(container.name())));
-    unreadable.into_iter().next().map_or(Ok(queries.collect()), Err)
+    unreadable.into_iter().next().map_or(Ok(queries.collect()), |(_, error)| Err(error))
 }
 
 /// A kept object that would go with `object`. Where there is none, this names the volume claims that go.

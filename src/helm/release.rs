@@ -10,12 +10,15 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::state::{HookState, Info};
+use super::{
+    marks::is_keep_policy,
+    records::{self, Revision},
+    state::{HookState, Info},
+};
 use crate::{
-    cluster::{Cluster, Kind, Object, Query},
-    inventory::reader::{items, text},
-    plan,
-    plan::{Labels, Resource, known, names},
+    cluster::{Cluster, Object},
+    kubernetes::metadata::group_of,
+    plan::{self, Resource, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
@@ -28,6 +31,8 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Stored {
+    /// The one that it is installed to.
+    namespace: String,
     version: u64,
     info: Info,
     manifest: String,
@@ -104,8 +109,13 @@ pub struct Template {
 #[derive(Default)]
 pub struct Release {
     pub name: String,
+    /// The one that it is installed to.
     pub namespace: String,
+    /// The one that has its records, and that Helm's commands take.
+    pub storage_namespace: String,
     pub revision: u64,
+    /// The last earlier revision that was deployed.
+    pub last_good: Option<u64>,
     /// The chart's name and version.
     pub chart: String,
     pub info: Info,
@@ -124,45 +134,52 @@ pub struct Release {
 }
 
 impl Release {
+    /// Reads the release that is stored in the cluster's default namespace, or else installed to it.
     pub async fn read(cluster: &Cluster, name: &str) -> Outcome<Self> {
         let namespace = cluster.default_namespace();
-        let mut refusal = None;
-        for driver in [known::SECRETS, known::CONFIG_MAPS] {
-            match Self::latest(cluster, driver, name).await {
-                Ok(None) => {}
-                Ok(Some(record)) => {
-                    let damaged = |why| Failure::new(Exit::NotDone, Problem::about(record.reference(), why));
-                    let stored = decode(text(&record.value["data"]["release"]), driver == known::SECRETS);
-                    return stored.map(|stored| Self::of(name, namespace, stored)).map_err(damaged);
-                }
-                Err(error) => refusal = refusal.or(Some(error)),
+        if let Some(release) =
+            Self::latest(cluster, name, &records::revisions(cluster, name, Some(namespace)).await?).await?
+        {
+            return Ok(release);
+        }
+        // A tenant may not look elsewhere, and a damaged record there is most likely another release's.
+        let mut elsewhere = records::revisions(cluster, name, None).await.unwrap_or_default();
+        elsewhere.sort_by_key(|revision| revision.record.key());
+        for revisions in elsewhere.chunk_by(|a, b| a.record.namespace() == b.record.namespace()) {
+            if let Ok(Some(release)) = Self::latest(cluster, name, revisions).await
+                && release.namespace == namespace
+            {
+                return Ok(release);
             }
         }
-        Err(refusal.map_or_else(
-            || {
-                let problem = Problem::new(format!("no release {name} is installed in the namespace {namespace}"));
-                let advice = "See `helm list --all-namespaces`. Argo CD and `helm template` store no release.";
-                Failure::new(Exit::BadInput, problem.advise(advice))
-            },
-            Failure::from,
-        ))
+        let problem = Problem::new(format!("no release {name} is installed in the namespace {namespace}"));
+        let advice = "See `helm list --all-namespaces`. Argo CD and `helm template` store no release.";
+        Err(Failure::new(Exit::BadInput, problem.advise(advice)))
     }
 
-    /// Reads the newest revision, which is the one that an uninstall would use.
-    async fn latest(cluster: &Cluster, driver: &str, name: &str) -> crate::cluster::Result<Option<Object>> {
-        let labels = Labels::equal_to([("owner", "helm"), ("name", name)]);
-        let query = Query { labels, ..Query::all(Kind::known(driver), Some(cluster.default_namespace())) };
-        let revision = |record: &Object| record.label("version").and_then(|version| version.parse::<u64>().ok());
-        match cluster.collect(&query).await?.into_iter().max_by_key(revision) {
-            Some(record) if record.label("status") != Some("uninstalled") => cluster.refresh(&record).await,
-            _ => Ok(None),
-        }
+    /// Reads the newest of `revisions`, which is the one that an uninstall would use.
+    pub async fn latest(cluster: &Cluster, name: &str, revisions: &[Revision]) -> Outcome<Option<Self>> {
+        let newest = revisions.iter().max_by_key(|revision| revision.number);
+        let Some(newest) = newest.filter(|revision| !revision.is_uninstalled()) else { return Ok(None) };
+        let Some(record) = cluster.refresh(&newest.record).await? else { return Ok(None) };
+        let data = record.value["data"]["release"].as_str().unwrap_or_default();
+        let stored = decode(data, record.api.resource == known::SECRETS)
+            .map_err(|why| Failure::new(Exit::NotDone, Problem::about(record.reference(), why)))?;
+        let last_good = records::last_good(revisions, newest.number);
+        Ok(Some(Self { last_good, ..Self::of(name, record.namespace().unwrap_or_default(), stored) }))
     }
 
-    fn of(name: &str, namespace: &str, stored: Stored) -> Self {
+    fn of(name: &str, storage_namespace: &str, stored: Stored) -> Self {
         let ChartMetadata { name: chart_name, version } = stored.chart.metadata;
-        let (name, namespace, chart) = (name.to_owned(), namespace.to_owned(), format!("{chart_name} {version}"));
-        let mut release = Self { name, namespace, revision: stored.version, chart, chart_name, ..Self::default() };
+        let mut release = Self {
+            name: name.to_owned(),
+            namespace: if stored.namespace.is_empty() { storage_namespace.to_owned() } else { stored.namespace },
+            storage_namespace: storage_namespace.to_owned(),
+            revision: stored.version,
+            chart: format!("{chart_name} {version}"),
+            chart_name,
+            ..Self::default()
+        };
         let is_crd = |file: &&File| {
             file.name.starts_with("crds/") && [".yaml", ".yml", ".json"].iter().any(|end| file.name.ends_with(end))
         };
@@ -199,29 +216,41 @@ impl Release {
     }
 
     fn add(&mut self, object: &Value, source: Source, path: &str) {
-        let (kind, metadata) = (text(&object["kind"]), &object["metadata"]);
+        // A chart's objects have not been through the API server, so any field may be of any type.
+        let kind = object["kind"].as_str().unwrap_or_default();
+        let metadata = &object["metadata"];
         if kind.ends_with("List") {
-            items(&object["items"]).iter().for_each(|item| self.add(item, source, path));
+            for item in object["items"].as_array().into_iter().flatten() {
+                self.add(item, source, path);
+            }
         }
         // What bookend's own chart adds is not the operator's.
         let (Some(name), None) = (metadata["name"].as_str(), metadata["labels"].get(names::PLAN_LABEL)) else { return };
-        let is_kept = text(&metadata["annotations"]["helm.sh/resource-policy"]).trim().eq_ignore_ascii_case("keep");
+        let is_kept = metadata["annotations"][names::HELM_POLICY_ANNOTATION].as_str().is_some_and(is_keep_policy);
         let shipped = Shipped {
-            group: text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group).to_owned(),
+            group: group_of(object["apiVersion"].as_str().unwrap_or_default()).to_owned(),
             kind: kind.to_owned(),
             name: name.to_owned(),
             namespace: metadata["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(&self.namespace).to_owned(),
         };
-        self.templates.get_mut(path).into_iter().for_each(|template| template.rendered.push(shipped.clone()));
+        if let Some(template) = self.templates.get_mut(path) {
+            template.rendered.push(shipped.clone());
+        }
         if object["aggregationRule"].is_object() && source == Source::Template && !is_kept {
             self.aggregated_roles.push(shipped.clone());
         }
         self.objects.insert(shipped, if is_kept && source == Source::Template { Source::Kept } else { source });
     }
 
+    /// `NAMESPACE/NAME`, as its objects have it.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
     pub fn of_kind<'a>(&'a self, group: &'a str, kind: &'a str) -> impl Iterator<Item = (&'a Shipped, Source)> {
-        let objects = self.objects.iter().map(|(shipped, source)| (shipped, *source));
-        objects.filter(move |(shipped, _)| shipped.group == group && shipped.kind == kind)
+        let first = Shipped { group: group.into(), kind: kind.into(), name: String::new(), namespace: String::new() };
+        let objects = self.objects.range(first..).map(|(shipped, source)| (shipped, *source));
+        objects.take_while(move |(shipped, _)| shipped.group == group && shipped.kind == kind)
     }
 
     /// Returns `None` for an object that the chart does not have, or that another release has taken over.
@@ -243,7 +272,7 @@ impl Release {
     }
 
     pub fn is_anothers(&self, object: &Object) -> bool {
-        [("meta.helm.sh/release-name", &self.name), ("meta.helm.sh/release-namespace", &self.namespace)]
+        [(names::HELM_RELEASE_ANNOTATION, &self.name), (names::HELM_NAMESPACE_ANNOTATION, &self.namespace)]
             .into_iter()
             .any(|(key, ours)| object.annotation(key).is_some_and(|theirs| theirs != ours))
     }

@@ -39,3 +39,22 @@ pub fn built_in(finalizer: &str) -> Option<BuiltIn> {
     let is_it = |name: &str| finalizer == name || (name.ends_with('/') && finalizer.starts_with(name));
     TABLE.iter().find(|(name, _)| is_it(name)).map(|(_, built_in)| *built_in)
 }
+
+/// Whether Kubernetes itself removes this finalizer, so that no uninstall can leave it without a controller.
+///
+/// The field manager cannot tell, since whoever creates a claim becomes the manager of the
+/// finalizer that admission puts on it.
+pub fn is_removed_by_kubernetes(finalizer: &str) -> bool {
+    const DOMAINS: [&str; 9] = [
+        FOREGROUND,
+        ORPHAN,
+        "kubernetes",
+        "kubernetes.io",
+        "batch.kubernetes.io",
+        "service.kubernetes.io",
+        "resource.kubernetes.io",
+        "networking.k8s.io",
+        "customresourcecleanup.apiextensions.k8s.io",
+    ];
+    DOMAINS.contains(&finalizer.split_once('/').map_or(finalizer, |(domain, _)| domain))
+}

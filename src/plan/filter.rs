@@ -107,6 +107,10 @@ impl Filter {
         self
     }
 
+    pub fn push(&mut self, condition: Condition) {
+        self.0.push(condition);
+    }
+
     pub fn conditions(&self) -> &[Condition] {
         &self.0
     }

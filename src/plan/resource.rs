@@ -9,11 +9,13 @@ use super::{names, names::nearest};
 
 /// The resources that bookend itself has to know about.
 pub mod known {
+    pub const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
     pub const ARGO_APPLICATIONS: &str = "applications.argoproj.io";
     pub const CLAIMS: &str = "persistentvolumeclaims";
     pub const CLUSTER_ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
     pub const CONFIG_MAPS: &str = "configmaps";
     pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
+    pub const CRON_JOBS: &str = "cronjobs.batch";
     pub const DAEMON_SETS: &str = "daemonsets.apps";
     pub const DEPLOYMENTS: &str = "deployments.apps";
     pub const EVENTS: &str = "events";
@@ -26,7 +28,9 @@ pub mod known {
     pub const PODS: &str = "pods";
     pub const REPLICA_SETS: &str = "replicasets.apps";
     pub const SECRETS: &str = "secrets";
+    pub const SERVICES: &str = "services";
     pub const STATEFUL_SETS: &str = "statefulsets.apps";
+    pub const VOLUMES: &str = "persistentvolumes";
     /// What takes other objects along when it is deleted.
     pub const CONTAINERS: [&str; 2] = [CRDS, NAMESPACES];
     /// What cannot be deleted and created again without a loss.
@@ -37,7 +41,7 @@ pub mod known {
         NAMESPACES,
         SECRETS,
         STATEFUL_SETS,
-        "persistentvolumes",
+        VOLUMES,
         "volumesnapshots.snapshot.storage.k8s.io",
         "volumesnapshotcontents.snapshot.storage.k8s.io",
     ];

@@ -5,6 +5,7 @@
 
 use crate::{
     cluster::{Object, annotation_pointer},
+    helm::installers::{Installer, installer, is_helm},
     plan::names::{HELM_HOOK, HELM_RELEASE_ANNOTATION},
 };
 
@@ -14,10 +15,6 @@ pub const UNINSTALLERS_ANNOTATION: &str = "bookend.dev/uninstallers";
 pub const WITNESS_KEY: &str = "about";
 
 pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
-const ARGO_MANAGERS: [&str; 2] = ["argocd-application-controller", "argocd-controller"];
-/// These apply a rendered chart as it is, hooks and all.
-const BLIND_TO_HOOKS: [&str; 6] =
-    ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kustomize-controller", "kapp"];
 
 /// What the cluster shows. Each object is `None` where it is not there or cannot be read.
 #[derive(Default)]
@@ -56,7 +53,7 @@ fn wrote(manager: &str, object: Option<&Object>, pointer: &str) -> bool {
 
 /// Whether Argo CD has applied the plan's ConfigMap, in which case Helm's commands are of no use.
 pub fn is_synced_by_argo_cd(plan: &Object) -> bool {
-    ARGO_MANAGERS.iter().any(|manager| wrote(manager, Some(plan), "/f:data"))
+    plan.managers_of("/f:data").into_iter().any(|manager| installer(manager) == Some(Installer::ArgoCd))
 }
 
 /// Whether a backup tool has labelled `object`, or put back `managedFields` of `pointer` from before its time.
@@ -67,21 +64,14 @@ pub fn is_a_copy(object: &Object, pointer: &str) -> bool {
         || object.label("velero.io/restore-name").is_some()
 }
 
-fn is_named_like_helm(manager: &str) -> bool {
-    let version = manager.strip_prefix("helm").map(|rest| rest.trim_end_matches(".exe"));
-    version.is_some_and(|version| version.chars().all(|c| c.is_ascii_digit()))
-        || manager == "helm-controller"
-        || manager.starts_with("terraform-provider-helm")
-}
-
 /// The creator of the prepare hook's `job`, if it made that along with the release and not before it.
 pub fn blind_creator<'a>(job: &'a Object, plan: Option<&Object>) -> Option<&'a str> {
     let is_helms = plan.is_some_and(|plan| plan.annotation(HELM_RELEASE_ANNOTATION).is_some());
-    let runs_hooks = |creator| ARGO_MANAGERS.contains(&creator) || is_named_like_helm(creator);
+    let runs_hooks = |creator: &str| matches!(installer(creator), Some(Installer::ArgoCd | Installer::Helm));
     creator(job).filter(|creator| {
-        BLIND_TO_HOOKS.contains(creator)
+        installer(creator) == Some(Installer::BlindToHooks)
             || job.label("velero.io/restore-name").is_some()
-            || (!runs_hooks(*creator) && !is_helms && wrote(creator, plan, "/f:data"))
+            || (!runs_hooks(creator) && !is_helms && wrote(creator, plan, "/f:data"))
     })
 }
 
@@ -91,7 +81,7 @@ impl Evidence {
         let Some(creator) = creator(job) else { return Proof::Unknown("its Job does not say who created it".into()) };
         let no = |what: &str| Proof::NoUninstall(format!("this Job was created by {creator}, {what}"));
         let is_hook = job.annotation(HELM_HOOK) == Some("pre-delete");
-        if ARGO_MANAGERS.contains(&creator) {
+        if installer(creator) == Some(Installer::ArgoCd) {
             // With any other hook annotation of its own, Argo CD may create the Job in a sync too.
             let is_pre_delete = job.annotation(ARGO_HOOK).map_or(is_hook, |hook| hook == "PreDelete");
             return if is_pre_delete { Proof::ArgoCd } else { no("as part of a sync") };
@@ -102,7 +92,7 @@ impl Evidence {
         if !is_hook || job.annotation(HELM_RELEASE_ANNOTATION).is_some() {
             return no("as an ordinary object");
         }
-        if BLIND_TO_HOOKS.contains(&creator) {
+        if installer(creator) == Some(Installer::BlindToHooks) {
             return no("which does not know Helm hooks");
         }
         if self.is_restored(job, creator) {
@@ -114,7 +104,7 @@ impl Evidence {
         let (witnessed, with_install) = (self.has_replaced_the_witness(creator), self.has_run_the_install(creator));
         if self.may_be_helm(creator) {
             let has_installed = wrote(creator, self.plan.as_ref(), &annotation_pointer(HELM_RELEASE_ANNOTATION));
-            if has_installed || is_named_like_helm(creator) || (witnessed && !with_install) {
+            if has_installed || is_helm(creator) || (witnessed && !with_install) {
                 return Proof::Uninstall;
             }
         }
@@ -203,7 +193,7 @@ mod tests {
         let witnessed = |uid| Evidence { witness: hook(uid, "x"), witness_uid: Some("left".into()), ..by("x") };
         let rendered = || object("", json!({}), &[("x", "Apply", true)]);
         let argo =
-            |hook| object("", json!({HELM_HOOK: "pre-delete", ARGO_HOOK: hook}), &[(ARGO_MANAGERS[0], "", true)]);
+            |hook| object("", json!({HELM_HOOK: "pre-delete", ARGO_HOOK: hook}), &[("argocd-controller", "", true)]);
         for (scene, evidence, expected) in [
             ("another Helm", by("helm4"), "Uninstall"),
             ("a library", by("terraform-provider-helm_v9"), "Uninstall"),
@@ -221,7 +211,7 @@ mod tests {
                 Evidence { plan: object("", json!({UNINSTALLERS_ANNOTATION: "w, x"}), &[]), ..by("x") },
                 "Uninstall",
             ),
-            ("PreDelete", by(ARGO_MANAGERS[0]), "ArgoCd"),
+            ("PreDelete", by("argocd-controller"), "ArgoCd"),
             ("a sync", Evidence { job: argo("PostSync"), ..by("x") }, "NoUninstall"),
             ("kubectl", by("kubectl-create"), "NoUninstall"),
             ("a patched witness", witnessed("left"), "NoUninstall"),

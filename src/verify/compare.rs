@@ -1,20 +1,27 @@
 //! Compares the cluster with its snapshots. Nothing here reads the cluster.
+//!
+//! This is `verify`'s threshold: whatever is new is the installation's, unless something shows that it is not.
 
 use std::collections::{BTreeSet, HashSet};
 
 use jiff::SignedDuration;
 
-use super::ignore::Ignore;
+use super::{
+    finding::{Finding, KeyOn, Reason, Worth, keys, keys_beyond},
+    ignore::Ignore,
+};
 use crate::{
     attribution::{
-        domains::{domain, is_bookkeeping_key, is_in_project, is_kubernetes_finalizer, is_under},
-        managers::{is_distinctive, is_kubernetes},
-        origin::{Origin, Origins, Users, is_replica, is_system_object},
+        domains::is_in_project,
+        identity::Identity,
+        keys::{KeyEvidence::*, KeyFacts, KeyOrigins},
+        origin::{Origin, Origins, is_replica, is_system_object},
+        users::Users,
     },
     cluster::FIELD_MANAGER,
-    inventory::snapshot::{Entry, Field, RELEASE_RECORD, Snapshot},
+    helm::records,
+    inventory::snapshot::{Entry, Field, Snapshot},
     plan::{known, names},
-    report::{Difference, Verdict, words},
 };
 
 /// A deletion that is overdue by less than this is taken to be still under way. An empty namespace takes 5 s.
@@ -26,80 +33,38 @@ pub struct Comparison<'a> {
     second: Option<&'a Snapshot>,
     now: &'a Snapshot,
     users: &'a Users,
+    identity: &'a Identity,
     ignore: &'a Ignore,
-    origins: Origins<'a>,
-    /// The API groups whose CRDs came with the installation.
-    new_groups: BTreeSet<&'a str>,
-    /// The finalizers that were in use before the installation.
-    old_finalizers: HashSet<&'a str>,
-    /// The field managers that were at work before the installation, where the name tells them apart.
-    old_managers: HashSet<&'a str>,
-}
-
-fn difference(verdict: Verdict, entry: &Entry, message: impl Into<String>) -> Difference {
-    Difference { verdict, object: entry.reference(), field: None, key: None, message: message.into() }
-}
-
-fn about_key(verdict: Verdict, entry: &Entry, field: Field, key: &str, rest: &str) -> Difference {
-    let message = format!("the {} {key}{rest}", field.noun());
-    Difference { field: Some(field.noun()), key: Some(key.to_owned()), ..difference(verdict, entry, message) }
-}
-
-fn set_by(managers: &[String]) -> String {
-    if managers.is_empty() { String::new() } else { format!(", set by {},", words::few(managers)) }
-}
-
-/// Whether Kubernetes adds and removes this key by itself.
-fn is_churn(field: Field, key: &str, managers: &[String]) -> bool {
-    match field {
-        Field::Finalizer => is_kubernetes_finalizer(key),
-        // Kubernetes becomes the manager of every taint when it changes one of its own.
-        Field::Taint => is_bookkeeping_key(key),
-        _ => is_bookkeeping_key(key) || (!managers.is_empty() && managers.iter().all(|it| is_kubernetes(it))),
-    }
-}
-
-/// The keys that `entry` has and `other` has not.
-fn keys_beyond<'e>(entry: &'e Entry, other: &'e Entry) -> impl Iterator<Item = (Field, &'e str, &'e [String])> {
-    Field::ALL.into_iter().flat_map(move |field| {
-        let keys = entry.traits.keys(field).iter().filter(move |(key, _)| !other.traits.keys(field).contains_key(*key));
-        keys.map(move |(key, managers)| (field, key.as_str(), managers.as_slice()))
-    })
+    pub origins: Origins<'a>,
+    keys: KeyOrigins<'a>,
 }
 
 impl<'a> Comparison<'a> {
+    /// All that snapshots show of an installation is the API groups whose CRDs came with it.
+    pub fn identity(first: &Snapshot, second: Option<&Snapshot>, now: &Snapshot, users: &Users) -> Identity {
+        let crds = second.into_iter().chain([now]).flat_map(|snapshot| snapshot.of_resource(known::CRDS));
+        let new = crds.filter(|crd| first.namesake(crd).is_none() && !users.have_release_of(crd));
+        Identity::new("", new.filter_map(|crd| Some(crd.name.split_once('.')?.1.to_owned())).collect(), BTreeSet::new())
+    }
+
     pub fn new(
         first: &'a Snapshot,
         second: Option<&'a Snapshot>,
         now: &'a Snapshot,
         users: &'a Users,
+        identity: &'a Identity,
         ignore: &'a Ignore,
     ) -> Self {
-        let crds = second.into_iter().chain([now]).flat_map(|snapshot| snapshot.of_resource(known::CRDS));
-        let new_crds = crds.filter(|crd| first.namesake(crd).is_none() && !users.have_release_of(crd));
-        let finalizers = || first.entries().iter().flat_map(|entry| &entry.traits.finalizers);
-        let authors = first.entries().iter().flat_map(|entry| &entry.traits.authors);
-        let managers = authors.chain(finalizers().flat_map(|(_, managers)| managers));
-        let mut old_managers: HashSet<_> = managers.map(String::as_str).collect();
-        old_managers.retain(|manager| is_distinctive(manager) && !users.write_as(manager));
-        Self {
-            origins: Origins::new(first, now, users),
-            new_groups: new_crds.filter_map(|crd| Some(crd.name.split_once('.')?.1)).collect(),
-            old_finalizers: finalizers().map(|(name, _)| name.as_str()).collect(),
-            old_managers,
-            first,
-            second,
-            now,
-            users,
-            ignore,
-        }
+        let origins = Origins::new(first, now, users);
+        let keys = KeyOrigins::new(identity, users, Some(first));
+        Self { first, second, now, users, identity, ignore, origins, keys }
     }
 
-    /// Passes every difference to `visit`. They are not collected, since there may be one for each object.
-    pub fn for_each(&self, mut visit: impl FnMut(Difference)) {
-        let mut visit = |it: Difference| {
-            if !it.key.as_ref().is_some_and(|key| self.ignore.key(key)) {
-                visit(it);
+    /// Passes every finding to `visit`. They are not collected, since there may be one for each object.
+    pub fn for_each(&self, mut visit: impl FnMut(Finding<'a>)) {
+        let mut visit = |finding: Finding<'a>| {
+            if !finding.key.is_some_and(|key| self.ignore.key(key.name)) {
+                visit(finding);
             }
         };
         for entry in self.heeded(self.now) {
@@ -109,7 +74,7 @@ impl<'a> Comparison<'a> {
             }
         }
         let first = self.heeded(self.first).filter(|entry| !self.is_replaced_routinely(entry));
-        first.filter_map(|entry| self.loss(entry, "it was there before the install")).for_each(&mut visit);
+        first.filter_map(|entry| self.loss(entry, Worth::OlderThanInstall)).for_each(&mut visit);
         if let Some(second) = self.second {
             self.users_losses(second, &mut visit);
         }
@@ -119,9 +84,17 @@ impl<'a> Comparison<'a> {
     pub fn is_settling(&self) -> bool {
         let is_going = |entry: &Entry| match entry.traits.deleting {
             Some(due) => self.now.header.taken.duration_since(due) < DELETION_ALLOWANCE,
-            None => self.first.same(entry).is_none() && self.origins.of(entry) == Origin::Orphan,
+            None => self.is_new_with(entry, Origin::Orphan),
         };
         self.heeded(self.now).any(is_going)
+    }
+
+    pub fn is_installations(&self, entry: &Entry) -> bool {
+        self.is_new_with(entry, Origin::Installation)
+    }
+
+    fn is_new_with(&self, entry: &Entry, origin: Origin) -> bool {
+        self.first.same(entry).is_none() && self.origins.of(entry) == origin
     }
 
     fn heeded(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Entry> {
@@ -129,77 +102,65 @@ impl<'a> Comparison<'a> {
     }
 
     /// Judges an object that was not in the first snapshot.
-    fn arrival(&self, entry: &Entry) -> Vec<Difference> {
+    fn arrival(&self, entry: &'a Entry) -> Vec<Finding<'a>> {
         let origin = self.origins.of(entry);
         if origin == Origin::Kubernetes {
             return Vec::new();
         }
         if entry.traits.deleting.is_some() {
-            return vec![terminating(entry)];
+            return vec![Finding::of(entry, Reason::Terminating)];
         }
         if !self.first.is_complete(entry.resource()) {
             return Vec::new();
         }
-        let held = entry.traits.finalizers.iter().filter(|(name, managers)| self.is_abandoned(entry, name, managers));
-        let stuck = held.map(|(name, managers)| {
-            let rest = format!("{} has no controller left to remove it", set_by(managers));
-            about_key(Verdict::Stuck, entry, Field::Finalizer, name, &rest)
-        });
-        let (verdict, message) = match (origin, &entry.traits.release) {
-            (Origin::User | Origin::Kubernetes, _) => (Verdict::Kept, "a user made it".to_owned()),
-            (Origin::Dependent, _) => (Verdict::Kept, "it belongs to a user's object".to_owned()),
-            (Origin::Kept(reason), _) => (Verdict::Kept, reason.to_owned()),
-            (Origin::Orphan, _) => (Verdict::Leaked, "its owner is gone, and it was not collected".to_owned()),
-            (Origin::Installation, Some(release)) => (Verdict::Leaked, format!("it is of the Helm release {release}")),
-            (Origin::Installation, None) => (Verdict::Leaked, made_by(entry)),
-        };
-        stuck.chain([difference(verdict, entry, message)]).collect()
+        let abandoned =
+            keys(entry, Field::Finalizer).filter(|key| self.is_installations_key(entry, *key) == Some(true));
+        let stuck = abandoned.map(|key| Finding { entry, key: Some(key), reason: Reason::FinalizerAbandoned });
+        stuck.chain([Finding::of(entry, Reason::New(origin))]).collect()
     }
 
     /// Judges an object that has been there all along.
-    fn changes(&self, before: &Entry, now: &Entry) -> Vec<Difference> {
+    fn changes(&self, before: &'a Entry, now: &'a Entry) -> Vec<Finding<'a>> {
         if now.traits.deleting.is_some() {
             let is_news = before.traits.deleting.is_none() && !is_system_object(now) && !is_replica(now);
-            return is_news.then(|| terminating(now)).into_iter().collect();
+            return if is_news { vec![Finding::of(now, Reason::Terminating)] } else { Vec::new() };
         }
-        let added = keys_beyond(now, before).filter(|(field, key, managers)| !is_churn(*field, key, managers));
-        let added = added.map(|(field, key, managers)| {
-            let is_leaked = match field {
-                Field::Finalizer => self.is_abandoned(now, key, managers),
-                _ => !self.is_users_key(field, key, managers),
-            };
-            let verdict = if is_leaked { Verdict::Leaked } else { Verdict::Kept };
-            about_key(verdict, now, field, key, &format!("{} is new", set_by(managers)))
+        let added = keys_beyond(now, before).filter_map(|key| {
+            let reason = if self.is_installations_key(now, key)? { Reason::KeyLeft } else { Reason::KeyAdded };
+            Some(Finding { entry: now, key: Some(key), reason })
         });
-        let removed = keys_beyond(before, now).filter(|(field, key, managers)| !is_churn(*field, key, managers));
-        added.chain(removed.map(|(field, key, _)| about_key(Verdict::Lost, now, field, key, " is gone"))).collect()
+        let removed = keys_beyond(before, now).filter(|key| !self.facts(*key).has(Kubernetes));
+        added.chain(removed.map(|key| Finding { entry: now, key: Some(key), reason: Reason::KeyGone })).collect()
     }
 
-    /// Users set labels and annotations under an operator's domain to configure it, and those stay theirs.
-    /// A finalizer there needs the operator whoever set it, and a taint's manager may be another taint's.
-    fn is_users_key(&self, field: Field, key: &str, managers: &[String]) -> bool {
-        let goes_by_domain = matches!(field, Field::Finalizer | Field::Taint) && self.is_in_new_domain(key);
-        managers.iter().any(|manager| self.users.write_as(manager)) && !goes_by_domain
+    fn facts(&self, key: KeyOn) -> KeyFacts {
+        self.keys.facts(key.field, key.name, key.managers)
     }
 
-    fn is_in_new_domain(&self, key: &str) -> bool {
-        self.new_groups.iter().any(|group| is_in_project(key, group))
+    /// Returns `None` for a key that Kubernetes adds and removes by itself.
+    fn is_installations_key(&self, entry: &Entry, key: KeyOn) -> Option<bool> {
+        let facts = self.facts(key);
+        if facts.has(Kubernetes) {
+            return None;
+        }
+        let is_users_outside_its_domain = facts.has(SetByUser) && !facts.has(InOwnProject);
+        Some(match key.field {
+            // Users set these under an operator's domain to configure it, and they stay theirs.
+            Field::Label | Field::Annotation => !facts.has(SetByUser),
+            // A taint's manager may be another taint's.
+            Field::Taint => !is_users_outside_its_domain,
+            // A finalizer under the operator's domain needs the operator, whoever set it.
+            Field::Finalizer => {
+                let is_older = facts.has_any(&[InUseBefore, SetByOlderProgram]) && !facts.has(UnderOwnGroup);
+                !is_users_outside_its_domain && !is_older && !self.is_of_users_operator(entry, key.name)
+            }
+        })
     }
 
-    /// A finalizer counts as abandoned unless something shows that it is not the installation's.
-    fn is_abandoned(&self, entry: &Entry, name: &str, managers: &[String]) -> bool {
-        // What an earlier installation has leaked makes its field manager an old one too.
-        let has_old_manager = managers.iter().any(|it| self.old_managers.contains(&**it));
-        let is_of_new_group = self.new_groups.iter().any(|group| is_under(domain(name), group));
-        let is_older = (self.old_finalizers.contains(name) || has_old_manager) && !is_of_new_group;
-        let is_of_users_release = || {
-            let crd = self.now.get(known::CRDS, None, entry.resource().as_str());
-            crd.is_some_and(|crd| self.users.have_release_of(crd) && is_in_project(name, entry.resource().group()))
-        };
-        !is_kubernetes_finalizer(name)
-            && !is_older
-            && !self.is_users_key(Field::Finalizer, name, managers)
-            && !is_of_users_release()
+    /// Whether the finalizer goes with the object's kind, and a user's release has installed that.
+    fn is_of_users_operator(&self, entry: &Entry, finalizer: &str) -> bool {
+        let crd = self.now.get(known::CRDS, None, entry.resource().as_str());
+        crd.is_some_and(|crd| self.users.have_release_of(crd) && is_in_project(finalizer, entry.resource().group()))
     }
 
     fn is_replaced_routinely(&self, entry: &Entry) -> bool {
@@ -208,27 +169,26 @@ impl<'a> Comparison<'a> {
 
     /// Helm drops old revisions of a release as it is upgraded.
     fn is_trimmed_history(&self, entry: &Entry) -> bool {
-        let release = entry.name.strip_prefix(RELEASE_RECORD).and_then(|rest| rest.rsplit_once(".v"));
-        let release = release.zip(entry.namespace()).map(|((name, _), namespace)| format!("{namespace}/{name}"));
-        release.is_some_and(|release| self.users.releases.contains(&release))
+        let release = records::release_of(&entry.name).zip(entry.namespace());
+        release.is_some_and(|(name, namespace)| self.users.releases.contains(&format!("{namespace}/{name}")))
     }
 
     /// Reports an object that is known to be gone, and was not already on its way.
-    fn loss(&self, entry: &Entry, reason: &str) -> Option<Difference> {
-        let fate = match self.now.namesake(entry) {
+    fn loss(&self, entry: &'a Entry, worth: Worth) -> Option<Finding<'a>> {
+        let reason = match self.now.namesake(entry) {
             _ if entry.traits.deleting.is_some() => return None,
             Some(found) if found.uid == entry.uid => return None,
-            Some(_) => "was deleted and made again",
-            None if self.now.is_complete(entry.resource()) => "is gone",
+            Some(_) => Reason::Replaced(worth),
+            None if self.now.is_complete(entry.resource()) => Reason::Gone(worth),
             None => return None,
         };
-        Some(difference(Verdict::Lost, entry, format!("{reason}, and {fate}")))
+        Some(Finding::of(entry, reason))
     }
 
-    /// Reports an object of `second` that is gone and may have held data, though no user made it.
+    /// Why an object of `second` would be missed, though no user made it.
     ///
     /// Who wrote it says nothing of whose data it held: an operator may make one for each user's volume.
-    fn data_loss(&self, second: &Snapshot, origins: &Origins, entry: &Entry) -> Option<Difference> {
+    fn worth_as_data(&self, second: &Snapshot, origins: &Origins, entry: &Entry) -> Option<Worth> {
         if self.is_meant_to_go(entry) || is_system_object(entry) {
             return None;
         }
@@ -238,7 +198,7 @@ impl<'a> Comparison<'a> {
                 *owner.resource() == known::PODS
                     || (*owner.resource() == known::STATEFUL_SETS && self.is_meant_to_go(owner))
             });
-            return self.loss(entry, "it may have held a user's data").filter(|_| !is_scratch);
+            return (!is_scratch).then_some(Worth::Claim);
         }
         let has_gone = |container: &Entry| match self.now.same(container) {
             Some(now) => now.traits.deleting.is_some(),
@@ -246,75 +206,72 @@ impl<'a> Comparison<'a> {
         };
         let crd = second.get(known::CRDS, None, entry.resource().as_str());
         if crd.is_some_and(has_gone) {
-            return self.loss(entry, "it went with its CRD, may have held a user's data");
+            return Some(Worth::WentWithCrd);
         }
         let namespace = second.get(known::NAMESPACES, None, entry.namespace()?)?;
         let may_hold_data = (crd.is_some() || *entry.resource() == known::SECRETS) && entry.owners.is_empty();
-        if may_hold_data && namespace.traits.release.is_some() && has_gone(namespace) {
-            return self.loss(entry, "it went with the chart's namespace, may have held a user's data");
-        }
-        None
+        (may_hold_data && namespace.traits.release.is_some() && has_gone(namespace)).then_some(Worth::WentWithNamespace)
     }
 
     /// Whether it is the chart's or a default of the plan, and nobody has asked to keep it.
     fn is_meant_to_go(&self, entry: &Entry) -> bool {
         let traits = &entry.traits;
-        let has = |annotation: &str| traits.annotations.contains_key(annotation);
         // An operator may copy the marks of one of those onto all that it makes for it.
-        let is_charts = (traits.release.is_some() || has("helm.sh/hook"))
+        let is_charts = (traits.release.is_some() || traits.is_hook())
             && traits.authors.iter().any(|author| self.users.write_as(author));
         let is_default = traits.labels.contains_key(names::PLAN_LABEL)
             && traits.authors.iter().any(|author| author == FIELD_MANAGER)
-            && !has("bookend.dev/parent");
-        (is_charts || is_default) && !has("helm.sh/resource-policy") && !has(names::KEEP_ANNOTATION)
+            && !traits.annotations.contains_key("bookend.dev/parent");
+        (is_charts || is_default) && !traits.is_kept_by_policy() && !traits.is_kept_by_mark()
     }
 
     /// Reports what users made after the first snapshot and no longer have.
-    fn users_losses(&self, second: &'a Snapshot, visit: &mut impl FnMut(Difference)) {
-        let (origins, controllers) = (Origins::new(self.first, second, self.users), controllers(second));
-        // A user's own client has a field manager that is not known here. Unless that manager acts
-        // as a controller too, a custom object that it made is taken for a user's.
-        let may_be_users = |entry: &Entry| {
-            let traits = &entry.traits;
-            entry.resource().builtin_scope().is_none()
-                && entry.owners.is_empty()
-                && traits.release.is_none()
-                && !traits.annotations.contains_key("helm.sh/hook")
-                && !traits.labels.contains_key(names::PLAN_LABEL)
-                && traits.authors.iter().any(|author| !controllers.contains(&**author))
-        };
+    fn users_losses(&self, second: &'a Snapshot, visit: &mut impl FnMut(Finding<'a>)) {
+        let origins = Origins::new(self.first, second, self.users);
+        let controllers = controllers(second);
         // Another controller makes such an object for its user, whose own is still there.
         let is_composed = |entry: &Entry| {
-            let is_charts = |entry: &Entry| self.new_groups.contains(entry.resource().group());
+            let is_charts = |entry: &Entry| self.identity.groups.contains(entry.resource().group());
             let is_foreign = |owner: &Entry| owner.resource().builtin_scope().is_none() && !is_charts(owner);
             is_charts(entry) && origins.owner(entry).is_some_and(|it| is_foreign(it) && self.now.same(it).is_some())
         };
+        let is_users = |entry: &Entry| {
+            !self.is_trimmed_history(entry)
+                && (origins.of(entry) == Origin::User || may_be_users(entry, &controllers) || is_composed(entry))
+        };
         for entry in self.heeded(second) {
             let before = self.first.same(entry);
-            let is_users = || origins.of(entry) == Origin::User || may_be_users(entry) || is_composed(entry);
-            if before.is_none() && (self.is_trimmed_history(entry) || !is_users()) {
-                if let Some(loss) = self.data_loss(second, &origins, entry) {
+            if before.is_none() {
+                let is_users = is_users(entry);
+                let worth = if is_users { Some(Worth::Users) } else { self.worth_as_data(second, &origins, entry) };
+                if let Some(loss) = worth.and_then(|worth| self.loss(entry, worth)) {
                     visit(loss);
                 }
-                continue;
+                if !is_users {
+                    continue;
+                }
             }
-            let Some(now) = self.now.same(entry) else {
-                let loss = self.loss(entry, "a user had it before the uninstall");
-                loss.filter(|_| before.is_none()).into_iter().for_each(&mut *visit);
-                continue;
-            };
-            for (field, key, managers) in keys_beyond(entry, now) {
-                let is_reported = before.is_some_and(|before| before.traits.keys(field).contains_key(key));
-                let is_theirs = match field {
-                    Field::Finalizer => !self.is_abandoned(entry, key, managers),
-                    _ => self.is_users_key(field, key, managers),
-                };
-                if is_theirs && !is_reported && !is_churn(field, key, managers) && now.traits.deleting.is_none() {
-                    visit(about_key(Verdict::Lost, now, field, key, &format!("{} is gone", set_by(managers))));
+            let Some(now) = self.now.same(entry).filter(|now| now.traits.deleting.is_none()) else { continue };
+            for key in keys_beyond(entry, now) {
+                let is_reported = before.is_some_and(|before| before.traits.keys(key.field).contains_key(key.name));
+                if !is_reported && self.is_installations_key(entry, key) == Some(false) {
+                    visit(Finding { entry: now, key: Some(key), reason: Reason::KeyGone });
                 }
             }
         }
     }
+}
+
+/// A user's own client has a field manager that is not known here. Unless that manager acts as one
+/// of the `controllers` too, a custom object that it made is taken for a user's.
+fn may_be_users(entry: &Entry, controllers: &HashSet<&str>) -> bool {
+    let traits = &entry.traits;
+    entry.resource().builtin_scope().is_none()
+        && entry.owners.is_empty()
+        && traits.release.is_none()
+        && !traits.is_hook()
+        && !traits.labels.contains_key(names::PLAN_LABEL)
+        && traits.authors.iter().any(|author| !controllers.contains(&**author))
 }
 
 /// The field managers that do what only controllers do: set finalizers, hold Leases and make owned objects.
@@ -324,20 +281,6 @@ fn controllers(snapshot: &Snapshot) -> HashSet<&str> {
     let made = made.filter(|entry| !entry.owners.is_empty() || *entry.resource() == known::LEASES);
     let finalizing = entries().flat_map(|entry| entry.traits.finalizers.values().flatten());
     made.flat_map(|entry| &entry.traits.authors).chain(finalizing).map(String::as_str).collect()
-}
-
-fn terminating(entry: &Entry) -> Difference {
-    let finalizers = entry.traits.finalizers.keys();
-    let held = if finalizers.len() == 0 { String::new() } else { format!(", held by {}", words::few(finalizers)) };
-    difference(Verdict::Stuck, entry, format!("it is terminating{held}"))
-}
-
-fn made_by(entry: &Entry) -> String {
-    match entry.traits.authors.as_slice() {
-        _ if entry.traits.annotations.contains_key("helm.sh/hook") => "it is a hook, which Helm does not remove".into(),
-        [] => "it is new, and nothing shows who made it".into(),
-        authors => format!("it is new, and was written by {}", words::few(authors)),
-    }
 }
 
 #[cfg(test)]
@@ -350,8 +293,10 @@ mod tests {
     fn compare_with(first: &str, second: Option<&str>, now: &str, users: &Users, ignore: &Ignore) -> Vec<String> {
         let (first, second, now) = (Snapshot::sketch(first), second.map(Snapshot::sketch), Snapshot::sketch(now));
         let mut found = Vec::new();
-        Comparison::new(&first, second.as_ref(), &now, users, ignore).for_each(|it| {
-            found.push(format!("{} {} {}", it.verdict, it.object.name, it.key.unwrap_or_default()).trim().to_owned());
+        let identity = Comparison::identity(&first, second.as_ref(), &now, users);
+        Comparison::new(&first, second.as_ref(), &now, users, &identity, ignore).for_each(|it| {
+            let key = it.key.map_or("", |key| key.name);
+            found.push(format!("{} {} {key}", it.verdict(), it.entry.name).trim().to_owned());
         });
         found.sort();
         found
@@ -405,12 +350,25 @@ mod tests {
     }
 
     #[test]
-    fn a_claim_goes_by_its_stateful_set_and_a_volume_by_its_claim() {
+    fn a_claim_is_kept_unless_it_is_a_template_that_helm_should_have_deleted() {
         let now = "statefulsets.apps/n/my-db {authors: [kubectl]}
         persistentvolumeclaims/n/data-my-db-0 {uid: abc, authors: [kube-controller-manager]}
         persistentvolumes/pvc-abc {authors: [csi-provisioner]}
-        persistentvolumeclaims/n/data-op-0 {authors: [kube-controller-manager]}";
-        assert_eq!(compare("", None, now), ["kept data-my-db-0", "kept my-db", "kept pvc-abc", "leaked data-op-0"]);
+        persistentvolumeclaims/n/for-a-user {authors: [manager]}
+        persistentvolumeclaims/n/charts {authors: [helm], release: n/op}";
+        let expected = ["kept data-my-db-0", "kept for-a-user", "kept my-db", "kept pvc-abc", "leaked charts"];
+        assert_eq!(compare("", None, now), expected);
+    }
+
+    #[test]
+    fn what_an_older_program_puts_into_every_namespace_is_kept_and_an_earlier_leak_is_not() {
+        let first = "namespaces/a\nnamespaces/b\nnamespaces/kube-public\nnamespaces/kube-system
+        configmaps/a/root {authors: [mesh]}\nconfigmaps/b/root {authors: [mesh]}\nconfigmaps/a/lock {authors: [acme]}";
+        let now = format!(
+            "{first}\nconfigmaps/n/root {{authors: [mesh]}}\nconfigmaps/n/lock {{authors: [acme]}}
+            configmaps/m/root {{authors: [acme]}}"
+        );
+        assert_eq!(compare(first, None, &now), ["kept root", "leaked lock", "leaked root"]);
     }
 
     #[test]
@@ -513,7 +471,8 @@ mod tests {
     fn only_a_recent_deletion_or_an_orphan_is_waited_for() {
         let is_settling = |now| {
             let (first, now) = (Snapshot::default(), Snapshot::sketch(now));
-            Comparison::new(&first, None, &now, &Users::default(), &Ignore::default()).is_settling()
+            Comparison::new(&first, None, &now, &Users::default(), &Identity::default(), &Ignore::default())
+                .is_settling()
         };
         assert!(is_settling("pods/n/a {deleting: '1970-01-01T00:00:30Z'}") && is_settling("pods/n/a {owners: [gone]}"));
         assert!(!is_settling("pods/n/a {deleting: '1969-12-31T23:00:00Z'}") && !is_settling("pods/n/a"));

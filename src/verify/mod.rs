@@ -1,9 +1,13 @@
 //! `bookend verify`: what a teardown should have removed or released, and is still there.
 
 mod compare;
+mod finding;
 mod ignore;
+mod releases;
 pub mod since;
+mod words;
 
+pub use self::{compare::Comparison, finding::Reason, ignore::Ignore};
 use crate::{
     managed::defaults::Owned,
     phases::{Context, Phase, Runner},

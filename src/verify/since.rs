@@ -1,19 +1,12 @@
 //! `bookend verify --since`: what an install and an uninstall have left behind or taken away.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use super::compare::Comparison;
-pub use super::ignore::Ignore;
+use super::{compare::Comparison, ignore::Ignore, releases, words};
 use crate::{
-    attribution::origin::{Users, releases},
+    attribution::users::Users,
     cluster::{Backoff, Cluster},
-    inventory::{
-        snapshot,
-        snapshot::{Snapshot, Unknown},
-    },
+    inventory::snapshot::{self, Snapshot, Unknown},
     plan::known,
     report::{Difference, Event, Exit, Failure, NextStep, Outcome, Problem, Report, Verdict},
 };
@@ -37,14 +30,19 @@ pub struct Options {
 
 /// Looks until nothing more is being deleted, since Helm returns before its deletions have finished.
 pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Report> {
-    let (first, second) = (&options.first, options.second.as_ref());
-    let (waiting, mut backoff) = (cluster.within(options.timeout), Backoff::up_to(Duration::from_secs(2)));
+    let first = &options.first;
+    let second = options.second.as_ref();
+    let waiting = cluster.within(options.timeout);
+    let mut backoff = Backoff::up_to(Duration::from_secs(2));
     let mut has_waited = false;
     loop {
-        let now = snapshot::take(&cluster.within(options.timeout.max(TIME_TO_READ))).await?;
-        let releases = users_releases(first, second, &now, options.release.as_deref());
+        let reading = cluster.within(options.timeout.max(TIME_TO_READ));
+        let now = snapshot::take(&reading).await?;
+        let targets = releases::targets(&reading, &now).await;
+        let releases = releases::of_users(first, second, &now, &targets, options.release.as_deref());
         let users = Users { managers: options.user_managers.clone(), releases };
-        let comparison = Comparison::new(first, second, &now, &users, &options.ignore);
+        let identity = Comparison::identity(first, second, &now, &users);
+        let comparison = Comparison::new(first, second, &now, &users, &identity, &options.ignore);
         if waiting.is_out_of_time() || !comparison.is_settling() {
             return Ok(conclude(cluster, options, &comparison, &now, &users));
         }
@@ -55,36 +53,10 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Report> {
     }
 }
 
-/// The installed releases that are known not to be the one under test.
-///
-/// A new release may be one that nobody uninstalled. It counts as a user's only once another is
-/// known to be the one under test, so that a forgotten `helm uninstall` cannot pass.
-fn users_releases(
-    first: &Snapshot,
-    second: Option<&Snapshot>,
-    now: &Snapshot,
-    tested: Option<&str>,
-) -> BTreeSet<String> {
-    let (old, mut installed) = (releases(first), releases(now));
-    let one_was_removed =
-        second.is_some_and(|second| releases(second).difference(&old).any(|it| !installed.contains(it)));
-    // A slip in the name or a forgotten `-n` must not make the release under test a user's.
-    let was_there = |tested: &str| second.is_some_and(|second| releases(second).contains(tested));
-    let name = |release: &str| release.rsplit('/').next().unwrap_or_default().to_owned();
-    installed.retain(|release| match tested {
-        Some(tested) if release == tested => false,
-        Some(_) if old.contains(release) => true,
-        Some(tested) if second.is_some() => was_there(tested),
-        Some(tested) => strsim::damerau_levenshtein(&name(release), &name(tested)) > 1,
-        None => old.contains(release) || one_was_removed,
-    });
-    installed
-}
-
 fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: &Snapshot, users: &Users) -> Report {
     let reporter = cluster.reporter();
     let mut failure = Failure::none(Exit::NotDone);
-    for release in releases(now).difference(&users.releases) {
+    for release in releases::stored(now).difference(&users.releases) {
         let advice = "Uninstall it. If it is not the release under test, name that one with --release.";
         let is_heeded =
             |it: &snapshot::Entry| it.traits.release.as_ref() == Some(release) && !options.ignore.object(it);
@@ -99,15 +71,16 @@ fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: 
     let is_whole = gaps.is_empty();
     for gap in gaps {
         match gap {
-            Gap::Tolerated(message) => _ = reporter.warn(message),
-            Gap::Fatal(exit, problem) => failure.merge(Failure::new(exit, problem)),
+            Uncompared::Tolerated(message) => _ = reporter.warn(message),
+            Uncompared::Fatal(exit, problem) => failure.merge(Failure::new(exit, problem)),
         }
     }
 
     let mut counts = BTreeMap::<Verdict, usize>::new();
     let mut problems = BTreeMap::<Verdict, Failure>::new();
     let mut first_stuck = None;
-    comparison.for_each(|difference| {
+    comparison.for_each(|finding| {
+        let difference = words::difference(&finding);
         let Difference { verdict, object, message, .. } = &difference;
         let count = counts.entry(*verdict).or_default();
         *count += 1;
@@ -136,26 +109,29 @@ fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: 
 }
 
 /// Something that could not be compared.
-enum Gap {
+enum Uncompared {
     /// It was unreadable before the install too, so the uninstall is not to blame.
     Tolerated(String),
     Fatal(Exit, Problem),
 }
 
-fn gaps(options: &Options, now: &Snapshot) -> Vec<Gap> {
+fn gaps(options: &Options, now: &Snapshot) -> Vec<Uncompared> {
     let earlier = || [&options.first].into_iter().chain(&options.second);
     let is_heeded = |unknown: &&Unknown| !options.ignore.resource(&unknown.resource);
     let fatal = |exit, resource: &str, reason: &str| {
         let advice = "What cannot be read is not known to be clean. To do without it, pass it to --ignore.";
-        Gap::Fatal(exit, Problem::new(format!("could not list {resource}: {reason}")).advise(advice))
+        Uncompared::Fatal(exit, Problem::new(format!("could not list {resource}: {reason}")).advise(advice))
     };
-    let in_files = earlier().flat_map(|snapshot| &snapshot.unknown).filter(is_heeded).map(|it| match it.forbidden {
-        true => fatal(Exit::NoAccess, &it.resource, "that was forbidden when a snapshot was taken"),
-        false => Gap::Tolerated(format!(
-            "{} is unknown in a snapshot ({}), and is not compared with it",
-            it.resource, it.reason
-        )),
-    });
+    let in_files = earlier().flat_map(|snapshot| &snapshot.unknown).filter(is_heeded).map(
+        |Unknown { resource, forbidden, reason }| {
+            if *forbidden {
+                return fatal(Exit::NoAccess, resource, "that was forbidden when a snapshot was taken");
+            }
+            Uncompared::Tolerated(format!(
+                "{resource} is unknown in a snapshot ({reason}), and is not compared with it"
+            ))
+        },
+    );
     let was_unknown = |unknown: &Unknown| options.first.unknown.iter().any(|it| it.resource == unknown.resource);
     let in_cluster = now.unknown.iter().filter(is_heeded).filter(|it| it.forbidden || !was_unknown(it));
     let in_cluster =
@@ -169,29 +145,4 @@ fn gaps(options: &Options, now: &Snapshot) -> Vec<Gap> {
     });
     let unserved = unserved.map(|crd| fatal(Exit::NotDone, &crd.name, "its CRD serves no version"));
     in_files.chain(in_cluster).chain(unserved).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn installed(names: &[&str]) -> Snapshot {
-        let record = |name| format!("secrets/n/sh.helm.release.v1.{name}.v1 {{release: n/{name}}}\n");
-        Snapshot::sketch(&names.iter().map(record).collect::<String>())
-    }
-
-    #[test]
-    fn a_new_release_is_a_users_only_once_another_is_known_to_be_under_test() {
-        let (first, second, now) =
-            (installed(&["old"]), installed(&["old", "op", "shop"]), installed(&["old", "shop"]));
-        let users = |second, tested| Vec::from_iter(users_releases(&first, second, &now, tested));
-        assert_eq!(users(None, None), ["n/old"]);
-        assert_eq!(users(Some(&now), None), ["n/old"]);
-        assert_eq!(users(Some(&second), None), ["n/old", "n/shop"]);
-        assert_eq!(users(None, Some("n/op")), ["n/old", "n/shop"]);
-        assert_eq!(users(Some(&second), Some("n/shop")), ["n/old"]);
-        for slip in ["default/shop", "n/shpo"] {
-            assert_eq!([users(None, Some(slip)), users(Some(&second), Some(slip))], [["n/old"], ["n/old"]]);
-        }
-    }
 }

@@ -7,9 +7,12 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Kind, Object, Query},
-    inventory::reader::{BestEffortReader, items},
-    plan::{Labels, Resource, Scope},
-    plan_writer::Pick,
+    inventory::{
+        gap::GapReason,
+        reader::{BestEffortReader, items},
+    },
+    plan::{Labels, Resource, Scope, Selector},
+    plan_writer::Is,
     report::ObjectRef,
     why::cause::{Fix, NO_NEW_RISK, Priority, Suggestion, kubectl},
 };
@@ -33,7 +36,7 @@ pub async fn if_dead(reader: &BestEffortReader, reference: &Value) -> Option<Dea
     let service = ObjectRef { resource, namespace: Some(namespace.to_owned()), name: name.to_owned() };
     let Some(found) = found else { return Some(DeadService { service, exists: false }) };
     if found.value["spec"]["type"] == "ExternalName" {
-        reader.miss(format!("tell whether {service} answers"), "it is outside the cluster");
+        reader.miss(format!("tell whether {service} answers"), GapReason::Other("it is outside the cluster".into()));
         return None;
     }
     let labels = Labels::equal_to([(SERVICE_LABEL, name)]);
@@ -69,9 +72,11 @@ impl DeadService {
     /// Keeps a plan from running once the Service answers again.
     pub fn guard(&self) -> Fix {
         let ObjectRef { namespace, name, .. } = &self.service;
-        let slices = Pick::all(&Resource::known(SLICES), Scope::Namespaced, namespace.iter().cloned().collect());
-        let ready = slices.labelled([(SERVICE_LABEL, name.as_str())]).with("endpoints[*].conditions.ready", "true");
-        Fix::RefuseIf(Pick { message: Some(format!("The Service {name} is back. Print a new plan.")), ..ready })
+        let slices =
+            Selector::of_kind(&Resource::known(SLICES), Scope::Namespaced, namespace.iter().cloned().collect());
+        let ready =
+            slices.labelled([(SERVICE_LABEL, name.as_str())]).with("endpoints[*].conditions.ready", Is::equal(true));
+        Fix::RefuseIf(ready.saying(format!("The Service {name} is back. Print a new plan.")))
     }
 }
 

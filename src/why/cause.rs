@@ -3,7 +3,8 @@
 use std::fmt::Display;
 
 use crate::{
-    plan_writer::{Entry, Pick},
+    plan::Selector,
+    plan_writer::{Entry, Is},
     report::ObjectRef,
 };
 
@@ -65,8 +66,8 @@ pub fn kubectl(verb: &str, object: &ObjectRef) -> Vec<String> {
 }
 
 /// Narrows a selector to the objects whose deletion has begun.
-pub fn deleting(pick: Pick) -> Pick {
-    pick.with("metadata.deletionTimestamp", "{not: null}")
+pub fn deleting(selector: Selector) -> Selector {
+    selector.with("metadata.deletionTimestamp", Is::present())
 }
 
 pub enum Fix {
@@ -77,7 +78,7 @@ pub enum Fix {
     /// This finalizer may have a controller, so nothing removes it as printed, from any object.
     Spare(String),
     /// The plan refuses to run if this matches, since its reason has then passed.
-    RefuseIf(Pick),
+    RefuseIf(Selector),
     /// No plan can clear it. The text says what is left for a person to do.
     Manual(String),
 }
@@ -96,7 +97,7 @@ pub enum RescueStage {
     /// It has the name of the CRD, and the `with` of its patch.
     DropConversion {
         crd: String,
-        patch: String,
+        saved: Option<String>,
     },
     DropApiService,
     Release(String),

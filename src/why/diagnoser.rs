@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     cluster::{Api, ErrorKind, Object, Query},
-    inventory::reader::BestEffortReader,
+    inventory::{gap::GapReason, reader::BestEffortReader},
     kubernetes::{finalizers, finalizers::BuiltIn},
     plan::known,
     report::words,
@@ -104,7 +104,7 @@ impl<'a> Diagnoser<'a> {
         let (uncounted, groups) = (groups.uncounted, groups.into_vec());
         if let Some(group) = groups.first().filter(|_| uncounted > 0) {
             let operation = format!("look into {uncounted} more {}", group.api.resource);
-            self.reader.miss(operation, "they are held in too many different ways");
+            self.reader.miss(operation, GapReason::TooVaried);
         }
         groups
     }

@@ -11,12 +11,12 @@ use serde::Serialize;
 
 use super::{admission::Interception, link::Link};
 use crate::{
-    attribution::managers::is_user_tool,
     cluster::{Api, Key, Object},
+    helm::installers::is_user_tool,
     inventory::reader::{items, text},
     kubernetes::finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
-    plan::known,
-    plan_writer::{Pick, list},
+    plan::{Selector, known},
+    plan_writer::Is,
     report::ObjectRef,
 };
 
@@ -206,14 +206,14 @@ impl ObjectGroup {
 
     /// Returns the narrowest selectors that cover them, or none if no selector is safe. Whatever else
     /// a selector matches has the same namespace, CRD or owner, and so is on its way out too.
-    pub fn picks(&self) -> Vec<Pick> {
+    pub fn selectors(&self) -> Vec<Selector> {
         let resource = &self.api.resource;
-        let owned = |pick: Pick| match (self.owners.is_empty(), self.state) {
-            (true, _) => pick,
+        let owned = |selector: Selector| match (self.owners.is_empty(), self.state) {
+            (true, _) => selector,
             (false, DeletionState::Pending) => {
-                pick.with(OWNERS, list(&self.owners)).with("metadata.ownerReferences[1]", "null")
+                selector.with(OWNERS, Is::any_of(&self.owners)).with("metadata.ownerReferences[1]", Is::absent())
             }
-            (false, _) => pick.with(OWNERS, list(&self.owners)),
+            (false, _) => selector.with(OWNERS, Is::any_of(&self.owners)),
         };
         if self.count == self.sample.len() {
             let mut by_namespace = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
@@ -223,9 +223,10 @@ impl ObjectGroup {
                 uids.push(uid);
             }
             // The uids leave out a later object of the same name, which nobody has looked at.
-            let pick =
-                |(namespace, (names, uids))| Pick::named(resource, namespace, names).with("metadata.uid", list(uids));
-            return by_namespace.into_iter().map(pick).map(owned).collect();
+            let selector = |(namespace, (names, uids))| {
+                Selector::by_names(resource, namespace, names).with("metadata.uid", Is::any_of(uids))
+            };
+            return by_namespace.into_iter().map(selector).map(owned).collect();
         }
         if self.via == Via::Volume {
             return Vec::new();
@@ -233,7 +234,7 @@ impl ObjectGroup {
         // Only a CRD or an owner bounds a selector that names no namespace.
         let everywhere = self.namespaces.len() > SAMPLE_SIZE && matches!(self.via, Via::Crd | Via::Owner);
         let namespaces = if everywhere { vec!["*".to_owned()] } else { self.namespaces.iter().cloned().collect() };
-        vec![owned(Pick::all(resource, self.api.scope, namespaces))]
+        vec![owned(Selector::of_kind(resource, self.api.scope, namespaces))]
     }
 }
 

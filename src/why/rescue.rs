@@ -1,6 +1,11 @@
 //! Writes the narrowest plan that clears a set of causes. Nothing here talks to the cluster.
 
-use crate::cluster::Commands;
+use crate::{
+    cluster::Commands,
+    plan::{self, Duration, Force},
+    plan_writer::{Is, NotedStage, no_conversion},
+};
+use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
@@ -8,8 +13,8 @@ use super::{
     tree::Subject,
 };
 use crate::{
-    plan::{Resource, Verb, known, names},
-    plan_writer::{Entry, Pick, PlanWriter, Stage, list, scalar},
+    plan::{Resource, Selector, Stage, Verb, known, names},
+    plan_writer::{Entry, PlanWriter},
     report::{ObjectRef, Outcome, Unseen, truncate, words},
 };
 
@@ -29,11 +34,11 @@ pub struct Frame {
     pub title: String,
     pub anchor: Option<Anchor>,
     /// The namespaces and CRDs that have to be terminating still, since the plan may delete what is in them.
-    pub containers: Vec<Pick>,
+    pub containers: Vec<Selector>,
     /// What goes once the stages have run.
-    pub awaited: Vec<Pick>,
+    pub awaited: Vec<Selector>,
     /// What is being deleted, whether or not the plan frees it.
-    pub stuck: Vec<Pick>,
+    pub stuck: Vec<Selector>,
     /// Whether nothing needs the webhooks to be disarmed once all of that has gone.
     pub is_final: bool,
     /// Whether the deletion or the Helm command is still to be given.
@@ -46,12 +51,12 @@ impl Anchor {
         Self { object, uid: uid.to_owned() }
     }
 
-    fn named(&self) -> Pick {
-        Pick::named(&self.object.resource, self.object.namespace.as_deref(), vec![self.object.name.clone()])
+    fn named(&self) -> Selector {
+        Selector::by_names(&self.object.resource, self.object.namespace.as_deref(), vec![self.object.name.clone()])
     }
 
-    fn itself(&self) -> Pick {
-        self.named().with("metadata.uid", scalar(&self.uid))
+    fn itself(&self) -> Selector {
+        self.named().with("metadata.uid", Is::equal(&*self.uid))
     }
 }
 
@@ -68,18 +73,19 @@ impl Frame {
         Self { title, anchor, containers: Vec::new(), awaited, stuck, is_final, only_clears_the_way }
     }
 
-    fn write_guards(&self, writer: &mut PlanWriter, recoveries: &[Pick]) {
-        let guard = |pick, message: &str| Entry::sure("", Pick { message: Some(message.into()), ..pick });
+    fn write_guards(&self, writer: &mut PlanWriter, recoveries: &[Selector]) {
+        let guard = |selector: Selector, message: &str| Entry::sure("", selector.saying(message));
         let mut refusals = Vec::new();
         if let Some(anchor) = &self.anchor {
             writer.guards(2, "refuseUnless", &[guard(anchor.itself(), "It is gone, or this is another cluster.")]);
             // A second run may pass over `refuseUnless`, taking itself for a resumed one.
-            let namesake = anchor.named().with("metadata.uid", format!("{{not: {}}}", scalar(&anchor.uid)));
+            let namesake = anchor.named().with("metadata.uid", !Is::equal(&*anchor.uid));
             refusals.push(guard(namesake, "This is a new object of the same name."));
         }
-        let revived = self.containers.iter().map(|pick| pick.clone().with("metadata.deletionTimestamp", "null"));
-        refusals.extend(revived.map(|pick| guard(pick, "It is not being deleted any more. Print a new plan.")));
-        refusals.extend(recoveries.iter().map(|pick| Entry::sure("", pick.clone())));
+        let revived =
+            self.containers.iter().map(|selector| selector.clone().with("metadata.deletionTimestamp", Is::absent()));
+        refusals.extend(revived.map(|selector| guard(selector, "It is not being deleted any more. Print a new plan.")));
+        refusals.extend(recoveries.iter().map(|selector| Entry::sure("", selector.clone())));
         writer.guards(2, "refuseIf", &refusals);
     }
 }
@@ -90,7 +96,7 @@ pub struct Rescue {
     /// The finalizers that [`RescueStage::ForceDelete`] forces.
     forced: BTreeSet<String>,
     /// What would show that a cause has passed since the plan was printed.
-    recoveries: Vec<Pick>,
+    recoveries: Vec<Selector>,
     /// The causes that no plan can clear.
     pub manual: BTreeSet<String>,
 }
@@ -145,7 +151,7 @@ impl Rescue {
             }
         }
         let may_remove = |finalizer: &String, entry: &Entry| {
-            entry.sure && !spared.contains(finalizer) && !unreadable.contains(entry.pick.resource.as_str())
+            entry.sure && !spared.contains(finalizer) && !unreadable.contains(entry.selector.resource.as_str())
         };
         for fix in fixes {
             match fix {
@@ -162,7 +168,7 @@ impl Rescue {
                     rescue.take(RescueStage::ForceDelete, entry);
                 }
                 Fix::Force(finalizer, entry) => rescue.leave(&finalizer, &entry),
-                Fix::RefuseIf(pick) if !rescue.recoveries.contains(&pick) => rescue.recoveries.push(pick),
+                Fix::RefuseIf(selector) if !rescue.recoveries.contains(&selector) => rescue.recoveries.push(selector),
                 Fix::RefuseIf(_) | Fix::Spare(_) => {}
                 Fix::Manual(what) => _ = rescue.manual.insert(what),
             }
@@ -171,7 +177,7 @@ impl Rescue {
     }
 
     fn leave(&mut self, finalizer: &str, entry: &Entry) {
-        self.manual.insert(format!("the finalizer {finalizer} on {}", entry.pick.resource));
+        self.manual.insert(format!("the finalizer {finalizer} on {}", entry.selector.resource));
     }
 
     /// Each CRD whose conversion is in the way, and whether the plan turns that off as printed.
@@ -184,7 +190,7 @@ impl Rescue {
 
     fn take(&mut self, stage: RescueStage, entry: Entry) {
         let entries = self.entries.entry(stage).or_default();
-        match entries.iter_mut().find(|known| known.pick == entry.pick) {
+        match entries.iter_mut().find(|known| known.selector == entry.selector) {
             // Two groups can have one selector, and a doubt about either has to turn it off.
             Some(known) => known.sure &= entry.sure,
             None => entries.push(entry),
@@ -221,26 +227,38 @@ impl Rescue {
         self.each(RescueStage::risk).join(" ")
     }
 
-    fn stages(&self) -> Vec<Stage> {
+    fn stages(&self) -> Vec<NotedStage> {
         let mut releases = 0;
         let mut conversions = 0;
         let stage = |(kind, entries): (&RescueStage, &Vec<Entry>)| {
-            let stage = |name: &str, verb| Stage::new(name, verb, format!("RISK: {}", kind.risk()), entries.clone());
+            let stage =
+                |name: &str, verb| NotedStage::new(name, verb, format!("RISK: {}", kind.risk()), entries.clone());
             match kind {
                 RescueStage::Disarm => stage("webhooks", Verb::Disarm),
-                RescueStage::DropConversion { patch, .. } => {
+                RescueStage::DropConversion { saved, .. } => {
                     conversions += 1;
                     let name = if conversions == 1 { "conversion".into() } else { format!("conversion-{conversions}") };
-                    stage(&name, Verb::Patch).set(patch)
+                    // One write turns conversion off and notes what it was, so a run that is killed loses nothing.
+                    let mut with = no_conversion();
+                    if let Some(saved) = saved {
+                        with.insert(
+                            "metadata".into(),
+                            json!({"annotations": {plan::Rescue::CONVERSION_ANNOTATION: saved}}),
+                        );
+                    }
+                    stage(&name, Verb::Patch).set(Stage { with, ..Stage::default() })
                 }
                 RescueStage::DropApiService => stage("apiservices", Verb::Delete),
                 RescueStage::Release(finalizer) => {
                     releases += 1;
                     stage(&format!("finalizer-{releases}"), Verb::Release)
-                        .set(format!("finalizers: {}", list([finalizer])))
+                        .set(Stage { finalizers: vec![finalizer.clone()], ..Stage::default() })
                 }
-                RescueStage::ForceDelete => stage("contents", Verb::Delete)
-                    .set(format!("force: {{after: 10s, finalizers: {}}}", list(&self.forced))),
+                RescueStage::ForceDelete => {
+                    let force =
+                        Force { after: Duration::seconds(10), finalizers: self.forced.iter().cloned().collect() };
+                    stage("contents", Verb::Delete).set(Stage { force: Some(force), ..Stage::default() })
+                }
             }
         };
         self.entries.iter().map(stage).collect()
@@ -283,17 +301,17 @@ impl Rescue {
         writer.line(0, &format!("name: {name}"));
         writer.line(0, "teardown:");
         // The API server may look at a CRD that has long been stuck only every five minutes.
-        let awaits_crd = frame.awaited.iter().any(|pick| pick.resource == known::CRDS);
+        let awaits_crd = frame.awaited.iter().any(|selector| selector.resource == known::CRDS);
         writer.line(2, if awaits_crd { "timeout: 6m" } else { "timeout: 2m" });
         writer.line(2, if is_disarming && !frame.is_final { "rescue: leaveDisarmed" } else { "rescue: rearm" });
         frame.write_guards(&mut writer, &self.recoveries);
         let mut stages = self.stages();
-        let mut awaited: Vec<_> = frame.awaited.iter().map(|pick| Entry::sure("", pick.clone())).collect();
+        let mut awaited: Vec<_> = frame.awaited.iter().map(|selector| Entry::sure("", selector.clone())).collect();
         // Whoever turns those lines on needs these too, or conversion is back before Kubernetes has acted.
         if self.conversions().any(|(_, is_turned_off)| !is_turned_off) {
-            awaited.extend(frame.stuck.iter().map(|pick| Entry::unsure("", pick.clone())));
+            awaited.extend(frame.stuck.iter().map(|selector| Entry::unsure("", selector.clone())));
         }
-        stages.push(Stage::new("gone", Verb::Wait, "Kubernetes does the rest.", awaited));
+        stages.push(NotedStage::new("gone", Verb::Wait, "Kubernetes does the rest.", awaited));
         writer.stages(2, &stages);
         writer.finish()
     }

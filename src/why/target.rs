@@ -82,7 +82,8 @@ impl Target {
                 Err(error) => return Err(error.into()),
             }
         }
-        let (apis, failures) = reader.apis().await;
+        let discovery = reader.discovery().await;
+        let (apis, failures) = (&discovery.apis, &discovery.errors());
         if let Some((first, others)) = self.matches(apis).split_first() {
             if !others.is_empty() {
                 let others = words::few(others.iter().map(|api| &api.resource));

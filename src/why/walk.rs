@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     cluster::{Api, Kind, Object, Query},
-    inventory::reader::BestEffortReader,
+    inventory::{gap::GapReason, reader::BestEffortReader},
     plan::{Scope, known},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
@@ -135,7 +135,7 @@ impl Walk<'_> {
         }
         if group.count > group.sample.len() {
             let operation = format!("look into {} more {resource}", group.count - group.sample.len());
-            self.reader.miss(operation, "there are too many");
+            self.reader.miss(operation, GapReason::Other("there are too many".into()));
         }
         let mut nodes = Vec::new();
         for key in &group.sample {
@@ -162,7 +162,7 @@ impl Walk<'_> {
             self.explain_list(api, Query::all(Kind::Resource(api.resource.clone()), Some(namespace.name())), select)
         });
         // The namespace controller does not finish while any group at all fails to say what it serves.
-        let (_, failures) = self.reader.apis().await;
+        let failures = &self.reader.discovery().await.errors();
         let (left, services) = tokio::join!(join_all(lists), api_service::behind(self.reader, failures));
         left.into_iter().flatten().chain(services.into_iter().map(Reason::ApiService).map(Node::leaf)).collect()
     }
@@ -172,7 +172,9 @@ impl Walk<'_> {
         let select = |object: &Object| Some(Membership::new(DeletionState::of(object, crd.is_deleting()), Via::Crd));
         match self.reader.seen(self.reader.cluster.api(&kind).await) {
             Some(Some(api)) => return self.explain_list(&api, Query::all(kind, None), select).await,
-            Some(None) => self.reader.miss(format!("list {kind}"), "the CRD serves no version"),
+            Some(None) => {
+                self.reader.miss(format!("list {kind}"), GapReason::Other("the CRD serves no version".into()))
+            }
             None => {}
         }
         Vec::new()

@@ -10,27 +10,22 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream};
-
-use self::{
-    format::{Header, Line, VERSION, Writer},
-    memory::Builder,
-    record::Record,
-};
+use self::format::{Header, VERSION, Writer};
 pub use self::{
-    format::{ReadError, Unknown},
-    memory::{Entry, Snapshot, Uid},
-    record::{Field, NODES, RELEASE_RECORD, Traits},
+    format::{Line, ReadError, Unknown},
+    memory::{Builder, Entry, Snapshot, Uid},
+    record::{Field, Record, Traits},
 };
-use super::reader::{is_stored, reason};
+use super::{
+    gap::{GapReason, GroupGap},
+    reader::{BestEffortReader, Scanned},
+};
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Kind, Query},
     plan::known,
     report::{Exit, Failure, Outcome, Problem},
 };
 
-/// Each list in progress holds a page in memory.
-const LISTS_AT_ONCE: usize = 8;
 /// This gets past a busy API server, and does not wait long for a kind that is broken.
 const RETRY_BUDGET: Duration = Duration::from_secs(5);
 
@@ -83,24 +78,31 @@ async fn header(cluster: &Cluster) -> Outcome<Header> {
 
 /// Lists the metadata of every object. It fails only if time runs out or the kinds cannot be found.
 async fn scan(cluster: &Cluster, visit: impl FnMut(Line)) -> Outcome {
-    let cluster = &cluster.with_retry_budget(RETRY_BUDGET);
+    let reader = BestEffortReader::with_retry_budget(cluster, RETRY_BUDGET);
     let visit = RefCell::new(visit);
     let emit = |line| visit.borrow_mut()(line);
-    let (apis, failures) = cluster.all_apis().await?;
-    for error in failures {
-        let group = error.operation.strip_prefix("look up ").and_then(|version| version.split_once('/'));
-        emit(unknown(group.map_or("*".into(), |(group, _)| format!("*.{group}")), &error));
-    }
-    let resources = apis.iter().filter(|api| is_stored(api)).map(|api| &api.resource);
-    let lists = stream::iter(resources).for_each_concurrent(LISTS_AT_ONCE, async |resource| {
-        // A node's taints are in its spec.
-        let query = Query { whole: *resource == NODES, ..Query::all(Kind::Resource(resource.clone()), None) };
-        match cluster.fold(&query, |(), object| emit(Line::Object(Record::of(&object).into()))).await {
-            Ok(()) => emit(Line::Listed(resource.to_string())),
-            Err(error) => emit(unknown(resource.to_string(), &error)),
+    let discovery = reader.discovery().await;
+    for GroupGap { group, error } in &discovery.gaps {
+        match group.as_deref() {
+            None => return Err(error.clone().into()),
+            Some("") => emit(Line::unknown("*".into(), error)),
+            Some(group) => emit(Line::unknown(format!("*.{group}"), error)),
         }
+    }
+    // A node's taints are in its spec.
+    let queries = discovery.stored().map(|api| Query {
+        whole: api.resource == known::NODES,
+        ..Query::all(Kind::Resource(api.resource.clone()), None)
     });
-    lists.await;
+    for Scanned { query, found } in
+        reader.scan(queries, |(), object| emit(Line::Object(Record::of(&object).into()))).await
+    {
+        let resource = query.kind.resource().to_string();
+        emit(match found {
+            Ok(()) => Line::Listed(resource),
+            Err(error) => Line::unknown(resource, &error),
+        });
+    }
     if cluster.is_out_of_time() {
         let problem = Problem::new("time ran out before the whole cluster was read");
         return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
@@ -108,6 +110,9 @@ async fn scan(cluster: &Cluster, visit: impl FnMut(Line)) -> Outcome {
     Ok(())
 }
 
-fn unknown(resource: String, error: &Error) -> Line {
-    Line::Unknown(Unknown { resource, forbidden: error.kind == ErrorKind::Forbidden, reason: reason(error).into() })
+impl Line {
+    pub fn unknown(resource: String, error: &Error) -> Self {
+        let reason = GapReason::of(error);
+        Self::Unknown(Unknown { resource, forbidden: reason == GapReason::Forbidden, reason: reason.to_string() })
+    }
 }

@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
-    attribution::managers,
     cluster::Object,
-    inventory::reader::{items, text},
+    helm::{marks, records},
+    kubernetes::{managed_fields, metadata},
+    plan::names::{HELM_HOOK, HELM_POLICY_ANNOTATION, KEEP_ANNOTATION},
 };
-
-pub const NODES: &str = "nodes";
-/// Helm stores each revision of a release in a Secret or ConfigMap whose name begins with this.
-pub const RELEASE_RECORD: &str = "sh.helm.release.v1.";
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Record {
@@ -50,6 +46,9 @@ pub struct Traits {
     pub labels: Keys,
     #[serde(skip_serializing_if = "Keys::is_empty")]
     pub annotations: Keys,
+    /// Those of them that could ask to keep the object, and whose values do not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub void: Vec<String>,
     #[serde(skip_serializing_if = "Keys::is_empty")]
     pub taints: Keys,
     #[serde(skip_serializing_if = "Keys::is_empty")]
@@ -58,28 +57,45 @@ pub struct Traits {
 
 impl Traits {
     pub fn of(object: &Object) -> Self {
-        let keys_of = |field: &str| {
-            let keys = object.metadata()[field].as_object().into_iter().flatten();
-            let managers =
-                |key| managers::of_field(object, &["f:metadata", &format!("f:{field}"), &format!("f:{key}")]);
-            keys.map(|(key, _)| (key.clone(), managers(key))).collect()
+        let key = |field: &str, key: &str| {
+            (key.to_owned(), managed_fields::managers_of(object, &["f:metadata", field, &format!("f:{key}")]))
         };
         // The list of taints is atomic, so each has the manager that last changed any of them.
-        let taint = |it: &Value| (text(&it["key"]).to_owned(), managers::of_field(object, &["f:spec", "f:taints"]));
-        let finalizer = |name: &str| {
-            let path = ["f:metadata", "f:finalizers", &format!("v:{}", Value::from(name))];
-            (name.to_owned(), managers::of_field(object, &path))
+        let taint = |key: &str| (key.to_owned(), managed_fields::managers_of(object, &["f:spec", "f:taints"]));
+        let finalizer = |name: &str| (name.to_owned(), managed_fields::managers_of_finalizer(object, name));
+        let is_void = |(key, _): &(&str, &str)| match *key {
+            KEEP_ANNOTATION => !object.is_kept(),
+            HELM_POLICY_ANNOTATION => !marks::is_kept(object),
+            _ => false,
         };
-        let taints = if object.api.resource == NODES { items(&object.value["spec"]["taints"]) } else { &[] };
         Self {
-            authors: managers::authors(object),
+            authors: managed_fields::authors(object),
             release: release_of(object),
             deleting: object.deletion_timestamp(),
-            labels: keys_of("labels"),
-            annotations: keys_of("annotations"),
-            taints: taints.iter().map(taint).collect(),
+            labels: metadata::labels(object).map(|(name, _)| key("f:labels", name)).collect(),
+            annotations: metadata::annotations(object).map(|(name, _)| key("f:annotations", name)).collect(),
+            void: metadata::annotations(object).filter(is_void).map(|(name, _)| name.to_owned()).collect(),
+            taints: metadata::taints(object).into_iter().map(taint).collect(),
             finalizers: object.finalizers().into_iter().map(finalizer).collect(),
         }
+    }
+
+    fn asks(&self, annotation: &str) -> bool {
+        self.annotations.contains_key(annotation) && self.void.iter().all(|void| void != annotation)
+    }
+
+    /// Whether `bookend.dev/keep` protects it from a teardown.
+    pub fn is_kept_by_mark(&self) -> bool {
+        self.asks(KEEP_ANNOTATION)
+    }
+
+    /// Whether its resource policy has Helm leave it.
+    pub fn is_kept_by_policy(&self) -> bool {
+        self.asks(HELM_POLICY_ANNOTATION)
+    }
+
+    pub fn is_hook(&self) -> bool {
+        self.annotations.contains_key(HELM_HOOK)
     }
 
     pub fn keys(&self, field: Field) -> &Keys {
@@ -116,7 +132,7 @@ impl Field {
 
 /// A stored revision counts only while it is the installed one, since `--keep-history` leaves the others.
 fn release_of(object: &Object) -> Option<String> {
-    let (name, namespace) = if object.name().starts_with(RELEASE_RECORD) {
+    let (name, namespace) = if object.name().starts_with(records::PREFIX) {
         object.label("status").filter(|status| !["uninstalled", "superseded"].contains(status))?;
         (object.label("name")?, object.namespace()?)
     } else {
@@ -132,7 +148,7 @@ impl Record {
             namespace: object.namespace().map(str::to_owned),
             name: object.name().to_owned(),
             uid: object.uid().to_owned(),
-            owners: object.owners().map(|owner| text(&owner["uid"]).to_owned()).collect(),
+            owners: metadata::owners(object).map(|owner| owner.uid.to_owned()).collect(),
             traits: Traits::of(object),
         }
     }

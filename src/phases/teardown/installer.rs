@@ -9,12 +9,12 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{self, Backoff, Cluster, ErrorKind, Kind, Object, Query},
+    helm::installers::FLUX,
     phases::Context,
     plan::known,
     report::{Exit, Failure, Outcome, Problem},
     safety::{
-        argo_cd,
-        helm_controllers::{self, FLUX},
+        argo_cd, helm_controllers,
         installation::Installation,
         proof::{self, Proof},
     },

@@ -5,8 +5,9 @@ mod platform;
 use std::{cell::RefCell, collections::HashSet};
 
 use crate::{
-    cluster::{Cluster, Object, Result, owners::is_user_tool},
+    cluster::{Cluster, Object, Result},
     engine::{StageTasks, Task, cascade},
+    helm::installers::is_user_tool,
     plan::{Plan, Stage, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };

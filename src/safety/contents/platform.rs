@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::Value;
 
 use crate::{
-    cluster::{Cluster, ErrorKind, Kind, Object, Query, Result, owners::is_user_tool},
+    cluster::{Cluster, ErrorKind, Kind, Object, Query, Result},
+    helm::installers::is_user_tool,
     plan::{Resource, known},
     report::ObjectRef,
 };

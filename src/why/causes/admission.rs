@@ -5,8 +5,9 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    inventory::reader::BestEffortReader,
-    plan_writer::{Entry, Pick},
+    inventory::{gap::GapReason, reader::BestEffortReader},
+    plan::Selector,
+    plan_writer::Entry,
     report::{ObjectRef, truncate, words},
     why::{
         admission::{Interceptor, Mechanism},
@@ -80,7 +81,7 @@ pub async fn judge(
         return webhook.fails_closed.then_some(Verdict::Down(down));
     }
     if webhook.is_called_by_url() && webhook.fails_closed {
-        reader.miss(format!("tell whether the webhook {name} answers"), "it is called by URL");
+        reader.miss(format!("tell whether the webhook {name} answers"), GapReason::Other("it is called by URL".into()));
     }
     let says = refusal(format!("admission webhook \"{name}\" denied the request"));
     Some(Verdict::Webhook(MayRefuse { name, configuration, policy: None, operations, demands: Vec::new(), says }))
@@ -116,9 +117,9 @@ impl Cause for Down {
     }
 
     fn fixes(&self) -> Vec<Fix> {
-        let pick = Pick::named(&self.configuration.resource, None, vec![self.configuration.name.clone()]);
+        let selector = Selector::by_names(&self.configuration.resource, None, vec![self.configuration.name.clone()]);
         let note = format!("{} is down: {}.", self.webhook, self.fault());
-        let mut fixes = vec![Fix::Stage(RescueStage::Disarm, Entry::sure(note, pick))];
+        let mut fixes = vec![Fix::Stage(RescueStage::Disarm, Entry::sure(note, selector))];
         fixes.extend(self.service.as_ref().map(DeadService::guard));
         fixes
     }

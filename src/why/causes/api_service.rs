@@ -6,12 +6,13 @@ use serde::Serialize;
 
 use crate::{
     cluster::{Error, ErrorKind},
-    inventory::reader::{API_SERVICES, BestEffortReader, items},
-    plan::Resource,
-    plan_writer::{Entry, Pick},
+    inventory::reader::{BestEffortReader, items},
+    plan::{Resource, Selector, known},
+    plan_writer::{Entry, Is},
     report::{ObjectRef, truncate},
     why::{
-        backend::{self, DeadService},
+        backend,
+        backend::DeadService,
         cause::{Cause, Fix, RescueStage, Suggestion},
     },
 };
@@ -34,11 +35,15 @@ pub async fn behind(reader: &BestEffortReader, failures: &[Error]) -> Vec<Unavai
         _ => None,
     });
     let look_into = names.map(async |name| {
-        let found = reader.get(API_SERVICES, None, name).await.map(|object| object.value).unwrap_or_default();
+        let found = reader.get(known::API_SERVICES, None, name).await.map(|object| object.value).unwrap_or_default();
         let conditions = items(&found["status"]["conditions"]);
         let condition = conditions.iter().find(|it| it["type"] == "Available" && it["status"] == "False");
         Unavailable {
-            api_service: ObjectRef { resource: Resource::known(API_SERVICES), namespace: None, name: name.clone() },
+            api_service: ObjectRef {
+                resource: Resource::known(known::API_SERVICES),
+                namespace: None,
+                name: name.clone(),
+            },
             service: backend::if_dead(reader, &found["spec"]["service"]).await,
             says: condition.and_then(|it| it["message"].as_str()).map(|says| truncate(says, 400).to_owned()),
         }
@@ -64,13 +69,13 @@ impl Cause for Unavailable {
     }
 
     fn fixes(&self) -> Vec<Fix> {
-        let pick = Pick::named(&self.api_service.resource, None, vec![self.api_service.name.clone()]);
+        let selector = Selector::by_names(&self.api_service.resource, None, vec![self.api_service.name.clone()]);
         let note = format!("{self}. It is left alone if it has recovered.");
-        let pick = pick.with("status.conditions[*].status", "\"False\"");
+        let selector = selector.with("status.conditions[*].status", Is::equal("False"));
         if self.service.as_ref().is_some_and(DeadService::is_removed) {
-            return vec![Fix::Stage(RescueStage::DropApiService, Entry::sure(note, pick))];
+            return vec![Fix::Stage(RescueStage::DropApiService, Entry::sure(note, selector))];
         }
         let left = format!("the APIService {}, whose server may come back", self.api_service.name);
-        vec![Fix::Stage(RescueStage::DropApiService, Entry::unsure(note, pick)), Fix::Manual(left)]
+        vec![Fix::Stage(RescueStage::DropApiService, Entry::unsure(note, selector)), Fix::Manual(left)]
     }
 }

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use crate::{
     kubernetes::{finalizers, finalizers::BuiltIn},
-    plan_writer::{Entry, Pick, scalar},
+    plan::Selector,
+    plan_writer::{Entry, Is},
     report::{ObjectRef, words},
     why::{
         cause::{Cause, Fix, NO_NEW_RISK, NO_RISK, Priority, RescueStage, Suggestion, deleting, kubectl},
@@ -31,7 +32,7 @@ struct Holds {
     state: DeletionState,
     count: usize,
     first: Option<ObjectRef>,
-    picks: Vec<Pick>,
+    selectors: Vec<Selector>,
     /// Whether another cause, such as a dead webhook, keeps the controller from removing it.
     is_blocked: bool,
 }
@@ -45,7 +46,7 @@ impl Finalizer {
         is_blocked: bool,
     ) -> Self {
         let first = group.references().next();
-        let holds = Holds { state: group.state, count: group.count, first, picks: group.picks(), is_blocked };
+        let holds = Holds { state: group.state, count: group.count, first, selectors: group.selectors(), is_blocked };
         Self { finalizer: clues.finalizer.to_owned(), managers: clues.managers.clone(), seconds, controller, holds }
     }
 
@@ -148,32 +149,35 @@ impl Cause for Finalizer {
     }
 
     fn fixes(&self) -> Vec<Fix> {
-        let Holds { state, count, picks, is_blocked, .. } = &self.holds;
+        let Holds { state, count, selectors, is_blocked, .. } = &self.holds;
         let reason_to_stay = self.reason_to_stay();
         let is_abandoned = reason_to_stay.is_none();
         let mut notes =
             std::iter::once(format!("{} with the {self}; {}.", words::counted(*count, "object"), self.controller));
-        let mut entry = |pick| Entry { note: notes.next().unwrap_or_default(), pick, sure: is_abandoned };
+        let mut entry =
+            |selector| Entry { note: notes.next().unwrap_or_default(), selector, sure: is_abandoned, anchor: None };
         let mut fixes = Vec::new();
         match state {
             DeletionState::Live => return fixes,
             _ if self.built_in_condition().is_some() => {}
-            _ if is_abandoned && picks.is_empty() => {
+            _ if is_abandoned && selectors.is_empty() => {
                 fixes.push(Fix::Manual(format!("the {self}, on more objects than can be named")));
             }
             // Its controller has not been asked to clean up yet, and gets its chance before the plan forces.
             DeletionState::Pending if is_abandoned => {
-                let narrow = |pick: &Pick| match pick.names.len() {
-                    0 => pick.clone().with("metadata.finalizers[*]", scalar(&self.finalizer)),
-                    _ => pick.clone(),
+                let narrow = |selector: &Selector| match selector.names.len() {
+                    0 => selector.clone().with("metadata.finalizers[*]", Is::equal(&*self.finalizer)),
+                    _ => selector.clone(),
                 };
-                fixes.extend(picks.iter().map(|pick| Fix::Force(self.finalizer.clone(), entry(narrow(pick)))));
+                fixes.extend(
+                    selectors.iter().map(|selector| Fix::Force(self.finalizer.clone(), entry(narrow(selector)))),
+                );
             }
             DeletionState::Pending => {}
             // Unless it is abandoned, the entries are written as comments, for a person to turn on.
             DeletionState::Deleting => {
                 let stage = || RescueStage::Release(self.finalizer.clone());
-                fixes.extend(picks.iter().map(|pick| Fix::Stage(stage(), entry(deleting(pick.clone())))));
+                fixes.extend(selectors.iter().map(|selector| Fix::Stage(stage(), entry(deleting(selector.clone())))));
             }
         }
         if let Some(reason) = reason_to_stay {

@@ -10,9 +10,10 @@ use super::{lease::Lease, rbac::Rbac, workload::Workload};
 use crate::{
     attribution::{
         domains::{is_reserved, project},
-        managers::{is_distinctive, is_user_tool},
+        managers::is_distinctive,
     },
     cluster::FIELD_MANAGER,
+    helm::installers::is_user_tool,
     kubernetes::finalizers,
     plan::Resource,
 };

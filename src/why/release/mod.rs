@@ -15,13 +15,13 @@ use super::{
     walk,
 };
 use crate::{
-    cluster::{Kind, Object, Query},
+    cluster::{Kind, Object},
     helm::{
         release::{Release, Shipped, Source},
         ways::{Situation, Way},
     },
     inventory::reader::BestEffortReader,
-    plan::{Labels, known},
+    plan::known,
     report::{Exit, Failure, Outcome, truncate, words},
 };
 
@@ -36,10 +36,10 @@ pub async fn explain(reader: &BestEffortReader, name: &str) -> Outcome<(Node, Ve
     let holder = hook::holding(info, &release.hooks);
     let situation = Situation {
         release: name,
-        namespace,
+        namespace: &release.storage_namespace,
         status,
         revision,
-        last_good: last_good_revision(reader, &release).await,
+        last_good: release.last_good,
         is_held_by_hook: holder.is_some(),
     };
     let (children, reported) = match holder {
@@ -70,23 +70,6 @@ fn point_to_scan(mut failure: Failure) -> Failure {
         advice.for_each(|advice| advice.push_str(" `bookend why -A` finds what an uninstall has left stuck."));
     }
     failure
-}
-
-/// Returns the last revision before this one that was deployed. Helm's labels are enough to tell.
-async fn last_good_revision(reader: &BestEffortReader, release: &Release) -> Option<u64> {
-    let labels = Labels::equal_to([("owner", "helm"), ("name", &release.name)]);
-    let mut records = Vec::new();
-    for driver in [known::SECRETS, known::CONFIG_MAPS] {
-        let query = Query { labels: labels.clone(), ..Query::all(Kind::known(driver), Some(&release.namespace)) };
-        // The release has been read, so a driver that is forbidden is the one that Helm does not use.
-        records.extend(reader.cluster.collect(&query).await.unwrap_or_default());
-    }
-    let good = records.iter().filter(|record| matches!(record.label("status"), Some("deployed" | "superseded")));
-    let earlier = good.filter_map(|record| {
-        Some((record.label("status") == Some("deployed"), record.label("version")?.parse().ok()?))
-    });
-    // A rollback that failed marks the revision before it superseded, whether or not that one was good.
-    earlier.filter(|(_, revision)| *revision < release.revision).max().map(|(_, revision)| revision)
 }
 
 /// Explains the objects of the release that are stuck being deleted, and the workloads that are not ready.

@@ -19,8 +19,7 @@ use super::{
 };
 use crate::{
     inventory::reader::BestEffortReader,
-    plan::{Resource, known},
-    plan_writer::Pick,
+    plan::{Resource, Selector, known},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
@@ -101,9 +100,9 @@ fn frame(title: String, anchor: Option<Anchor>, holds: &[Hold], stuck: &Stuck) -
     holds.iter().filter(|hold| has_fix(hold, Fix::is_automatic)).for_each(|hold| cleared.extend(&hold.held));
 
     let containers = stuck.waiters.waiting().filter(|(link, _)| matches!(link, Link::Namespace(_) | Link::Crd(_)));
-    let containers = picks_of(containers.map(|(_, waiter)| &waiter.object));
+    let containers = selectors_of(containers.map(|(_, waiter)| &waiter.object));
     let going = cleared.waiters.difference(&staying.waiters).filter_map(|uid| Some(&stuck.waiters.get(uid)?.object));
-    let mut awaited: Vec<_> = picks_of(going).into_iter().map(deleting).collect();
+    let mut awaited: Vec<_> = selectors_of(going).into_iter().map(deleting).collect();
 
     // A webhook may be armed again only when Kubernetes and the controllers have made the writes that it failed.
     let disarms = holds.iter().filter(|hold| has_fix(hold, |fix| matches!(fix, Fix::Stage(RescueStage::Disarm, _))));
@@ -113,9 +112,9 @@ fn frame(title: String, anchor: Option<Anchor>, holds: &[Hold], stuck: &Stuck) -
         if staying.groups.contains(&position) || !hold.held.waiters.is_disjoint(&staying.waiters) {
             is_final = false;
         } else if group.state == DeletionState::Deleting {
-            awaited.extend(group.picks().into_iter().map(deleting));
+            awaited.extend(group.selectors().into_iter().map(deleting));
         } else {
-            awaited.extend(group.picks());
+            awaited.extend(group.selectors());
         }
     }
     let stuck = containers.iter().cloned().map(deleting).collect();
@@ -123,11 +122,11 @@ fn frame(title: String, anchor: Option<Anchor>, holds: &[Hold], stuck: &Stuck) -
 }
 
 /// Selects the namespaces and the CRDs among `objects`.
-fn picks_of<'a>(objects: impl Iterator<Item = &'a ObjectRef>) -> Vec<Pick> {
+fn selectors_of<'a>(objects: impl Iterator<Item = &'a ObjectRef>) -> Vec<Selector> {
     let mut objects: Vec<_> = objects.filter(|object| object.resource.is_one_of(&known::CONTAINERS)).collect();
     objects.sort();
-    let pick = |same: &[&ObjectRef]| {
-        Some(Pick::named(&same.first()?.resource, None, same.iter().map(|object| object.name.clone()).collect()))
+    let selector = |same: &[&ObjectRef]| {
+        Some(Selector::by_names(&same.first()?.resource, None, same.iter().map(|object| object.name.clone()).collect()))
     };
-    objects.chunk_by(|a, b| a.resource == b.resource).filter_map(pick).collect()
+    objects.chunk_by(|a, b| a.resource == b.resource).filter_map(selector).collect()
 }

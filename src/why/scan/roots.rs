@@ -60,7 +60,7 @@ pub async fn find(diagnoser: &Diagnoser<'_>, stuck: &mut Stuck) -> Vec<Hold> {
     // The namespace controller does not finish while any group at all fails to say what it serves.
     let all_namespaces = stuck.waiters.behind(&namespaces().map(link).collect::<Vec<_>>());
     if !all_namespaces.is_empty() {
-        let services = api_service::behind(diagnoser.reader, &diagnoser.reader.apis().await.1).await;
+        let services = api_service::behind(diagnoser.reader, &diagnoser.reader.discovery().await.errors()).await;
         holds.extend(services.into_iter().map(|it| Hold::apart(Reason::ApiService(it), all_namespaces.clone())));
     }
     for namespace in namespaces() {

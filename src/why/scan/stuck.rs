@@ -49,7 +49,7 @@ pub async fn find(diagnoser: &Diagnoser<'_>, namespace: Option<&str>) -> Stuck {
     }
     lists.extend(scan.undeleted_dependents(&apis).await);
 
-    let is_complete = diagnoser.namespaces.is_known() && diagnoser.reader.apis().await.1.is_empty();
+    let is_complete = diagnoser.namespaces.is_known() && diagnoser.reader.discovery().await.gaps.is_empty();
     let mut stuck = Stuck { groups: Vec::new(), waiters: scan.waiters.into_inner(), hidden: Vec::new(), is_complete };
     for listed in lists {
         match listed {

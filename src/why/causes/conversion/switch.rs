@@ -10,8 +10,8 @@ use serde_json::Value;
 use crate::{
     cluster::{Kind, Object, Query},
     inventory::reader::{BestEffortReader, text},
-    plan::{Rescue, known},
-    plan_writer::{Entry, NO_CONVERSION, Pick, scalar},
+    plan::{Selector, known},
+    plan_writer::{Entry, Is},
     why::{
         backend::DeadService,
         cause::{Fix, RescueStage},
@@ -31,7 +31,7 @@ enum Bystanders {
 pub struct Switch {
     crd: String,
     /// Selects the CRD for as long as it has this webhook.
-    pick: Pick,
+    selector: Selector,
     /// The CRD's `spec.conversion`, as it is to be put back.
     conversion: Value,
     bystanders: Bystanders,
@@ -40,16 +40,16 @@ pub struct Switch {
 impl Switch {
     pub async fn of(reader: &BestEffortReader, crd: &Object, stored_as: &Kind) -> Self {
         let conversion = &crd.value["spec"]["conversion"];
-        let mut pick = Pick::named(&crd.api.resource, None, vec![crd.name().to_owned()]);
-        pick = pick.with("metadata.uid", scalar(crd.uid()));
+        let mut selector = Selector::by_names(&crd.api.resource, None, vec![crd.name().to_owned()]);
+        selector = selector.with("metadata.uid", Is::equal(crd.uid()));
         for field in ["service.namespace", "service.name", "url", "caBundle"] {
             let pointer = format!("/webhook/clientConfig/{}", field.replace('.', "/"));
             if let Some(value) = conversion.pointer(&pointer).and_then(Value::as_str) {
-                pick = pick.with(format!("spec.conversion.webhook.clientConfig.{field}"), scalar(value));
+                selector = selector.with(&format!("spec.conversion.webhook.clientConfig.{field}"), Is::equal(value));
             }
         }
         let bystanders = if crd.is_deleting() { Bystanders::Impossible } else { bystanders(reader, stored_as).await };
-        Self { crd: crd.name().to_owned(), pick, conversion: restorable(conversion.clone()), bystanders }
+        Self { crd: crd.name().to_owned(), selector, conversion: restorable(conversion.clone()), bystanders }
     }
 
     pub fn fixes(&self, note: &str, service: Option<&DeadService>) -> Vec<Fix> {
@@ -59,23 +59,18 @@ impl Switch {
             (Bystanders::Some, _) => Some("objects that are not being deleted could lose fields without it"),
             (Bystanders::Unknown, _) => Some("objects that could not be listed could lose fields without it"),
         };
-        let stage = RescueStage::DropConversion { crd: self.crd.clone(), patch: self.patch() };
-        let entry = Entry { note: note.to_owned(), pick: self.pick.clone(), sure: doubt.is_none() };
+        let stage = RescueStage::DropConversion { crd: self.crd.clone(), saved: self.saved() };
+        let entry = Entry { sure: doubt.is_none(), ..Entry::sure(note, self.selector.clone()) };
         let mut fixes = vec![Fix::Stage(stage, entry)];
         fixes.extend(service.map(DeadService::guard));
         fixes.extend(doubt.map(|doubt| Fix::Manual(format!("the conversion of {}, since {doubt}", self.crd))));
         fixes
     }
 
-    /// One write turns conversion off and notes what it was, so a run that is killed loses nothing.
-    fn patch(&self) -> String {
+    /// The conversion to put back afterwards, as JSON.
+    fn saved(&self) -> Option<String> {
         // The API server may take minutes to come back to a CRD that it is deleting.
-        if self.bystanders == Bystanders::Impossible {
-            return NO_CONVERSION.to_owned();
-        }
-        let (key, saved) = (Rescue::CONVERSION_ANNOTATION, scalar(&self.conversion.to_string()));
-        let spec = "{conversion: {strategy: None, webhook: null}}";
-        format!("with:\n  spec: {spec}\n  metadata: {{annotations: {{{key}: {saved}}}}}")
+        (self.bystanders != Bystanders::Impossible).then(|| self.conversion.to_string())
     }
 }
 

@@ -5,7 +5,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::helm::release::{Release, Shipped};
+use super::release::{Release, Shipped};
 
 /// What an expression may not use, because it would not give the same result inside the plan.
 const UNPORTABLE: [&str; 12] = [

@@ -1,27 +1,27 @@
-//! Everything that was read from the cluster. The plan is decided from this alone.
+//! Everything that the cluster shows of one release and its operator.
 
 use std::collections::BTreeSet;
 
 use super::{
-    census::{Census, Tally},
-    kinds::{Crd, Kinds},
+    census::{Census, Usage},
+    kinds::{CustomKind, Kinds},
     operator::Operator,
-    registrations,
-    registrations::{Owner, Registration},
+    registrations::{self, Owner, Registration},
 };
 use crate::{
     attribution::{
-        identity::{Identity, is_program},
-        managers,
+        identity::Identity,
+        managers::{is_one_of, is_program},
     },
     cluster::Object,
     helm::release::Release,
     inventory::{reader::BestEffortReader, snapshot::Snapshot},
+    kubernetes::managed_fields,
     plan::{Resource, known},
 };
 
 #[derive(Default)]
-pub struct Evidence {
+pub struct Installation {
     pub release: Release,
     /// The snapshot from before the install.
     pub before: Option<Snapshot>,
@@ -32,7 +32,7 @@ pub struct Evidence {
     pub identity: Identity,
 }
 
-impl Evidence {
+impl Installation {
     pub async fn gather(reader: &BestEffortReader, release: Release, before: Option<Snapshot>) -> Self {
         let operator = Operator::find(reader, &release).await;
         let (kinds, registrations) = tokio::join!(
@@ -45,21 +45,21 @@ impl Evidence {
         let groups = kinds.own_groups(&release.chart_name, &operator.rights);
         let others = kinds.all.iter().map(|it| it.group().to_owned()).filter(|it| !groups.contains(it)).collect();
         let identity = Identity { programs: operator.programs(), ..Identity::new(&release.chart_name, groups, others) };
-        let mut evidence = Self { release, before, operator, kinds, registrations, census, identity };
-        evidence.identity.managers = evidence.managers();
-        evidence
+        let mut installation = Self { release, before, operator, kinds, registrations, census, identity };
+        installation.identity.managers = installation.managers();
+        installation
     }
 
     pub fn is_own_kind(&self, resource: &Resource) -> bool {
         self.identity.groups.contains(resource.group())
     }
 
-    pub fn own_crds(&self) -> impl Iterator<Item = &Crd> {
+    pub fn own_crds(&self) -> impl Iterator<Item = &CustomKind> {
         self.kinds.crds.iter().filter(|crd| self.is_own_kind(&crd.resource))
     }
 
-    pub fn tally(&self, resource: &Resource) -> Option<&Tally> {
-        self.census.tallies.get(resource)
+    pub fn usage(&self, resource: &Resource) -> Option<&Usage> {
+        self.census.usages.get(resource)
     }
 
     /// Whether the snapshot shows that the object was not there before the install.
@@ -69,20 +69,20 @@ impl Evidence {
 
     /// The field managers of writes that only the operator would make.
     fn managers(&self) -> BTreeSet<String> {
-        let tallies = || self.census.tallies.iter();
-        let own_kinds = || tallies().filter(|(resource, _)| self.is_own_kind(resource)).map(|(_, tally)| tally);
-        let leases = self.census.strays(known::LEASES).iter().filter(|lease| self.operator.holds(lease));
+        let usages = || self.census.usages.iter();
+        let own_kinds = || usages().filter(|(resource, _)| self.is_own_kind(resource)).map(|(_, usage)| usage);
+        let leases = self.census.unowned(known::LEASES).iter().filter(|lease| self.operator.holds(lease));
         // A configuration with several authors may have a certificate injector among them.
         let registered = self.registrations.iter().filter(|it| it.owner == Owner::Operator && it.authors.len() == 1);
-        let finalizers = || tallies().flat_map(|(_, tally)| &tally.finalizers);
+        let finalizers = || usages().flat_map(|(_, usage)| &usage.finalizers);
         let setters = finalizers().flat_map(|(_, managers)| managers);
 
-        let mut found: BTreeSet<_> = leases.flat_map(managers::authors).collect();
+        let mut found: BTreeSet<_> = leases.flat_map(managed_fields::authors).collect();
         // Another controller may add a condition to the status, so a stranger's name does not count.
-        let status_writers = own_kinds().flat_map(|tally| &tally.status_writers);
+        let status_writers = own_kinds().flat_map(|usage| &usage.status_writers);
         found.extend(status_writers.filter(|manager| self.identity.may_write_as(manager)).cloned());
         found.extend(registered.flat_map(|it| &it.authors).cloned());
-        found.extend(setters.filter(|manager| self.identity.programs.contains(*manager)).cloned());
+        found.extend(setters.filter(|manager| is_one_of(manager, &self.identity.programs)).cloned());
         // Another controller may use a finalizer under the same domain, so this is the last resort.
         if found.is_empty() {
             let in_group = finalizers().filter(|(name, _)| self.identity.has_group_of(name));

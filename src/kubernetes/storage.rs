@@ -1,0 +1,12 @@
+//! Volumes, their claims and their classes.
+
+use super::metadata::view;
+use crate::cluster::Object;
+
+pub const CSI_DRIVERS: &str = "csidrivers.storage.k8s.io";
+pub const STORAGE_CLASSES: &str = "storageclasses.storage.k8s.io";
+
+/// The driver that makes the volumes of a StorageClass. It is empty for any other object.
+pub fn provisioner(class: &Object) -> &str {
+    view(class, "/provisioner")
+}

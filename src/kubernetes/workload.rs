@@ -1,0 +1,135 @@
+//! A pod, or anything that has a template for pods.
+
+use std::collections::BTreeSet;
+
+use kube::core::Selector;
+use serde::Deserialize;
+
+use super::metadata::{self, LabelMap, view};
+use crate::{
+    cluster::{Key, Object},
+    plan::known,
+    report::ObjectRef,
+};
+
+/// It is small, since `why` keeps one for each workload in the cluster.
+#[derive(Clone)]
+pub struct Workload {
+    pub object: ObjectRef,
+    pub account: Key,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub replicas: Option<u64>,
+    pub selector: Selector,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Container {
+    pub name: String,
+    pub image: String,
+    #[serde(rename = "command", deserialize_with = "first")]
+    pub program: String,
+}
+
+/// The rest of a command may be a whole script.
+fn first<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Ok(Vec::deserialize(deserializer)?.into_iter().next().unwrap_or_default())
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodSpec {
+    service_account_name: Option<String>,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+}
+
+/// The JSON pointer to the pod, or to the template for it.
+fn template(object: &Object) -> &'static str {
+    match object.api.resource.as_str() {
+        known::PODS => "",
+        known::CRON_JOBS => "/spec/jobTemplate/spec/template",
+        _ => "/spec/template",
+    }
+}
+
+/// An image or a command without its directories, tag or digest.
+pub fn base_name(path: &str) -> &str {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.split([':', '@']).next().unwrap_or(name)
+}
+
+fn names<'a>(paths: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
+    paths.map(|path| base_name(path).to_lowercase()).filter(|name| !name.is_empty()).collect()
+}
+
+impl Workload {
+    pub fn of(object: &Object) -> Self {
+        let pod: PodSpec = view(object, &format!("{}/spec", template(object)));
+        Self {
+            object: object.reference(),
+            account: Key::new(object.namespace(), pod.service_account_name.as_deref().unwrap_or("default")),
+            containers: pod.containers,
+            init_containers: pod.init_containers,
+            replicas: view(object, "/spec/replicas"),
+            selector: metadata::selector(view(object, "/spec/selector")),
+        }
+    }
+
+    fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(&self.init_containers)
+    }
+
+    /// The commands of its containers, in lower case. A client's default field manager is its program's name.
+    pub fn commands(&self) -> BTreeSet<String> {
+        names(self.all_containers().map(|container| &container.program))
+    }
+
+    /// Its name, and those of the commands and the images of its main containers, in lower case.
+    pub fn binaries(&self) -> BTreeSet<String> {
+        names(self.containers.iter().flat_map(|it| [&it.image, &it.program]).chain([&self.object.name]))
+    }
+
+    /// Every name that its program may go by, in lower case.
+    pub fn programs(&self) -> BTreeSet<String> {
+        let of_containers = self.all_containers().flat_map(|it| [&it.name, &it.image, &it.program]);
+        names(of_containers.chain([&self.object.name]))
+    }
+}
+
+/// The labels that the pods of `workload` have.
+pub fn pod_labels(workload: &Object) -> LabelMap {
+    view(workload, &format!("{}/metadata/labels", template(workload)))
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::SelectorExt;
+
+    use super::*;
+
+    #[test]
+    fn the_pod_is_found_in_each_kind_that_has_one() {
+        let pod =
+            "spec: {serviceAccountName: sa, containers: [{name: c, image: 'r:5000/o/Img:1', command: [/bin/run, x]}]}";
+        for (resource, body) in [
+            (known::PODS, pod.to_owned()),
+            (known::DEPLOYMENTS, format!("spec: {{template: {{{pod}}}}}")),
+            (known::CRON_JOBS, format!("spec: {{jobTemplate: {{spec: {{template: {{{pod}}}}}}}}}")),
+        ] {
+            let workload = Workload::of(&Object::example(resource, &format!("{{metadata: {{name: w}}, {body}}}")));
+            assert_eq!(workload.account.name, "sa", "{resource}");
+            assert_eq!(Vec::from_iter(workload.programs()), ["c", "img", "run", "w"], "{resource}");
+            assert_eq!(Vec::from_iter(workload.commands()), ["run"], "{resource}");
+        }
+    }
+
+    #[test]
+    fn a_selector_has_its_expressions() {
+        let yaml = "spec: {selector: {matchLabels: {a: b}, matchExpressions: [{key: c, operator: Exists}]}}";
+        let selector = Workload::of(&Object::example(known::DEPLOYMENTS, yaml)).selector;
+        let labels = |keys: &[&str]| keys.iter().map(|key| (key.to_string(), "b".to_owned())).collect();
+        assert!(selector.matches(&labels(&["a", "c"])) && !selector.matches(&labels(&["a"])));
+    }
+}

@@ -1,0 +1,74 @@
+//! What `verify --since` says of a finding.
+
+use super::finding::{Finding, Reason, Worth};
+use crate::{
+    attribution::origin::{KeptBecause, Origin},
+    inventory::snapshot::Entry,
+    report::{Difference, words::few},
+};
+
+pub fn difference(finding: &Finding) -> Difference {
+    Difference {
+        verdict: finding.verdict(),
+        object: finding.entry.reference(),
+        field: finding.key.map(|key| key.field.noun()),
+        key: finding.key.map(|key| key.name.to_owned()),
+        message: message(finding),
+    }
+}
+
+fn message(Finding { entry, key, reason }: &Finding) -> String {
+    let the_key = key.map_or(String::new(), |key| {
+        let by = if key.managers.is_empty() { String::new() } else { format!(", set by {},", few(key.managers)) };
+        format!("the {} {}{by}", key.field.noun(), key.name)
+    });
+    match *reason {
+        Reason::New(origin) => new(entry, origin),
+        Reason::Terminating if entry.traits.finalizers.is_empty() => "it is terminating".into(),
+        Reason::Terminating => format!("it is terminating, held by {}", few(entry.traits.finalizers.keys())),
+        Reason::FinalizerAbandoned => format!("{the_key} has no controller left to remove it"),
+        Reason::KeyLeft | Reason::KeyAdded => format!("{the_key} is new"),
+        Reason::KeyGone => format!("{the_key} is gone"),
+        Reason::Gone(why) => format!("{}, and is gone", worth(why)),
+        Reason::Replaced(why) => format!("{}, and was deleted and made again", worth(why)),
+    }
+}
+
+fn new(entry: &Entry, origin: Origin) -> String {
+    let traits = &entry.traits;
+    match (origin, &traits.release) {
+        (Origin::User | Origin::Kubernetes, _) => "a user made it".into(),
+        (Origin::Dependent, _) => "it belongs to a user's object".into(),
+        (Origin::OlderProgram, _) => {
+            format!("{} put one into every namespace before the install", few(&traits.authors))
+        }
+        (Origin::Kept(because), _) => kept(because).into(),
+        (Origin::Orphan, _) => "its owner is gone, and it was not collected".into(),
+        (Origin::Installation, Some(release)) => format!("it is of the Helm release {release}"),
+        (Origin::Installation, None) if traits.is_hook() => "it is a hook, which Helm does not remove".into(),
+        (Origin::Installation, None) if traits.authors.is_empty() => "it is new, and nothing shows who made it".into(),
+        (Origin::Installation, None) => format!("it is new, and was written by {}", few(&traits.authors)),
+    }
+}
+
+fn kept(because: KeptBecause) -> &'static str {
+    match because {
+        KeptBecause::ReleaseHistory => "it is the history of a Helm release",
+        KeptBecause::ResourcePolicy => "the chart keeps it by its resource policy",
+        KeptBecause::CrdOutsideTemplates => "Helm never deletes a CRD that is in crds/ or is a hook",
+        KeptBecause::ReleaseNamespace => "Helm never deletes the namespace that it creates for a release",
+        KeptBecause::Marked => "it is marked bookend.dev/keep",
+        KeptBecause::HoldsUsersObjects => "it holds users' objects",
+        KeptBecause::MayHoldData => "it may hold a user's data",
+    }
+}
+
+fn worth(worth: Worth) -> &'static str {
+    match worth {
+        Worth::OlderThanInstall => "it was there before the install",
+        Worth::Users => "a user had it before the uninstall",
+        Worth::Claim => "it may have held a user's data",
+        Worth::WentWithCrd => "it went with its CRD, may have held a user's data",
+        Worth::WentWithNamespace => "it went with the chart's namespace, may have held a user's data",
+    }
+}

@@ -4,5 +4,6 @@ pub mod domains;
 pub mod identity;
 pub mod keys;
 pub mod managers;
+pub mod operator;
 pub mod origin;
 pub mod users;

@@ -1,11 +1,11 @@
 //! Puts the stages in an order that leaves finalizers and webhooks working for as long as they are needed.
 
 use super::{
-    finalizers::Finalizers, guards::guards, keys, leftovers::Leftovers, names::Namer, preface, stages::Stages,
-    text::Draft, ties::Ties, unexplained, webhooks,
+    finalizers::Finalizers, guards::guards, keys, leftovers::Leftovers, names::Namer, stages::Stages, text::Draft,
+    unexplained, webhooks, words::preface,
 };
 use crate::{
-    attribution::{keys::KeyOrigins, users::Users},
+    attribution::{keys::KeyOrigins, operator::ties::Ties, users::Users},
     plan_writer::PlanWriter,
     report::Unseen,
 };

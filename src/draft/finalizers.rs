@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::installation::Installation;
 use crate::{
     attribution::{
         domains::{ancestors, domain, is_in_project, is_reserved, project},
         identity::{Identity, brand, has_brand},
         keys::{KeyEvidence::*, KeyOrigins},
+        operator::installation::Installation,
     },
     inventory::snapshot::Field,
     kubernetes::finalizers::is_removed_by_kubernetes,

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    census::Usage, installation::Installation, kinds::CustomKind, names::Namer, sharing::not_owned_within, words,
-};
+use super::{names::Namer, sharing::not_owned_within, words};
 use crate::{
-    attribution::domains::is_reserved,
+    attribution::{
+        domains::is_reserved,
+        operator::{census::Usage, installation::Installation, kinds::CustomKind},
+    },
     cluster::Object,
     helm::installers::user_tools,
     kubernetes::managed_fields::{Write, writes},

@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::{
-    census::Usage,
-    installation::Installation,
     names::Namer,
     sharing::{Sharing, peers},
     words,
@@ -15,6 +13,7 @@ use crate::{
         identity::{Identity, brand, has_brand},
         keys::{KeyEvidence::*, KeyOrigins},
         managers::{is_distinctive, is_program},
+        operator::{census::Usage, installation::Installation},
     },
     inventory::snapshot::Field,
     kubernetes::rbac::CHANGE,

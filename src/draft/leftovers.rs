@@ -3,19 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    census::Usage,
     doubts::Objection,
-    installation::Installation,
     names::{Name, Namer},
     proof::{Judgement, judge},
     sharing::{Sharing, peers},
-    ties::{Mark, Tie, Ties},
     webhooks, words,
 };
 use crate::{
     attribution::{
         identity::{has_brand, has_word},
         managers::is_program,
+        operator::{
+            census::Usage,
+            installation::Installation,
+            ties::{Mark, Tie, Ties},
+        },
     },
     cluster::Object,
     helm::marks,

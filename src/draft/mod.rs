@@ -3,31 +3,24 @@
 //! `Installation::gather` reads the cluster once. `compose` then decides the plan from that, and reads nothing.
 
 pub mod adopt;
-mod census;
 mod compose;
 mod doubts;
 mod finalizers;
 mod guards;
-mod installation;
 mod keys;
-mod kinds;
 mod leftovers;
 mod names;
-mod operator;
-mod preface;
 mod proof;
-mod registrations;
-mod rights;
 mod sharing;
 mod stages;
 mod text;
-mod ties;
 mod unexplained;
 mod webhooks;
 mod words;
 
-use self::{installation::Installation, names::Namer, operator::Component, ties::Ties};
+use self::names::Namer;
 use crate::{
+    attribution::operator::{installation::Installation, ties::Ties, workloads::Component},
     cluster::Cluster,
     helm::{
         records,

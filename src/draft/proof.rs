@@ -3,12 +3,18 @@
 //! Proof is all of these: the object is new since the snapshot, the operator has the right to create
 //! it, its field manager may be the operator's, and something ties it to the operator.
 
-use super::{
-    doubts::Doubt,
-    installation::Installation,
-    ties::{Evidence, Tie, Ties},
+use super::doubts::Doubt;
+use crate::{
+    attribution::{
+        managers::is_program,
+        operator::{
+            installation::Installation,
+            ties::{Evidence, Tie, Ties},
+        },
+    },
+    cluster::Object,
+    kubernetes::managed_fields::authors,
 };
-use crate::{attribution::managers::is_program, cluster::Object, kubernetes::managed_fields::authors};
 
 #[derive(Debug, PartialEq)]
 pub enum Judgement {
@@ -58,9 +64,11 @@ mod tests {
 
     use super::*;
     use crate::{
-        attribution::identity::Identity,
+        attribution::{
+            identity::Identity,
+            operator::{census::Usage, rights::Rights, workloads::Component},
+        },
         cluster::{Api, Key},
-        draft::{census::Usage, operator::Component, rights::Rights},
         inventory::snapshot::Snapshot,
         kubernetes::{rbac::BINDINGS, workload::Workload},
         plan::{Resource, Scope, known},

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{installation::Installation, names::Namer, operator::Component, words};
+use super::{names::Namer, words};
 use crate::{
-    attribution::identity::has_word,
+    attribution::{
+        identity::has_word,
+        operator::{installation::Installation, workloads::Component},
+    },
     cluster::Object,
     inventory::reader::BestEffortReader,
     kubernetes::workload::{Workload, base_name},

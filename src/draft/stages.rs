@@ -8,10 +8,7 @@ use std::{
 use super::{
     finalizers::Finalizers,
     guards::whole_group,
-    installation::Installation,
-    kinds::CustomKind,
     names::Namer,
-    operator::Component,
     sharing::{Sharing, constant_labels, peers, unless_anothers},
     words,
 };
@@ -19,6 +16,7 @@ use crate::{
     attribution::{
         domains::is_reserved,
         identity::{brand, has_brand, has_word},
+        operator::{installation::Installation, kinds::CustomKind, workloads::Component},
     },
     cluster::{Api, Object},
     helm::release::Source,

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{installation::Installation, names::Namer, words};
+use super::{names::Namer, words};
 use crate::{
-    attribution::{origin::Origin, users::Users},
+    attribution::{operator::installation::Installation, origin::Origin, users::Users},
     inventory::snapshot::{Entry as Seen, Field, Snapshot},
     plan::{Resource, Scope, Selector, Stage, Verb, known, names, pattern},
     plan_writer::{Entry, NotedStage},

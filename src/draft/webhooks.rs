@@ -1,14 +1,16 @@
 //! The stages for the webhook configurations and APIServices that call the release.
 
 use super::{
-    installation::Installation,
     names::Namer,
-    registrations::{Owner, Registration},
     sharing::{Sharing, unless_anothers},
-    ties::{Mark, Ties},
     words,
 };
 use crate::{
+    attribution::operator::{
+        installation::Installation,
+        registrations::{Owner, Registration},
+        ties::{Mark, Ties},
+    },
     helm::release::Source,
     plan::{Duration, Resource, Scope, Selector, Stage, Verb, known},
     plan_writer::{Entry, Is, NotedStage},

@@ -7,9 +7,10 @@ use std::{
 };
 
 /// From the top down. A folder may import only from the rows below its own.
-const LAYERS: [&[&str]; 14] = [
+const LAYERS: [&[&str]; 15] = [
     &["cli"],
-    &["draft", "sidecar", "verify", "why"],
+    &["draft"],
+    &["sidecar", "verify", "why"],
     &["attribution"],
     &["phases", "inventory", "plan_writer"],
     &["safety"],

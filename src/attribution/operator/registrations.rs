@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::operator::Operator;
+use super::workloads::Operator;
 use crate::{
     cluster::{Key, Object},
     helm::{

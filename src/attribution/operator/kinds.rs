@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 
-use super::{operator::Operator, rights::Rights};
+use super::{rights::Rights, workloads::Operator};
 use crate::{
     attribution::{
         domains::{is_under, project},

@@ -1,7 +1,8 @@
 //! What the reader of a draft has to know that the plan itself does not say.
 
-use super::{finalizers::Finalizers, installation::Installation, names::Namer};
 use crate::{
+    attribution::operator::installation::Installation,
+    draft::{finalizers::Finalizers, names::Namer},
     helm::release::Source,
     report::{Unseen, words},
 };

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use super::{
-    doubts::{Doubt, Objection},
-    ties::Tie,
+use crate::{
+    attribution::operator::ties::Tie,
+    draft::doubts::{Doubt, Objection},
+    plan::Resource,
+    report::words::few,
 };
-use crate::{plan::Resource, report::words::few};
 
 pub const CRD_GUARD: &str = "If this release installed their CRD, Helm deletes them with it, so back them up and delete \
                              them first. If it did not, skip the guards.";

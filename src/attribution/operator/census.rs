@@ -6,7 +6,7 @@ use std::{
     rc::Rc,
 };
 
-use super::operator::Operator;
+use super::workloads::Operator;
 use crate::{
     attribution::managers::is_program,
     cluster::{Api, Kind, Object, Query},

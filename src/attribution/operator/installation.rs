@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::{
     census::{Census, Usage},
     kinds::{CustomKind, Kinds},
-    operator::Operator,
-    registrations::{self, Owner, Registration},
+    registrations,
+    registrations::{Owner, Registration},
+    workloads::Operator,
 };
 use crate::{
     attribution::{

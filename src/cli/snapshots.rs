@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -96,9 +96,11 @@ fn conclude(reporter: &Reporter) -> Option<Report> {
 
 async fn read(path: &Path) -> Outcome<snapshot::Snapshot> {
     let owned = path.to_owned();
-    let parse = move || match owned == Path::new("-") {
-        true => Ok(snapshot::Snapshot::read(io::stdin().lock())),
-        false => File::open(owned).map(|file| snapshot::Snapshot::read(BufReader::new(file))),
+    let parse = move || {
+        if owned == Path::new("-") {
+            return Ok(snapshot::Snapshot::read(io::stdin().lock()));
+        }
+        File::open(owned).map(snapshot::Snapshot::read)
     };
     off_thread(parse).await.map_err(ReadError::from).flatten().map_err(|error| {
         Failure::new(Exit::BadInput, Problem::new(format!("cannot read the snapshot {}: {error}", path.display())))

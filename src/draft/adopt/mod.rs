@@ -9,10 +9,12 @@ mod values;
 mod yaml;
 
 use std::{
-    fs, io,
+    fs,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
+use encoding_rs::Encoding;
 use similar::TextDiff;
 
 use self::yaml::EditError;
@@ -98,7 +100,7 @@ impl Chart {
         let path = self.directory.join(file);
         let old = read(&path)?;
         let text = old.as_deref().unwrap_or_default();
-        let (mark, body) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
+        let (mark, body) = text.split_at(Encoding::for_bom(text.as_bytes()).map_or(0, |(_, length)| length));
         let plain = body.replace("\r\n", "\n");
         let new = match change(&plain) {
             Ok(new) if new == plain => text.to_owned(),
@@ -150,16 +152,15 @@ impl Edit {
     fn write(&self) -> io::Result<()> {
         // The target of a link is replaced, and not the link.
         let path = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
-        let draft = path.with_file_name(".bookend-draft");
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let replace = || {
-            fs::write(&draft, &self.new)?;
-            if let Ok(metadata) = fs::metadata(&path) {
-                fs::set_permissions(&draft, metadata.permissions())?;
-            }
-            fs::rename(&draft, &path)
-        };
-        replace().inspect_err(|_| _ = fs::remove_file(&draft))
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder)?;
+        // These are the options of any new file. Left to itself, tempfile would make a private one.
+        let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        file.write_all(self.new.as_bytes())?;
+        if let Ok(metadata) = fs::metadata(&path) {
+            file.as_file().set_permissions(metadata.permissions())?;
+        }
+        Ok(file.persist(&path).map(drop)?)
     }
 }
 

@@ -2,8 +2,9 @@
 //!
 //! Files are kept and read by later versions, so fields may be added, but none may change.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -60,7 +61,7 @@ pub enum ReadError {
     Io(#[from] io::Error),
     #[error("it is empty")]
     Empty,
-    #[error("it is not a snapshot, as `bookend snapshot` prints one in UTF-8")]
+    #[error("it is not a snapshot, as `bookend snapshot` prints one")]
     Foreign,
     #[error("it has format version {0}, and this bookend reads version {VERSION}")]
     Version(u64),
@@ -106,15 +107,18 @@ impl<W: Write> Writer<W> {
 }
 
 /// Passes each line to `visit`. What it was given is to be trusted only if this succeeds.
-pub fn read(mut input: impl BufRead, mut visit: impl FnMut(Line)) -> Result<Header, ReadError> {
-    let (mut header, mut lines, mut has_ended) = (None, 0, false);
+pub fn read(input: impl Read, mut visit: impl FnMut(Line)) -> Result<Header, ReadError> {
+    let mut input = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(input));
+    let mut header = None;
+    let mut lines = 0;
+    let mut has_ended = false;
     let mut buffer = Vec::new();
     for number in 1.. {
         buffer.clear();
         if input.by_ref().take(MAX_LINE).read_until(b'\n', &mut buffer)? == 0 {
             break;
         }
-        let line = buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&buffer).trim_ascii();
+        let line = buffer.trim_ascii();
         // Under `--output json`, the run's events are on the same stream.
         if line.is_empty() || line.starts_with(br#"{"event":"#) {
             continue;
@@ -192,6 +196,9 @@ mod tests {
     fn an_editors_line_ends_and_the_runs_events_do_no_harm() {
         let text = format!("\u{feff}{}\r\n{{\"event\":\"summary\"}}\n", FIXTURE.replace('\n', "\r\n"));
         assert!(read(text.as_bytes(), drop).is_ok());
+        // Windows PowerShell writes this for `bookend snapshot > FILE`.
+        let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert!(read(&utf16[..], drop).is_ok());
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
-    io::BufRead,
+    io::Read,
     sync::Arc,
 };
 
@@ -74,7 +74,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn read(input: impl BufRead) -> Result<Self, ReadError> {
+    pub fn read(input: impl Read) -> Result<Self, ReadError> {
         let mut builder = Builder::default();
         let header = format::read(input, |line| builder.add(line))?;
         Ok(builder.finish(header))

@@ -11,11 +11,11 @@ use crate::{
 };
 
 pub fn draft(ties: &Ties, namer: &Namer, unseen: &[Unseen]) -> Draft {
-    let installation = ties.installation;
+    let survey = ties.survey;
     let users = Users::default();
-    let origins = KeyOrigins::new(&installation.identity, &users, installation.before.as_ref());
-    let finalizers = &Finalizers::of(installation, &origins);
-    let stages = Stages { installation, finalizers, namer };
+    let origins = KeyOrigins::new(&survey.identity, &users, survey.before.as_ref());
+    let finalizers = &Finalizers::of(survey, &origins);
+    let stages = Stages { survey, finalizers, namer };
     let (controllers, servers) = stages.stops();
     let (leftovers, mentioned) = Leftovers::find(ties, namer).stages();
     let chart_objects = stages.chart_objects();
@@ -31,10 +31,10 @@ pub fn draft(ties: &Ties, namer: &Namer, unseen: &[Unseen]) -> Draft {
         servers,
     ];
     all.extend(leftovers);
-    all.extend(keys::stages(installation, &origins, namer));
+    all.extend(keys::stages(survey, &origins, namer));
     all.push(stages.aggregated_roles());
-    all.extend(unexplained::stages(installation, namer, &all, &mentioned));
-    let guards = guards(installation, namer);
+    all.extend(unexplained::stages(survey, namer, &all, &mentioned));
+    let guards = guards(survey, namer);
 
     let mut body = PlanWriter::with_templates(namer.templates());
     body.line(2, "teardown:");
@@ -42,10 +42,10 @@ pub fn draft(ties: &Ties, namer: &Namer, unseen: &[Unseen]) -> Draft {
     body.guards(4, "refuseIf", &guards);
     body.stages(4, &all);
     let body = body.text();
-    let warnings = preface::warnings(installation, namer);
+    let warnings = preface::warnings(survey, namer);
 
     let mut notes = PlanWriter::default();
-    for paragraph in preface::paragraphs(installation, finalizers, namer, &warnings, unseen) {
+    for paragraph in preface::paragraphs(survey, finalizers, namer, &warnings, unseen) {
         notes.paragraph(&paragraph);
     }
     let legends = namer.legends(&body);

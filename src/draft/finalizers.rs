@@ -7,7 +7,7 @@ use crate::{
         domains::{ancestors, domain, is_in_project, is_reserved, project},
         identity::{Identity, brand, has_brand},
         keys::{KeyEvidence::*, KeyOrigins},
-        operator::installation::Installation,
+        operator::survey::Survey,
     },
     inventory::snapshot::Field,
     kubernetes::finalizers::is_removed_by_kubernetes,
@@ -68,12 +68,12 @@ fn domains<'a>(identity: &'a Identity, chart: &str, ours: &Seen<'a>, others: &Se
 }
 
 impl<'a> Finalizers<'a> {
-    pub fn of(installation: &'a Installation, origins: &KeyOrigins) -> Self {
-        let Installation { release, operator, census, identity, .. } = installation;
+    pub fn of(survey: &'a Survey, origins: &KeyOrigins) -> Self {
+        let Survey { release, operator, census, identity, .. } = survey;
         let mut seen = Seen::new();
         let mut on_own_kinds = BTreeSet::new();
         for (resource, usage) in &census.usages {
-            let is_own_kind = installation.is_own_kind(resource);
+            let is_own_kind = survey.is_own_kind(resource);
             if !is_own_kind && !operator.rights.may_change_some(resource) {
                 continue;
             }

@@ -6,7 +6,7 @@ use super::{names::Namer, sharing::not_owned_within, words};
 use crate::{
     attribution::{
         domains::is_reserved,
-        operator::{census::Usage, installation::Installation, kinds::CustomKind},
+        operator::{census::Usage, kinds::CustomKind, survey::Survey},
     },
     cluster::Object,
     helm::installers::user_tools,
@@ -36,23 +36,23 @@ fn left_by_helm(selector: Selector, namer: &Namer) -> Vec<Selector> {
 }
 
 /// The objects that only the operator has written, in its own namespace or in none.
-fn operators_objects<'t>(installation: &Installation, namer: &Namer, usage: &'t Usage) -> Vec<&'t Object> {
+fn operators_objects<'t>(survey: &Survey, namer: &Namer, usage: &'t Usage) -> Vec<&'t Object> {
     let is_operators = |object: &&Object| {
         let writers: Vec<_> = writes(object).map(Write::manager).collect();
         !writers.is_empty()
-            && writers.iter().all(|writer| installation.identity.managers.contains(*writer))
+            && writers.iter().all(|writer| survey.identity.managers.contains(*writer))
             && object.namespace().is_none_or(|namespace| namer.is_home(namespace))
     };
     usage.unowned.iter().filter(is_operators).collect()
 }
 
 /// Whether the object cannot have been made for a user: the chart knew its name before there was one.
-fn is_proven_default(installation: &Installation, object: &Object) -> bool {
-    installation.is_new(object) && installation.operator.rights.names(object)
+fn is_proven_default(survey: &Survey, object: &Object) -> bool {
+    survey.is_new(object) && survey.operator.rights.names(object)
 }
 
 /// Narrows `pick` to all but `defaults`, for as long as nobody but the operator has written to those.
-fn all_but(selector: &Selector, defaults: &[&Object], installation: &Installation, namer: &Namer) -> Vec<Selector> {
+fn all_but(selector: &Selector, defaults: &[&Object], survey: &Survey, namer: &Namer) -> Vec<Selector> {
     let names: Vec<_> = defaults.iter().flat_map(|object| namer.of(&object.reference())).collect();
     let mut selectors = vec![selector.clone().with("metadata.name", !Is::any_of(&names))];
     // A user may have one of the same name in another namespace.
@@ -61,7 +61,7 @@ fn all_but(selector: &Selector, defaults: &[&Object], installation: &Installatio
     }
     // A condition can ask for a stranger among the writers only position by position.
     let named = selector.clone().with("metadata.name", Is::any_of(&names));
-    let is_stranger = !Is::any_of(&installation.identity.managers).or_absent();
+    let is_stranger = !Is::any_of(&survey.identity.managers).or_absent();
     let count = defaults.iter().map(|object| writes(object).count()).max().unwrap_or(0);
     for at in 0..count {
         selectors.push(named.clone().with(&format!("metadata.managedFields[{at}].manager"), is_stranger.clone()));
@@ -78,28 +78,27 @@ fn noted(entry: fn(String, Selector) -> Entry, mut note: String, selectors: Vec<
 /// The guards for those objects of `crd` that `pick` selects, and that are not proven to be nobody's data.
 ///
 /// That the operator wrote an object is no such proof, nor is an owner: either may stand for a user's volume.
-fn users_objects(installation: &Installation, namer: &Namer, crd: &CustomKind, selector: Selector) -> Vec<Entry> {
-    let Some(usage) = installation.usage(&crd.resource) else { return vec![Entry::sure("", selector)] };
+fn users_objects(survey: &Survey, namer: &Namer, crd: &CustomKind, selector: Selector) -> Vec<Entry> {
+    let Some(usage) = survey.usage(&crd.resource) else { return vec![Entry::sure("", selector)] };
     let guards = |selector: Selector, defaults: &[&Object]| {
-        let selectors =
-            if defaults.is_empty() { vec![selector] } else { all_but(&selector, defaults, installation, namer) };
+        let selectors = if defaults.is_empty() { vec![selector] } else { all_but(&selector, defaults, survey, namer) };
         if usage.chart_objects.is_empty() {
             return selectors;
         }
         selectors.into_iter().flat_map(|selector| left_by_helm(selector, namer)).collect()
     };
-    let operators = operators_objects(installation, namer, usage);
-    let proven: Vec<_> = operators.iter().copied().filter(|object| is_proven_default(installation, object)).collect();
+    let operators = operators_objects(survey, namer, usage);
+    let proven: Vec<_> = operators.iter().copied().filter(|object| is_proven_default(survey, object)).collect();
     let note = words::exceptions(!usage.chart_objects.is_empty(), !proven.is_empty());
     let mut entries = noted(Entry::sure, note.to_owned(), guards(selector.clone(), &proven));
 
     // The operator may make these again, and a guard that takes them then never passes.
     let has_doubtful_defaults = operators.len() > proven.len() && operators.len() <= PROPOSED;
     let authors = &usage.authors_of_dependents;
-    let has_dependents = !authors.is_empty() && authors.iter().all(|author| installation.identity.may_write_as(author));
+    let has_dependents = !authors.is_empty() && authors.iter().all(|author| survey.identity.may_write_as(author));
     if has_doubtful_defaults || has_dependents {
         // Under an owner of any other group, it may be what a user asked another controller for.
-        let groups = installation.identity.groups.union(&usage.groups_of_owners);
+        let groups = survey.identity.groups.union(&usage.groups_of_owners);
         let narrower = if has_dependents { not_owned_within(selector, groups) } else { selector };
         let defaults = if has_doubtful_defaults { &operators } else { &proven };
         let names: Vec<_> = operators.iter().filter(|_| has_doubtful_defaults).map(|object| object.name()).collect();
@@ -110,7 +109,7 @@ fn users_objects(installation: &Installation, namer: &Namer, crd: &CustomKind, s
 }
 
 /// The guards for what Helm would delete with the namespaces among the chart's templates.
-fn namespace_guards(installation: &Installation, namer: &Namer) -> Vec<Entry> {
+fn namespace_guards(survey: &Survey, namer: &Namer) -> Vec<Entry> {
     let namespaces: Vec<_> = namer.deleted_namespaces().into_iter().map(|(_, text)| text).collect();
     if namespaces.is_empty() {
         return Vec::new();
@@ -129,37 +128,37 @@ fn namespace_guards(installation: &Installation, namer: &Namer) -> Vec<Entry> {
 
     let unowned = |resource| of(resource).with("metadata.ownerReferences", Is::absent());
     let mut programs = vec![unowned(known::SECRETS).with("type", Is::equal("Opaque"))];
-    if !installation.identity.managers.is_empty() {
-        let operators = unowned(known::CONFIG_MAPS).with(WRITERS, Is::any_of(&installation.identity.managers));
+    if !survey.identity.managers.is_empty() {
+        let operators = unowned(known::CONFIG_MAPS).with(WRITERS, Is::any_of(&survey.identity.managers));
         programs.push(operators.with("data", Is::present()));
     }
     entries.extend(noted(Entry::sure, words::PROGRAMS_IN_NAMESPACE.to_owned(), unless_helms(programs)));
-    let staying = installation.kinds.crds.iter().filter(|crd| !crd.may_be_deleted);
+    let staying = survey.kinds.crds.iter().filter(|crd| !crd.may_be_deleted);
     for crd in staying.filter(|crd| crd.scope == Scope::Namespaced) {
-        entries.extend(users_objects(installation, namer, crd, within(&crd.resource)));
+        entries.extend(users_objects(survey, namer, crd, within(&crd.resource)));
     }
     entries
 }
 
-pub fn guards(installation: &Installation, namer: &Namer) -> Vec<Entry> {
+pub fn guards(survey: &Survey, namer: &Namer) -> Vec<Entry> {
     let saying =
         |message: &'static str| move |entry: Entry| Entry { selector: entry.selector.saying(message), ..entry };
-    let for_crds = crd_guards(installation, namer).into_iter().map(saying(words::CRD_GUARD));
-    for_crds.chain(namespace_guards(installation, namer).into_iter().map(saying(words::NAMESPACE_GUARD))).collect()
+    let for_crds = crd_guards(survey, namer).into_iter().map(saying(words::CRD_GUARD));
+    for_crds.chain(namespace_guards(survey, namer).into_iter().map(saying(words::NAMESPACE_GUARD))).collect()
 }
 
 /// The guards for what Helm would delete with the CRDs among the chart's templates.
-fn crd_guards(installation: &Installation, namer: &Namer) -> Vec<Entry> {
+fn crd_guards(survey: &Survey, namer: &Namer) -> Vec<Entry> {
     let mut by_group = BTreeMap::<_, Vec<_>>::new();
-    for crd in installation.kinds.crds.iter().filter(|crd| crd.may_be_deleted) {
+    for crd in survey.kinds.crds.iter().filter(|crd| crd.may_be_deleted) {
         by_group.entry(crd.resource.group()).or_default().push(crd);
     }
     let of_group = |(group, crds): (&str, Vec<&CustomKind>)| {
         let of_kind =
-            |crd: &&CustomKind| users_objects(installation, namer, crd, Selector::everywhere(&crd.resource, crd.scope));
+            |crd: &&CustomKind| users_objects(survey, namer, crd, Selector::everywhere(&crd.resource, crd.scope));
         let entries: Vec<_> = crds.iter().flat_map(of_kind).collect();
         let is_plain = entries.iter().all(|entry| entry.selector.filter.is_empty());
-        if is_plain && !is_reserved(group) && installation.kinds.fill_a_group(&crds) {
+        if is_plain && !is_reserved(group) && survey.kinds.fill_a_group(&crds) {
             vec![Entry::sure("", whole_group(group))]
         } else {
             entries

@@ -13,7 +13,7 @@ use crate::{
         identity::{Identity, brand, has_brand},
         keys::{KeyEvidence::*, KeyOrigins},
         managers::{is_distinctive, is_program},
-        operator::{census::Usage, installation::Installation},
+        operator::{census::Usage, survey::Survey},
     },
     inventory::snapshot::Field,
     kubernetes::rbac::CHANGE,
@@ -70,11 +70,11 @@ fn judge(identity: &Identity, origins: &KeyOrigins, chart: &str, usage: &Usage) 
     Keys { taints, ..keys }
 }
 
-pub fn stages(installation: &Installation, origins: &KeyOrigins, namer: &Namer) -> Vec<NotedStage> {
-    let Installation { operator, identity, release, .. } = installation;
+pub fn stages(survey: &Survey, origins: &KeyOrigins, namer: &Namer) -> Vec<NotedStage> {
+    let Survey { operator, identity, release, .. } = survey;
     let mut stages = Vec::new();
     for resource in [known::NODES, known::NAMESPACES].map(Resource::known) {
-        let usage = installation.usage(&resource).filter(|_| operator.rights.allows(CHANGE, &resource, None));
+        let usage = survey.usage(&resource).filter(|_| operator.rights.allows(CHANGE, &resource, None));
         let Some(usage) = usage else { continue };
         let Keys { proven, set_by, taints, possible } = judge(identity, origins, &release.chart_name, usage);
         let selector = Selector { all: true, ..Selector::everywhere(&resource, Scope::Cluster) };
@@ -86,7 +86,7 @@ pub fn stages(installation: &Installation, origins: &KeyOrigins, namer: &Namer) 
                     set_by,
                     ..Stage::default()
                 });
-                stages.push(stage.skip_if(peers(installation, namer, Sharing::Cluster)));
+                stages.push(stage.skip_if(peers(survey, namer, Sharing::Cluster)));
             }
         };
         let sure = operator.rights.is_known();

@@ -15,7 +15,7 @@ use crate::{
         managers::is_program,
         operator::{
             census::Usage,
-            installation::Installation,
+            survey::Survey,
             ties::{Mark, Tie, Ties},
         },
     },
@@ -70,7 +70,7 @@ const NAMED: usize = 10;
 
 /// The entries of the stages, by who else may need what they delete.
 pub struct Leftovers<'a> {
-    installation: &'a Installation,
+    survey: &'a Survey,
     ties: &'a Ties<'a>,
     namer: &'a Namer<'a>,
     entries: BTreeMap<Sharing, Vec<Entry>>,
@@ -100,9 +100,9 @@ fn has_data(object: &Object) -> bool {
 
 impl<'a> Leftovers<'a> {
     pub fn find(ties: &'a Ties<'a>, namer: &'a Namer<'a>) -> Self {
-        let installation = ties.installation;
+        let survey = ties.survey;
         let mut found = Self {
-            installation,
+            survey,
             ties,
             namer,
             entries: BTreeMap::new(),
@@ -110,13 +110,13 @@ impl<'a> Leftovers<'a> {
             references: BTreeMap::new(),
             mentioned: BTreeSet::new(),
         };
-        for (resource, usage) in &installation.census.usages {
+        for (resource, usage) in &survey.census.usages {
             for hook in &usage.hooks {
                 found.add_hook(hook);
             }
             found.add_unowned(resource, usage);
         }
-        for registration in &installation.registrations {
+        for registration in &survey.registrations {
             if let Some((sharing, entry)) = webhooks::leftover(ties, namer, registration) {
                 found.add(registration.object.clone(), sharing, entry);
             }
@@ -170,7 +170,7 @@ impl<'a> Leftovers<'a> {
     }
 
     fn is_named_after_users_object(&self, object: &Object) -> bool {
-        let usages = self.installation.own_crds().filter_map(|crd| self.installation.usage(&crd.resource));
+        let usages = self.survey.own_crds().filter_map(|crd| self.survey.usage(&crd.resource));
         let mut names = usages.flat_map(|usage| {
             usage.names.iter().filter(|name| !usage.chart_objects.iter().any(|it| it.name() == *name))
         });
@@ -191,7 +191,7 @@ impl<'a> Leftovers<'a> {
     }
 
     fn add_hook(&mut self, hook: &Object) {
-        let release = &self.installation.release;
+        let release = &self.survey.release;
         if marks::is_kept(hook) || hook.api.resource == known::CRDS || self.is_registration(hook) {
             return;
         }
@@ -215,17 +215,17 @@ impl<'a> Leftovers<'a> {
 
     /// One that calls the release is judged by that.
     fn is_registration(&self, object: &Object) -> bool {
-        self.installation.registrations.iter().any(|it| it.object == object.reference())
+        self.survey.registrations.iter().any(|it| it.object == object.reference())
     }
 
     fn sharing(&self, object: &Object, name: Option<&Name>) -> Sharing {
         let is_at_home = object.namespace().is_some_and(|namespace| self.namer.is_home(namespace));
-        let is_ambiguous = self.namer.is_ambiguous(&self.installation.release.name);
+        let is_ambiguous = self.namer.is_ambiguous(&self.survey.release.name);
         match name {
             Some(name) if name.has_release && !is_ambiguous && (is_at_home || name.has_namespace) => Sharing::Nobody,
             // Helm lets two releases in different namespaces have one name, but then their ClusterRoles clash.
             Some(name) if name.has_release && !is_ambiguous && object.namespace().is_none() => Sharing::Nobody,
-            Some(name) if name.has_namespace && !self.namer.is_ambiguous(&self.installation.release.namespace) => {
+            Some(name) if name.has_namespace && !self.namer.is_ambiguous(&self.survey.release.namespace) => {
                 Sharing::Namespace
             }
             _ if is_at_home => Sharing::Namespace,
@@ -278,7 +278,7 @@ impl<'a> Leftovers<'a> {
         let is_own_name = names.iter().all(|name| self.sharing(object, Some(name)) == Sharing::Nobody);
         // What refers to a later object can be found only for a driver, whose name has the operator's in it.
         let is_findable = reference(&object.api.resource).is_none()
-            || (object.api.resource == CSI_DRIVERS && self.installation.identity.is_named_in(object.name()));
+            || (object.api.resource == CSI_DRIVERS && self.survey.identity.is_named_in(object.name()));
         let may_be_users = object.api.resource.is_one_of(&WORKLOADS) || object.api.resource == known::CONFIG_MAPS;
         let may_widen = sole_manager(object).is_some() && !may_be_users && !is_own_name && is_findable;
         let wide = rivals.filter(|_| may_widen).and_then(|rivals| self.widen(object, &selector, rivals));
@@ -296,7 +296,7 @@ impl<'a> Leftovers<'a> {
 
     /// A selector that also takes what the operator makes for objects that users create later.
     fn widen(&self, object: &Object, selector: &Selector, rivals: &[&Object]) -> Option<Selector> {
-        let Installation { release, identity, census, .. } = self.installation;
+        let Survey { release, identity, census, .. } = self.survey;
         let is_constant = |mark: &Mark| match mark {
             Mark::Label(_, Some(value)) => !has_word(value, &release.name) || self.namer.is_ambiguous(&release.name),
             _ => true,
@@ -309,7 +309,7 @@ impl<'a> Leftovers<'a> {
             });
         }
         // A name such as `acme-operator-agent-NAME` ends in that of one of the operator's objects.
-        let own_kinds = census.usages.iter().filter(|(resource, _)| self.installation.is_own_kind(resource));
+        let own_kinds = census.usages.iter().filter(|(resource, _)| self.survey.is_own_kind(resource));
         let prefixes =
             own_kinds.flat_map(|(_, usage)| &usage.names).filter_map(|name| object.name().strip_suffix(name));
         let prefix =
@@ -325,7 +325,7 @@ impl<'a> Leftovers<'a> {
     fn guard_references(&mut self, object: &Object, names: &[&str], is_wide: bool) {
         let Some((kind, path)) = reference(&object.api.resource) else { return };
         let all = Selector::everywhere(&kind, kind.builtin_scope().unwrap_or(Scope::Namespaced));
-        let brands = self.installation.identity.brands.iter().filter(|brand| has_brand(object.name(), brand));
+        let brands = self.survey.identity.brands.iter().filter(|brand| has_brand(object.name(), brand));
         let conditions = if is_wide {
             brands.map(|brand| Is::like([format!("*{brand}*")])).collect()
         } else {
@@ -343,7 +343,7 @@ impl<'a> Leftovers<'a> {
     pub fn stages(mut self) -> (Vec<NotedStage>, BTreeSet<ObjectRef>) {
         let mut stage = |name, sharing, note: &str| {
             let stage = NotedStage::new(name, Verb::Delete, note, self.entries.remove(&sharing).unwrap_or_default());
-            stage.skip_if(peers(self.installation, self.namer, sharing))
+            stage.skip_if(peers(self.survey, self.namer, sharing))
         };
         let mut stages = vec![
             stage("leftovers", Sharing::Nobody, words::LEFTOVERS),
@@ -353,7 +353,7 @@ impl<'a> Leftovers<'a> {
         for (resource, entries) in self.referenced {
             let note = words::REFERENCED_LEFTOVERS;
             let references = self.references.remove(&resource).unwrap_or_default();
-            let skip_if = [peers(self.installation, self.namer, Sharing::Cluster), references].concat();
+            let skip_if = [peers(self.survey, self.namer, Sharing::Cluster), references].concat();
             stages.push(NotedStage::new(resource.plural(), Verb::Delete, note, entries).skip_if(skip_if));
         }
         (stages, self.mentioned)

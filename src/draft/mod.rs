@@ -1,6 +1,6 @@
 //! `bookend draft`: a first plan for a Helm release that has none.
 //!
-//! `Installation::gather` reads the cluster once. `compose` then decides the plan from that, and reads nothing.
+//! `Survey::gather` reads the cluster once. `compose` then decides the plan from that, and reads nothing.
 
 pub mod adopt;
 mod compose;
@@ -20,7 +20,7 @@ mod words;
 
 use self::names::Namer;
 use crate::{
-    attribution::operator::{installation::Installation, ties::Ties, workloads::Component},
+    attribution::operator::{survey::Survey, ties::Ties, workloads::Component},
     cluster::Cluster,
     helm::{
         records,
@@ -45,10 +45,10 @@ pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
         return Err(Failure::new(Exit::BadInput, problem));
     }
     let reader = BestEffortReader::new(cluster);
-    let installation = &Installation::gather(&reader, release, options.since).await;
-    let workload = installation.operator.main().map(Component::object);
-    let namer = Namer::new(&installation.release, workload, installation.identity.groups.iter().map(String::as_str));
-    let peers = &sharing::find_peers(&reader, installation, &namer).await;
+    let survey = &Survey::gather(&reader, release, options.since).await;
+    let workload = survey.operator.main().map(Component::object);
+    let namer = Namer::new(&survey.release, workload, survey.identity.groups.iter().map(String::as_str));
+    let peers = &sharing::find_peers(&reader, survey, &namer).await;
     if cluster.is_out_of_time() {
         let problem = Problem::new("time ran out, and a draft from half a look would mislead");
         return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
@@ -56,14 +56,14 @@ pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
 
     let unseen = reader.unseen();
     let reporter = cluster.reporter();
-    let draft = compose::draft(&Ties { installation, peers }, &namer, &unseen);
+    let draft = compose::draft(&Ties { survey, peers }, &namer, &unseen);
     let text = checked(draft.values())?;
     for unseen in unseen {
         reporter.emit(Event::Unseen(unseen));
     }
-    let shipped = installation.release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
+    let shipped = survey.release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
     let mut doomed = shipped.filter(|(_, source)| *source == Source::Template).map(|(crd, _)| &crd.name);
-    if let Some(name) = doomed.find(|name| installation.kinds.crds.iter().all(|crd| crd.resource.as_str() != *name)) {
+    if let Some(name) = doomed.find(|name| survey.kinds.crds.iter().all(|crd| crd.resource.as_str() != *name)) {
         let problem = Problem::new(format!("the CRD {name} cannot be read, and a draft has to guard its objects"));
         return Err(Failure::new(if reader.was_forbidden() { Exit::NoAccess } else { Exit::NotDone }, problem));
     }

@@ -8,7 +8,7 @@ use crate::{
     attribution::{
         managers::is_program,
         operator::{
-            installation::Installation,
+            survey::Survey,
             ties::{Evidence, Tie, Ties},
         },
     },
@@ -27,13 +27,13 @@ pub enum Judgement {
 }
 
 /// What is missing for proof, besides a tie.
-fn doubt(installation: &Installation, object: &Object) -> Option<Doubt> {
+fn doubt(survey: &Survey, object: &Object) -> Option<Doubt> {
     let authors = authors(object);
-    let has_stranger = authors.iter().any(|author| is_program(author) && !installation.identity.may_write_as(author));
+    let has_stranger = authors.iter().any(|author| is_program(author) && !survey.identity.may_write_as(author));
     let doubts = [
-        (installation.before.is_none(), Doubt::NoSnapshot),
-        (!installation.is_new(object), Doubt::NotNew),
-        (!installation.operator.rights.is_known(), Doubt::RightsUnknown),
+        (survey.before.is_none(), Doubt::NoSnapshot),
+        (!survey.is_new(object), Doubt::NotNew),
+        (!survey.operator.rights.is_known(), Doubt::RightsUnknown),
         (authors.is_empty(), Doubt::NoAuthor),
         (has_stranger, Doubt::OtherAuthor),
     ];
@@ -42,12 +42,12 @@ fn doubt(installation: &Installation, object: &Object) -> Option<Doubt> {
 
 /// Judges an unowned object of the census, which the operator is known to have the right to create.
 pub fn judge(ties: &Ties, object: &Object) -> Judgement {
-    let installation = ties.installation;
-    let before = installation.before.as_ref();
+    let survey = ties.survey;
+    let before = survey.before.as_ref();
     let is_old =
         before.is_some_and(|it| it.get(object.api.resource.as_str(), object.namespace(), object.name()).is_some());
-    match ties.evidence(object, |other| doubt(installation, other).is_none()) {
-        Evidence::Ties(ties) => match doubt(installation, object) {
+    match ties.evidence(object, |other| doubt(survey, other).is_none()) {
+        Evidence::Ties(ties) => match doubt(survey, object) {
             Some(doubt) => Judgement::Possible(ties, doubt),
             None => Judgement::Proven(ties),
         },
@@ -99,26 +99,26 @@ mod tests {
     }
 
     /// The release `blue` in `ops`, whose operator writes as `manager`.
-    fn installation() -> Installation {
-        let mut installation = Installation {
+    fn survey() -> Survey {
+        let mut survey = Survey {
             before: Some(Snapshot::sketch(&format!("{ROLES}/acme-old"))),
             identity: Identity::example(&["manager"], &[]),
-            ..Installation::default()
+            ..Survey::default()
         };
-        installation.release.name = "blue".into();
-        installation.operator.rights = Rights::example("[]");
-        installation.operator.accounts.insert(Key::new(Some("ops"), "agent"));
-        installation.operator.components.push(Component {
+        survey.release.name = "blue".into();
+        survey.operator.rights = Rights::example("[]");
+        survey.operator.accounts.insert(Key::new(Some("ops"), "agent"));
+        survey.operator.components.push(Component {
             workload: Workload::of(&Object::example(known::DEPLOYMENTS, "metadata: {name: blue-op, namespace: ops}")),
             labels: [].into(),
             rights: Rights::default(),
             services: Vec::new(),
         });
-        installation
+        survey
     }
 
-    fn verdict(installation: &Installation, object: &Object) -> &'static str {
-        match judge(&Ties { installation, peers: &["green".to_owned()].into() }, object) {
+    fn verdict(survey: &Survey, object: &Object) -> &'static str {
+        match judge(&Ties { survey, peers: &["green".to_owned()].into() }, object) {
             Judgement::Unrelated => "unrelated",
             Judgement::Possible(..) => "possible",
             Judgement::Proven(_) => "proven",
@@ -139,21 +139,17 @@ mod tests {
             ("manager", "{name: acme-agent, labels: {app.kubernetes.io/instance: red}}", "unrelated"),
             ("manager", "{name: x, labels: {app.kubernetes.io/instance: acme-backup}}", "unrelated"),
         ] {
-            assert_eq!(verdict(&installation(), &role(manager, metadata)), expected, "{metadata} by {manager}");
+            assert_eq!(verdict(&survey(), &role(manager, metadata)), expected, "{metadata} by {manager}");
         }
     }
 
     #[test]
     fn what_could_not_be_read_is_no_proof() {
-        let mut without_rights = installation();
+        let mut without_rights = survey();
         without_rights.operator.rights = Rights::default();
         let unknown = Some(Snapshot::sketch(&format!("? {ROLES}")));
-        for installation in [
-            without_rights,
-            Installation { before: None, ..installation() },
-            Installation { before: unknown, ..installation() },
-        ] {
-            assert_eq!(verdict(&installation, &role("manager", "{name: acme-agent}")), "possible");
+        for survey in [without_rights, Survey { before: None, ..survey() }, Survey { before: unknown, ..survey() }] {
+            assert_eq!(verdict(&survey, &role("manager", "{name: acme-agent}")), "possible");
         }
     }
 
@@ -165,10 +161,10 @@ mod tests {
         {
             let yaml =
                 format!("{{metadata: {{name: b}}, roleRef: {{kind: ClusterRole, name: r}}, subjects: [{subjects}]}}");
-            let mut installation = installation();
+            let mut survey = survey();
             let usage = Usage { unowned: vec![object(BINDINGS[0], "manager", &yaml)], ..Usage::default() };
-            installation.census.usages.insert(Resource::known(BINDINGS[0]), usage);
-            assert_eq!(verdict(&installation, &role("manager", "{name: r}")), expected);
+            survey.census.usages.insert(Resource::known(BINDINGS[0]), usage);
+            assert_eq!(verdict(&survey, &role("manager", "{name: r}")), expected);
         }
     }
 
@@ -183,7 +179,7 @@ mod tests {
             let yaml =
                 format!("{{metadata: {{name: lock, namespace: {namespace}}}, spec: {{holderIdentity: {holder}}}}}");
             assert_eq!(
-                verdict(&installation(), &object(known::LEASES, "manager", &yaml)),
+                verdict(&survey(), &object(known::LEASES, "manager", &yaml)),
                 expected,
                 "{holder} in {namespace}"
             );

@@ -6,7 +6,7 @@ use super::{names::Namer, words};
 use crate::{
     attribution::{
         identity::has_word,
-        operator::{installation::Installation, workloads::Component},
+        operator::{survey::Survey, workloads::Component},
     },
     cluster::Object,
     inventory::reader::BestEffortReader,
@@ -32,12 +32,12 @@ pub enum Sharing {
 
 /// The labels that say what the workload is, where they are the same in every release and the name `suits`.
 pub fn constant_labels<'e>(
-    installation: &Installation,
+    survey: &Survey,
     namer: &Namer,
     workload: &'e Component,
     suits: impl Fn(&str) -> bool,
 ) -> Vec<(&'e str, &'e str)> {
-    let release = &installation.release.name;
+    let release = &survey.release.name;
     let label = |key| workload.labels.get_key_value(key).map(|(key, value)| (key.as_str(), value.as_str()));
     // Where the release is called like the chart, such a label may be the constant or the chart's `fullname`.
     let is_constant = |(key, value): &(&str, &str)| {
@@ -49,8 +49,8 @@ pub fn constant_labels<'e>(
 }
 
 /// The constant labels, if they are ones that no other chart's workload has.
-fn own_labels<'e>(installation: &Installation, namer: &Namer, workload: &'e Component) -> Vec<(&'e str, &'e str)> {
-    constant_labels(installation, namer, workload, |name| installation.identity.is_named_in(name))
+fn own_labels<'e>(survey: &Survey, namer: &Namer, workload: &'e Component) -> Vec<(&'e str, &'e str)> {
+    constant_labels(survey, namer, workload, |name| survey.identity.is_named_in(name))
 }
 
 /// The last two parts of the first container's image, which a mirror keeps, without the tag.
@@ -76,12 +76,12 @@ pub fn unless_anothers(selector: Selector, namer: &Namer) -> Selector {
 }
 
 /// The ways to know the operator's workload in another release. A user may have overridden either, but hardly both.
-fn twins(installation: &Installation, namer: &Namer, component: &Component) -> Vec<(&'static str, Selector)> {
-    let Installation { identity, .. } = installation;
+fn twins(survey: &Survey, namer: &Namer, component: &Component) -> Vec<(&'static str, Selector)> {
+    let Survey { identity, .. } = survey;
     let any = Selector::of_kind(&component.object().resource, Scope::Namespaced, Vec::new());
     // What the operator deploys for its users may look the same, but one of its objects owns that.
     let any = not_owned_within(any, &identity.groups);
-    let labels = own_labels(installation, namer, component);
+    let labels = own_labels(survey, namer, component);
     let image = image(&component.workload);
     let name = base_name(&image);
     let globs = if identity.is_named_in(name) {
@@ -102,15 +102,15 @@ fn twins(installation: &Installation, namer: &Namer, component: &Component) -> V
 }
 
 /// Selectors that match while another installation that shares that much is in the cluster.
-pub fn peers(installation: &Installation, namer: &Namer, sharing: Sharing) -> Vec<Entry> {
-    let operator = &installation.operator;
+pub fn peers(survey: &Survey, namer: &Namer, sharing: Sharing) -> Vec<Entry> {
+    let operator = &survey.operator;
     let Some(main) = operator.main().filter(|_| sharing != Sharing::Nobody) else { return Vec::new() };
     let namespace = main.object().namespace.as_deref();
     let home = namespace.and_then(|namespace| namer.namespace(namespace)).filter(|_| sharing == Sharing::Cluster);
     let ours = operator.components.iter().map(Component::object).filter(|it| it.resource == main.object().resource);
     let ours: Vec<_> = ours.flat_map(|object| namer.of(object)).collect();
     let mut entries = Vec::new();
-    for (by, twin) in twins(installation, namer, main) {
+    for (by, twin) in twins(survey, namer, main) {
         let mut add = |place: &str, selector| {
             let note = if entries.is_empty() { words::OTHER_INSTALLATION } else { "" };
             entries.push(Entry { anchor: Some(format!("{by}-{place}")), ..Entry::sure(note, selector) });
@@ -132,11 +132,11 @@ pub fn peers(installation: &Installation, namer: &Namer, sharing: Sharing) -> Ve
 }
 
 /// The release names and namespaces of the other installations that are in the cluster now.
-pub async fn find_peers(reader: &BestEffortReader, installation: &Installation, namer: &Namer<'_>) -> BTreeSet<String> {
-    let Some(main) = installation.operator.main() else { return BTreeSet::new() };
-    let labels = own_labels(installation, namer, main);
+pub async fn find_peers(reader: &BestEffortReader, survey: &Survey, namer: &Namer<'_>) -> BTreeSet<String> {
+    let Some(main) = survey.operator.main() else { return BTreeSet::new() };
+    let labels = own_labels(survey, namer, main);
     let own_image = image(&main.workload);
-    let is_image_telling = labels.is_empty() || installation.identity.is_named_in(&own_image);
+    let is_image_telling = labels.is_empty() || survey.identity.is_named_in(&own_image);
     let words = |other: Object| {
         let has_image = is_image_telling && image(&Workload::of(&other)) == own_image;
         let has_labels = !labels.is_empty() && labels.iter().all(|(key, value)| other.label(key) == Some(value));
@@ -150,6 +150,6 @@ pub async fn find_peers(reader: &BestEffortReader, installation: &Installation, 
             .collect()
     };
     let found = reader.gather(main.object().resource.as_str(), None, words).await.unwrap_or_default();
-    let is_ours = |word: &String| *word == installation.release.name || namer.is_home(word) || namer.is_ambiguous(word);
+    let is_ours = |word: &String| *word == survey.release.name || namer.is_home(word) || namer.is_ambiguous(word);
     found.into_iter().filter(|word| !is_ours(word)).collect()
 }

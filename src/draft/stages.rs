@@ -16,7 +16,7 @@ use crate::{
     attribution::{
         domains::is_reserved,
         identity::{brand, has_brand, has_word},
-        operator::{installation::Installation, kinds::CustomKind, workloads::Component},
+        operator::{kinds::CustomKind, survey::Survey, workloads::Component},
     },
     cluster::{Api, Object},
     helm::release::Source,
@@ -30,7 +30,7 @@ use crate::{
 };
 
 pub struct Stages<'a> {
-    pub installation: &'a Installation,
+    pub survey: &'a Survey,
     pub finalizers: &'a Finalizers<'a>,
     pub namer: &'a Namer<'a>,
 }
@@ -39,7 +39,7 @@ impl Stages<'_> {
     /// Selects by Helm's annotations, which take in the objects that other values render, and no user's.
     pub fn chart_objects(&self) -> NotedStage {
         let is_finalized = |object: &Object| object.finalizers().iter().any(|it| self.finalizers.ours.contains_key(it));
-        let objects = self.installation.census.usages.values().flat_map(|usage| &usage.chart_objects);
+        let objects = self.survey.census.usages.values().flat_map(|usage| &usage.chart_objects);
         let mut entries = Vec::new();
         for object in objects.filter(|object| is_finalized(object)) {
             let namespaces = self.namer.namespaces(object.namespace()).unwrap_or_else(|| vec!["*".into()]);
@@ -56,12 +56,12 @@ impl Stages<'_> {
 
     /// Whether objects cannot be read or written without it, and it puts no finalizer back.
     fn is_only_a_server(&self, workload: &Component) -> bool {
-        let Installation { kinds, registrations, census, .. } = self.installation;
+        let Survey { kinds, registrations, census, .. } = self.survey;
         let aggregated =
             registrations.iter().filter(|it| it.object.resource == known::API_SERVICES).map(|it| &it.service);
         let mut needed = kinds.crds.iter().filter_map(|crd| crd.converter.as_ref()).chain(aggregated);
         let mut finalized =
-            census.usages.keys().filter(|it| self.installation.is_own_kind(it) || !self.seen_on(it).is_empty());
+            census.usages.keys().filter(|it| self.survey.is_own_kind(it) || !self.seen_on(it).is_empty());
         needed.any(|service| workload.services.contains(service))
             && finalized.all(|resource| !workload.rights.may_change_some(resource))
     }
@@ -69,16 +69,16 @@ impl Stages<'_> {
     /// Selects a workload by the chart's expression for its name, or else as a part of the release.
     fn workload(&self, workload: &Component) -> Selector {
         let object = workload.object();
-        let release = &self.installation.release;
+        let release = &self.survey.release;
         let namespaces = self.namer.namespaces_or_literal(object.namespace.as_deref());
         let selector = Selector::of_kind(&object.resource, Scope::Namespaced, namespaces);
         let is_copied = release.find(object).is_some_and(|it| self.namer.of_shipped(it).is_some());
-        let labels = constant_labels(self.installation, self.namer, workload, |_| true);
+        let labels = constant_labels(self.survey, self.namer, workload, |_| true);
         let is_alike = |other: &&Component| {
             other.object().resource == object.resource
                 && labels.iter().all(|(key, value)| other.labels.get(*key).is_some_and(|it| it == value))
         };
-        let mut alike = self.installation.operator.components.iter().filter(is_alike);
+        let mut alike = self.survey.operator.components.iter().filter(is_alike);
         // A wider selector must not stop another chart of the same release, nor a server ahead of its turn, or a controller after it.
         if is_copied
             || labels.is_empty()
@@ -100,7 +100,7 @@ impl Stages<'_> {
 
     /// Why a workload has to stop before the later stages, if it does.
     fn reason_to_stop(&self, workload: &Component) -> Option<&'static str> {
-        let serves = self.installation.registrations.iter().any(|it| workload.services.contains(&it.service));
+        let serves = self.survey.registrations.iter().any(|it| workload.services.contains(&it.service));
         let reasons = [
             (!workload.rights.is_known(), words::RIGHTS_UNKNOWN),
             (workload.rights.writes(), words::MAY_WRITE),
@@ -115,7 +115,7 @@ impl Stages<'_> {
     pub fn stops(&self) -> (NotedStage, NotedStage) {
         let mut controllers = NotedStage::new("operator", Verb::Stop, words::CONTROLLERS, Vec::new());
         let mut servers = NotedStage::new("servers", Verb::Stop, words::SERVERS, Vec::new());
-        for workload in &self.installation.operator.components {
+        for workload in &self.survey.operator.components {
             let (stage, note) = match self.reason_to_stop(workload) {
                 _ if self.is_only_a_server(workload) => (&mut servers, ""),
                 Some(reason) => (&mut controllers, reason),
@@ -132,7 +132,7 @@ impl Stages<'_> {
     pub fn conversion(&self) -> NotedStage {
         let entry = |crd: &CustomKind| {
             let converter = crd.converter.as_ref()?;
-            let mut servers = self.installation.operator.components.iter().filter(|it| it.services.contains(converter));
+            let mut servers = self.survey.operator.components.iter().filter(|it| it.services.contains(converter));
             let selector = Selector::by_names(&Resource::known(known::CRDS), None, vec![crd.resource.to_string()]);
             match crd.source {
                 // With other values the CRD may be kept, or be another release's.
@@ -143,7 +143,7 @@ impl Stages<'_> {
                 _ => Some(Entry::unsure(words::CONVERTED_AND_KEPT, selector)),
             }
         };
-        let entries = self.installation.kinds.crds.iter().filter_map(entry).collect();
+        let entries = self.survey.kinds.crds.iter().filter_map(entry).collect();
         let settings = Stage { with: no_conversion(), ..Stage::default() };
         NotedStage::new("conversion", Verb::Patch, words::CONVERSION, entries).set(settings)
     }
@@ -151,7 +151,7 @@ impl Stages<'_> {
     /// Kubernetes applies an aggregated role whenever one of its parts goes. If Helm has just deleted the
     /// role, that creates it again. Deleting it while its parts stand still avoids the race.
     pub fn aggregated_roles(&self) -> NotedStage {
-        let release = &self.installation.release;
+        let release = &self.survey.release;
         let resource = Resource::known(known::CLUSTER_ROLES);
         let roles = release.aggregated_roles.iter();
         let roles =
@@ -180,7 +180,7 @@ impl Stages<'_> {
 
     /// The operator's finalizers that are on a kind now, with their field managers.
     fn seen_on(&self, resource: &Resource) -> Vec<(&String, &BTreeSet<String>)> {
-        let finalizers = self.installation.usage(resource).into_iter().flat_map(|usage| &usage.finalizers);
+        let finalizers = self.survey.usage(resource).into_iter().flat_map(|usage| &usage.finalizers);
         finalizers.filter(|(name, _)| self.finalizers.ours.contains_key(name.as_str())).collect()
     }
 
@@ -190,7 +190,7 @@ impl Stages<'_> {
 
     /// Selects a kind wherever the operator may write it. Anywhere else, a finalizer is another installation's.
     fn within_reach(&self, api: &Api) -> Option<(Selector, Sharing)> {
-        let reach = self.installation.operator.rights.reach(CHANGE, &api.resource);
+        let reach = self.survey.operator.rights.reach(CHANGE, &api.resource);
         let everywhere = Selector::everywhere(&api.resource, api.scope);
         let is_home = |namespace: &Option<String>| namespace.as_ref().is_some_and(|it| self.namer.is_home(it));
         match &reach[..] {
@@ -210,7 +210,7 @@ impl Stages<'_> {
         let entries = entries.into_iter().map(|(entry, _)| entry).filter(|_| !finalizers.is_empty()).collect();
         let settings = Stage { finalizers: finalizers.to_vec(), ..Stage::default() };
         NotedStage::new(name, Verb::Release, note, entries).set(settings).skip_if(peers(
-            self.installation,
+            self.survey,
             self.namer,
             sharing,
         ))
@@ -224,7 +224,7 @@ impl Stages<'_> {
     /// Takes in the kinds that have no objects yet, since users will make some.
     pub fn release_own_kinds(&self) -> NotedStage {
         let mut by_group = BTreeMap::<_, Vec<_>>::new();
-        for api in self.installation.census.apis.iter().filter(|api| self.installation.is_own_kind(&api.resource)) {
+        for api in self.survey.census.apis.iter().filter(|api| self.survey.is_own_kind(&api.resource)) {
             by_group.entry(api.resource.group()).or_default().push(api);
         }
         let of_group = |(group, mut apis): (&str, Vec<&Rc<Api>>)| {
@@ -232,7 +232,7 @@ impl Stages<'_> {
             let entries: Vec<_> = apis.iter().filter_map(|api| self.entry(api)).collect();
             let is_whole = entries.len() == apis.len() && entries.iter().all(|(_, it)| *it == Sharing::Cluster);
             // In another cluster, a vendor's group may also hold the kinds of its other products.
-            let Installation { release, operator, .. } = self.installation;
+            let Survey { release, operator, .. } = self.survey;
             let is_exclusive = brand(&release.chart_name).is_some_and(|brand| has_brand(group, brand))
                 || operator.rights.has_whole_group(group);
             if !is_whole || !is_exclusive || is_reserved(group) || apis.len() == 1 {
@@ -246,7 +246,7 @@ impl Stages<'_> {
     }
 
     pub fn release_other_kinds(&self) -> NotedStage {
-        let Installation { operator, census, registrations, .. } = self.installation;
+        let Survey { operator, census, registrations, .. } = self.survey;
         let is_served_by_it = |api: &Api| {
             let aggregated = registrations.iter().filter(|it| it.object.resource == known::API_SERVICES);
             aggregated.filter_map(|it| it.object.name.split_once('.')).any(|(_, group)| group == api.resource.group())
@@ -255,7 +255,7 @@ impl Stages<'_> {
             !self.seen_on(&api.resource).is_empty()
                 || (operator.rights.may_finalize(&api.resource) && !is_served_by_it(api))
         };
-        let mut apis: Vec<_> = census.apis.iter().filter(|api| !self.installation.is_own_kind(&api.resource)).collect();
+        let mut apis: Vec<_> = census.apis.iter().filter(|api| !self.survey.is_own_kind(&api.resource)).collect();
         apis.sort_by_key(|api| &api.resource);
         let entries = apis.into_iter().filter(|api| may_be_finalized(api)).filter_map(|api| self.entry(api)).collect();
         self.release("other-finalizers", words::OTHER_KINDS, entries, &self.finalizers.for_other_kinds)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{names::Namer, words};
 use crate::{
-    attribution::{operator::installation::Installation, origin::Origin, users::Users},
+    attribution::{operator::survey::Survey, origin::Origin, users::Users},
     inventory::snapshot::{Entry as Seen, Field, Snapshot},
     plan::{Resource, Scope, Selector, Stage, Verb, known, names, pattern},
     plan_writer::{Entry, NotedStage},
@@ -30,13 +30,13 @@ struct Proposal<'a> {
 
 /// `mentioned` are the objects that `stages` delete or propose to.
 pub fn stages(
-    installation: &Installation,
+    survey: &Survey,
     namer: &Namer,
     stages: &[NotedStage],
     mentioned: &BTreeSet<ObjectRef>,
 ) -> Vec<NotedStage> {
-    let (Some(before), Some(now)) = (&installation.before, &installation.census.snapshot) else { return Vec::new() };
-    let ours = installation.release.id();
+    let (Some(before), Some(now)) = (&survey.before, &survey.census.snapshot) else { return Vec::new() };
+    let ours = survey.release.id();
     let releases = now.entries().iter().filter_map(|entry| entry.traits.release.as_ref());
     let users = Users { releases: releases.filter(|it| **it != ours).cloned().collect(), ..Users::default() };
     let (ignore, identity) = (Ignore::default(), Comparison::identity(before, None, now, &users));

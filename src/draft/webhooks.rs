@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     attribution::operator::{
-        installation::Installation,
         registrations::{Owner, Registration},
+        survey::Survey,
         ties::{Mark, Ties},
     },
     helm::release::Source,
@@ -18,16 +18,16 @@ use crate::{
 };
 
 /// The chart's expression for the name of the Service that `registration` calls.
-fn service_name(installation: &Installation, namer: &Namer, registration: &Registration) -> Option<String> {
+fn service_name(survey: &Survey, namer: &Namer, registration: &Registration) -> Option<String> {
     let Registration { service, .. } = registration;
     let resource = Resource::known(known::SERVICES);
     let service = ObjectRef { resource, namespace: service.namespace.clone(), name: service.name.clone() };
-    namer.of_shipped(installation.release.find(&service)?)
+    namer.of_shipped(survey.release.find(&service)?)
 }
 
 /// Selects a registration only while it calls this release, since a second one may use the same name.
 fn select(ties: &Ties, namer: &Namer, registration: &Registration) -> Selector {
-    let Installation { census, identity, .. } = ties.installation;
+    let Survey { census, identity, .. } = ties.survey;
     let Registration { object, service, .. } = registration;
     let path = if object.resource == known::API_SERVICES { "spec.service" } else { "webhooks[*].clientConfig.service" };
     let namespace = service.namespace.as_deref().unwrap_or_default();
@@ -37,7 +37,7 @@ fn select(ties: &Ties, namer: &Namer, registration: &Registration) -> Selector {
     if registration.owner == Owner::Chart(Source::Template) {
         return unless_anothers(selector, namer);
     }
-    let Some(name) = service_name(ties.installation, namer, registration) else { return selector };
+    let Some(name) = service_name(ties.survey, namer, registration) else { return selector };
     let selector = selector.with(&format!("{path}.name"), Is::equal(name));
 
     // Some operators register further webhooks as users create policies. Their label finds those too.
@@ -54,7 +54,7 @@ fn select(ties: &Ties, namer: &Namer, registration: &Registration) -> Selector {
 
 pub fn disarm(ties: &Ties, namer: &Namer) -> NotedStage {
     let mut entries = Vec::new();
-    for registration in ties.installation.registrations.iter().filter(|it| it.object.resource != known::API_SERVICES) {
+    for registration in ties.survey.registrations.iter().filter(|it| it.object.resource != known::API_SERVICES) {
         let selector = select(ties, namer, registration);
         let entry = if registration.is_shared {
             Entry::unsure(words::SHARED_WEBHOOKS, selector)
@@ -80,7 +80,7 @@ pub fn disarm_ahead_of(stage: &NotedStage, disarm: &NotedStage) -> NotedStage {
 /// The entry that deletes a registration. One that calls only a Service which is going can serve nobody afterwards.
 pub fn leftover(ties: &Ties, namer: &Namer, registration: &Registration) -> Option<(Sharing, Entry)> {
     let selector = || select(ties, namer, registration);
-    let is_exact = service_name(ties.installation, namer, registration).is_some();
+    let is_exact = service_name(ties.survey, namer, registration).is_some();
     let sharing = if is_exact { Sharing::Nobody } else { Sharing::Namespace };
     Some(match registration.owner {
         _ if registration.is_shared => return None,

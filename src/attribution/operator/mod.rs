@@ -1,9 +1,9 @@
 //! Finds a release's operator, and what the cluster shows of its work.
 
 pub mod census;
-pub mod installation;
 pub mod kinds;
 pub mod registrations;
 pub mod rights;
+pub mod survey;
 pub mod ties;
 pub mod workloads;

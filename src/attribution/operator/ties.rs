@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::installation::Installation;
+use super::survey::Survey;
 use crate::{
     attribution::{
         identity::{has_word, is_generic},
@@ -71,7 +71,7 @@ impl Mark {
 }
 
 pub struct Ties<'a> {
-    pub installation: &'a Installation,
+    pub survey: &'a Survey,
     /// The release names and namespaces of the other installations in the cluster.
     pub peers: &'a BTreeSet<String>,
 }
@@ -79,7 +79,7 @@ pub struct Ties<'a> {
 impl Ties<'_> {
     /// The operator's marks on an object, with the most telling first.
     pub fn marks(&self, object: &Object) -> Vec<Mark> {
-        let identity = &self.installation.identity;
+        let identity = &self.survey.identity;
         let is_its_key = |(key, _): &(&str, &str)| key.contains('/') && identity.has_domain_of(key);
         let names_it = |(key, value): &(&str, &str)| {
             let says_maker = ["managed-by", "created-by", "part-of"].iter().any(|end| key.ends_with(end));
@@ -93,12 +93,12 @@ impl Ties<'_> {
     }
 
     fn is_a_workload(&self, name: &str) -> bool {
-        self.installation.operator.components.iter().any(|it| it.object().name == name && !is_generic(name))
+        self.survey.operator.components.iter().any(|it| it.object().name == name && !is_generic(name))
     }
 
     /// What ties the object itself to the operator.
     fn own(&self, object: &Object) -> Vec<Tie> {
-        let Installation { release, operator, identity, .. } = self.installation;
+        let Survey { release, operator, identity, .. } = self.survey;
         let mut names = operator.components.iter().map(|it| &it.object().name).chain([&release.name]);
         let is_named =
             identity.is_named_in(object.name()) || names.any(|it| has_word(object.name(), it) && !is_generic(it));
@@ -126,7 +126,7 @@ impl Ties<'_> {
     /// What ties it to another object, which has ties of its own and `is_sound`.
     fn through_others(&self, object: &Object, is_sound: impl Fn(&Object) -> bool) -> Option<Tie> {
         let is_tied = |other: &Object| !self.is_someone_elses(other) && !self.own(other).is_empty() && is_sound(other);
-        let census = &self.installation.census;
+        let census = &self.survey.census;
         if object.api.resource == STORAGE_CLASSES {
             let mut drivers = census.unowned(CSI_DRIVERS).iter();
             let is_found = drivers.any(|driver| storage::provisioner(object) == driver.name() && is_tied(driver));
@@ -139,7 +139,7 @@ impl Ties<'_> {
     }
 
     fn is_someone_elses(&self, object: &Object) -> bool {
-        let Installation { release, operator, identity, .. } = self.installation;
+        let Survey { release, operator, identity, .. } = self.survey;
         let names_a_peer = |text: &str| self.peers.iter().any(|peer| has_word(text, peer));
         let programs: Vec<_> = authors(object).into_iter().filter(|author| is_program(author)).collect();
         let is_a_strangers = !programs.is_empty() && !programs.iter().any(|author| identity.may_write_as(author));
@@ -176,7 +176,7 @@ impl Ties<'_> {
         if let Some(tie) = self.through_others(object, is_sound) {
             return Evidence::Ties(vec![tie]);
         }
-        let managers = &self.installation.identity.managers;
+        let managers = &self.survey.identity.managers;
         let is_signed = authors(object).iter().any(|author| is_distinctive(author) && managers.contains(author));
         if is_signed { Evidence::FieldManager } else { Evidence::None }
     }

@@ -1,7 +1,7 @@
 //! What the reader of a draft has to know that the plan itself does not say.
 
 use crate::{
-    attribution::operator::installation::Installation,
+    attribution::operator::survey::Survey,
     draft::{finalizers::Finalizers, names::Namer},
     helm::release::Source,
     report::{Unseen, words},
@@ -12,9 +12,9 @@ pub const LEGENDS: &str = "The plan is a template, so that it suits every releas
 const FINALIZERS_NAMED: usize = 10;
 
 /// Says how the chart would destroy users' objects, and how to stop that.
-pub fn warnings(installation: &Installation, namer: &Namer) -> Vec<String> {
+pub fn warnings(survey: &Survey, namer: &Namer) -> Vec<String> {
     let mut warnings = Vec::new();
-    let crds = installation.kinds.crds.iter().filter(|crd| crd.may_be_deleted);
+    let crds = survey.kinds.crds.iter().filter(|crd| crd.may_be_deleted);
     let crds: Vec<_> = crds.map(|crd| &crd.resource).collect();
     if !crds.is_empty() {
         warnings.push(format!(
@@ -38,13 +38,13 @@ pub fn warnings(installation: &Installation, namer: &Namer) -> Vec<String> {
 }
 
 pub fn paragraphs(
-    installation: &Installation,
+    survey: &Survey,
     finalizers: &Finalizers,
     namer: &Namer,
     warnings: &[String],
     unseen: &[Unseen],
 ) -> Vec<String> {
-    let Installation { release, before, kinds, operator, .. } = installation;
+    let Survey { release, before, kinds, operator, .. } = survey;
     let mut paragraphs: Vec<_> = warnings.iter().map(|warning| format!("WARNING: {warning}")).collect();
     paragraphs.push(format!(
         "Drafted from the release {} in {}. Read it before you use it. A comment that begins with UNSURE is a \
@@ -75,8 +75,8 @@ pub fn paragraphs(
              Remove the hook if the plan does its work, or set `bookend.teardown.weight` above that."
         ));
     }
-    let is_unused = |resource| installation.usage(resource).is_none_or(|usage| usage.names.is_empty());
-    let writable = installation.own_crds().map(|crd| &crd.resource).filter(|it| operator.rights.may_change_some(it));
+    let is_unused = |resource| survey.usage(resource).is_none_or(|usage| usage.names.is_empty());
+    let writable = survey.own_crds().map(|crd| &crd.resource).filter(|it| operator.rights.may_change_some(it));
     let unused: Vec<_> = writable.filter(|resource| is_unused(resource)).collect();
     if !unused.is_empty() {
         paragraphs.push(format!(

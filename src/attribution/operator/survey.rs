@@ -22,7 +22,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Installation {
+pub struct Survey {
     pub release: Release,
     /// The snapshot from before the install.
     pub before: Option<Snapshot>,
@@ -33,7 +33,7 @@ pub struct Installation {
     pub identity: Identity,
 }
 
-impl Installation {
+impl Survey {
     pub async fn gather(reader: &BestEffortReader, release: Release, before: Option<Snapshot>) -> Self {
         let operator = Operator::find(reader, &release).await;
         let (kinds, registrations) = tokio::join!(
@@ -46,9 +46,9 @@ impl Installation {
         let groups = kinds.own_groups(&release.chart_name, &operator.rights);
         let others = kinds.all.iter().map(|it| it.group().to_owned()).filter(|it| !groups.contains(it)).collect();
         let identity = Identity { programs: operator.programs(), ..Identity::new(&release.chart_name, groups, others) };
-        let mut installation = Self { release, before, operator, kinds, registrations, census, identity };
-        installation.identity.managers = installation.managers();
-        installation
+        let mut survey = Self { release, before, operator, kinds, registrations, census, identity };
+        survey.identity.managers = survey.managers();
+        survey
     }
 
     pub fn is_own_kind(&self, resource: &Resource) -> bool {

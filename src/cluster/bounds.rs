@@ -23,7 +23,7 @@ pub struct Bounds {
 }
 
 impl Object {
-    /// Whether Argo CD is told to leave it when its Application is deleted.
+    /// Whether Argo CD is told to leave it when its Application is deleted. Unlike Helm, it takes only `keep` as written.
     pub fn outlives_its_application(&self) -> bool {
         self.refuses_argo_cd_deletion() || self.annotation(HELM_POLICY_ANNOTATION) == Some("keep")
     }

@@ -58,7 +58,8 @@ impl Cluster {
     /// The kind of `crd` at `version`, which look-ups then take from the CRD. Discovery lags behind
     /// that, and never has a CRD that is not established, though objects can be written to one.
     pub fn learn(&self, crd: Crd<'_>, version: &str) -> Kind {
-        let (api, is_served) = (crd.api(version), crd.serves(version));
+        let api = crd.api(version);
+        let is_served = crd.serves(version);
         let kind = api.exact_kind();
         let entry = Rc::new(is_served.then(|| Rc::new(api)).into());
         self.shared.discovery.served.borrow_mut().insert(kind.clone(), entry);
@@ -140,7 +141,8 @@ impl Cluster {
 
     /// Each resource at the first of `versions` that has it, up to the version that has `enough`.
     async fn served(&self, versions: &[String], enough: impl Fn(&Api) -> bool) -> (Vec<Rc<Api>>, Option<Error>) {
-        let (mut apis, mut failure) = (Vec::<Rc<Api>>::new(), None);
+        let mut apis = Vec::<Rc<Api>>::new();
+        let mut failure = None;
         for version in versions {
             match self.resources(version).await {
                 Ok(mut found) => {

@@ -48,7 +48,7 @@ pub use self::{
     kind::{Api, Kind},
     list::Listing,
     mirror::MirrorEvent,
-    object::{FIELD_MANAGER, Key, Object, annotation_pointer, by_managers, pointer_segment},
+    object::{FIELD_MANAGER, Key, Object, by_managers},
     query::{Absence, Query},
     watch::WatchEvent,
     write::Patch,

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
+use json_patch::jsonptr::PointerBuf;
 use serde_json::Value;
 
 use super::{Api, redact};
@@ -95,7 +96,7 @@ impl Object {
     }
 
     /// Whether `status.conditions` has this one as True.
-    pub fn has_condition(&self, condition: &str) -> bool {
+    pub(super) fn has_condition(&self, condition: &str) -> bool {
         let mut conditions = self.value["status"]["conditions"].as_array().into_iter().flatten();
         conditions.any(|entry| entry["type"] == condition && entry["status"] == "True")
     }
@@ -146,7 +147,7 @@ impl Object {
     }
 
     /// The entries of `managedFields` that have the field at `pointer`, oldest first.
-    pub fn writes_of(&self, pointer: &str) -> Vec<&Value> {
+    pub(super) fn writes_of(&self, pointer: &str) -> Vec<&Value> {
         let mut entries: Vec<_> = self.list("managedFields").filter(|entry| entry["subresource"] != "status").collect();
         entries.retain(|entry| entry["fieldsV1"].pointer(pointer).is_some());
         entries.sort_by_key(|entry| entry["time"].as_str());
@@ -160,17 +161,8 @@ impl Object {
 
     /// The field managers that put `finalizer` on it.
     pub fn managers_of_finalizer(&self, finalizer: &str) -> Vec<&str> {
-        self.managers_of(&format!(
-            "/f:metadata/f:finalizers/v:{}",
-            pointer_segment(&Value::from(finalizer).to_string())
-        ))
-    }
-
-    /// Whether `manager` wrote the field at `pointer` on this very object. A backup tool may put
-    /// `managedFields` back as they were, but their times are then from before the object's creation.
-    pub fn was_written_in_place(&self, manager: &str, pointer: &str) -> bool {
-        let time = |entry: &Value| entry["time"].as_str().and_then(|time| time.parse().ok());
-        self.writes_of(pointer).into_iter().any(|entry| entry["manager"] == manager && time(entry) >= self.created())
+        let entry = format!("v:{}", Value::from(finalizer));
+        self.managers_of(PointerBuf::from_tokens(["f:metadata", "f:finalizers", &entry]).as_str())
     }
 
     /// Only what identifies it.
@@ -204,22 +196,13 @@ pub fn by_managers(managers: &[&str]) -> String {
     if others.is_empty() { String::new() } else { format!(" by field manager {}", others.join(", ")) }
 }
 
-/// `key` as a part of a JSON pointer.
-pub fn pointer_segment(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
-}
-
-/// Where `managedFields` has this annotation.
-pub fn annotation_pointer(key: &str) -> String {
-    format!("/f:metadata/f:annotations/f:{}", pointer_segment(key))
-}
-
 #[cfg(test)]
 impl Object {
     /// An object of `resource`, from YAML.
     pub fn example(resource: &str, yaml: &str) -> Self {
         let (api_version, kind, aliases, verbs) = Default::default();
-        let (resource, scope) = (crate::plan::Resource::known(resource), crate::plan::Scope::Namespaced);
+        let resource = crate::plan::Resource::known(resource);
+        let scope = crate::plan::Scope::Namespaced;
         let api = Api { resource, api_version, kind, scope, aliases, verbs };
         Self { api: api.into(), value: serde_saphyr::from_str(yaml).unwrap() }
     }

@@ -20,10 +20,12 @@ fn is_same_owner(one: &Value, other: &Value) -> bool {
 /// The entries of `object`, with those of a version that `is_old` put under `api_version`. An entry
 /// of a version that its CRD has dropped fails every server-side apply. `None` if there is none.
 pub fn moved(object: &Object, is_old: impl Fn(&str) -> bool, api_version: &str) -> Option<Vec<Value>> {
-    let (mut moved, mut is_changed) = (Vec::<Value>::new(), false);
+    let mut moved = Vec::<Value>::new();
+    let mut is_changed = false;
     for mut entry in entries(object) {
         if let Some(version) = entry.get_mut("apiVersion").filter(|it| it.as_str().is_some_and(&is_old)) {
-            (*version, is_changed) = (api_version.into(), true);
+            *version = api_version.into();
+            is_changed = true;
         }
         match moved.iter_mut().find(|other| is_same_owner(other, &entry)) {
             Some(other) => json_patch::merge(other, &entry),
@@ -72,7 +74,8 @@ pub fn has_patched_fields(object: &Object) -> bool {
 /// The entries of an object `after` a patch of bookend's, with each field that the patch took given
 /// back to whoever had it `before`, or to nobody. `None` if it took none.
 pub fn handed_back(before: &Object, after: &Object) -> Option<Vec<Value>> {
-    let (earlier, mut all) = (entries(before), entries(after));
+    let earlier = entries(before);
+    let mut all = entries(after);
     let mut ours = all.remove(all.iter().position(is_our_patch)?);
     let mut taken = ours["fieldsV1"].clone();
     // The finalizers and the marks that bookend has put there at other times stay its own.

@@ -2,6 +2,7 @@
 
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Kind, Object, Query, Result, crd::Crd},
+    kubernetes::metadata,
     plan::{Resource, Scope, known, names::KEEP_ANNOTATION},
     report::ObjectRef,
 };
@@ -95,7 +96,7 @@ async fn kept_claim(cluster: &Cluster, set: &Object) -> Result<Option<ObjectRef>
     let mut names = claims_of_replicas(&set);
     let mut caveat = "";
     let note = |going: &mut Vec<(ObjectRef, bool)>, claim: Object| {
-        if claim.owners().any(|owner| owner["uid"] == set.uid()) || names.iter().any(|name| name == claim.name()) {
+        if metadata::is_owned_by(&claim, &set) || names.iter().any(|name| name == claim.name()) {
             going.push((claim.reference(), claim.is_kept()));
         }
     };

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Change, Write};
 use crate::{
     cluster::{Object, Patch, by_managers},
+    kubernetes::managed_fields,
     plan::{Plan, Resource, names, pattern},
     report::Action,
 };
@@ -63,7 +64,10 @@ pub fn change(action: Action, object: &Object, names: &[String]) -> Change {
 
 /// For [`Change::undone`].
 pub fn added_again(object: &Object, finalizer: &str) -> String {
-    format!("was given the finalizer {finalizer} again{}", by_managers(&object.managers_of_finalizer(finalizer)))
+    format!(
+        "was given the finalizer {finalizer} again{}",
+        by_managers(&managed_fields::writers_of_finalizer(object, finalizer))
+    )
 }
 
 /// Removes every occurrence of `names` from `present`.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::{Goal, Verdict, followed::FollowedObjects, waiting::WaitReason};
 use crate::{
     cluster::{Cluster, Object, Query, Result, by_managers},
+    kubernetes::managed_fields,
     plan::Stage,
     report::{Action, Exit, Failure, Problem},
 };
@@ -98,7 +99,10 @@ impl<'a> Task<'a> {
             Some(Verdict::Spare(reason)) => reason,
             Some(verdict) => return self.within_bounds(cluster, object, verdict),
             None if self.mention_others => {
-                format!("is left alone: it was created{} outside this plan", by_managers(&object.managers_of("")))
+                format!(
+                    "is left alone: it was created{} outside this plan",
+                    by_managers(&managed_fields::writers(object, &[]))
+                )
             }
             None => return Verdict::Met,
         };

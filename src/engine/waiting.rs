@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::Goal;
 use crate::{
-    cluster::{Object, by_managers},
+    cluster::{FIELD_MANAGER, Object, by_managers},
+    kubernetes::{finalizers::FOREGROUND, managed_fields},
     plan,
     report::{Exit, Failure, LISTED, ObjectRef, Problem},
 };
@@ -25,13 +26,14 @@ impl WaitReason {
             Some(obstacle) => (obstacle, None),
             _ if !object.is_deleting() => ("is still there, and nothing has deleted it".to_owned(), None),
             _ if finalizers.is_empty() => ("is still terminating".to_owned(), None),
-            _ if finalizers == ["foregroundDeletion"] => {
-                ("is waiting for its pods or other dependents to go".to_owned(), None)
-            }
+            _ if finalizers == [FOREGROUND] => ("is waiting for its pods or other dependents to go".to_owned(), None),
             _ => {
-                let named = finalizers.iter().map(|name| match by_managers(&object.managers_of_finalizer(name)) {
-                    manager if manager.is_empty() => (*name).to_owned(),
-                    manager => format!("{name} (set{manager})"),
+                let named = finalizers.iter().map(|name| {
+                    let others: Vec<_> = managed_fields::writers_of_finalizer(object, name)
+                        .into_iter()
+                        .filter(|it| *it != FIELD_MANAGER)
+                        .collect();
+                    if others.is_empty() { (*name).to_owned() } else { format!("{name} (set{})", by_managers(&others)) }
                 });
                 let advice = "A finalizer goes when its controller has cleaned up. Bring that controller back, \
                               or if its clean-up can be done without, name the finalizer in the stage's `force`.";

@@ -1,6 +1,9 @@
 //! The commands that take a release on from an unfinished operation. Nothing here talks to the cluster.
 
-use crate::{cluster::Commands, report::NextStep};
+use crate::{
+    cluster::Commands,
+    report::{NextStep, shell},
+};
 
 #[derive(Debug, PartialEq)]
 pub struct Way {
@@ -11,9 +14,29 @@ pub struct Way {
 }
 
 impl Way {
+    fn helm(to: &str, arguments: &[&str], namespace: &str) -> Self {
+        let arguments = [arguments, &["-n", namespace]].concat().into_iter().map(String::from).collect();
+        Self { to: to.to_owned(), program: "helm".into(), arguments }
+    }
+
+    pub fn uninstall_again(release: &str, namespace: &str) -> Self {
+        Self::helm("try again", &["uninstall", release], namespace)
+    }
+
+    /// Even a refused uninstall leaves the release `uninstalling`, which only a rollback to its own revision ends.
+    pub fn call_off_uninstall(release: &str, namespace: &str, revision: &str) -> Self {
+        Self::helm("get the release back", &["rollback", release, revision], namespace)
+    }
+
     pub fn spelled(self, commands: &Commands) -> NextStep {
         NextStep { command: commands.spell(&self.program, &self.arguments), to: self.to }
     }
+}
+
+/// The flag with which Helm has the chart's `hook` skip the stages and guards of `list`. `to` says what for.
+pub fn skip_flag(to: &str, hook: &str, list: &str) -> NextStep {
+    let command = shell(["--set", &format!("bookend.{hook}.skip={{{list}}}")]);
+    NextStep { to: format!("{to}, add this to the Helm command"), command }
 }
 
 pub struct Situation<'a> {
@@ -30,19 +53,14 @@ impl Situation<'_> {
     /// Returns the ways that bookend's own hook `reported`, and then those that Helm offers any release.
     pub fn ways(&self, mut reported: Vec<Way>) -> Vec<Way> {
         let helm = |to: &str, verb: &str, rest: &[&str]| {
-            let arguments = [&[verb, self.release], rest, &["-n", self.namespace]].concat();
-            Way {
-                to: to.to_owned(),
-                program: "helm".into(),
-                arguments: arguments.into_iter().map(String::from).collect(),
-            }
+            Way::helm(to, &[&[verb, self.release], rest].concat(), self.namespace)
         };
         let rollback = |to: &str, revision: u64| helm(to, "rollback", &[&revision.to_string()]);
         let mut ways = Vec::new();
         match (self.status, self.last_good) {
             ("uninstalling", _) => {
-                ways.push(helm("try again", "uninstall", &[]));
-                ways.push(rollback("get the release back", self.revision));
+                ways.push(Way::uninstall_again(self.release, self.namespace));
+                ways.push(Way::call_off_uninstall(self.release, self.namespace, &self.revision.to_string()));
                 let to = "uninstall with no hooks, and so without their clean-up";
                 ways.extend(self.is_held_by_hook.then(|| helm(to, "uninstall", &["--no-hooks"])));
             }

@@ -1,5 +1,6 @@
 //! `status.conditions`, as Kubernetes' own kinds and most custom ones have them.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::cluster::Object;
@@ -13,11 +14,18 @@ pub struct Condition<'a> {
     pub reason: &'a str,
     #[serde(default)]
     pub message: &'a str,
+    #[serde(default, rename = "lastTransitionTime")]
+    since: Option<&'a str>,
 }
 
 impl Condition<'_> {
     pub fn is_true(&self) -> bool {
         self.status == "True"
+    }
+
+    /// When its status last changed.
+    pub fn since(&self) -> Option<Timestamp> {
+        self.since?.parse().ok()
     }
 
     /// A condition may also be `Unknown`.
@@ -30,6 +38,10 @@ impl Condition<'_> {
 pub fn all(object: &Object) -> impl Iterator<Item = Condition<'_>> {
     let entries = object.value["status"]["conditions"].as_array().into_iter().flatten();
     entries.filter_map(|entry| Condition::deserialize(entry).ok())
+}
+
+pub fn is_true(object: &Object, name: &str) -> bool {
+    all(object).any(|condition| condition.name == name && condition.is_true())
 }
 
 pub fn find<'a>(object: &'a Object, name: &str) -> Option<Condition<'a>> {

@@ -46,6 +46,7 @@ pub struct OwnerReference<'a> {
     pub kind: &'a str,
     pub name: &'a str,
     pub uid: &'a str,
+    pub controller: bool,
     pub block_owner_deletion: bool,
 }
 
@@ -62,6 +63,10 @@ pub fn group_of(api_version: &str) -> &str {
 
 pub fn owners(object: &Object) -> impl Iterator<Item = OwnerReference<'_>> {
     object.owners().map(|owner| OwnerReference::deserialize(owner).unwrap_or_default())
+}
+
+pub fn is_owned_by(object: &Object, owner: &Object) -> bool {
+    owners(object).any(|reference| reference.uid == owner.uid())
 }
 
 /// The keys of a node's taints. It takes the whole node, and not its metadata alone.

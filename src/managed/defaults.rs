@@ -9,6 +9,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Kind, Object, Patch, Query, Result, by_managers},
     engine::Task,
+    kubernetes::managed_fields,
     plan::{DefaultObject, Plan, Selector, Update},
     record::{Created, Record, Store},
     report::Action,
@@ -127,7 +128,7 @@ async fn decide_by_record(
     if let (DefaultDecision::NotOurs, Some(live)) = (&decision, live) {
         let advice =
             if maker(plan, live) == Maker::Unknown { "`adopt: true` takes it over" } else { "it is another plan's" };
-        let created = by_managers(&live.managers_of(""));
+        let created = by_managers(&managed_fields::writers(live, &[]));
         cluster.reporter().warn(format!(
             "{} was created{created}, so it is neither changed nor later deleted; {advice}",
             live.reference()

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{Api, Cluster, Error, ErrorKind, FIELD_MANAGER, Kind, Object, Patch, Result, crd::Crd, owners},
     engine::pruning,
+    kubernetes::managed_fields::{self, Write},
     plan::{Manifest, Plan, contains, differs_in, known, names},
 };
 
@@ -102,12 +103,11 @@ impl Wanted {
             return Ok(None);
         }
         // Whoever wrote the object before bookend did would keep the fields that the plan has dropped.
-        let ours = live
-            .writes_of("")
-            .into_iter()
-            .rfind(|entry| entry["manager"] == FIELD_MANAGER)
-            .map(|entry| entry["time"].as_str());
-        let gives_way = |entry: &Value| entry["operation"] == "Update" || Some(entry["time"].as_str()) <= ours;
+        let ours = managed_fields::history(live, &[]).into_iter().rfind(|write| write.manager() == FIELD_MANAGER);
+        let gives_way = |entry: &Value| {
+            let theirs = Write::of(entry);
+            !theirs.is_apply() || ours.is_some_and(|ours| theirs.time() <= ours.time())
+        };
         if let Some(entries) = owners::unshared(live, gives_way) {
             cluster.patch(live, "update", Patch::owners(entries)).await?;
         }

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::Context;
 use crate::{
     cluster::{ErrorKind, Kind, Object, Query, Result},
+    kubernetes::metadata,
     plan::{known, names::HELM_HOOK},
     record::{Installed, Record},
     safety::installation::{self, FINISHED_BEFORE_KEY, Installation},
@@ -70,7 +71,7 @@ async fn try_note_install(cx: &Context, plan: &Object, job: &str) -> Result<()> 
         return Ok(());
     }
     let found = read(cx, Some(plan), None).await?;
-    if !found.marker.iter().flat_map(Object::owners).any(|owner| owner["uid"] == plan.uid()) {
+    if !found.marker.as_ref().is_some_and(|marker| metadata::is_owned_by(marker, plan)) {
         if let Some(stale) = &found.marker {
             cluster.delete(stale).await?;
         }

@@ -2,8 +2,9 @@
 
 use super::{Launch, Options, skip::skipping};
 use crate::{
+    helm::ways,
     plan::Guards,
-    report::{Exit, NextStep, Summary, shell},
+    report::{Exit, NextStep, Summary},
 };
 
 pub fn steps(launch: &Launch, options: &Options, summary: &Summary, guards: &Guards<'_>) -> Vec<NextStep> {
@@ -20,8 +21,7 @@ pub fn steps(launch: &Launch, options: &Options, summary: &Summary, guards: &Gua
     let to = skipping(stage, guards);
     let list = options.skip.iter().map(String::as_str).chain([stage]).collect::<Vec<_>>().join(",");
     if is_in_job {
-        let command = shell(["--set", &format!("bookend.{command}.skip={{{list}}}")]);
-        vec![NextStep { to: format!("{to}, add this to the Helm command"), command }]
+        vec![ways::skip_flag(&to, command, &list)]
     } else {
         vec![again, launch.with_plan(to, &options.again(command, &list))]
     }

@@ -158,7 +158,8 @@ impl fmt::Display for Filter {
         };
         let describe = |Condition { path, any_of, negated, is_glob }: &Condition| {
             let values: Vec<_> = any_of.iter().map(show).collect();
-            let (not, like) = (if *negated { "not " } else { "" }, if *is_glob { "like " } else { "" });
+            let not = if *negated { "not " } else { "" };
+            let like = if *is_glob { "like " } else { "" };
             format!("{path} is {not}{like}{}", values.join(" or "))
         };
         let conditions: Vec<_> = self.0.iter().map(describe).collect();

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     cluster::{self, Cluster, ErrorKind, Object, Term, Writes},
+    kubernetes::conditions,
     plan::known,
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -63,10 +64,9 @@ fn next_move(me: &Run, latest: Option<&Run>, unchanged: Duration, now: Timestamp
 /// queue has suspended it since. Only an install counts from when manifests resumed it, and is `None`
 /// until the Job's status shows that.
 fn asked_for(job: &Object, command: &str) -> Option<Timestamp> {
-    let mut conditions = job.value["status"]["conditions"].as_array().into_iter().flatten();
-    match conditions.find(|condition| command == "install" && condition["type"] == "Suspended") {
-        Some(suspension) if suspension["status"] == "True" => None,
-        Some(suspension) => suspension["lastTransitionTime"].as_str()?.parse().ok(),
+    match conditions::find(job, "Suspended").filter(|_| command == "install") {
+        Some(suspension) if suspension.is_true() => None,
+        Some(suspension) => suspension.since(),
         None => job.created(),
     }
 }
@@ -298,6 +298,24 @@ mod tests {
             (asked_at(Some(900)), 8, LockMove::Take),
         ] {
             assert_eq!(next_move(&me, Some(&latest), Duration::from_secs(unchanged), now), expected, "{latest:?}");
+        }
+    }
+
+    #[test]
+    fn only_an_install_counts_from_when_its_job_was_resumed() {
+        let (created, resumed) = ("2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z");
+        for (command, condition, expected) in [
+            ("install", "type: Complete, status: 'False'", Some(created)),
+            ("install", "type: Suspended, status: 'False'", Some(resumed)),
+            ("install", "type: Suspended, status: 'True'", None),
+            ("teardown", "type: Suspended, status: 'False'", Some(created)),
+        ] {
+            let status = format!("conditions: [{{{condition}, lastTransitionTime: '{resumed}'}}]");
+            let job = Object::example(
+                known::JOBS,
+                &format!("{{metadata: {{creationTimestamp: '{created}'}}, status: {{{status}}}}}"),
+            );
+            assert_eq!(asked_for(&job, command), expected.map(|time| time.parse().unwrap()), "{command} {condition}");
         }
     }
 }

@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 use super::format::{FormatError, KEY, Record, Replaced};
 use crate::{
     cluster::{Cluster, Error, ErrorKind, Kind, Object, Patch, Result},
+    kubernetes::metadata,
     plan::{Plan, known, names},
 };
 
@@ -258,7 +259,7 @@ impl Store {
     /// Makes `owner` the owner of a record that is already there.
     pub async fn hand_to(&self, owner: &Object) -> Result<()> {
         let Some(stored) = self.config_map().await? else { return Ok(()) };
-        if stored.owners().any(|reference| reference["uid"] == owner.uid()) {
+        if metadata::is_owned_by(&stored, owner) {
             return Ok(());
         }
         if stored.owners().next().is_none() || stored.is_kept() {

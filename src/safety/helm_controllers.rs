@@ -24,9 +24,10 @@ pub fn by_helm_charts(charts: &[Object], namespace: &str) -> Proof {
 }
 
 fn unless_deleted(source: &Object) -> Proof {
-    match source.is_deleting() {
-        true => Proof::Uninstall,
-        false => Proof::Stays(format!("{} is not being deleted", source.reference())),
+    if source.is_deleting() {
+        Proof::Uninstall
+    } else {
+        Proof::Stays(format!("{} is not being deleted", source.reference()))
     }
 }
 

@@ -44,7 +44,7 @@ fn address(workload: &Object) -> String {
 impl Installation {
     fn installed(&self) -> Option<&Installed> {
         let plan = self.plan.as_ref()?;
-        self.installed.as_ref().filter(|it| plan.uid() == it.config_map || proof::is_a_copy(plan, "/f:data"))
+        self.installed.as_ref().filter(|it| plan.uid() == it.config_map || proof::is_a_copy(plan, &["f:data"]))
     }
 
     fn finished_before(&self) -> Option<bool> {

@@ -5,6 +5,7 @@
 
 use crate::{
     cluster::{Cluster, Kind, Object, Query, Result},
+    helm::marks,
     plan::{Plan, Selector, names::HELM_POLICY_ANNOTATION},
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -19,7 +20,7 @@ async fn templated(cluster: &Cluster, plan: &Plan, selector: &Selector) -> Resul
         }
     }
     let note = |found: &mut Vec<Object>, object: Object| {
-        if object.helm_release().is_some() && object.annotation(HELM_POLICY_ANNOTATION) != Some("keep") {
+        if object.helm_release().is_some() && !marks::is_kept(&object) {
             found.push(object);
         }
     };

@@ -4,8 +4,12 @@
 //! tells the cases apart is who wrote which object, as the API server notes in `managedFields`.
 
 use crate::{
-    cluster::{Object, annotation_pointer},
+    cluster::Object,
     helm::installers::{Installer, installer, is_helm},
+    kubernetes::{
+        conditions,
+        managed_fields::{self, Write},
+    },
     plan::names::{HELM_HOOK, HELM_RELEASE_ANNOTATION},
 };
 
@@ -44,22 +48,27 @@ pub enum Proof {
 
 /// The field manager that created `job`.
 pub fn creator(job: &Object) -> Option<&str> {
-    job.managers_of("/f:spec/f:template/f:spec/f:containers").first().copied()
+    managed_fields::writers(job, &["f:spec", "f:template", "f:spec", "f:containers"]).first().copied()
 }
 
-fn wrote(manager: &str, object: Option<&Object>, pointer: &str) -> bool {
-    object.is_some_and(|object| object.managers_of(pointer).contains(&manager))
+fn wrote_data(manager: &str, config_map: Option<&Object>) -> bool {
+    config_map.is_some_and(|it| managed_fields::writers(it, &["f:data"]).contains(&manager))
+}
+
+fn wrote_annotation(manager: &str, object: Option<&Object>, key: &str) -> bool {
+    object
+        .is_some_and(|it| managed_fields::history_of_annotation(it, key).iter().any(|write| write.manager() == manager))
 }
 
 /// Whether Argo CD has applied the plan's ConfigMap, in which case Helm's commands are of no use.
 pub fn is_synced_by_argo_cd(plan: &Object) -> bool {
-    plan.managers_of("/f:data").into_iter().any(|manager| installer(manager) == Some(Installer::ArgoCd))
+    managed_fields::writers(plan, &["f:data"]).into_iter().any(|manager| installer(manager) == Some(Installer::ArgoCd))
 }
 
-/// Whether a backup tool has labelled `object`, or put back `managedFields` of `pointer` from before its time.
-pub fn is_a_copy(object: &Object, pointer: &str) -> bool {
-    // Admission comes between the two times of an original, and takes at most a minute.
-    let written = object.writes_of(pointer).first().and_then(|it| it["time"].as_str()?.parse().ok());
+/// Whether a backup tool has labelled `object`, or put back `managedFields` of `path` from before its time.
+pub fn is_a_copy(object: &Object, path: &[&str]) -> bool {
+    // On an original, only admission lies between the write's time and the creation, and it takes at most a minute.
+    let written = managed_fields::history(object, path).first().and_then(|write| write.time());
     written.zip(object.created()).is_some_and(|(written, created)| created.duration_since(written).as_secs() > 60)
         || object.label("velero.io/restore-name").is_some()
 }
@@ -71,7 +80,7 @@ pub fn blind_creator<'a>(job: &'a Object, plan: Option<&Object>) -> Option<&'a s
     creator(job).filter(|creator| {
         installer(creator) == Some(Installer::BlindToHooks)
             || job.label("velero.io/restore-name").is_some()
-            || (!runs_hooks(creator) && !is_helms && wrote(creator, plan, "/f:data"))
+            || (!runs_hooks(creator) && !is_helms && wrote_data(creator, plan))
     })
 }
 
@@ -101,9 +110,10 @@ impl Evidence {
         if self.has_kept_the_witness(creator) {
             return no("which has written into an object that Helm would have replaced");
         }
-        let (witnessed, with_install) = (self.has_replaced_the_witness(creator), self.has_run_the_install(creator));
+        let witnessed = self.has_replaced_the_witness(creator);
+        let with_install = self.has_run_the_install(creator);
         if self.may_be_helm(creator) {
-            let has_installed = wrote(creator, self.plan.as_ref(), &annotation_pointer(HELM_RELEASE_ANNOTATION));
+            let has_installed = wrote_annotation(creator, self.plan.as_ref(), HELM_RELEASE_ANNOTATION);
             if has_installed || is_helm(creator) || (witnessed && !with_install) {
                 return Proof::Uninstall;
             }
@@ -125,16 +135,15 @@ impl Evidence {
     /// install that failed may not have got as far as the ConfigMap.
     fn may_be_helm(&self, creator: &str) -> bool {
         let Some(plan) = &self.plan else { return true };
-        let applied = |pointer: &str| {
-            plan.writes_of(pointer).iter().any(|entry| entry["manager"] == creator && entry["operation"] == "Apply")
-        };
-        plan.annotation(HELM_RELEASE_ANNOTATION).is_some()
-            && (!applied("/f:data") || applied(&annotation_pointer(HELM_RELEASE_ANNOTATION)))
+        let applied = |writes: Vec<Write<'_>>| writes.iter().any(|it| it.manager() == creator && it.is_apply());
+        let has_applied_data = applied(managed_fields::history(plan, &["f:data"]));
+        let has_applied_annotation = applied(managed_fields::history_of_annotation(plan, HELM_RELEASE_ANNOTATION));
+        plan.annotation(HELM_RELEASE_ANNOTATION).is_some() && (!has_applied_data || has_applied_annotation)
     }
 
     /// A backup tool writes the record too.
     fn is_restored(&self, job: &Object, creator: &str) -> bool {
-        is_a_copy(job, "/f:spec/f:template") || wrote(creator, self.record.as_ref(), "/f:data")
+        is_a_copy(job, &["f:spec", "f:template"]) || wrote_data(creator, self.record.as_ref())
     }
 
     /// A tool that runs hooks deletes an object that has a hook's name before it creates the hook.
@@ -143,17 +152,19 @@ impl Evidence {
         let Some((witness, uid)) = self.witness.as_ref().zip(self.witness_uid.as_ref()) else { return false };
         witness.uid() != uid
             && witness.value["data"][WITNESS_KEY].is_null()
-            && wrote(creator, Some(witness), &annotation_pointer(HELM_HOOK))
+            && wrote_annotation(creator, Some(witness), HELM_HOOK)
     }
 
     fn has_kept_the_witness(&self, creator: &str) -> bool {
         let kept = self.witness.as_ref().filter(|witness| Some(witness.uid()) == self.witness_uid.as_deref());
-        wrote(creator, kept, &annotation_pointer(HELM_HOOK))
+        wrote_annotation(creator, kept, HELM_HOOK)
     }
 
     /// A tool that runs hooks has finished with the install's Job, and left it only if it failed.
     fn has_run_the_install(&self, manager: &str) -> bool {
-        self.install_job.as_ref().is_some_and(|job| creator(job) == Some(manager) && !job.has_condition("Failed"))
+        self.install_job
+            .as_ref()
+            .is_some_and(|job| creator(job) == Some(manager) && !conditions::is_true(job, "Failed"))
     }
 }
 

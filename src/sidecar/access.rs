@@ -14,6 +14,7 @@ use tokio::{sync::Notify, time::timeout};
 use super::gate::Gate;
 use crate::{
     cluster::{Backoff, Cluster, Error, ErrorKind, Kind, MirrorEvent, Object, Patch, Query, Result},
+    kubernetes::metadata,
     plan::{Plan, known, names, reflects},
 };
 
@@ -177,7 +178,7 @@ impl<'a> Access<'a> {
             None => cluster.create(&api, fields).await,
             Some(live) if reflects(&live.value, &fields) => Ok(live),
             // The garbage collector is about to delete it, whatever is written into it now.
-            Some(live) if live.owners().any(|it| it["uid"] != owner.uid()) => Err(Error::new(
+            Some(live) if metadata::owners(&live).any(|it| it.uid != owner.uid()) => Err(Error::new(
                 ErrorKind::Conflict,
                 format!("keep {}", live.reference()),
                 "its predecessor has yet to go",

@@ -2,15 +2,14 @@
 
 use std::{cell::RefCell, time::Duration};
 
-use serde_json::Value;
-
 use crate::{
     cluster::{Backoff, Cluster, Error, ErrorKind, Kind, Object, Result},
+    kubernetes::metadata,
     plan::{Resource, known},
 };
 
 #[derive(Clone)]
-struct Workload {
+struct OwningWorkload {
     resource: Resource,
     name: String,
     uid: String,
@@ -20,7 +19,7 @@ struct Workload {
 #[derive(Clone)]
 enum PodOwner {
     None,
-    Workload(Workload),
+    Workload(OwningWorkload),
     /// A kind that the chart grants no right to read, such as an Argo Rollout.
     Other(String),
     /// Its workload was deleted and left it, as an upgrade does that replaces the workload.
@@ -42,16 +41,15 @@ pub struct Host {
 }
 
 fn controller_of(object: &Object) -> PodOwner {
-    let Some(owner) = object.owners().find(|owner| owner["controller"] == true) else {
+    let Some(owner) = metadata::owners(object).find(|owner| owner.controller) else {
         let had_one = ["pod-template-hash", "controller-revision-hash"].iter().any(|key| object.label(key).is_some());
         return if had_one { PodOwner::Orphaned } else { PodOwner::None };
     };
-    let text = |field: &str| owner.get(field).and_then(Value::as_str).unwrap_or_default().to_owned();
-    let resource = Resource::guess(text("apiVersion").split_once('/').map_or("", |(group, _)| group), &text("kind"));
+    let resource = Resource::guess(owner.group(), owner.kind);
     if resource.is_one_of(&known::WORKLOADS) {
-        PodOwner::Workload(Workload { resource, name: text("name"), uid: text("uid") })
+        PodOwner::Workload(OwningWorkload { resource, name: owner.name.into(), uid: owner.uid.into() })
     } else {
-        PodOwner::Other(text("kind"))
+        PodOwner::Other(owner.kind.into())
     }
 }
 
@@ -85,7 +83,7 @@ impl Host {
             return Ok(known);
         }
         let mut controller = controller_of(&self.pod(cluster).await?.ok_or_else(|| missing("pod", name))?);
-        if let PodOwner::Workload(Workload { resource, name, .. }) = &controller
+        if let PodOwner::Workload(OwningWorkload { resource, name, .. }) = &controller
             && *resource == known::REPLICA_SETS
         {
             let set = cluster.get(&Kind::known(known::REPLICA_SETS), Some(&self.namespace), name).await?;
@@ -124,7 +122,9 @@ impl Host {
     /// What controls the pod, and that workload as it is now.
     async fn workload(&self, cluster: &Cluster) -> Result<(PodOwner, Option<Object>)> {
         let controller = self.controller(cluster).await?;
-        let PodOwner::Workload(Workload { resource, name, .. }) = &controller else { return Ok((controller, None)) };
+        let PodOwner::Workload(OwningWorkload { resource, name, .. }) = &controller else {
+            return Ok((controller, None));
+        };
         let live = cluster.get(&Kind::Resource(resource.clone()), Some(&self.namespace), name).await?;
         Ok((controller, live))
     }
@@ -145,12 +145,16 @@ fn classify(
         // While a namespace is deleted, its pods go before their workloads are touched.
         (Ok(namespace), _) if is_going(&namespace) => ShutdownKind::Final("its namespace is being deleted".into()),
         (_, Ok((PodOwner::None, _))) => ShutdownKind::Final("its pod has no workload".into()),
-        (_, Ok((PodOwner::Workload(Workload { uid, .. }), _))) if superseded.contains(&uid) => ShutdownKind::Restart,
-        (_, Ok((PodOwner::Workload(Workload { resource, name, .. }), live))) if is_going(&live) => match successor {
-            Ok(true) => ShutdownKind::Restart,
-            Ok(false) => ShutdownKind::Final(format!("{resource}/{name} is deleted")),
-            Err(error) => ShutdownKind::Unknown(error.to_string()),
-        },
+        (_, Ok((PodOwner::Workload(OwningWorkload { uid, .. }), _))) if superseded.contains(&uid) => {
+            ShutdownKind::Restart
+        }
+        (_, Ok((PodOwner::Workload(OwningWorkload { resource, name, .. }), live))) if is_going(&live) => {
+            match successor {
+                Ok(true) => ShutdownKind::Restart,
+                Ok(false) => ShutdownKind::Final(format!("{resource}/{name} is deleted")),
+                Err(error) => ShutdownKind::Unknown(error.to_string()),
+            }
+        }
         (_, Err(error)) | (Err(error), _) => ShutdownKind::Unknown(error.to_string()),
         (_, Ok((PodOwner::Other(kind), _))) => ShutdownKind::Unknown(format!("its pod belongs to a {kind}")),
         (_, Ok((PodOwner::Orphaned, _))) => ShutdownKind::Unknown("its workload has left it behind".into()),
@@ -168,7 +172,7 @@ mod tests {
         let object = |metadata: &str| Some(Object::example("any", &format!("metadata: {{{metadata}}}")));
         let (live, deleting) = (|| object("name: a"), || object("deletionTimestamp: x"));
         let of = |uid: &str| {
-            PodOwner::Workload(Workload { resource: Resource::default(), name: "a".into(), uid: uid.into() })
+            PodOwner::Workload(OwningWorkload { resource: Resource::default(), name: "a".into(), uid: uid.into() })
         };
         let workload = |live| Ok((of("current"), live));
         let failed = || Error::new(ErrorKind::Forbidden, "read it", "no");

@@ -9,6 +9,7 @@ use super::{Definition, Handler, Input};
 use crate::{
     cluster::{self, Cluster, Object, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, cascade, finalizers, resume},
+    kubernetes::managed_fields,
     plan::{Force, On, Plan, Resource, Right, Selector, Stage, known, names::KEEP_ANNOTATION},
     record::Store,
     report::{Action, ObjectRef, Outcome},
@@ -103,7 +104,7 @@ impl Goal for Deleted<'_> {
         match self.force {
             _ if !object.is_deleting() => Verdict::Change(
                 Change::new(Action::Deleted, if self.orphan { Write::Orphan } else { Write::Delete }, "is still there")
-                    .if_undone(format!("was created anew{}", by_managers(&object.managers_of("")))),
+                    .if_undone(format!("was created anew{}", by_managers(&managed_fields::writers(object, &[])))),
             ),
             Some(force) => self.force(force, object, now),
             None => Verdict::Wait { due: None },

@@ -10,6 +10,7 @@ use super::{Definition, Handler, Input};
 use crate::{
     cluster::{Cluster, Object, Patch, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write},
+    kubernetes::managed_fields,
     plan::{Right, known},
     record::{PreviousValue, Record},
     report::Action,
@@ -73,7 +74,10 @@ fn assess(configuration: &Object) -> Verdict {
     let patch = Patch::Json(set_policies(configuration, |_| Some(IGNORE)));
     let change = Change::new(Action::Disarmed, Write::Patch(patch), "is not disarmed").with_detail(was.to_string());
     Verdict::Change(
-        change.if_undone(format!("was armed again{}", by_managers(&configuration.managers_of("/f:webhooks")))),
+        change.if_undone(format!(
+            "was armed again{}",
+            by_managers(&managed_fields::writers(configuration, &["f:webhooks"]))
+        )),
     )
 }
 

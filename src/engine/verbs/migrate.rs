@@ -13,6 +13,7 @@ use super::{Definition, Handler, Input};
 use crate::{
     cluster::{Cluster, Kind, Object, Patch, Query, crd::Crd, owners},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, converge, pruning},
+    kubernetes::managed_fields,
     plan::{On, Right, known},
     report::{Action, Outcome},
 };
@@ -109,7 +110,7 @@ async fn migrate(cluster: &Cluster, definition: &Object) -> Outcome {
 
 /// How long until every API server has seen the last change to `definition`.
 pub fn time_to_settle(definition: &Object, now: Timestamp) -> Duration {
-    let changed = definition.writes_of("/f:spec").last().and_then(|entry| entry["time"].as_str()?.parse().ok());
+    let changed = managed_fields::history(definition, &["f:spec"]).last().and_then(|write| write.time());
     let age = changed.map_or(SignedDuration::ZERO, |changed| now.duration_since(changed).max(SignedDuration::ZERO));
     SETTLING.saturating_sub(age).try_into().unwrap_or_default()
 }

@@ -8,6 +8,7 @@ use super::{Definition, Handler, Input};
 use crate::{
     cluster::{Cluster, Object, Patch, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write},
+    kubernetes::managed_fields,
     plan::{On, Right, Stage, differs_in, known, names::HELM_RELEASE_ANNOTATION, reflects},
     report::{Action, Exit, Failure, Problem},
 };
@@ -47,7 +48,7 @@ impl Goal for Patched {
             return if is_helms(object) { Verdict::met_once_unowned(object, Action::Patched) } else { Verdict::Met };
         }
         let change = Change::new(Action::Patched, Write::Patch(Patch::Merge(self.0.clone())), "is not patched")
-            .if_undone(format!("was changed back{}", by_managers(&object.managers_of(""))));
+            .if_undone(format!("was changed back{}", by_managers(&managed_fields::writers(object, &[]))));
         // The difference may be no more than what the server adds or leaves out.
         if reflects(&object.value, &self.0) { Verdict::Confirm(change) } else { Verdict::Change(change) }
     }

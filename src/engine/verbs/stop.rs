@@ -8,6 +8,10 @@ use super::{Definition, Handler, Input};
 use crate::{
     cluster::{self, Cluster, Kind, Object, Patch, Query, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, converge, hold},
+    kubernetes::{
+        managed_fields,
+        metadata::{self, OwnerReference},
+    },
     plan::{Labels, On, Right, known},
     record::PreviousValue,
     report::{Action, Exit, Failure, Outcome, Problem},
@@ -114,11 +118,13 @@ fn assess(workload: &Object) -> Verdict {
         };
     };
     let (patch, undone, field) = match was {
-        PreviousValue::Scheduled => (node_selector("true".into()), "was started again", "/f:spec/f:template"),
-        _ => (Patch::Scale(0), "was scaled up again", "/f:spec/f:replicas"),
+        PreviousValue::Scheduled => (node_selector("true".into()), "was started again", "f:template"),
+        _ => (Patch::Scale(0), "was scaled up again", "f:replicas"),
     };
     let change = Change::new(Action::Stopped, Write::Patch(patch), "is not stopped").with_detail(was.to_string());
-    Verdict::Change(change.if_undone(format!("{undone}{}", by_managers(&workload.managers_of(field)))))
+    Verdict::Change(
+        change.if_undone(format!("{undone}{}", by_managers(&managed_fields::writers(workload, &["f:spec", field])))),
+    )
 }
 
 struct Stopped<'a>(Input<'a>);
@@ -184,13 +190,13 @@ fn pods(workload: &Object) -> Task<'static> {
     let name = workload.name().to_owned();
     let is_deployment = workload.api.resource == known::DEPLOYMENTS;
     // A Deployment names its ReplicaSets after itself, which spares the right to read them.
-    let is_owner = move |owner: &Value| {
-        let stem = owner["name"].as_str().and_then(|name| name.rsplit_once('-')).map(|(stem, _)| stem);
-        owner["uid"] == *uid || (is_deployment && owner["kind"] == "ReplicaSet" && stem == Some(&name))
+    let is_owner = move |owner: OwnerReference<'_>| {
+        let stem = owner.name.rsplit_once('-').map(|(stem, _)| stem);
+        owner.uid == uid || (is_deployment && owner.kind == "ReplicaSet" && stem == Some(&name))
     };
     Task::new(query, Ended).only(move |pod| {
         // No controller deletes a pod that was evicted, and it runs nothing.
-        pod.owners().any(&is_owner) && (pod.is_deleting() || !pod.has_ended())
+        metadata::owners(pod).any(&is_owner) && (pod.is_deleting() || !pod.has_ended())
     })
 }
 

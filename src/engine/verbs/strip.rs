@@ -1,12 +1,14 @@
 //! `strip`: the objects stay, without the labels, annotations and taints that match the stage's `keys`.
 
 use jiff::Timestamp;
+use json_patch::jsonptr::PointerBuf;
 use serde_json::{Value, json};
 
 use super::{Definition, Handler, Input};
 use crate::{
-    cluster::{Object, Patch, Query, pointer_segment},
+    cluster::{Object, Patch, Query},
     engine::{Change, Goal, Task, Verdict, Write},
+    kubernetes::managed_fields,
     plan::{known, pattern},
     report::Action,
 };
@@ -36,10 +38,11 @@ struct Stripped<'a> {
 impl Stripped<'_> {
     /// `map` is `labels` or `annotations`. An agent on a node may write those through its status.
     fn takes(&self, object: &Object, map: &str, key: &str) -> bool {
-        let pointer = format!("/f:metadata/f:{map}/f:{}", pointer_segment(key));
-        let entries = object.metadata()["managedFields"].as_array().into_iter().flatten();
-        let mut writes = entries.filter(|entry| entry["fieldsV1"].pointer(&pointer).is_some()).peekable();
-        let is_listed = |entry: &Value| self.set_by.iter().any(|manager| entry["manager"] == **manager);
+        let field = format!("f:{key}");
+        let map = format!("f:{map}");
+        let mut writes =
+            managed_fields::writes(object).filter(|write| write.has(&["f:metadata", &map, &field])).peekable();
+        let is_listed = |write: managed_fields::Write<'_>| self.set_by.iter().any(|manager| manager == write.manager());
         pattern::any_matches(self.keys, key)
             && (self.set_by.is_empty() || (writes.peek().is_some() && writes.all(is_listed)))
     }
@@ -57,7 +60,8 @@ impl Goal for Stripped<'_> {
         for (map, noun) in [("labels", "label"), ("annotations", "annotation")] {
             let keys = object.metadata()[map].as_object().into_iter().flat_map(|map| map.keys());
             for key in keys.filter(|key| self.takes(object, map, key)) {
-                operations.push(json!({"op": "remove", "path": format!("/metadata/{map}/{}", pointer_segment(key))}));
+                operations
+                    .push(json!({"op": "remove", "path": PointerBuf::from_tokens(["metadata", map, key]).as_str()}));
                 found.push(format!("{noun} {key}"));
             }
         }

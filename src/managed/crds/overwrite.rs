@@ -10,15 +10,15 @@ use crate::{
         schema::{self, Fields},
     },
     engine::pruning::{self, Losses},
+    kubernetes::managed_fields,
     report::{Exit, Failure, Outcome, Problem},
 };
 
 /// The fields that `object` was written with, and that neither `live` nor `new` has.
 fn hidden(object: &Object, live: Crd<'_>, new: Crd<'_>) -> Fields {
     let mut found = Fields::new();
-    for entry in object.metadata()["managedFields"].as_array().into_iter().flatten() {
-        let version = entry["apiVersion"].as_str().and_then(|it| it.rsplit('/').next()).unwrap_or_default();
-        let [now, then] = [live, new].map(|crd| schema::hidden(&entry["fieldsV1"], crd.schema(version)));
+    for write in managed_fields::writes(object) {
+        let [now, then] = [live, new].map(|crd| schema::hidden(write.fields(), crd.schema(write.version())));
         found.extend(then.into_iter().filter(|field| now.iter().any(|outer| outer.covers(field))));
     }
     found

@@ -4,16 +4,15 @@ use std::time::Duration;
 
 use crate::{
     cluster::{Backoff, Cluster, Kind, Object, crd::Crd},
+    kubernetes::conditions::{self, Condition},
     plan::{Resource, known},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
 /// The API server's words on why `condition` of `crd` is false.
 fn objection(crd: &Object, condition: &str) -> Option<String> {
-    let mut conditions = crd.value["status"]["conditions"].as_array().into_iter().flatten();
-    let found = conditions.find(|it| it["type"] == condition && it["status"] == "False")?;
-    let [reason, message] = ["reason", "message"].map(|key| found[key].as_str().unwrap_or_default());
-    Some(format!("{message} ({reason})"))
+    let found = conditions::find(crd, condition).filter(Condition::is_false)?;
+    Some(format!("{} ({})", found.message, found.reason))
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,7 +32,9 @@ fn readiness(live: Option<&Object>, discovered: &[&str]) -> Readiness {
     }
     let crd = Crd(&live.value);
     let is_discovered = |version| discovered.contains(&crd.api_version(version).as_str());
-    if live.has_condition("Established") && crd.served().all(is_discovered) && crd.served().count() == discovered.len()
+    if conditions::is_true(live, "Established")
+        && crd.served().all(is_discovered)
+        && crd.served().count() == discovered.len()
     {
         return Readiness::Served;
     }

@@ -9,6 +9,7 @@ use super::{Parents, Rule, dependents, recreated};
 use crate::{
     cluster::{Cluster, ErrorKind, Object, Patch, Result, by_managers},
     engine::{ActionError, Change, Goal, Task, Verdict, Write, finalizers, verbs::Trigger},
+    kubernetes::managed_fields,
     plan::pattern,
     report::{Action, Outcome},
 };
@@ -18,7 +19,7 @@ pub async fn claim(cluster: &Cluster, rule: &Rule, object: &Object) -> Result<()
     cluster.patch(object, "put the finalizer on", Patch::Exact(rule.claiming(object))).await?;
     if rule.finds_foreign_finalizer(object) {
         let finalizer = &rule.parent.finalizer;
-        let set = by_managers(&object.managers_of_finalizer(finalizer));
+        let set = by_managers(&managed_fields::writers_of_finalizer(object, finalizer));
         cluster.reporter().warn(format!(
             "{} already has {finalizer}, set{set}, so it will be left on; `adopt: true` takes it over",
             object.reference()

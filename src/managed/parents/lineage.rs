@@ -5,7 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{FIELD_MANAGER, Object, annotation_pointer};
+use crate::{
+    cluster::{FIELD_MANAGER, Object},
+    kubernetes::managed_fields,
+};
 
 const PREFIX: &str = "bookend.dev/lineage-";
 /// Stands for the UIDs of a parent that was claimed before lineages were written.
@@ -35,7 +38,7 @@ impl Lineage {
             None => Self {
                 name: parent.name().into(),
                 uids: vec![UNKNOWN.into()],
-                is_unwritten_original: parent.was_written_in_place(FIELD_MANAGER, &annotation_pointer(claim)),
+                is_unwritten_original: managed_fields::has_annotated_in_place(parent, FIELD_MANAGER, claim),
             },
         }
     }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::Rule;
 use crate::{
-    cluster::{FIELD_MANAGER, Key, Object, annotation_pointer},
+    cluster::{FIELD_MANAGER, Key, Object},
+    kubernetes::managed_fields,
     plan::{Manifest, Plan, known, template},
     report::ObjectRef,
 };
@@ -93,7 +94,7 @@ fn is_original(dependent: &Object) -> bool {
         return has_own_uid(dependent);
     }
     // An earlier release made it, or a sidecar that was killed before it wrote the UID.
-    dependent.was_written_in_place(FIELD_MANAGER, &annotation_pointer(LINK_ANNOTATION))
+    managed_fields::has_annotated_in_place(dependent, FIELD_MANAGER, LINK_ANNOTATION)
 }
 
 /// Whether it came back from a backup, so that its parent may never have given its name.
@@ -106,8 +107,8 @@ fn may_hold_data(dependent: &Object) -> bool {
     let resource = &dependent.api.resource;
     if resource.is_one_of(&[known::CONFIG_MAPS, known::SECRETS]) || resource.is_custom() {
         // A write to the status counts: it may be all that shows that a controller has provisioned something.
-        let writes = dependent.metadata()["managedFields"].as_array();
-        return writes.is_none_or(|writes| writes.iter().any(|write| write["manager"] != FIELD_MANAGER));
+        let mut writes = managed_fields::writes(dependent).peekable();
+        return writes.peek().is_none() || writes.any(|write| write.manager() != FIELD_MANAGER);
     }
     resource.is_one_of(&known::DATA_HOLDERS)
 }

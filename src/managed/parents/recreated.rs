@@ -13,6 +13,7 @@ use super::{Parents, Rule, dependents, index, rule::ReleasedParent};
 use crate::{
     cluster::{Cluster, Key, Kind, Object, Query},
     engine::converge,
+    kubernetes::managed_fields,
     plan::Selector,
     report::{Exit, Failure, Outcome, Problem},
 };
@@ -42,7 +43,7 @@ fn requires(selector: &Selector, uid: &str) -> bool {
 
 /// Whether a person or an installer created it, and so no operator.
 fn is_installed(object: &Object) -> bool {
-    object.managers_of("").first().is_some_and(|manager| is_user_tool(manager))
+    managed_fields::writers(object, &[]).first().is_some_and(|manager| is_user_tool(manager))
 }
 
 /// A dependent that is tied only to its parent's name may be meant for a new parent of that name. It

@@ -16,6 +16,7 @@ use crate::{
         finalizers::{CLAIM_PREFIX, has_other_claim, rule_id},
         verbs::Trigger,
     },
+    kubernetes::managed_fields,
     plan::{Parent, Plan, Selector},
 };
 
@@ -115,7 +116,7 @@ impl Rule {
             && !self.owns_finalizer(object)
             && !self.is_shared(object)
             && object.finalizers().contains(&finalizer)
-            && !object.managers_of_finalizer(finalizer).contains(&FIELD_MANAGER)
+            && !managed_fields::writers_of_finalizer(object, finalizer).contains(&FIELD_MANAGER)
     }
 
     pub(super) fn claiming(&self, object: &Object) -> Value {
@@ -191,7 +192,7 @@ impl Parents {
     /// Whether `parent` goes on needing its dependents under `rule`.
     pub(super) fn stays(&self, rule: &Rule, parent: &Object) -> bool {
         let may_match_yet = self.trigger == Trigger::Upkeep && !parent.is_deleting() && rule.is_just_restored(parent);
-        // A teardown will come to no parent that it has not claimed, so such a one holds nothing.
+        // A teardown never finalizes an unclaimed parent, so a dependent that was left to one would stay for good.
         (rule.selects(&self.plan, parent) || (may_match_yet && !rule.parent.retired))
             && (self.trigger != Trigger::Command || rule.has_claimed(parent))
             && !self.leaving.borrow().contains(parent.uid())

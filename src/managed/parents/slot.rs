@@ -11,6 +11,7 @@ use super::{
 use crate::{
     cluster::{Cluster, ErrorKind, Kind, Object, Patch, Query, Result, by_managers},
     engine::{Task, converge, verbs::wait::Gone},
+    kubernetes::managed_fields,
     managed::wanted::{Maker, Wanted, maker},
     plan::{Dependent, Manifest, Plan, template},
     report::{Action, Exit, Failure, ObjectRef, Outcome, Problem},
@@ -135,7 +136,7 @@ impl Slot {
             Occupant::Foreign => {
                 return refuse(format!(
                     "was created{}, so it is left alone and {} goes without",
-                    by_managers(&live.managers_of("")),
+                    by_managers(&managed_fields::writers(live, &[])),
                     parent.reference()
                 ));
             }

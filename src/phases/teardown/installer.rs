@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use crate::{
     cluster::{self, Backoff, Cluster, ErrorKind, Kind, Object, Query},
     helm::installers::FLUX,
+    kubernetes::conditions,
     phases::Context,
     plan::known,
     report::{Exit, Failure, Outcome, Problem},
@@ -44,17 +45,23 @@ fn no_right(verb: &str, resource: &str) -> Proof {
     ))
 }
 
+/// What shows that the release stays, whatever becomes of the Application of `job`.
+fn why_argo_cd_keeps_it(job: &Object, installation: &Installation) -> Option<String> {
+    if installation.outlives_its_application() {
+        return Some("Argo CD is told to keep the Application's objects".into());
+    }
+    let successor = argo_cd::successor(installation.plan.as_ref()?, job)?;
+    Some(format!("the release has passed to the Argo CD Application {successor}"))
+}
+
 pub async fn ask_argo_cd(
     cluster: &Cluster,
     job: &Object,
     installation: &Installation,
     rights_due: Instant,
 ) -> Outcome<Proof> {
-    if installation.outlives_its_application() {
-        return Ok(Proof::NoUninstall("Argo CD is told to keep the Application's objects".into()));
-    }
-    if let Some(name) = installation.plan.as_ref().and_then(|plan| argo_cd::successor(plan, job)) {
-        return Ok(Proof::NoUninstall(format!("the release has passed to the Argo CD Application {name}")));
+    if let Some(why) = why_argo_cd_keeps_it(job, installation) {
+        return Ok(Proof::NoUninstall(why));
     }
     let Some((namespace, name)) = argo_cd::application(job) else {
         return Ok(Proof::Unseen("this Job does not name its Argo CD Application".into()));
@@ -72,7 +79,7 @@ pub async fn await_earlier_hooks(cluster: &Cluster, job: &Object, rights_due: In
     let query = Query::all(Kind::known(known::JOBS), job.namespace()).whole();
     let mut backoff = Backoff::up_to(Duration::from_secs(1));
     let progress = cluster.reporter().progress();
-    // It deletes a hook that has failed, to try it again. So one that has gone is still awaited.
+    // Argo CD deletes a hook that has failed, to try it again. So one that has gone is still awaited.
     let mut unfinished = BTreeMap::new();
     loop {
         let Some(jobs) = look(cluster, rights_due, async || cluster.collect(&query).await).await? else {
@@ -80,10 +87,11 @@ pub async fn await_earlier_hooks(cluster: &Cluster, job: &Object, rights_due: In
             return Ok(());
         };
         for hook in jobs.iter().filter(|other| argo_cd::comes_before(other, job)) {
-            match hook.has_condition("Complete") {
-                true => unfinished.remove(hook.name()),
-                false => unfinished.insert(hook.name().to_owned(), hook.reference()),
-            };
+            if conditions::is_true(hook, "Complete") {
+                unfinished.remove(hook.name());
+            } else {
+                unfinished.insert(hook.name().to_owned(), hook.reference());
+            }
         }
         let Some(hook) = unfinished.values().next() else { return Ok(()) };
         progress.waiting_for(Some(format!("{hook} to succeed")));
@@ -108,12 +116,17 @@ async fn ask_flux(cluster: &Cluster, (namespace, name): (&str, &str), creator: &
     let kind = Kind::known(known::FLUX_HELM_RELEASES);
     let found =
         look(cluster, Instant::now() + AUTHORIZER_LAG, async || cluster.get(&kind, Some(namespace), name).await);
-    Ok(match found.await? {
+    Ok(by_flux(found.await?, &format!("{namespace}/{name}"), creator))
+}
+
+/// `found` is `None` where there is no right to read the HelmRelease `name`.
+fn by_flux(found: Option<Option<Object>>, name: &str, creator: &str) -> Proof {
+    match found {
         Some(Some(helm_release)) => helm_controllers::by_helm_release(&helm_release, creator),
         _ if creator != FLUX => Proof::Uninstall,
-        Some(None) => Proof::Unseen(format!("the HelmRelease {namespace}/{name} is not in this cluster")),
+        Some(None) => Proof::Unseen(format!("the HelmRelease {name} is not in this cluster")),
         None => no_right("get", known::FLUX_HELM_RELEASES),
-    })
+    }
 }
 
 /// k3s leaves no mark on what it installs, and runs the Helm command. It reinstalls only after a failure.
@@ -124,9 +137,60 @@ async fn ask_k3s(cx: &Context, installation: &Installation) -> Outcome<Proof> {
     let may_have_failed = installation.may_have_failed(launch.revision.as_deref());
     let due = Instant::now() + if may_have_failed { AUTHORIZER_LAG } else { Duration::ZERO };
     let namespace = installation.plan.as_ref().and_then(Object::helm_release).map_or(&*plan.namespace, |(_, it)| it);
-    Ok(match look(cluster, due, async || cluster.collect(&query).await).await? {
-        Some(charts) => helm_controllers::by_helm_charts(&charts, namespace),
+    let charts = look(cluster, due, async || cluster.collect(&query).await).await?;
+    Ok(by_k3s(charts.as_deref(), namespace, may_have_failed))
+}
+
+/// `charts` is `None` where there is no right to list them.
+fn by_k3s(charts: Option<&[Object]>, namespace: &str, may_have_failed: bool) -> Proof {
+    match charts {
+        Some(charts) => helm_controllers::by_helm_charts(charts, namespace),
         None if may_have_failed => no_right("list", known::K3S_HELM_CHARTS),
         None => Proof::Uninstall,
-    })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flux_proves_no_uninstall_without_its_helm_release_and_a_person_does() {
+        let deleted = Object::example(known::FLUX_HELM_RELEASES, "metadata: {deletionTimestamp: x}");
+        for (found, creator, is_uninstall) in [
+            (Some(Some(deleted)), FLUX, true),
+            (Some(None), FLUX, false),
+            (None, FLUX, false),
+            (Some(None), "helm", true),
+            (None, "helm", true),
+        ] {
+            let proof = by_flux(found, "a/b", creator);
+            assert_eq!(proof == Proof::Uninstall, is_uninstall, "{creator}: {proof:?}");
+            assert_eq!(matches!(proof, Proof::Unseen(_)), !is_uninstall, "{creator}: {proof:?}");
+        }
+    }
+
+    #[test]
+    fn helm_charts_that_cannot_be_listed_matter_only_after_a_failure() {
+        assert_eq!(by_k3s(None, "a", false), Proof::Uninstall);
+        assert_eq!(by_k3s(Some(&[]), "a", true), Proof::Uninstall);
+        assert!(matches!(by_k3s(None, "a", true), Proof::Unseen(_)));
+    }
+
+    #[test]
+    fn a_release_stays_if_its_plan_is_kept_or_another_application_tracks_it() {
+        let tracked = |application: &str, more: &str| {
+            let annotations = format!("argocd.argoproj.io/tracking-id: '{application}:x', {more}");
+            Object::example("any", &format!("metadata: {{annotations: {{{annotations}}}}}"))
+        };
+        for (plan, stays) in [
+            (None, false),
+            (Some(tracked("ours", "")), false),
+            (Some(tracked("theirs", "")), true),
+            (Some(tracked("ours", "argocd.argoproj.io/sync-options: Delete=false")), true),
+        ] {
+            let why = why_argo_cd_keeps_it(&tracked("ours", ""), &Installation { plan, ..Installation::default() });
+            assert_eq!(why.is_some(), stays, "{why:?}");
+        }
+    }
 }

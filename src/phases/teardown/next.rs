@@ -1,6 +1,7 @@
 //! The commands that a teardown ends with when it is not done. All of it is pure.
 
 use crate::{
+    helm::ways::Way,
     phases::{
         Launch, Options,
         skip::{Skipped, skipping},
@@ -47,7 +48,7 @@ pub fn steps(launch: &Launch, plan: &Plan, options: &Options, ending: &Ending<'_
         return steps;
     }
     if revision.is_some() {
-        steps.push(launch.command("try again", "helm", &["uninstall", release]));
+        steps.push(Way::uninstall_again(release, &launch.namespace).spelled(&launch.commands));
         steps.push(again("try again from here, with your own rights", &given));
     } else {
         steps.push(again("try again", &given));
@@ -58,8 +59,9 @@ pub fn steps(launch: &Launch, plan: &Plan, options: &Options, ending: &Ending<'_
         steps.push(launch.command(format!("{to} on the next try"), "kubectl", &arguments));
     }
     match revision {
-        // Even a refusal leaves the release `uninstalling`, which only a rollback ends.
-        Some(revision) => steps.push(launch.command("get the release back", "helm", &["rollback", release, revision])),
+        Some(revision) => {
+            steps.push(Way::call_off_uninstall(release, &launch.namespace, revision).spelled(&launch.commands))
+        }
         None if has_begun => steps.push(undo()),
         None => {}
     }

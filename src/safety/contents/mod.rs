@@ -8,6 +8,7 @@ use crate::{
     cluster::{Cluster, Object, Result},
     engine::{StageTasks, Task, cascade},
     helm::installers::is_user_tool,
+    kubernetes::{managed_fields, metadata},
     plan::{Plan, Stage, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
@@ -94,10 +95,10 @@ fn is_system_object(plan: &Plan, object: &Object) -> bool {
 
 /// The UIDs of what `object` goes with. The Secrets that are issued for a ServiceAccount may name it only in an annotation.
 fn owners(object: &Object) -> Vec<String> {
-    let mut owners: Vec<_> = object.owners().filter_map(|owner| owner["uid"].as_str()).collect();
+    let mut owners: Vec<_> = metadata::owners(object).map(|owner| owner.uid).collect();
     if owners.is_empty()
         && object.api.resource == known::SECRETS
-        && !object.managers_of("").into_iter().any(is_user_tool)
+        && !managed_fields::writers(object, &[]).into_iter().any(is_user_tool)
     {
         owners.extend(object.annotation("kubernetes.io/service-account.uid"));
     }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::{
     cluster::{Cluster, ErrorKind, Kind, Object, Query, Result},
     helm::installers::is_user_tool,
+    kubernetes::managed_fields,
     plan::{Resource, known},
     report::ObjectRef,
 };
@@ -115,8 +116,8 @@ fn is_copy(object: &Object, model: &Object) -> bool {
         return true;
     }
     // A quota, for one, may be another for each team.
-    let managers = object.managers_of("");
-    let models_managers = model.managers_of("");
+    let managers = managed_fields::writers(object, &[]);
+    let models_managers = managed_fields::writers(model, &[]);
     !resource.is_custom()
         && !managers.is_empty()
         && managers.iter().all(|manager| models_managers.contains(manager) && !is_user_tool(manager))
@@ -154,7 +155,7 @@ async fn by_name(
         return Ok(Vec::new());
     }
     let note = |found: &mut Vec<String>, object: Object| {
-        if openshifts.contains(&object.name()) && !object.managers_of("").into_iter().any(is_user_tool) {
+        if openshifts.contains(&object.name()) && !managed_fields::writers(&object, &[]).into_iter().any(is_user_tool) {
             found.push(object.uid().to_owned());
         }
     };

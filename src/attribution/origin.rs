@@ -133,7 +133,9 @@ impl<'a> Origins<'a> {
         let inherited = || self.inherited(entry, depth.checked_sub(1)?);
         let presumed = || self.presumed(entry, depth.checked_sub(1)?);
         match declared.or_else(inherited).or_else(presumed).unwrap_or(Origin::Installation) {
-            Origin::Installation if is_storage(entry) && declared.is_none() => Origin::Kept(KeptBecause::MayHoldData),
+            Origin::Installation if is_storage(entry) && entry.traits.release.is_none() => {
+                Origin::Kept(KeptBecause::MayHoldData)
+            }
             origin => origin,
         }
     }
@@ -226,21 +228,17 @@ impl<'a> Origins<'a> {
 
     /// Whether the same programs had put an object of this name into the namespaces from before the install.
     ///
-    /// Such a program may pass over a few. One copy is no proof, since an earlier installation may have leaked it.
+    /// Such a program may pass over a few, such as Kubernetes' own. One copy is no proof, since an earlier installation may have leaked it.
     fn was_in_every_namespace(&self, entry: &Entry) -> bool {
         let copies = self.copies.get_or_init(|| {
             let mut copies = HashMap::<_, usize>::new();
-            for old in self.first.entries().iter().filter(|old| self.has_ordinary_namespace(old)) {
+            for old in self.first.entries().iter().filter(|old| old.namespace().is_some()) {
                 *copies.entry(likeness(old)).or_default() += 1;
             }
             let namespaces = self.first.of_resource(known::NAMESPACES).filter(|it| is_ordinary(it)).count();
             copies.into_iter().filter(|(_, count)| *count >= 2 && count * 2 > namespaces).map(|(it, _)| it).collect()
         });
         entry.namespace().is_some() && copies.contains(&likeness(entry))
-    }
-
-    fn has_ordinary_namespace(&self, old: &Entry) -> bool {
-        old.namespace().and_then(|name| self.first.get(known::NAMESPACES, None, name)).is_some_and(is_ordinary)
     }
 
     /// An owner reference cannot cross namespaces, so there an operator ties its work to a user's object by the name.

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A busy cluster has much that is new, so the proposals are limited to this many selectors.
-const SELECTORS: usize = 50;
+const SELECTORS: usize = 100;
 /// Each names at most this many objects.
 const NAMES: usize = 10;
 

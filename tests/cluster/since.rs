@@ -165,3 +165,41 @@ fn a_snapshot_of_another_cluster_is_refused() {
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/snapshot-v1.jsonl");
     Sandbox::new().run(&format!("verify --since {fixture}"), "").exits(2).says("a snapshot of another cluster");
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_mark_keeps_an_object_for_verify_only_if_it_does_for_a_teardown() {
+    let lab = Sandbox::exclusive();
+    let first = snapshot(&lab);
+    for value in ["true", "false"] {
+        let metadata = format!("{{name: is-{value}, annotations: {{bookend.dev/keep: '{value}'}}}}");
+        as_operator(&lab, &format!("{{apiVersion: v1, kind: ConfigMap, metadata: {metadata}}}"));
+    }
+    assert_eq!(differences(lab.run(&verify(&lab, &[&first], ""), "").exits(1)), ["kept is-true", "leaked is-false"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_claim_and_what_an_older_program_puts_into_every_namespace_are_kept() {
+    let lab = Sandbox::exclusive();
+    let root = |namespace: &str| {
+        let metadata = format!("{{name: $NS-root, namespace: {namespace}}}");
+        let manifest = lab.yaml(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {metadata}, data: {{a: b}}}}"));
+        // A namespace that is being deleted refuses it.
+        lab.try_apply(&manifest, "fieldManager=mesh");
+    };
+    let namespaces = lab.names("namespaces");
+    namespaces.iter().filter(|name| **name != lab.namespace).for_each(|name| root(name));
+    let first = snapshot(&lab);
+    root("$NS");
+    as_operator(
+        &lab,
+        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
+          spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}, storageClassName: ''}}",
+    );
+    let run = lab.run(&verify(&lab, &[&first], ""), "");
+    for namespace in &namespaces {
+        lab.request("DELETE", &format!("{namespace}:configmaps/$NS-root"), &Value::Null);
+    }
+    assert_eq!(differences(run.exits(0)), ["kept data", "kept $NS-root"].map(|it| lab.fill(it)));
+}

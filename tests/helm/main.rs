@@ -5,7 +5,6 @@ mod harness;
 
 mod crds;
 mod draft;
-mod draft_habits;
 mod failures;
 mod gitops;
 mod hosts;

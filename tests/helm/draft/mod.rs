@@ -1,0 +1,7 @@
+//! `bookend draft`, and what `verify` says of its plans.
+
+mod attribution;
+mod guards;
+mod habits;
+mod releases;
+mod trial;

@@ -5,6 +5,8 @@ use serde_json::Value;
 pub use super::common::path;
 use super::{common, items};
 
+pub const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
 /// `None` only for a 404.
 pub fn read(path: &str, accept: &str) -> Option<Value> {
     let (code, body) = common::settled("GET", path, accept, &Value::Null);

@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 
 use super::{Sandbox, api, eventually_eq, items, name};
 
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-
 impl Sandbox {
     /// Every object of a built-in kind or of the test's group, in any namespace or none, whose
     /// metadata mentions the test's id, as `plural.group/namespace/name`. The id is in the test's
@@ -23,7 +21,7 @@ impl Sandbox {
     }
 
     fn own(&self, resource: &str) -> Vec<String> {
-        let list = api::read(&api::path(resource, ""), METADATA_ONLY).unwrap_or_default();
+        let list = api::read(&api::path(resource, ""), api::METADATA_ONLY).unwrap_or_default();
         let own = items(&list["items"]).iter().filter(|object| object["metadata"].to_string().contains(&self.id));
         let namespace = |object: &serde_json::Value| object["metadata"]["namespace"].as_str().unwrap_or("").to_owned();
         own.map(|object| format!("{resource}/{}/{}", namespace(object), name(object))).collect()

@@ -4,6 +4,7 @@
 mod alias;
 mod api;
 mod charts;
+mod cleanup;
 mod command;
 #[path = "../../common/mod.rs"]
 mod common;

@@ -1,15 +1,16 @@
 //! A test's share of the cluster.
 
-use std::{cell::RefCell, fs, ops::Deref, process::Command, thread};
+use std::{fs, ops::Deref, process::Command, thread};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Helm, Outcome, Workspace, command::run, eventually, get, kubeconfig, list, yaml};
+use super::{
+    Helm, Outcome, Workspace, cleanup::clean_up, command::run, common, eventually, get, kubeconfig, list, path, yaml,
+};
 
 /// A [`Workspace`] whose namespace exists. Every namespace enforces restricted Pod Security.
 pub struct Sandbox {
     workspace: Workspace,
-    namespaces: RefCell<Vec<String>>,
 }
 
 impl Deref for Sandbox {
@@ -22,7 +23,7 @@ impl Deref for Sandbox {
 
 impl Sandbox {
     pub fn new(helm: Helm) -> Self {
-        let sandbox = Self { workspace: Workspace::new(helm), namespaces: RefCell::default() };
+        let sandbox = Self { workspace: Workspace::new(helm) };
         sandbox.create_namespace(sandbox.id.clone());
         sandbox
     }
@@ -33,11 +34,11 @@ impl Sandbox {
     }
 
     fn create_namespace(&self, name: String) -> String {
-        self.apply(&format!(
-            "apiVersion: v1\nkind: Namespace\n\
-             metadata: {{name: {name}, labels: {{pod-security.kubernetes.io/enforce: restricted}}}}"
-        ));
-        self.namespaces.borrow_mut().push(name.clone());
+        let metadata = json!({"name": name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        let path = format!("{}/{name}?fieldManager=kubectl", path("namespaces", ""));
+        let (code, body) = common::settled("PATCH", &path, "application/apply-patch+yaml", &namespace);
+        assert!(matches!(code, 200 | 201), "the namespace {name}: {code} {body}");
         eventually("the namespace's own objects", || {
             get("serviceaccounts", &name, "default").is_object()
                 && get("configmaps", &name, "kube-root-ca.crt").is_object()
@@ -118,11 +119,10 @@ impl Sandbox {
 }
 
 impl Drop for Sandbox {
-    /// Frees the node for the tests that follow. The cluster itself is thrown away.
     fn drop(&mut self) {
         if thread::panicking() {
             self.print_state();
         }
-        let _ = self.kubectl(&format!("delete namespace --wait=false {}", self.namespaces.borrow().join(" ")));
+        clean_up(&self.id);
     }
 }

@@ -101,13 +101,3 @@ bookend:
         ]
     }
 }
-
-impl Drop for Host {
-    /// A namespace that cannot go would keep the namespace controller busy for the other tests.
-    fn drop(&mut self) {
-        for (kind, namespace, name) in self.objects() {
-            let patch = r#"--type merge --patch '{"metadata": {"finalizers": null}}'"#;
-            let _ = self.lab.kubectl(&format!("patch {kind} {name} --namespace {namespace} {patch}"));
-        }
-    }
-}

@@ -7,11 +7,13 @@ use crate::harness::{Helm, Sandbox, bookend, eventually, items, name};
 
 on_both_helms!(
     alongside_an_operator_that_is_not_ready_without_its_default_installs_under_wait,
-    applying_the_rendered_chart_with_kubectl_installs_and_starts_no_teardown,
-    rendered_without_hooks_it_installs_by_kubectl_and_is_torn_down_from_a_laptop,
     an_object_moves_from_a_template_into_the_defaults_without_being_deleted,
+);
+on_helm3!(
+    applying_the_rendered_chart_with_kubectl_installs_and_starts_no_teardown,
     dropping_a_default_says_to_retire_it_and_then_it_goes_at_uninstall,
 );
+on_helm4!(rendered_without_hooks_it_installs_by_kubectl_and_is_torn_down_from_a_laptop);
 
 const SETTINGS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}";
 

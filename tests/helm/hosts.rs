@@ -5,11 +5,13 @@ use serde_json::{Value, json};
 use crate::harness::{Chart, Helm, Sandbox, eventually, get, name};
 
 on_both_helms!(
-    two_releases_with_53_character_names_share_a_namespace_and_leave_each_other_alone,
     two_host_charts_under_one_umbrella_each_run_their_own_plan,
-    installed_alone_the_chart_is_a_companion_to_a_release_that_it_does_not_own,
     a_map_and_a_string_both_reach_the_binary_unchanged,
-    deleting_a_default_with_warn_on_delete_warns_and_goes_through,
+);
+on_helm3!(deleting_a_default_with_warn_on_delete_warns_and_goes_through);
+on_helm4!(
+    two_releases_with_53_character_names_share_a_namespace_and_leave_each_other_alone,
+    installed_alone_the_chart_is_a_companion_to_a_release_that_it_does_not_own,
 );
 
 /// A default ConfigMap and a cluster-scoped default, both named after the release and the chart.

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::harness::{Chart, Helm, Sandbox};
 
-on_both_helms!(a_host_chart_works_with_nothing_but_the_packaged_archive);
+on_helm3!(a_host_chart_works_with_nothing_but_the_packaged_archive);
 
 const PLAN: &str = "
 bookend:

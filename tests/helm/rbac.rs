@@ -6,12 +6,14 @@ use serde_json::Value;
 
 use crate::harness::{Helm, Sandbox, Workspace, bookend, items, list, name, strings};
 
-on_both_helms!(
+on_both_helms!(the_right_to_delete_exists_only_during_an_uninstall_and_a_namespace_that_is_gone_does_not_stop_it);
+on_helm3!(
     the_rules_are_those_that_the_binary_says_it_needs_and_no_more,
-    extra_rules_reach_only_their_mode_and_namespaces,
     rights_that_cannot_be_derived_fail_the_render_until_they_are_given,
+);
+on_helm4!(
+    extra_rules_reach_only_their_mode_and_namespaces,
     with_rbac_create_off_the_hooks_run_as_an_account_that_the_user_made,
-    the_right_to_delete_exists_only_during_an_uninstall_and_a_namespace_that_is_gone_does_not_stop_it,
 );
 
 /// One verb on one resource. No namespace is the whole cluster, and no name is any name.

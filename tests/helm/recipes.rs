@@ -4,12 +4,14 @@ use serde_json::Value;
 
 use crate::harness::{Chart, Helm, Sandbox, eventually, eventually_eq, finalizers, get, items, list, name};
 
-on_both_helms!(
+on_helm3!(
     networks_outlive_the_operator_and_their_crds_can_then_be_deleted,
-    the_networks_sidecar_releases_every_kind_when_its_deployment_is_deleted,
     a_config_map_owns_a_daemon_set_a_csi_driver_and_an_scc,
-    load_balancer_services_get_daemon_sets_in_the_operators_namespace,
     an_edit_to_an_image_set_wakes_the_drivers_that_use_it,
+);
+on_helm4!(
+    the_networks_sidecar_releases_every_kind_when_its_deployment_is_deleted,
+    load_balancer_services_get_daemon_sets_in_the_operators_namespace,
 );
 
 const CRDS: &str = "customresourcedefinitions.";

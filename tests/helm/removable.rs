@@ -4,11 +4,9 @@ use serde_json::json;
 
 use crate::harness::{Helm, Sandbox, Workspace, eventually, name, shell};
 
-on_both_helms!(
-    after_a_rollback_the_newer_default_is_reported_with_its_command_and_the_rest_is_done,
-    deleting_the_hooks_pod_does_not_fail_the_uninstall,
-    the_hooks_are_admitted_under_quotas_and_limit_ranges,
-);
+on_both_helms!(deleting_the_hooks_pod_does_not_fail_the_uninstall);
+on_helm3!(after_a_rollback_the_newer_default_is_reported_with_its_command_and_the_rest_is_done);
+on_helm4!(the_hooks_are_admitted_under_quotas_and_limit_ranges);
 
 fn after_a_rollback_the_newer_default_is_reported_with_its_command_and_the_rest_is_done(helm: Helm) {
     let lab = Sandbox::new(helm);

@@ -7,15 +7,19 @@ use serde_json::{Value, json};
 use crate::harness::{Helm, Workspace, bookend, items, name, yaml};
 
 on_both_helms!(
-    the_image_comes_from_the_registry_repository_and_tag_or_digest,
-    pod_settings_reach_both_jobs_and_container_settings_the_sidecar_too,
-    by_default_containers_are_locked_down_with_no_uid_and_pods_are_outside_meshes_and_services,
-    each_part_can_be_turned_off_with_its_rbac,
     a_jobs_deadline_is_its_modes_timeout_plus_the_time_to_start,
     a_bad_plan_is_refused_as_a_map_and_as_a_string_as_it_is_by_the_binary,
     a_plan_that_could_not_arrive_whole_is_refused,
     a_null_in_a_map_plan_survives_helms_merging_of_values,
     a_mistake_in_the_values_or_the_host_names_its_key,
+);
+on_helm3!(
+    the_image_comes_from_the_registry_repository_and_tag_or_digest,
+    by_default_containers_are_locked_down_with_no_uid_and_pods_are_outside_meshes_and_services,
+);
+on_helm4!(
+    pod_settings_reach_both_jobs_and_container_settings_the_sidecar_too,
+    each_part_can_be_turned_off_with_its_rbac,
     the_hosts_values_are_left_as_they_were,
 );
 

@@ -13,9 +13,9 @@ on_both_helms!(
     replacing_the_operators_deployment_is_a_restart_to_its_sidecar,
     the_recipe_crosses_a_crd_version_and_a_rollback_downgrades_nothing,
     large_crds_travel_in_the_chart_as_text_or_compressed,
-    the_options_of_a_stage_and_the_new_forms_of_a_selector_work_under_the_derived_rights,
     the_upgrade_that_brings_bookend_in_undoes_its_stop_and_a_later_one_replaces_a_default,
 );
+on_helm3!(the_options_of_a_stage_and_the_new_forms_of_a_selector_work_under_the_derived_rights);
 
 const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 

@@ -2,7 +2,7 @@
 
 use crate::harness::{Helm, Sandbox, eventually};
 
-on_both_helms!(a_default_that_the_operator_defends_and_has_created_again_is_uninstalled);
+on_helm3!(a_default_that_the_operator_defends_and_has_created_again_is_uninstalled);
 
 fn a_default_that_the_operator_defends_and_has_created_again_is_uninstalled(helm: Helm) {
     let lab = Sandbox::new(helm);

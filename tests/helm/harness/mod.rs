@@ -27,23 +27,43 @@ pub use self::{
     sandbox::Sandbox,
 };
 
-/// Makes two tests, `NAME::helm3` and `NAME::helm4`, of a function that takes a [`Helm`].
+/// Makes two tests, `NAME::helm3` and `NAME::helm4`, of a function that takes a [`Helm`]. It is for what
+/// the two may do differently: hooks that fail, waits, rollbacks, field owners, CRDs and the merging of values.
 macro_rules! on_both_helms {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
-            #[test]
-            #[ignore = "needs a cluster: run scripts/test"]
-            fn helm3() {
-                super::$name(crate::harness::Helm::V3);
-            }
-
-            #[test]
-            #[ignore = "needs a cluster: run scripts/test"]
-            fn helm4() {
-                super::$name(crate::harness::Helm::V4);
-            }
+            on_helm!(helm3, V3, $name);
+            on_helm!(helm4, V4, $name);
         }
     )+};
+}
+
+/// Makes only `NAME::helm3`, where the version cannot matter. Such tests are spread over both.
+macro_rules! on_helm3 {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            on_helm!(helm3, V3, $name);
+        }
+    )+};
+}
+
+/// Makes only `NAME::helm4`.
+macro_rules! on_helm4 {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            on_helm!(helm4, V4, $name);
+        }
+    )+};
+}
+
+macro_rules! on_helm {
+    ($test:ident, $version:ident, $name:ident) => {
+        #[test]
+        #[ignore = "needs a cluster: run scripts/test"]
+        fn $test() {
+            super::$name(crate::harness::Helm::$version);
+        }
+    };
 }
 
 fn kubeconfig() -> PathBuf {

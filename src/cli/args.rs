@@ -201,7 +201,7 @@ pub struct PrepareArgs {
     pub crds: Vec<PathBuf>,
     /// The release that the CRDs belong to. A CRD of a later one is left as it is
     #[arg(long, value_name = "[NAME@]SEMVER")]
-    pub crds_version: Option<crds::Release>,
+    pub crds_version: Option<crds::CrdRelease>,
     /// Accept that the objects of a CRD lose this field. May be repeated
     #[arg(long, value_name = "CRD:PATH")]
     pub drop_field: Vec<crds::DroppedField>,

@@ -30,7 +30,7 @@ use self::{
 use crate::{
     cluster::Backoff,
     engine::verbs::Trigger,
-    managed::crds::{Crds, DroppedField, Release},
+    managed::crds::{CrdRelease, Crds, DroppedField},
     phases::{self, Context, install, prepare, teardown},
     plan,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
@@ -182,7 +182,7 @@ async fn run_verify(args: args::VerifyArgs, reporter: &Reporter, signals: &Signa
     Ok(of_plan.into_iter().fold(report, Report::after))
 }
 
-async fn read_crds(paths: Vec<PathBuf>, release: Option<Release>, dropped: Vec<DroppedField>) -> Outcome<Crds> {
+async fn read_crds(paths: Vec<PathBuf>, release: Option<CrdRelease>, dropped: Vec<DroppedField>) -> Outcome<Crds> {
     let crds = off_thread(move || Ok(Crds::read(&paths, release, dropped))).await;
     crds.map_err(|error| cannot_start(&error))?
 }

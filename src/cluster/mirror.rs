@@ -23,7 +23,7 @@ pub enum MirrorEvent<'a, T> {
     Synced { served: bool },
 }
 
-enum Seen {
+enum MirrorInput {
     Listing,
     Change(WatchEvent),
     Synced { served: bool },
@@ -51,13 +51,13 @@ impl Cluster {
                 }
             };
             match seen {
-                Seen::Listing => unseen = known.keys().cloned().collect(),
-                Seen::Change(WatchEvent::Put(object)) => {
+                MirrorInput::Listing => unseen = known.keys().cloned().collect(),
+                MirrorInput::Change(WatchEvent::Put(object)) => {
                     unseen.remove(&object.key());
                     set(object.key(), digest(&object));
                 }
-                Seen::Change(WatchEvent::Gone(object)) => set(object.key(), None),
-                Seen::Synced { served } => {
+                MirrorInput::Change(WatchEvent::Gone(object)) => set(object.key(), None),
+                MirrorInput::Synced { served } => {
                     for key in std::mem::take(&mut unseen) {
                         set(key, None);
                     }
@@ -72,29 +72,29 @@ impl Cluster {
     /// any may have changed unseen.
     pub async fn notify(&self, query: &Query, mut changed: impl FnMut(Option<Key>)) -> Infallible {
         let on = |seen| match seen {
-            Seen::Listing => {}
-            Seen::Change(WatchEvent::Put(object) | WatchEvent::Gone(object)) => changed(Some(object.key())),
-            Seen::Synced { .. } => changed(None),
+            MirrorInput::Listing => {}
+            MirrorInput::Change(WatchEvent::Put(object) | WatchEvent::Gone(object)) => changed(Some(object.key())),
+            MirrorInput::Synced { .. } => changed(None),
         };
         self.follow(query, false, on).await
     }
 
-    async fn follow(&self, query: &Query, read_list: bool, mut on: impl FnMut(Seen)) -> Infallible {
+    async fn follow(&self, query: &Query, read_list: bool, mut on: impl FnMut(MirrorInput)) -> Infallible {
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         loop {
             // It ends without an error only if the kind is not served.
             let once = async {
                 let mut listing = self.list(query).await?;
-                on(Seen::Listing);
+                on(MirrorInput::Listing);
                 while read_list && let Some(object) = listing.next().await? {
-                    on(Seen::Change(WatchEvent::Put(object)));
+                    on(MirrorInput::Change(WatchEvent::Put(object)));
                 }
-                on(Seen::Synced { served: listing.is_served() });
+                on(MirrorInput::Synced { served: listing.is_served() });
                 let Some(changes) = self.watch(query, listing, WINDOWS) else { return Ok(()) };
                 let mut changes = pin!(changes);
                 while let Some(change) = changes.try_next().await? {
                     backoff = Backoff::up_to(LONGEST_PAUSE);
-                    on(Seen::Change(change));
+                    on(MirrorInput::Change(change));
                 }
                 Result::Ok(())
             };

@@ -1,6 +1,6 @@
 //! Carries out one change on one object, among other writers.
 
-use super::{ActionError, Change, Task, Verdict, Write};
+use super::{ActionError, Change, Task, Verdict, WriteKind};
 use crate::{
     cluster::{Cluster, DenialTimer, ErrorKind, Object},
     report::{Failure, Problem},
@@ -50,10 +50,10 @@ pub async fn perform(
 ) -> Result<(), PassError> {
     let mut races = 0;
     loop {
-        if let Write::Patch(patch) = &change.write
+        if let WriteKind::Patch(patch) = &change.write
             && task.is_exact
         {
-            change.write = Write::Patch(patch.clone().exact(&object));
+            change.write = WriteKind::Patch(patch.clone().exact(&object));
         }
         let error = match task.goal.act(cluster, &object, &change).await {
             Ok(()) => return Ok(()),

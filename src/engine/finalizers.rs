@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Change, Write};
+use super::{Change, WriteKind};
 use crate::{
     cluster::{Object, Patch, by_managers},
     kubernetes::managed_fields,
@@ -59,7 +59,7 @@ pub fn carried(plan: &Plan, object: &Object, names: &[String]) -> (Vec<String>, 
 pub fn change(action: Action, object: &Object, names: &[String]) -> Change {
     let patch = Patch::Json(removal(&object.finalizers(), names));
     let list = names.join(", ");
-    Change::new(action, Write::Patch(patch), format!("still has the finalizer {list}")).with_detail(list)
+    Change::new(action, WriteKind::Patch(patch), format!("still has the finalizer {list}")).with_detail(list)
 }
 
 /// For [`Change::undone`].

@@ -30,7 +30,7 @@ impl Verdict {
         if !owners::has_patched_fields(object) {
             return Self::Met;
         }
-        Self::Confirm(Change::new(action, Write::Patch(Patch::Json(Vec::new())), "has fields that bookend owns"))
+        Self::Confirm(Change::new(action, WriteKind::Patch(Patch::Json(Vec::new())), "has fields that bookend owns"))
     }
 }
 
@@ -38,7 +38,7 @@ impl Verdict {
 #[derive(Debug, PartialEq)]
 pub struct Change {
     pub action: Action,
-    pub write: Write,
+    pub write: WriteKind,
     pub detail: Option<String>,
     /// What is wrong with the object until then, as in "is still there".
     pub lack: String,
@@ -50,7 +50,7 @@ pub struct Change {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Write {
+pub enum WriteKind {
     Delete,
     /// A delete that leaves what the object owns.
     Orphan,
@@ -73,7 +73,7 @@ pub enum ActionError {
 }
 
 impl Change {
-    pub fn new(action: Action, write: Write, lack: impl Into<String>) -> Self {
+    pub fn new(action: Action, write: WriteKind, lack: impl Into<String>) -> Self {
         Self { action, write, detail: None, lack: lack.into(), undone: None, is_partial: false }
     }
 
@@ -88,10 +88,10 @@ impl Change {
     /// Makes the write, and reports it.
     pub async fn send(&self, cluster: &Cluster, object: &Object) -> Result<(), ActionError> {
         match &self.write {
-            Write::Delete => cluster.delete(object).await,
-            Write::Orphan => cluster.delete_alone(object).await,
-            Write::Patch(patch) => cluster.patch(object, self.action.infinitive(), patch.clone()).await,
-            Write::Custom => Ok(()),
+            WriteKind::Delete => cluster.delete(object).await,
+            WriteKind::Orphan => cluster.delete_alone(object).await,
+            WriteKind::Patch(patch) => cluster.patch(object, self.action.infinitive(), patch.clone()).await,
+            WriteKind::Custom => Ok(()),
         }
         .map_err(ActionError::Write)?;
         cluster.report(self.action, object.reference(), self.detail.clone());
@@ -101,10 +101,10 @@ impl Change {
     /// The same for a change that is to be undone, and that therefore takes no field from its owner.
     pub async fn send_unowned(&self, cluster: &Cluster, object: &Object) -> Result<(), ActionError> {
         match &self.write {
-            Write::Patch(Patch::Scale(_)) | Write::Delete | Write::Orphan | Write::Custom => {
+            WriteKind::Patch(Patch::Scale(_)) | WriteKind::Delete | WriteKind::Orphan | WriteKind::Custom => {
                 self.send(cluster, object).await
             }
-            Write::Patch(patch) => {
+            WriteKind::Patch(patch) => {
                 let written = cluster.update_unowned(object, self.action.infinitive(), patch.clone()).await;
                 written.map_err(ActionError::Write)?;
                 cluster.report(self.action, object.reference(), self.detail.clone());

@@ -18,6 +18,6 @@ mod waiting;
 
 pub use self::{
     converge::{converge, hold},
-    goal::{ActionError, Change, Goal, Verdict, Write},
+    goal::{ActionError, Change, Goal, Verdict, WriteKind},
     task::{StageTasks, Task},
 };

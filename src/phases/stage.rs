@@ -32,7 +32,7 @@ pub enum CheckMode {
 }
 
 impl CheckMode {
-    /// Whether a look that fails so leaves standing what was seen before.
+    /// Whether the outcome that was seen before still counts when a new look fails with `error`.
     fn excuses(self, error: &ErrorKind) -> bool {
         self == Self::AfterItsServers
             && matches!(error, ErrorKind::ConversionDown | ErrorKind::Initializing | ErrorKind::GroupDown(_))

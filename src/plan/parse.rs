@@ -9,7 +9,7 @@ use super::{
     Plan,
     document::{self, Document},
     names,
-    shape::Input,
+    shape::PlanValue,
 };
 
 /// What is known of a plan from outside its text.
@@ -91,7 +91,7 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
         return Err(vec![at("", "a plan is a map with keys such as `defaults` and `teardown`".into())]);
     }
     let build = |value: &Value| {
-        let mut plan: Plan = serde_path_to_error::deserialize(Input(value)).map_err(|problem| {
+        let mut plan: Plan = serde_path_to_error::deserialize(PlanValue(value)).map_err(|problem| {
             let is_at_root = problem.path().iter().next().is_none();
             let path = if is_at_root { String::new() } else { format!(".{}", problem.path()) };
             let error =

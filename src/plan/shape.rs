@@ -100,9 +100,9 @@ impl Error for ShapeError {
 
 /// A value to read from.
 #[derive(Clone, Copy)]
-pub struct Input<'a>(pub &'a Value);
+pub struct PlanValue<'a>(pub &'a Value);
 
-impl Input<'_> {
+impl PlanValue<'_> {
     /// Fails with what this value is, and with `expected` in a plan author's words.
     fn is_not<T>(self, expected: &str) -> Result<T, ShapeError> {
         let found = match self.0 {
@@ -119,11 +119,11 @@ impl Input<'_> {
     }
 }
 
-fn entries(map: &Map<String, Value>) -> MapDeserializer<'_, impl Iterator<Item = (&str, Input<'_>)>, ShapeError> {
-    MapDeserializer::new(map.iter().map(|(key, value)| (key.as_str(), Input(value))))
+fn entries(map: &Map<String, Value>) -> MapDeserializer<'_, impl Iterator<Item = (&str, PlanValue<'_>)>, ShapeError> {
+    MapDeserializer::new(map.iter().map(|(key, value)| (key.as_str(), PlanValue(value))))
 }
 
-impl<'de> IntoDeserializer<'de, ShapeError> for Input<'de> {
+impl<'de> IntoDeserializer<'de, ShapeError> for PlanValue<'de> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -131,7 +131,7 @@ impl<'de> IntoDeserializer<'de, ShapeError> for Input<'de> {
     }
 }
 
-impl<'de> Deserializer<'de> for Input<'de> {
+impl<'de> Deserializer<'de> for PlanValue<'de> {
     type Error = ShapeError;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ShapeError> {
@@ -144,7 +144,7 @@ impl<'de> Deserializer<'de> for Input<'de> {
                 _ => visitor.visit_f64(number.as_f64().unwrap_or_default()),
             },
             Value::String(text) => visitor.visit_borrowed_str(text),
-            Value::Array(items) => SeqDeserializer::new(items.iter().map(Input)).deserialize_any(visitor),
+            Value::Array(items) => SeqDeserializer::new(items.iter().map(PlanValue)).deserialize_any(visitor),
             Value::Object(map) => entries(map).deserialize_any(visitor),
         }
     }
@@ -218,7 +218,7 @@ mod tests {
             (json!({"teardown": 1}), "found integer `1`, expected a map", "found integer, expected a map"),
             (json!({"teardown": {"stages": [{}]}}), "needs the key `name`", "needs the key `name`"),
         ] {
-            let error = Plan::deserialize(Input(&plan)).unwrap_err();
+            let error = Plan::deserialize(PlanValue(&plan)).unwrap_err();
             assert_eq!(error.to_string(), said);
             assert_eq!(error.without_value().to_string(), without_value);
         }
@@ -251,10 +251,10 @@ mod tests {
             for value in &values {
                 let mut plan = plan.clone();
                 plan.pointer_mut(&place).unwrap().clone_from(value);
-                let (ours, theirs) = (Plan::deserialize(Input(&plan)).ok(), Plan::deserialize(&plan).ok());
+                let (ours, theirs) = (Plan::deserialize(PlanValue(&plan)).ok(), Plan::deserialize(&plan).ok());
                 assert_eq!(format!("{ours:?}"), format!("{theirs:?}"), "{value} at {place}");
             }
         }
-        assert!(Plan::deserialize(Input(&plan)).is_ok());
+        assert!(Plan::deserialize(PlanValue(&plan)).is_ok());
     }
 }

@@ -100,9 +100,9 @@ pub fn in_schema(condition: &Condition, schemas: &Schemas) -> Option<Mistake> {
         let missing = |hint: String| Some(Mistake::in_field(condition, format!("there is no field `{path}`; {hint}")));
         let next = match (segment, &*schema.r#type) {
             (Segment::Key(key), "object" | "") => match property(schema, key) {
-                Field::Known(next) => next,
-                Field::Any => return None,
-                Field::Missing => {
+                SchemaField::Known(next) => next,
+                SchemaField::Any => return None,
+                SchemaField::Missing => {
                     let (near, _) = nearest(key, schema.properties.keys().map(|name| &**name))?;
                     return missing(format!("did you mean `{}`?", path.with_key(position, near)));
                 }
@@ -111,9 +111,9 @@ pub fn in_schema(condition: &Condition, schemas: &Schemas) -> Option<Mistake> {
             (Segment::Keyed(key, value), "array") => {
                 let element = schema.items.as_deref()?;
                 let fault = match property(schemas.resolve(element)?, key) {
-                    Field::Known(field) => objection(schemas.resolve(field)?, &value.as_str().into(), same),
-                    Field::Any => None,
-                    Field::Missing => Some("is no field of the list's elements".into()),
+                    SchemaField::Known(field) => objection(schemas.resolve(field)?, &value.as_str().into(), same),
+                    SchemaField::Any => None,
+                    SchemaField::Missing => Some("is no field of the list's elements".into()),
                 };
                 if let Some(fault) = fault {
                     return missing(format!("`{key}` {fault}"));
@@ -129,19 +129,19 @@ pub fn in_schema(condition: &Condition, schemas: &Schemas) -> Option<Mistake> {
     Mistake::in_values(condition, |value| objection(schema, value, |wanted, found| condition.accepts(wanted, found)))
 }
 
-enum Field<'a> {
+enum SchemaField<'a> {
     Known(&'a PublishedSchema),
     Any,
     Missing,
 }
 
-fn property<'a>(schema: &'a PublishedSchema, key: &str) -> Field<'a> {
+fn property<'a>(schema: &'a PublishedSchema, key: &str) -> SchemaField<'a> {
     match (schema.properties.get(key), schema.additional_properties.as_deref()) {
-        (Some(known), _) => Field::Known(known),
-        (_, Some(AdditionalProperties::Like(known))) => Field::Known(known),
-        (_, Some(AdditionalProperties::Allowed(true))) => Field::Any,
-        _ if schema.preserves_unknown_fields || schema.properties.is_empty() => Field::Any,
-        _ => Field::Missing,
+        (Some(known), _) => SchemaField::Known(known),
+        (_, Some(AdditionalProperties::Like(known))) => SchemaField::Known(known),
+        (_, Some(AdditionalProperties::Allowed(true))) => SchemaField::Any,
+        _ if schema.preserves_unknown_fields || schema.properties.is_empty() => SchemaField::Any,
+        _ => SchemaField::Missing,
     }
 }
 

@@ -22,7 +22,7 @@ pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 
 /// What the cluster shows. Each object is `None` where it is not there or cannot be read.
 #[derive(Default)]
-pub struct Evidence {
+pub struct JobEvidence {
     pub job: Option<Object>,
     pub install_job: Option<Object>,
     pub plan: Option<Object>,
@@ -84,7 +84,7 @@ pub fn blind_creator<'a>(job: &'a Object, plan: Option<&Object>) -> Option<&'a s
     })
 }
 
-impl Evidence {
+impl JobEvidence {
     pub fn weigh(&self) -> Proof {
         let Some(job) = &self.job else { return Proof::Unknown("its own Job is not there".into()) };
         let Some(creator) = creator(job) else { return Proof::Unknown("its Job does not say who created it".into()) };
@@ -200,48 +200,52 @@ mod tests {
     #[test]
     fn only_positive_evidence_proves_an_uninstall() {
         let helm = ("helm", "Update", true);
-        let by = |manager| Evidence { job: hook("", manager), plan: release(&[helm]), ..Evidence::default() };
-        let witnessed = |uid| Evidence { witness: hook(uid, "x"), witness_uid: Some("left".into()), ..by("x") };
+        let by = |manager| JobEvidence { job: hook("", manager), plan: release(&[helm]), ..JobEvidence::default() };
+        let witnessed = |uid| JobEvidence { witness: hook(uid, "x"), witness_uid: Some("left".into()), ..by("x") };
         let rendered = || object("", json!({}), &[("x", "Apply", true)]);
         let argo =
             |hook| object("", json!({HELM_HOOK: "pre-delete", ARGO_HOOK: hook}), &[("argocd-controller", "", true)]);
         for (scene, evidence, expected) in [
             ("another Helm", by("helm4"), "Uninstall"),
             ("a library", by("terraform-provider-helm_v9"), "Uninstall"),
-            ("the installer", Evidence { plan: release(&[("x", "Apply", true)]), ..by("x") }, "Uninstall"),
-            ("a plugin", Evidence { plan: release(&[("kubectl-x", "Update", true)]), ..by("kubectl-x") }, "Uninstall"),
+            ("the installer", JobEvidence { plan: release(&[("x", "Apply", true)]), ..by("x") }, "Uninstall"),
+            (
+                "a plugin",
+                JobEvidence { plan: release(&[("kubectl-x", "Update", true)]), ..by("kubectl-x") },
+                "Uninstall",
+            ),
             (
                 "only the name",
-                Evidence { witness: hook("left", "helm"), job: hook("", "helm"), ..witnessed("") },
+                JobEvidence { witness: hook("left", "helm"), job: hook("", "helm"), ..witnessed("") },
                 "NoUninstall",
             ),
-            ("a half install", Evidence { plan: None, ..by("helm") }, "Uninstall"),
+            ("a half install", JobEvidence { plan: None, ..by("helm") }, "Uninstall"),
             ("a replaced witness", witnessed("new"), "Uninstall"),
             (
                 "vouched for",
-                Evidence { plan: object("", json!({UNINSTALLERS_ANNOTATION: "w, x"}), &[]), ..by("x") },
+                JobEvidence { plan: object("", json!({UNINSTALLERS_ANNOTATION: "w, x"}), &[]), ..by("x") },
                 "Uninstall",
             ),
             ("PreDelete", by("argocd-controller"), "ArgoCd"),
-            ("a sync", Evidence { job: argo("PostSync"), ..by("x") }, "NoUninstall"),
+            ("a sync", JobEvidence { job: argo("PostSync"), ..by("x") }, "NoUninstall"),
             ("kubectl", by("kubectl-create"), "NoUninstall"),
             ("a patched witness", witnessed("left"), "NoUninstall"),
-            ("all at once", Evidence { plan: rendered(), install_job: hook("", "x"), ..by("x") }, "NoUninstall"),
-            ("no hook", Evidence { job: release(&[helm]), ..by("helm") }, "NoUninstall"),
+            ("all at once", JobEvidence { plan: rendered(), install_job: hook("", "x"), ..by("x") }, "NoUninstall"),
+            ("no hook", JobEvidence { job: release(&[helm]), ..by("helm") }, "NoUninstall"),
             (
                 "a backup",
-                Evidence { plan: release(&[("x", "Update", true)]), record: rendered(), ..by("x") },
+                JobEvidence { plan: release(&[("x", "Update", true)]), record: rendered(), ..by("x") },
                 "NoUninstall",
             ),
             ("a stranger", by("helmet"), "Unknown"),
-            ("no Job", Evidence { job: None, ..by("helm") }, "Unknown"),
-            ("not Helm's release", Evidence { plan: rendered(), ..by("helm") }, "Unknown"),
+            ("no Job", JobEvidence { job: None, ..by("helm") }, "Unknown"),
+            ("not Helm's release", JobEvidence { plan: rendered(), ..by("helm") }, "Unknown"),
             (
                 "applied over Helm's",
-                Evidence { plan: release(&[helm, ("x", "Apply", false)]), ..witnessed("new") },
+                JobEvidence { plan: release(&[helm, ("x", "Apply", false)]), ..witnessed("new") },
                 "Unknown",
             ),
-            ("a contradiction", Evidence { install_job: hook("", "x"), ..witnessed("new") }, "Unknown"),
+            ("a contradiction", JobEvidence { install_job: hook("", "x"), ..witnessed("new") }, "Unknown"),
         ] {
             let proof = format!("{:?}", evidence.weigh());
             assert!(proof.starts_with(expected), "{scene}: {proof}");

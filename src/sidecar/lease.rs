@@ -69,7 +69,7 @@ fn decide<'a>(
     }
 }
 
-pub struct Lease<'a> {
+pub struct LeaderElection<'a> {
     cluster: &'a Cluster,
     store: &'a Store,
     plan: &'a Plan,
@@ -80,7 +80,7 @@ pub struct Lease<'a> {
     observed: RefCell<(Value, Instant)>,
 }
 
-impl<'a> Lease<'a> {
+impl<'a> LeaderElection<'a> {
     pub fn new(cluster: &'a Cluster, store: &'a Store, plan: &'a Plan, identity: &'a str) -> Self {
         Self {
             cluster,

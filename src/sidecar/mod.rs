@@ -28,7 +28,7 @@ use self::{
     forever::{then_idle, together},
     gate::Gate,
     host::Host,
-    lease::Lease,
+    lease::LeaderElection,
     metrics::Health,
 };
 use crate::{
@@ -55,7 +55,7 @@ pub async fn run(cx: &Context, options: &SidecarOptions, health: &Health, signal
     let conditions = &Conditions::new(&cx.store, &cx.plan.namespace);
     let gate = Gate::new(&cx.cluster, &cx.store, &cx.plan);
     let host = Host::new(&cx.plan.namespace, options.pod.clone());
-    let lease = Lease::new(&cx.cluster, &cx.store, &cx.plan, &options.identity);
+    let lease = LeaderElection::new(&cx.cluster, &cx.store, &cx.plan, &options.identity);
     let access = options.keep_access.as_ref().zip(options.pod.as_ref());
     let access = access.map(|(settings, pod)| Access::new(&cx.cluster, &cx.plan, settings, pod));
     let mut loops = vec![

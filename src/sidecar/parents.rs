@@ -21,7 +21,7 @@ use super::{
 use crate::{
     cluster::{ErrorKind, Key, Kind, MirrorEvent, Notice, Object, Query},
     managed::parents::{
-        self, Disposition, Link, Rule, Slot, dependents, recreated,
+        self, Disposition, Link, ParentRule, Slot, dependents, recreated,
         restore::{self, Restore, Wait},
     },
     phases::Context,
@@ -64,7 +64,7 @@ struct SeenDependent {
 }
 
 impl SeenDependent {
-    fn of(rule: &Rule, object: &Object) -> Option<Self> {
+    fn of(rule: &ParentRule, object: &Object) -> Option<Self> {
         let link = Link::of(rule, object)?;
         let metadata = object.metadata();
         let version = metadata.get("generation").unwrap_or(&metadata["resourceVersion"]);
@@ -93,7 +93,7 @@ struct ParentController<'a> {
     gate: &'a Gate<'a>,
     conditions: &'a Conditions,
     sharers: &'a Sharers,
-    rule: &'a Rule,
+    rule: &'a ParentRule,
     /// The parents' selector, and then those of the `select` dependents.
     uses: Vec<Use>,
     queue: Rc<Queue<Key>>,
@@ -109,7 +109,7 @@ impl<'a> ParentController<'a> {
         gate: &'a Gate<'a>,
         conditions: &'a Conditions,
         sharers: &'a Sharers,
-        rule: &'a Rule,
+        rule: &'a ParentRule,
     ) -> Self {
         let uses = fields::of_parent(&rule.parent).collect();
         Self {

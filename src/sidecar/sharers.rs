@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
 use super::queue::Queue;
-use crate::{cluster::Key, managed::parents::Rule, report::ObjectRef};
+use crate::{cluster::Key, managed::parents::ParentRule, report::ObjectRef};
 
 /// By rule and parent.
 #[derive(Default)]
@@ -16,7 +16,7 @@ struct Sharer {
 
 impl Sharers {
     /// Notes which `dependents` of `parent` are linked to another.
-    pub fn set(&self, rule: &Rule, queue: &Rc<Queue<Key>>, parent: &Key, dependents: Vec<ObjectRef>) {
+    pub fn set(&self, rule: &ParentRule, queue: &Rc<Queue<Key>>, parent: &Key, dependents: Vec<ObjectRef>) {
         let mut sharers = self.0.borrow_mut();
         let id = (rule.id.clone(), parent.clone());
         let before = sharers.remove(&id);

@@ -79,9 +79,9 @@ fn is_work(seen: &Seen) -> bool {
 /// Runs `arguments` up to its write number `point`, which lands or not, and signals it before it
 /// hears the answer. `None` if it was over in fewer writes.
 fn strike(lab: &Sandbox, arguments: &str, point: usize, rng: &mut Rng, is_over: impl Fn() -> bool) -> Option<Run> {
-    let fate = if rng.bool() { Reply::PassThenStall } else { Reply::Stall };
+    let stall = if rng.bool() { Reply::PassThenStall } else { Reply::Stall };
     let mut writes = 0..;
-    let proxy = Proxy::new(move |seen| if is_work(seen) && writes.next() == Some(point) { fate } else { Reply::Pass });
+    let proxy = Proxy::new(move |seen| if is_work(seen) && writes.next() == Some(point) { stall } else { Reply::Pass });
     // The next run waits half of this for the lock of one that was killed.
     let mut process = lab.bookend(&format!("{arguments} --request-timeout 2s"), PLAN).through(&proxy).spawn();
     eventually(|| proxy.is_stalling() || !process.is_running() || is_over());

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Definition, Handler, Input};
 use crate::{
     cluster::{self, Cluster, Object, Query, by_managers},
-    engine::{ActionError, Change, Goal, Task, Verdict, Write, cascade, finalizers, resume},
+    engine::{ActionError, Change, Goal, Task, Verdict, WriteKind, cascade, finalizers, resume},
     kubernetes::managed_fields,
     plan::{Force, On, Plan, Resource, Right, Selector, Stage, known, names::KEEP_ANNOTATION},
     record::Store,
@@ -103,8 +103,12 @@ impl Goal for Deleted<'_> {
         }
         match self.force {
             _ if !object.is_deleting() => Verdict::Change(
-                Change::new(Action::Deleted, if self.orphan { Write::Orphan } else { Write::Delete }, "is still there")
-                    .if_undone(format!("was created anew{}", by_managers(&managed_fields::writers(object, &[])))),
+                Change::new(
+                    Action::Deleted,
+                    if self.orphan { WriteKind::Orphan } else { WriteKind::Delete },
+                    "is still there",
+                )
+                .if_undone(format!("was created anew{}", by_managers(&managed_fields::writers(object, &[])))),
             ),
             Some(force) => self.force(force, object, now),
             None => Verdict::Wait { due: None },

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Definition, Handler, Input};
 use crate::{
     cluster::{Cluster, Object, Patch, Query, by_managers},
-    engine::{ActionError, Change, Goal, Task, Verdict, Write},
+    engine::{ActionError, Change, Goal, Task, Verdict, WriteKind},
     kubernetes::managed_fields,
     plan::{Right, known},
     record::{PreviousValue, Record},
@@ -72,7 +72,7 @@ pub fn undo(policies: &BTreeMap<String, String>, configuration: &Object) -> Opti
 fn assess(configuration: &Object) -> Verdict {
     let Some(was) = armed(configuration) else { return Verdict::met_once_unowned(configuration, Action::Disarmed) };
     let patch = Patch::Json(set_policies(configuration, |_| Some(IGNORE)));
-    let change = Change::new(Action::Disarmed, Write::Patch(patch), "is not disarmed").with_detail(was.to_string());
+    let change = Change::new(Action::Disarmed, WriteKind::Patch(patch), "is not disarmed").with_detail(was.to_string());
     Verdict::Change(
         change.if_undone(format!(
             "was armed again{}",

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{Definition, Handler, Input};
 use crate::{
     cluster::{Cluster, Kind, Object, Patch, Query, crd::Crd, owners},
-    engine::{ActionError, Change, Goal, Task, Verdict, Write, converge, pruning},
+    engine::{ActionError, Change, Goal, Task, Verdict, WriteKind, converge, pruning},
     kubernetes::managed_fields,
     plan::{On, Right, known},
     report::{Action, Outcome},
@@ -61,7 +61,7 @@ impl Goal for Migrated {
         let crd = Crd(&definition.value);
         let stale = crd.stale().join(", ");
         let storage = crd.storage();
-        let change = Change::new(Action::Migrated, Write::Custom, format!("may still store objects at {stale}"))
+        let change = Change::new(Action::Migrated, WriteKind::Custom, format!("may still store objects at {stale}"))
             .with_detail(format!("from {stale} to {storage}"));
         // With no stale version, an object's `managedFields` may still name an old one that it was written through.
         if stale.is_empty() { Verdict::Confirm(change) } else { Verdict::Change(change) }
@@ -133,7 +133,7 @@ impl Goal for Rewritten {
             None if is_old => Patch::Merge(json!({})),
             None => return Verdict::Met,
         };
-        Verdict::Change(Change::new(Action::Migrated, Write::Patch(patch), "is not migrated"))
+        Verdict::Change(Change::new(Action::Migrated, WriteKind::Patch(patch), "is not migrated"))
     }
 
     fn act<'a>(

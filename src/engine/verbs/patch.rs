@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Definition, Handler, Input};
 use crate::{
     cluster::{Cluster, Object, Patch, Query, by_managers},
-    engine::{ActionError, Change, Goal, Task, Verdict, Write},
+    engine::{ActionError, Change, Goal, Task, Verdict, WriteKind},
     kubernetes::managed_fields,
     plan::{On, Right, Stage, differs_in, known, names::HELM_RELEASE_ANNOTATION, reflects},
     report::{Action, Exit, Failure, Problem},
@@ -47,7 +47,7 @@ impl Goal for Patched {
         if patched == object.value {
             return if is_helms(object) { Verdict::met_once_unowned(object, Action::Patched) } else { Verdict::Met };
         }
-        let change = Change::new(Action::Patched, Write::Patch(Patch::Merge(self.0.clone())), "is not patched")
+        let change = Change::new(Action::Patched, WriteKind::Patch(Patch::Merge(self.0.clone())), "is not patched")
             .if_undone(format!("was changed back{}", by_managers(&managed_fields::writers(object, &[]))));
         // The difference may be no more than what the server adds or leaves out.
         if reflects(&object.value, &self.0) { Verdict::Confirm(change) } else { Verdict::Change(change) }
@@ -65,7 +65,7 @@ impl Goal for Patched {
         change: &'a Change,
     ) -> LocalBoxFuture<'a, Result<(), ActionError>> {
         async move {
-            let Write::Patch(patch) = &change.write else { return Ok(()) };
+            let WriteKind::Patch(patch) = &change.write else { return Ok(()) };
             let patched = if is_helms(object) {
                 cluster.update_unowned(object, "patch", patch.clone()).await
             } else {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Definition, Handler, Input};
 use crate::{
     cluster::{self, Cluster, Kind, Object, Patch, Query, by_managers},
-    engine::{ActionError, Change, Goal, Task, Verdict, Write, converge, hold},
+    engine::{ActionError, Change, Goal, Task, Verdict, WriteKind, converge, hold},
     kubernetes::{
         managed_fields,
         metadata::{self, OwnerReference},
@@ -121,7 +121,7 @@ fn assess(workload: &Object) -> Verdict {
         PreviousValue::Scheduled => (node_selector("true".into()), "was started again", "f:template"),
         _ => (Patch::Scale(0), "was scaled up again", "f:replicas"),
     };
-    let change = Change::new(Action::Stopped, Write::Patch(patch), "is not stopped").with_detail(was.to_string());
+    let change = Change::new(Action::Stopped, WriteKind::Patch(patch), "is not stopped").with_detail(was.to_string());
     Verdict::Change(
         change.if_undone(format!("{undone}{}", by_managers(&managed_fields::writers(workload, &["f:spec", field])))),
     )
@@ -214,7 +214,7 @@ impl Goal for Ended {
         match pod.deletion_timestamp().and_then(|kill| kill.checked_add(KUBELET_SILENCE).ok()) {
             Some(due) if due <= now => {
                 let lack = format!("is past its grace period, and its node {node} has not ended it");
-                Verdict::Change(Change::new(Action::Awaited, Write::Custom, lack))
+                Verdict::Change(Change::new(Action::Awaited, WriteKind::Custom, lack))
             }
             due => Verdict::Wait { due },
         }

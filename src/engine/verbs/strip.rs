@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Definition, Handler, Input};
 use crate::{
     cluster::{Object, Patch, Query},
-    engine::{Change, Goal, Task, Verdict, Write},
+    engine::{Change, Goal, Task, Verdict, WriteKind},
     kubernetes::managed_fields,
     plan::{known, pattern},
     report::Action,
@@ -74,7 +74,7 @@ impl Goal for Stripped<'_> {
         }
         let Some(first) = found.first() else { return Verdict::Met };
         let change =
-            Change::new(Action::Stripped, Write::Patch(Patch::Json(operations)), format!("still has the {first}"));
+            Change::new(Action::Stripped, WriteKind::Patch(Patch::Json(operations)), format!("still has the {first}"));
         Verdict::Change(change.if_undone(format!("was given the {first} again")).with_detail(found.join(", ")))
     }
 }

@@ -14,7 +14,7 @@ use super::{
     conversion,
     decision::{self, CrdDecision},
     files::{self, Found},
-    lineage::{self, RELEASE_ANNOTATION, Release},
+    lineage::{self, CrdRelease, RELEASE_ANNOTATION},
     overwrite, retirement, served, update,
 };
 use crate::{
@@ -27,12 +27,12 @@ use crate::{
 
 pub struct Crds {
     found: Found,
-    release: Option<Release>,
+    release: Option<CrdRelease>,
     dropped: Vec<DroppedField>,
 }
 
 impl Crds {
-    pub fn read(paths: &[PathBuf], release: Option<Release>, dropped: Vec<DroppedField>) -> Outcome<Self> {
+    pub fn read(paths: &[PathBuf], release: Option<CrdRelease>, dropped: Vec<DroppedField>) -> Outcome<Self> {
         Ok(Self { found: files::read(paths)?, release, dropped })
     }
 
@@ -93,7 +93,7 @@ async fn replace(cluster: &Cluster, live: &Object, mut new: Value) -> Result<boo
     Ok(cluster.update(live, "update", Patch::Exact(new)).await?.resource_version() != live.resource_version())
 }
 
-fn warn_of_later_release(cluster: &Cluster, name: &str, release: &Release) {
+fn warn_of_later_release(cluster: &Cluster, name: &str, release: &CrdRelease) {
     cluster.reporter().warn(format!(
         "the CRD {name} is left as it is, since it comes from {release}. To go back to this one, \
          remove its annotation {RELEASE_ANNOTATION} and upgrade to this release"

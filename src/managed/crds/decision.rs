@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    lineage::{self, Release},
+    lineage::{self, CrdRelease},
     serving, update,
 };
 use crate::{
@@ -22,18 +22,18 @@ pub enum CrdDecision {
     },
     /// It stays, but is served as the older release expects, should its webhook be about to go.
     Leave {
-        from: Option<Release>,
+        from: Option<CrdRelease>,
         serving: Serving,
     },
 }
 
 /// The later release that `live` came from, if an installer has since put `wanted` over it.
-pub fn overwritten_release(live: Crd<'_>, wanted: Crd<'_>, release: Option<&Release>) -> Option<Release> {
+pub fn overwritten_release(live: Crd<'_>, wanted: Crd<'_>, release: Option<&CrdRelease>) -> Option<CrdRelease> {
     let is_ours = lineage::is_changed(live) && lineage::shape(live) == lineage::shape(wanted);
     lineage::later_release(live, release).filter(|_| is_ours)
 }
 
-pub fn decide(live: Option<Crd<'_>>, wanted: Crd<'_>, release: Option<&Release>, is_rollback: bool) -> CrdDecision {
+pub fn decide(live: Option<Crd<'_>>, wanted: Crd<'_>, release: Option<&CrdRelease>, is_rollback: bool) -> CrdDecision {
     let mut new = wanted.0.clone();
     json_patch::merge(&mut new, &json!({"metadata": {"annotations": lineage::stamp(wanted, release)}}));
     new["spec"] = update::spec(live, wanted);

@@ -12,12 +12,12 @@ const SHAPE_ANNOTATION: &str = "bookend.dev/crd-shape";
 
 /// `[NAME@]VERSION`. Only two of the same name can be compared.
 #[derive(Clone, Debug)]
-pub struct Release {
+pub struct CrdRelease {
     name: String,
     version: semver::Version,
 }
 
-impl FromStr for Release {
+impl FromStr for CrdRelease {
     type Err = semver::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -26,7 +26,7 @@ impl FromStr for Release {
     }
 }
 
-impl fmt::Display for Release {
+impl fmt::Display for CrdRelease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}{}", self.name, if self.name.is_empty() { "" } else { "@" }, self.version)
     }
@@ -39,7 +39,7 @@ pub fn shape(crd: Crd<'_>) -> String {
 }
 
 /// The annotations that `wanted` is applied with.
-pub fn stamp(wanted: Crd<'_>, release: Option<&Release>) -> Value {
+pub fn stamp(wanted: Crd<'_>, release: Option<&CrdRelease>) -> Value {
     let mut annotations = json!({SHAPE_ANNOTATION: shape(wanted)});
     if let Some(release) = release {
         annotations[RELEASE_ANNOTATION] = release.to_string().into();
@@ -48,8 +48,8 @@ pub fn stamp(wanted: Crd<'_>, release: Option<&Release>) -> Value {
 }
 
 /// The release that `live` came from, if that is a later one than `ours`.
-pub fn later_release(live: Crd<'_>, ours: Option<&Release>) -> Option<Release> {
-    let theirs = live.annotation(RELEASE_ANNOTATION)?.parse::<Release>().ok()?;
+pub fn later_release(live: Crd<'_>, ours: Option<&CrdRelease>) -> Option<CrdRelease> {
+    let theirs = live.annotation(RELEASE_ANNOTATION)?.parse::<CrdRelease>().ok()?;
     let ours = ours?;
     (theirs.name == ours.name && theirs.version.cmp_precedence(&ours.version).is_gt()).then_some(theirs)
 }

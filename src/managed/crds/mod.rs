@@ -15,5 +15,5 @@ mod update;
 pub use self::{
     apply::{Applier, Crds},
     claim::DroppedField,
-    lineage::Release,
+    lineage::CrdRelease,
 };

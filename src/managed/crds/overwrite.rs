@@ -2,7 +2,7 @@
 //! older `crds/`. A read no longer shows their values, but each is stored until its object's next
 //! write, and `managedFields` still name it.
 
-use super::lineage::{RELEASE_ANNOTATION, Release};
+use super::lineage::{CrdRelease, RELEASE_ANNOTATION};
 use crate::{
     cluster::{
         Cluster, Object,
@@ -26,7 +26,7 @@ fn hidden(object: &Object, live: Crd<'_>, new: Crd<'_>) -> Fields {
 
 /// Refuses to go on from `live` to `new` while an object may hold a field that the CRD has lost.
 /// `overwritten` is the later release whose CRD is known to have been replaced by this one's.
-pub async fn check(cluster: &Cluster, live: Crd<'_>, new: Crd<'_>, overwritten: Option<Release>) -> Outcome {
+pub async fn check(cluster: &Cluster, live: Crd<'_>, new: Crd<'_>, overwritten: Option<CrdRelease>) -> Outcome {
     let accepted = new.accepted_losses();
     let note = |(losses, is_in_use): &mut (Losses, bool), object: Object| {
         let explain = |fields| format!("loses {fields} at its next write, since its CRD was replaced by one without");

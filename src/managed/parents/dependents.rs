@@ -5,7 +5,7 @@ use std::{collections::HashSet, rc::Rc};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Parents, Rule, handover, index,
+    ParentRule, Parents, handover, index,
     link::{Link, PARENT_UID_LABEL, RULE_LABEL, belongs, stands_for},
     sharing,
 };
@@ -20,12 +20,12 @@ use crate::{
 };
 
 /// The `object` entries of `rule`, in order.
-pub fn created(rule: &Rule) -> impl DoubleEndedIterator<Item = (&Dependent, &Manifest)> {
+pub fn created(rule: &ParentRule) -> impl DoubleEndedIterator<Item = (&Dependent, &Manifest)> {
     rule.parent.dependents.iter().filter_map(|entry| Some((entry, entry.object.as_ref()?)))
 }
 
 /// Where the objects of one `object` entry are: those of one parent, by key and UID, or of all.
-pub fn queries(plan: &Plan, rule: &Rule, entry: &Dependent, parent: Option<(&Key, &str)>) -> Vec<Query> {
+pub fn queries(plan: &Plan, rule: &ParentRule, entry: &Dependent, parent: Option<(&Key, &str)>) -> Vec<Query> {
     let Some(manifest) = &entry.object else { return Vec::new() };
     let mut extent = entry.extent(&rule.parent.select);
     if manifest.namespace() == Some(template::NAMESPACE)
@@ -44,7 +44,7 @@ pub(super) fn deletion<'a>(plan: &'a Plan, entry: &'a Dependent, otherwise: Opti
 }
 
 /// Deletes whatever dependents are left once no parent is, last entry first.
-pub fn sweeps<'a>(plan: &'a Plan, rule: &'a Rule, force: Option<&'a Force>) -> Vec<Task<'a>> {
+pub fn sweeps<'a>(plan: &'a Plan, rule: &'a ParentRule, force: Option<&'a Force>) -> Vec<Task<'a>> {
     let tasks = created(rule).rev().flat_map(|(entry, _)| {
         let task = move |query| {
             Task::new(query, deletion(plan, entry, force)).only(move |object| Link::of(rule, object).is_some())
@@ -58,7 +58,7 @@ pub fn sweeps<'a>(plan: &'a Plan, rule: &'a Rule, force: Option<&'a Force>) -> V
 pub async fn prune(
     cluster: &Cluster,
     parents: &Parents,
-    rule: &Rule,
+    rule: &ParentRule,
     parent: &Key,
     uid: &str,
     doomed: impl Fn(&Object) -> bool,
@@ -79,7 +79,7 @@ pub async fn prune(
 async fn pass_on_shared(
     cluster: &Cluster,
     parents: &Parents,
-    rule: &Rule,
+    rule: &ParentRule,
     entry: &Dependent,
     tasks: &[Task<'_>],
 ) -> Result<()> {
@@ -97,7 +97,7 @@ async fn pass_on_shared(
 async fn created_tasks<'a>(
     cluster: &Cluster,
     parents: &'a Parents,
-    rule: &'a Rule,
+    rule: &'a ParentRule,
     position: usize,
     entry: &'a Dependent,
     parent: &'a Object,
@@ -133,7 +133,7 @@ fn complete_since(trigger: Trigger, parent: &Object, now: Timestamp) -> Timestam
 async fn narrowed(
     cluster: &Cluster,
     plan: &Plan,
-    rule: &Rule,
+    rule: &ParentRule,
     position: usize,
     own: Vec<Query>,
     since: Timestamp,
@@ -156,7 +156,7 @@ async fn narrowed(
 }
 
 /// What the `select` entry picks for `parent`. With `None`, a warning has said why nothing is deleted.
-pub(super) fn selector(cluster: &Cluster, rule: &Rule, select: &Selector, parent: &Object) -> Option<Selector> {
+pub(super) fn selector(cluster: &Cluster, rule: &ParentRule, select: &Selector, parent: &Object) -> Option<Selector> {
     let why = match template::selector(select, &parent.value) {
         _ if rule.stays_for_another_plan(parent) => "another plan still has it as a parent".into(),
         Ok(selector) => return Some(selector),
@@ -171,7 +171,7 @@ pub(super) fn selector(cluster: &Cluster, rule: &Rule, select: &Selector, parent
 pub(super) async fn selected_tasks<'a>(
     cluster: &Cluster,
     parents: &'a Parents,
-    rule: &'a Rule,
+    rule: &'a ParentRule,
     (position, selector): &(usize, Selector),
     uid: &'a str,
     since: Timestamp,
@@ -229,7 +229,7 @@ pub(super) fn only_these<'a>(tasks: Vec<Task<'a>>, objects: &[Object]) -> Vec<Ta
 async fn tasks<'a>(
     cluster: &Cluster,
     parents: &'a Parents,
-    rule: &'a Rule,
+    rule: &'a ParentRule,
     (position, entry): (usize, &'a Dependent),
     parent: &'a Object,
 ) -> Result<Vec<Task<'a>>> {
@@ -249,7 +249,7 @@ async fn tasks<'a>(
 }
 
 /// Deletes the dependents of `parent` in reverse order, each seen gone before the next.
-pub(super) async fn remove(cluster: &Cluster, parents: &Parents, rule: &Rule, parent: &Object) -> Outcome {
+pub(super) async fn remove(cluster: &Cluster, parents: &Parents, rule: &ParentRule, parent: &Object) -> Outcome {
     // A teardown has its own report, and an Event for each of thousands would only slow it down.
     let is_announced = parents.trigger != Trigger::Command;
     for entry in rule.parent.dependents.iter().enumerate().rev() {
@@ -279,7 +279,12 @@ pub(super) async fn remove(cluster: &Cluster, parents: &Parents, rule: &Rule, pa
 }
 
 /// For a dry run: the dependents that only their parent leads to.
-pub(super) async fn preview_selected(cluster: &Cluster, parents: &Parents, rule: &Rule, parent: &Object) -> Result<()> {
+pub(super) async fn preview_selected(
+    cluster: &Cluster,
+    parents: &Parents,
+    rule: &ParentRule,
+    parent: &Object,
+) -> Result<()> {
     let Some(parent) = cluster.refresh(parent).await? else { return Ok(()) };
     parents.let_go(&parent);
     for entry in rule.parent.dependents.iter().enumerate().rev().filter(|(_, entry)| entry.select.is_some()) {
@@ -320,7 +325,7 @@ mod tests {
         let plan = Plan::example(&format!(
             "sidecar: {{parents: [{{select: {{resource: pods, namespaces: ['*']}}, finalizer: a.io/b, dependents: [{{object: {object}}}]}}]}}"
         ));
-        let rule = Rule::new(&plan, &plan.sidecar.parents[0]);
+        let rule = ParentRule::new(&plan, &plan.sidecar.parents[0]);
         let key = Key::new(Some("team"), "p");
         for (parent, namespace, values) in
             [(Some((&key, "u")), Some("team"), vec!["u", &rule.id]), (None, None, vec![&rule.id])]

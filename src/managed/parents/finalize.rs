@@ -5,17 +5,17 @@ use std::rc::Rc;
 use futures::{FutureExt, future::LocalBoxFuture};
 use jiff::Timestamp;
 
-use super::{Parents, Rule, dependents, recreated};
+use super::{ParentRule, Parents, dependents, recreated};
 use crate::{
     cluster::{Cluster, ErrorKind, Object, Patch, Result, by_managers},
-    engine::{ActionError, Change, Goal, Task, Verdict, Write, finalizers, verbs::Trigger},
+    engine::{ActionError, Change, Goal, Task, Verdict, WriteKind, finalizers, verbs::Trigger},
     kubernetes::managed_fields,
     plan::pattern,
     report::{Action, Outcome},
 };
 
 /// Puts the finalizer on, unless `object` has changed since it was found to be selected.
-pub async fn claim(cluster: &Cluster, rule: &Rule, object: &Object) -> Result<()> {
+pub async fn claim(cluster: &Cluster, rule: &ParentRule, object: &Object) -> Result<()> {
     cluster.patch(object, "put the finalizer on", Patch::Exact(rule.claiming(object))).await?;
     if rule.finds_foreign_finalizer(object) {
         let finalizer = &rule.parent.finalizer;
@@ -30,14 +30,14 @@ pub async fn claim(cluster: &Cluster, rule: &Rule, object: &Object) -> Result<()
 }
 
 /// Takes the finalizer off, unless `object` has changed since it was read.
-async fn disown(cluster: &Cluster, rule: &Rule, object: &Object) -> Result<()> {
+async fn disown(cluster: &Cluster, rule: &ParentRule, object: &Object) -> Result<()> {
     cluster.patch(object, "release", Patch::Exact(rule.disowning(object))).await?;
     cluster.report(Action::Released, object.reference(), Some(rule.parent.finalizer.clone()));
     Ok(())
 }
 
 /// Deletes the dependents of `parent`, and then takes its finalizer off.
-pub async fn finalize(cluster: &Cluster, parents: &Parents, rule: &Rule, parent: &Object) -> Outcome {
+pub async fn finalize(cluster: &Cluster, parents: &Parents, rule: &ParentRule, parent: &Object) -> Outcome {
     let latest = async || {
         let latest = cluster.refresh(parent).await?;
         Ok(latest.filter(|latest| latest.uid() == parent.uid() && rule.has_claimed(latest)))
@@ -77,13 +77,13 @@ fn loses_dependents(trigger: Trigger, parent: &Object) -> bool {
 /// No object is a parent under `rules` any more. Other objects are up to `otherwise`.
 struct LetGo<'a> {
     parents: &'a Parents,
-    rules: Vec<&'a Rule>,
+    rules: Vec<&'a ParentRule>,
     only_deleted: bool,
     otherwise: Option<Rc<dyn Goal + 'a>>,
 }
 
 impl LetGo<'_> {
-    fn rule_for(&self, object: &Object) -> Option<&Rule> {
+    fn rule_for(&self, object: &Object) -> Option<&ParentRule> {
         let mut claiming = self.rules.iter().copied().filter(|rule| rule.has_claimed(object));
         claiming.next().filter(|_| object.is_deleting() || !self.only_deleted)
     }
@@ -99,7 +99,7 @@ impl Goal for LetGo<'_> {
         Verdict::Change(Change {
             undone: (!object.is_deleting()).then(|| finalizers::added_again(object, finalizer)),
             is_partial: self.otherwise.is_some(),
-            ..Change::new(Action::Released, Write::Custom, lack).with_detail(finalizer)
+            ..Change::new(Action::Released, WriteKind::Custom, lack).with_detail(finalizer)
         })
     }
 

@@ -5,7 +5,7 @@
 use serde_json::json;
 
 use super::{
-    Parents, Rule,
+    ParentRule, Parents,
     link::{self, Link},
 };
 use crate::{
@@ -34,7 +34,7 @@ fn may_meet(one: &str, other: &str) -> bool {
 }
 
 /// The entries, of any rule, that could stand for an object of `manifest` under another parent.
-fn rivals<'a>(parents: &'a Parents, manifest: &'a Manifest) -> impl Iterator<Item = (&'a Rule, &'a Manifest)> {
+fn rivals<'a>(parents: &'a Parents, manifest: &'a Manifest) -> impl Iterator<Item = (&'a ParentRule, &'a Manifest)> {
     let entries = parents.rules.iter().flat_map(|rule| {
         let current = rule.parent.dependents.iter().filter(|entry| !entry.retired);
         current.filter_map(move |entry| Some((rule, entry.object.as_ref()?)))
@@ -57,7 +57,7 @@ pub fn is_possible(parents: &Parents, manifest: &Manifest) -> bool {
 pub async fn offer(
     cluster: &Cluster,
     parents: &Parents,
-    rule: &Rule,
+    rule: &ParentRule,
     manifest: &Manifest,
     dependent: &Object,
 ) -> Result<()> {
@@ -85,7 +85,7 @@ pub async fn offer(
     Ok(())
 }
 
-async fn pass(cluster: &Cluster, dependent: &Object, rule: &Rule, heir: &Object) -> Result<()> {
+async fn pass(cluster: &Cluster, dependent: &Object, rule: &ParentRule, heir: &Object) -> Result<()> {
     let link = Link::new(rule, heir, &dependent.reference());
     cluster.patch(dependent, "pass on", Patch::Exact(json!({"metadata": link.metadata()}))).await?;
     for index in &rule.indexes {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Rule;
+use super::ParentRule;
 use crate::{
     cluster::{FIELD_MANAGER, Key, Object},
     kubernetes::managed_fields,
@@ -39,7 +39,7 @@ fn address(object: &ObjectRef) -> String {
 }
 
 impl Link {
-    pub fn new(rule: &Rule, parent: &Object, dependent: &ObjectRef) -> Self {
+    pub fn new(rule: &ParentRule, parent: &Object, dependent: &ObjectRef) -> Self {
         let Key { namespace, name } = parent.key();
         let rule = rule.id.clone();
         let uid = parent.uid().to_owned();
@@ -55,7 +55,7 @@ impl Link {
     }
 
     /// `None` unless `object` is a dependent under `rule`.
-    pub fn of(rule: &Rule, object: &Object) -> Option<Self> {
+    pub fn of(rule: &ParentRule, object: &Object) -> Option<Self> {
         Self::read(object).filter(|link| link.rule == rule.id)
     }
 
@@ -72,7 +72,7 @@ impl Link {
     }
 }
 
-pub fn belongs(rule: &Rule, uid: &str, object: &Object) -> bool {
+pub fn belongs(rule: &ParentRule, uid: &str, object: &Object) -> bool {
     Link::of(rule, object).is_some_and(|link| link.uid == uid)
 }
 
@@ -116,7 +116,7 @@ fn may_hold_data(dependent: &Object) -> bool {
 /// Whether `dependent` stays until `parent` goes, though that no longer gives its name.
 ///
 /// An edit of a parent is no request to delete data. Retiring the entry is.
-pub fn outlives_its_name(plan: &Plan, rule: &Rule, parent: &Object, dependent: &Object) -> bool {
+pub fn outlives_its_name(plan: &Plan, rule: &ParentRule, parent: &Object, dependent: &Object) -> bool {
     let retired = rule.parent.dependents.iter().filter(|entry| entry.retired);
     let is_retired =
         retired.filter_map(|entry| entry.object.as_ref()).any(|it| stands_for(plan, it, parent, dependent));
@@ -124,7 +124,7 @@ pub fn outlives_its_name(plan: &Plan, rule: &Rule, parent: &Object, dependent: &
 }
 
 /// Whether `dependent` was made for an object that `parent` is the restored copy of.
-pub fn is_inherited(rule: &Rule, parent: &Object, dependent: &Object) -> bool {
+pub fn is_inherited(rule: &ParentRule, parent: &Object, dependent: &Object) -> bool {
     let (Some(link), Some(lineage)) = (Link::written_on(dependent), rule.lineage(parent)) else { return false };
     // A restore may put both into another namespace, which leaves both addresses in the link stale.
     let has_moved = Link::read(dependent).is_none() && link.name == parent.name() && !is_original(dependent);
@@ -148,7 +148,7 @@ pub enum Disposition {
 }
 
 /// `parent` is what has the name in the dependent's link now, if that is or should be a parent.
-pub fn disposition(rule: &Rule, parent: Option<&Object>, dependent: &Object) -> Disposition {
+pub fn disposition(rule: &ParentRule, parent: Option<&Object>, dependent: &Object) -> Disposition {
     match parent {
         Some(parent) if belongs(rule, parent.uid(), dependent) => Disposition::Own,
         Some(parent) if is_inherited(rule, parent, dependent) => Disposition::Inherit,
@@ -184,7 +184,7 @@ mod tests {
         let dependent = Object::example("secrets", &saved["dependent"].to_string());
         let plan = Plan { name: "acme".into(), namespace: "fixture".into(), ..Plan::default() };
         let entry = json!({"select": {"resource": "configmaps"}, "finalizer": "acme.io/parent"});
-        let rule = Rule::new(&plan, &serde_json::from_value(entry).unwrap());
+        let rule = ParentRule::new(&plan, &serde_json::from_value(entry).unwrap());
         assert!(rule.protects(&parent) && !is_restored(&dependent));
         assert_eq!([Some(&parent), None].map(|parent| disposition(&rule, parent, &dependent)), [Own, Orphan]);
     }
@@ -192,7 +192,7 @@ mod tests {
     #[test]
     fn only_an_original_whose_parent_is_gone_or_new_is_an_orphan() {
         let entry = serde_json::from_value(json!({"select": {"resource": "pods"}, "finalizer": "a.io/b"})).unwrap();
-        let rule = Rule::new(&Plan::default(), &entry);
+        let rule = ParentRule::new(&Plan::default(), &entry);
         let (claim, lineage) = (format!("bookend.dev/parent-{}", rule.id), Lineage::key(&rule.id));
         let parent = |uid: &str, marks: Value| {
             Object::example("pods", &json!({"metadata": {"name": "p", "uid": uid, "annotations": marks}}).to_string())

@@ -15,6 +15,6 @@ mod slot;
 pub use self::{
     finalize::{claim, finalize},
     link::{Disposition, Link, disposition, outlives_its_name},
-    rule::{Parents, Rule},
+    rule::{ParentRule, Parents},
     slot::{Slot, inherit},
 };

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
-use super::{Parents, Rule, dependents, index, rule::ReleasedParent};
+use super::{ParentRule, Parents, dependents, index, rule::ReleasedParent};
 use crate::{
     cluster::{Cluster, Key, Kind, Object, Query},
     engine::converge,
@@ -25,7 +25,7 @@ const WATCHED_FOR: Duration = Duration::from_secs(15);
 const ROUNDS: usize = 4;
 
 /// Remembers `parent`, which is being deleted and no longer has the finalizer of `rule`.
-pub fn note(cluster: &Cluster, rule: &Rule, parent: &Object) {
+pub fn note(cluster: &Cluster, rule: &ParentRule, parent: &Object) {
     let entries = rule.parent.dependents.iter().enumerate().rev();
     let selectors = entries.filter_map(|(position, it)| {
         Some((position, dependents::selector(cluster, rule, it.select.as_ref()?, parent)?))
@@ -59,7 +59,7 @@ fn is_still_watched(gone_for: Duration, found_any: bool) -> bool {
 }
 
 /// Deletes what has come back for the parent `key`, if that has gone. Says whether there was any.
-async fn sweep(cluster: &Cluster, parents: &Parents, rule: &Rule, key: &Key, since: Timestamp) -> Outcome<bool> {
+async fn sweep(cluster: &Cluster, parents: &Parents, rule: &ParentRule, key: &Key, since: Timestamp) -> Outcome<bool> {
     let Some(ReleasedParent { uid, selectors, gone }) = rule.released_parents.borrow().get(key).cloned() else {
         return Ok(false);
     };
@@ -105,7 +105,7 @@ async fn sweep(cluster: &Cluster, parents: &Parents, rule: &Rule, key: &Key, sin
 pub async fn follow(
     cluster: &Cluster,
     parents: &Parents,
-    rule: &Rule,
+    rule: &ParentRule,
     key: &Key,
     parent: Option<&Object>,
 ) -> Outcome<bool> {
@@ -132,7 +132,7 @@ pub async fn follow(
 
 /// For a teardown or a shutdown: looks until nothing has come back for a moment.
 pub async fn settle(cluster: &Cluster, parents: &Parents) -> Outcome {
-    let keys = |rule| Rule::released_keys(rule).into_iter().map(move |key| (rule, key));
+    let keys = |rule| ParentRule::released_keys(rule).into_iter().map(move |key| (rule, key));
     let all: Vec<_> = parents.rules.iter().flat_map(keys).collect();
     if all.is_empty() {
         return Ok(());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Rule;
+use super::ParentRule;
 use crate::{
     cluster::{Cluster, Notice, Object, Patch, Result},
     plan::{Manifest, Resource, known, template},
@@ -32,7 +32,7 @@ pub struct Restore {
 }
 
 impl Restore {
-    pub fn of(rule: &Rule, parent: &Object, now: Timestamp) -> Option<Self> {
+    pub fn of(rule: &ParentRule, parent: &Object, now: Timestamp) -> Option<Self> {
         let is_restored = rule.lineage(parent).is_some_and(|lineage| lineage.shows_restore(parent));
         // The mark holds the UID, so that it says nothing of the next restored copy.
         let is_finished = parent.annotation(&rule.restored_key()) == Some(parent.uid());
@@ -62,13 +62,13 @@ impl Restore {
 }
 
 /// Notes on `parent` that no more is to come, so that a dependent which is deleted later is repaired.
-pub async fn finish(cluster: &Cluster, rule: &Rule, parent: &Object) -> Result<()> {
+pub async fn finish(cluster: &Cluster, rule: &ParentRule, parent: &Object) -> Result<()> {
     let patch = json!({"metadata": {"annotations": {rule.restored_key(): parent.uid()}}});
     cluster.patch(parent, "mark", Patch::Merge(patch)).await
 }
 
 /// Says in the log and on `parent` that it waits for `missing` without a limit, and how to go on.
-pub async fn announce(cluster: &Cluster, rule: &Rule, parent: &Object, missing: &[ObjectRef]) {
+pub async fn announce(cluster: &Cluster, rule: &ParentRule, parent: &Object, missing: &[ObjectRef]) {
     // An Event is cut short, and the command at its end has to fit.
     let missing = match missing {
         [] => return,

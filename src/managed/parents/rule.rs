@@ -26,7 +26,7 @@ const RELEASED_PREFIX: &str = "bookend.dev/released-";
 const RESTORED_PREFIX: &str = "bookend.dev/restored-";
 
 /// One entry of `sidecar.parents`.
-pub struct Rule {
+pub struct ParentRule {
     pub parent: Parent,
     pub id: String,
     claim: String,
@@ -45,7 +45,7 @@ pub(super) struct ReleasedParent {
     pub gone: Option<Timestamp>,
 }
 
-impl Rule {
+impl ParentRule {
     pub fn new(plan: &Plan, parent: &Parent) -> Self {
         let id = rule_id(plan, &parent.select.resource, &parent.finalizer);
         let indexes = parent.dependents.iter().map(|_| DependentIndex::default()).collect();
@@ -163,7 +163,7 @@ impl Rule {
 /// All the rules of a plan, for one run.
 pub struct Parents {
     pub plan: Rc<Plan>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<ParentRule>,
     pub trigger: Trigger,
     /// The live parents that this run lets go of. They are finalized side by side, so without this
     /// each would leave a shared dependent to the others.
@@ -175,7 +175,7 @@ impl Parents {
     pub fn new(plan: Rc<Plan>, trigger: Trigger) -> Self {
         // An upgrade leaves the parents to the sidecar, which goes on.
         let parents = plan.sidecar.parents.iter().filter(|_| !trigger.is_upgrade());
-        let rules = parents.map(|parent| Rule::new(&plan, parent)).collect();
+        let rules = parents.map(|parent| ParentRule::new(&plan, parent)).collect();
         Self { plan, rules, trigger, leaving: RefCell::default(), all_are_leaving: Cell::default() }
     }
 
@@ -190,7 +190,7 @@ impl Parents {
     }
 
     /// Whether `parent` goes on needing its dependents under `rule`.
-    pub(super) fn stays(&self, rule: &Rule, parent: &Object) -> bool {
+    pub(super) fn stays(&self, rule: &ParentRule, parent: &Object) -> bool {
         let may_match_yet = self.trigger == Trigger::Upkeep && !parent.is_deleting() && rule.is_just_restored(parent);
         // A teardown never finalizes an unclaimed parent, so a dependent that was left to one would stay for good.
         (rule.selects(&self.plan, parent) || (may_match_yet && !rule.parent.retired))
@@ -217,8 +217,8 @@ mod tests {
         ))
     }
 
-    fn rule(plan: &Plan) -> Rule {
-        Rule::new(plan, &plan.sidecar.parents[0])
+    fn rule(plan: &Plan) -> ParentRule {
+        ParentRule::new(plan, &plan.sidecar.parents[0])
     }
 
     fn pod(metadata: &str) -> Object {

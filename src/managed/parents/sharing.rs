@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Parents, Rule};
+use super::{ParentRule, Parents};
 use crate::{
     cluster::{Cluster, Object, Result},
     plan::{Selector, template},
@@ -22,9 +22,9 @@ fn is_exclusive(select: &Selector) -> bool {
 }
 
 /// The entries, of any rule, that could pick what `select` picks.
-fn rivals<'a>(parents: &'a Parents, select: &'a Selector) -> impl Iterator<Item = (&'a Rule, &'a Selector)> {
+fn rivals<'a>(parents: &'a Parents, select: &'a Selector) -> impl Iterator<Item = (&'a ParentRule, &'a Selector)> {
     let entries =
-        |rule: &'a Rule| rule.parent.dependents.iter().filter_map(move |it| Some((rule, it.select.as_ref()?)));
+        |rule: &'a ParentRule| rule.parent.dependents.iter().filter_map(move |it| Some((rule, it.select.as_ref()?)));
     parents.rules.iter().flat_map(entries).filter(move |(_, other)| {
         other.resource == select.resource && !(std::ptr::eq(*other, select) && is_exclusive(select))
     })

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    Rule,
+    ParentRule,
     dependents::deletion,
     link::{self, Disposition, Link, UID_ANNOTATION},
     restore::Restore,
@@ -27,7 +27,7 @@ async fn stamp(cluster: &Cluster, dependent: &Object) -> Result<()> {
 }
 
 /// Links `dependent` to the restored `parent`, and changes nothing else of it.
-pub async fn inherit(cluster: &Cluster, rule: &Rule, parent: &Object, dependent: &Object) -> Result<()> {
+pub async fn inherit(cluster: &Cluster, rule: &ParentRule, parent: &Object, dependent: &Object) -> Result<()> {
     let mut link = Link::new(rule, parent, &dependent.reference());
     link.restored = true;
     let mut metadata = link.metadata();
@@ -49,7 +49,7 @@ impl Slot {
     pub async fn look(
         cluster: &Cluster,
         plan: &Plan,
-        rule: &Rule,
+        rule: &ParentRule,
         manifest: &Manifest,
         parent: &Object,
     ) -> Outcome<Option<Self>> {
@@ -88,7 +88,7 @@ impl Slot {
         &self,
         cluster: &Cluster,
         plan: &Plan,
-        rule: &Rule,
+        rule: &ParentRule,
         entry: &Dependent,
         parent: &Object,
     ) -> Outcome<bool> {
@@ -170,7 +170,14 @@ enum Occupant {
     Foreign,
 }
 
-fn occupant(plan: &Plan, rule: &Rule, entry: &Dependent, parent: &Object, live: &Object, is_shared: bool) -> Occupant {
+fn occupant(
+    plan: &Plan,
+    rule: &ParentRule,
+    entry: &Dependent,
+    parent: &Object,
+    live: &Object,
+    is_shared: bool,
+) -> Occupant {
     if link::belongs(rule, parent.uid(), live) {
         return Occupant::Own;
     }
@@ -195,14 +202,14 @@ fn occupant(plan: &Plan, rule: &Rule, entry: &Dependent, parent: &Object, live: 
 }
 
 /// Whether this plan made `live` for another parent, from the same manifest as is `wanted` for `parent`.
-fn is_shared(plan: &Plan, rule: &Rule, wanted: &Wanted, parent: &Object, live: &Object) -> bool {
+fn is_shared(plan: &Plan, rule: &ParentRule, wanted: &Wanted, parent: &Object, live: &Object) -> bool {
     Link::read(live).is_some()
         && Link::of(rule, live).is_none_or(|link| link.parent() != parent.key())
         && maker(plan, live) == Maker::ThisPlan
         && wanted.was_applied_to(live)
 }
 
-fn is_restored_alone(rule: &Rule, parent: &Object, dependent: &Object) -> bool {
+fn is_restored_alone(rule: &ParentRule, parent: &Object, dependent: &Object) -> bool {
     Link::of(rule, dependent).is_some()
         && link::disposition(rule, Some(parent), dependent) == Disposition::RestoredAlone
 }
@@ -215,7 +222,7 @@ mod tests {
     #[test]
     fn an_object_in_a_dependents_place_is_taken_only_if_it_is_the_parents_or_may_be_adopted() {
         let plan = Plan::example("sidecar: {parents: [{select: {resource: pods}, finalizer: a.io/b}]}");
-        let rule = Rule::new(&plan, &plan.sidecar.parents[0]);
+        let rule = ParentRule::new(&plan, &plan.sidecar.parents[0]);
         let pod = |name: &str, uid: &str| Object::example("pods", &format!("metadata: {{name: {name}, uid: {uid}}}"));
         let with = |mut object: Object, metadata| {
             json_patch::merge(&mut object.value["metadata"], &metadata);

@@ -18,14 +18,14 @@ pub enum AllowedWork {
 
 /// Why nothing is torn down, with the evidence in words.
 #[derive(Debug, PartialEq)]
-pub enum Objection {
+pub enum TeardownObjection {
     Unproven(String),
     MayBeReinstalled(String),
     TakenOver(String),
     NoUninstall(String),
 }
 
-impl Objection {
+impl TeardownObjection {
     pub fn allows(&self) -> AllowedWork {
         match self {
             Self::Unproven(_) | Self::TakenOver(_) => AllowedWork::GuardsOnly,
@@ -37,7 +37,7 @@ impl Objection {
 
 /// What counts beside the proof.
 #[derive(Default)]
-pub struct Circumstances {
+pub struct JobCircumstances {
     /// Whether an admin has said that the Job's creator makes it only to uninstall.
     pub is_vouched_for: bool,
     pub is_under_argo_cd: bool,
@@ -46,15 +46,15 @@ pub struct Circumstances {
 }
 
 /// `proof` is what stands once the installer's own object has been asked. `None` allows the teardown.
-pub fn objection(proof: Proof, circumstances: Circumstances) -> Option<Objection> {
+pub fn objection(proof: Proof, circumstances: JobCircumstances) -> Option<TeardownObjection> {
     match proof {
-        Proof::Uninstall | Proof::ArgoCd => circumstances.taken_over.map(Objection::TakenOver),
-        Proof::Unseen(_) if circumstances.is_vouched_for => circumstances.taken_over.map(Objection::TakenOver),
+        Proof::Uninstall | Proof::ArgoCd => circumstances.taken_over.map(TeardownObjection::TakenOver),
+        Proof::Unseen(_) if circumstances.is_vouched_for => circumstances.taken_over.map(TeardownObjection::TakenOver),
         // Argo CD deletes a workload only to remove it, so a sidecar can go by what it sees.
-        Proof::Unseen(why) if circumstances.is_under_argo_cd => Some(Objection::Unproven(why)),
-        Proof::Unseen(why) | Proof::Stays(why) => Some(Objection::MayBeReinstalled(why)),
-        Proof::Unknown(why) => Some(Objection::Unproven(why)),
-        Proof::NoUninstall(why) => Some(Objection::NoUninstall(why)),
+        Proof::Unseen(why) if circumstances.is_under_argo_cd => Some(TeardownObjection::Unproven(why)),
+        Proof::Unseen(why) | Proof::Stays(why) => Some(TeardownObjection::MayBeReinstalled(why)),
+        Proof::Unknown(why) => Some(TeardownObjection::Unproven(why)),
+        Proof::NoUninstall(why) => Some(TeardownObjection::NoUninstall(why)),
     }
 }
 
@@ -76,10 +76,10 @@ mod tests {
     #[test]
     fn only_a_proven_or_vouched_for_uninstall_of_its_own_operator_tears_down() {
         let why = String::new;
-        let plain = Circumstances::default;
-        let vouched = || Circumstances { is_vouched_for: true, ..plain() };
-        let argo_cd = || Circumstances { is_under_argo_cd: true, ..plain() };
-        let taken_over = || Circumstances { taken_over: Some(why()), ..vouched() };
+        let plain = JobCircumstances::default;
+        let vouched = || JobCircumstances { is_vouched_for: true, ..plain() };
+        let argo_cd = || JobCircumstances { is_under_argo_cd: true, ..plain() };
+        let taken_over = || JobCircumstances { taken_over: Some(why()), ..vouched() };
         for (scene, proof, circumstances, expected) in [
             ("an uninstall", Proof::Uninstall, plain(), Teardown),
             ("an uninstall after a takeover", Proof::Uninstall, taken_over(), GuardsOnly),
@@ -88,7 +88,7 @@ mod tests {
             (
                 "unseen and vouched for",
                 Proof::Unseen(why()),
-                Circumstances { is_under_argo_cd: true, ..vouched() },
+                JobCircumstances { is_under_argo_cd: true, ..vouched() },
                 Teardown,
             ),
             ("vouched for after a takeover", Proof::Unseen(why()), taken_over(), GuardsOnly),

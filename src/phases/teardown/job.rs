@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    allowed::{self, AllowedWork, Circumstances, Objection},
+    allowed::{self, AllowedWork, JobCircumstances, TeardownObjection},
     installer,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     report::Outcome,
     safety::{
         installation::Installation,
-        proof::{self, Evidence, Proof, UNINSTALLERS_ANNOTATION},
+        proof::{self, JobEvidence, Proof, UNINSTALLERS_ANNOTATION},
     },
 };
 
@@ -44,7 +44,7 @@ pub async fn allowed_work(
         (proof, _) => proof,
     };
     let argo_cds_job = evidence.job.as_ref().filter(|_| evidence.weigh() == Proof::ArgoCd);
-    let circumstances = Circumstances {
+    let circumstances = JobCircumstances {
         is_vouched_for: evidence.is_vouched_for(),
         is_under_argo_cd: argo_cds_job.is_some(),
         taken_over: installation.taken_over(cx.launch.release.as_deref()),
@@ -60,11 +60,11 @@ pub async fn allowed_work(
 }
 
 /// Says why nothing is torn down, and how to do it regardless.
-fn explain(cx: &Context, objection: &Objection, evidence: &Evidence, unreadable: &[String]) {
+fn explain(cx: &Context, objection: &TeardownObjection, evidence: &JobEvidence, unreadable: &[String]) {
     let reporter = cx.reporter();
     let by_hand = format!("To tear down, run: {}", cx.launch.with_plan("", &["teardown"]).command);
     match objection {
-        Objection::Unproven(why) => {
+        TeardownObjection::Unproven(why) => {
             reporter.warn_of_each(unreadable);
             reporter.warn(format!("no uninstall is proven, so nothing is changed: {why}. {by_hand}"));
             if let Some(creator) = evidence.job.as_ref().and_then(proof::creator) {
@@ -79,16 +79,16 @@ fn explain(cx: &Context, objection: &Objection, evidence: &Evidence, unreadable:
             }
         }
         // Helm is about to delete the plan's ConfigMap, so no command can count on it.
-        Objection::MayBeReinstalled(why) => {
+        TeardownObjection::MayBeReinstalled(why) => {
             reporter.warn(format!(
                 "the release may be installed again, so nothing is torn down: {why}. If it is gone for good, render the \
                  chart and give that to `bookend teardown --plan`"
             ));
         }
-        Objection::TakenOver(why) => {
+        TeardownObjection::TakenOver(why) => {
             reporter.warn(format!("the operator goes on, so nothing is torn down: {why}"));
         }
-        Objection::NoUninstall(why) => {
+        TeardownObjection::NoUninstall(why) => {
             reporter.warn(format!("no uninstall is under way: {why}. {by_hand}"));
         }
     }
@@ -111,7 +111,7 @@ async fn gather(
     plan: &Plan,
     job: &str,
     install_job: Option<&String>,
-) -> Outcome<(Evidence, Vec<String>)> {
+) -> Outcome<(JobEvidence, Vec<String>)> {
     let mut unreadable = Vec::new();
     let mut get = async |resource, name: &str| {
         match cluster.retry(async || store.neighbour(resource, name).await).await {
@@ -121,7 +121,7 @@ async fn gather(
         Ok(None)
     };
     let record = get(known::CONFIG_MAPS, &plan.record_name()).await?;
-    let evidence = Evidence {
+    let evidence = JobEvidence {
         job: get(known::JOBS, job).await?,
         install_job: match install_job {
             Some(name) => get(known::JOBS, name).await?,

@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// How far the work has come. A signal or another run can end it at any point, and the report still needs this.
-struct Reached<'a> {
+struct TeardownProgress<'a> {
     runner: Runner<'a>,
     skipped: Skipped,
     is_argo_cds: bool,
@@ -39,16 +39,20 @@ struct Reached<'a> {
 pub async fn run(cx: &Context, options: &Options, signal: impl Future<Output = ()>) -> Report {
     let fields = Checker::default();
     let hook = HookRun::new(cx, options, &fields);
-    let mut reached =
-        Reached { runner: hook.runner(), skipped: Skipped::default(), is_argo_cds: false, by_hand: Vec::new() };
+    let mut progress = TeardownProgress {
+        runner: hook.runner(),
+        skipped: Skipped::default(),
+        is_argo_cds: false,
+        by_hand: Vec::new(),
+    };
     if cx.plan.teardown.guards().iter().next().is_none() {
-        reached.runner.clear();
+        progress.runner.clear();
     }
-    let (mut report, has_ended) = hook.run(work(&hook, &mut reached), signal).await;
+    let (mut report, has_ended) = hook.run(work(&hook, &mut progress), signal).await;
     if cx.is_dry_run() {
         return report;
     }
-    let Reached { runner, skipped, is_argo_cds, by_hand } = reached;
+    let TeardownProgress { runner, skipped, is_argo_cds, by_hand } = progress;
     if has_ended && is_forgiven(cx.plan.teardown.on_failure, report.summary.outcome, runner.is_cleared()) {
         cx.reporter().warn("the teardown is not done, and the plan says to continue regardless");
         report.summary.exit_code = 0;
@@ -73,7 +77,7 @@ fn is_forgiven(on_failure: OnFailure, outcome: Exit, is_cleared: bool) -> bool {
     on_failure == OnFailure::Continue && is_cleared && matches!(outcome, Exit::NotDone | Exit::NoAccess)
 }
 
-async fn work(hook: &HookRun<'_>, reached: &mut Reached<'_>) -> Outcome {
+async fn work(hook: &HookRun<'_>, progress: &mut TeardownProgress<'_>) -> Outcome {
     let HookRun { cx, options, rights_due, .. } = hook;
     let Context { cluster, plan, store, .. } = cx;
     let mut stages = plan.stages();
@@ -81,12 +85,12 @@ async fn work(hook: &HookRun<'_>, reached: &mut Reached<'_>) -> Outcome {
     if cx.parents.trigger == Trigger::FinalShutdown {
         stages = verbs::shutdown_stages(plan).cloned().collect();
     }
-    reached.skipped = skipped.clone();
+    progress.skipped = skipped.clone();
     await_first_rights(hook, &stages, &skipped).await?;
 
     let config_map = cluster.retry(async || store.plan_config_map().await).await?;
     let config_map = config_map.as_ref();
-    reached.is_argo_cds = config_map.is_some_and(proof::is_synced_by_argo_cd);
+    progress.is_argo_cds = config_map.is_some_and(proof::is_synced_by_argo_cd);
     let account = options.after_prepare.as_deref();
     let installation = cluster.retry(async || installation::read(cx, config_map, account).await).await?;
     let allowed = match &options.job {
@@ -100,7 +104,7 @@ async fn work(hook: &HookRun<'_>, reached: &mut Reached<'_>) -> Outcome {
         installed::confirm(plan, config_map)?;
     }
     skipped.add_annotated(config_map)?;
-    reached.skipped = skipped.clone();
+    progress.skipped = skipped.clone();
 
     if allowed == AllowedWork::Teardown {
         if let Some(why) = installation.taken_over(cx.launch.release.as_deref())
@@ -117,7 +121,7 @@ async fn work(hook: &HookRun<'_>, reached: &mut Reached<'_>) -> Outcome {
         if allowed == (AllowedWork::CallOff { has_guards: false }) {
             phase.guards = Guards::default();
         }
-        reached.runner.run(phase, &record).await?;
+        progress.runner.run(phase, &record).await?;
         if allowed == AllowedWork::GuardsOnly || cx.is_dry_run() {
             return Ok(());
         }
@@ -134,7 +138,7 @@ async fn work(hook: &HookRun<'_>, reached: &mut Reached<'_>) -> Outcome {
     if options.job.is_some() {
         by_hand.extend(out_of_reach::set_aside_defaults(cx, &mut defaults, *rights_due).await?);
     }
-    reached.by_hand = by_hand;
+    progress.by_hand = by_hand;
     let running: Vec<_> = stages.iter().filter(|stage| !skipped.contains(&stage.name)).collect();
     let check_manifest = async |stage: &&Stage| {
         let checked = manifest::check(cluster, plan, plan.crds_deleted_by(stage), config_map, Exit::Refused).await;
@@ -146,7 +150,7 @@ async fn work(hook: &HookRun<'_>, reached: &mut Reached<'_>) -> Outcome {
         steps: steps.around(&stages, &defaults),
         ..only_guards(hook, &record, &skipped)
     };
-    reached.runner.run(phase, &record).await?;
+    progress.runner.run(phase, &record).await?;
     if !cx.is_dry_run() {
         if options.keeps_access {
             job::end_kept_access(cluster, plan).await;

@@ -11,7 +11,7 @@ const HASH_ANNOTATION: &str = "bookend.dev/config-hash";
 const SEEN_ANNOTATION: &str = "bookend.dev/config-seen";
 
 /// A digest for each ConfigMap by `namespace/name`, or `None` for one that is missing.
-pub type Sources = BTreeMap<String, Option<String>>;
+pub type ConfigMapDigests = BTreeMap<String, Option<String>>;
 
 pub fn of_data(config_map: &Value) -> String {
     digest(&json!([config_map["data"], config_map["binaryData"]]).to_string())
@@ -28,7 +28,7 @@ pub struct HashPatch {
     pub last_written: String,
 }
 
-pub fn next(last_written: Option<&str>, sources: &Sources, is_workload: bool) -> Option<HashPatch> {
+pub fn next(last_written: Option<&str>, sources: &ConfigMapDigests, is_workload: bool) -> Option<HashPatch> {
     if last_written.is_none() && sources.is_empty() {
         return None;
     }
@@ -46,12 +46,12 @@ pub fn next(last_written: Option<&str>, sources: &Sources, is_workload: bool) ->
 
 /// Pods roll only for data that differs from what was seen. A ConfigMap met for the first time is
 /// what they already have, and new pods could not start without one that has gone.
-fn for_workload(seen: Sources, sources: &Sources) -> HashPatch {
+fn for_workload(seen: ConfigMapDigests, sources: &ConfigMapDigests) -> HashPatch {
     let rolls = sources.iter().any(|(name, now)| now.is_some() && seen.get(name).is_some_and(|before| before != now));
     let latest = |(name, now): (&String, &Option<String>)| {
         (name.clone(), now.clone().or_else(|| seen.get(name).cloned().flatten()))
     };
-    let last_written = json!(sources.iter().map(latest).collect::<Sources>()).to_string();
+    let last_written = json!(sources.iter().map(latest).collect::<ConfigMapDigests>()).to_string();
     let mut patch = json!({"metadata": {"annotations": {SEEN_ANNOTATION: last_written}}});
     if rolls {
         patch["spec"] = json!({"template": {"metadata": {"annotations": {HASH_ANNOTATION: digest(&last_written)}}}});

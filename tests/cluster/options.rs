@@ -199,6 +199,7 @@ fn a_workload_is_deleted_only_while_it_has_the_old_selector_and_with_orphan_its_
         "spec: {paused: true, template: {spec: {initContainers: [{name: b, image: b, args: [sidecar]}]}}}",
     );
     let pods = lab.names("pods");
+    let uid = lab.metadata("deployments/operator", "uid");
     let plan = |app: &str| {
         format!(
             "prepare: {{stages: [{{name: old, orphan: true,
@@ -212,9 +213,8 @@ fn a_workload_is_deleted_only_while_it_has_the_old_selector_and_with_orphan_its_
         (lab.names("pods"), lab.metadata(&format!("pods/{}", pods[0]), "deletionTimestamp")),
         (pods, json!(null))
     );
-    // The released sidecar knows only this mark, and install lifts it.
-    assert!(lab.record()["teardown"].is_string());
-    lab.run("install", &plan("operator")).exits(0);
+    // This tells its sidecar that the shutdown is a restart.
+    assert_eq!(lab.record()["superseded"], json!([uid]));
     assert!(lab.record()["teardown"].is_null());
     lab.delete("replicasets");
     eventually(|| lab.names("pods").is_empty());

@@ -1,10 +1,18 @@
 //! Proposes all that `verify` would report after the uninstall, and that no other stage has.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    slice,
+};
 
 use super::{names::Namer, words};
 use crate::{
-    attribution::{operator::survey::Survey, origin::Origin, users::Users},
+    attribution::{
+        domains::{ancestors, domain},
+        operator::survey::Survey,
+        origin::Origin,
+        users::Users,
+    },
     inventory::snapshot::{Entry as Seen, Field, Snapshot},
     plan::{Resource, Scope, Selector, Stage, Verb, known, names, pattern},
     plan_writer::{Entry, NotedStage},
@@ -22,7 +30,7 @@ const NAMES: usize = 10;
 struct Proposal<'a> {
     is_far: bool,
     /// `None` for the objects themselves.
-    key: Option<(Field, &'a str)>,
+    field: Option<Field>,
     resource: &'a Resource,
     namespace: Option<&'a str>,
     managers: &'a [String],
@@ -60,40 +68,59 @@ pub fn stages(
         if !goes_with_the_release(entry, now, &ours) {
             let namespace = entry.namespace();
             let is_far = namespace.is_some_and(|it| !namer.is_home(it) && it != "kube-system");
-            let proposal = Proposal { is_far, key, resource: entry.resource(), namespace, managers };
-            proposals.entry(proposal).or_default().push(entry);
+            let field = key.map(|(field, _)| field);
+            let proposal = Proposal { is_far, field, resource: entry.resource(), namespace, managers };
+            proposals.entry(proposal).or_default().push((entry, key.map(|(_, name)| name)));
         }
     });
     write(&proposals, namer)
 }
 
-fn write(proposals: &BTreeMap<Proposal, Vec<&Seen>>, namer: &Namer) -> Vec<NotedStage> {
+/// An object, and its key if the finding is about one.
+type Leftover<'a> = (&'a Seen, Option<&'a str>);
+
+fn is_selectable((entry, key): &&Leftover) -> bool {
+    names::is_object_name(&entry.name) && key.is_none_or(|key| !key.contains('*') && pattern::fault(key).is_none())
+}
+
+/// Objects share one stage. Keys need one for each selector, since a stage takes its keys from all that it selects.
+fn write(proposals: &BTreeMap<Proposal, Vec<Leftover>>, namer: &Namer) -> Vec<NotedStage> {
     let mut unlisted: usize = proposals.values().map(Vec::len).sum();
-    let mut by_key = BTreeMap::<_, Vec<_>>::new();
-    for (Proposal { key, resource, namespace, managers, .. }, objects) in proposals.iter().take(SELECTORS) {
-        let named: Vec<_> = objects.iter().filter(|entry| names::is_object_name(&entry.name)).take(NAMES).collect();
-        if named.is_empty() || key.is_some_and(|(_, key)| key.contains('*') || pattern::fault(key).is_some()) {
+    let mut objects = NotedStage::new("", Verb::Delete, "", Vec::new());
+    let mut stages = Vec::new();
+    for (Proposal { field, resource, namespace, managers, .. }, leftovers) in proposals.iter().take(SELECTORS) {
+        let listed: Vec<_> = leftovers.iter().filter(is_selectable).take(NAMES).collect();
+        if listed.is_empty() {
             continue;
         }
-        unlisted -= named.len();
+        unlisted -= listed.len();
         let scope = if namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
-        let names = named.iter().flat_map(|entry| namer.of(&entry.reference())).collect();
-        let selector =
-            Selector { names, ..Selector::of_kind(resource, scope, namer.namespaces_or_literal(*namespace)) };
-        by_key.entry(*key).or_default().push(Entry::unsure(words::unexplained_by(managers), selector));
-    }
-    let stage = |(position, (key, entries)): (usize, (Option<(Field, &str)>, Vec<Entry>))| {
-        let (verb, settings) = match key {
-            None => (Verb::Delete, Stage::default()),
-            Some((Field::Finalizer, key)) => {
-                (Verb::Release, Stage { finalizers: vec![key.into()], ..Stage::default() })
+        let names: BTreeSet<_> = listed.iter().flat_map(|(entry, _)| namer.of(&entry.reference())).collect();
+        let place = Selector::of_kind(resource, scope, namer.namespaces_or_literal(*namespace));
+        let entry =
+            Entry::unsure(words::unexplained_by(managers), Selector { names: names.into_iter().collect(), ..place });
+        let keys: BTreeSet<_> = listed.iter().filter_map(|(_, key)| key.map(str::to_owned)).collect();
+        let keys = keys.into_iter().collect();
+        let (verb, settings) = match field {
+            Some(Field::Finalizer) => (Verb::Release, Stage { finalizers: keys, ..Stage::default() }),
+            Some(_) => (Verb::Strip, Stage { keys, ..Stage::default() }),
+            None => {
+                objects.entries.push(entry);
+                continue;
             }
-            Some((_, key)) => (Verb::Strip, Stage { keys: vec![key.into()], ..Stage::default() }),
         };
-        let note = if position == 0 { words::unexplained(unlisted) } else { String::new() };
-        NotedStage::new(&format!("unexplained-{}", position + 1), verb, note, entries).set(settings)
-    };
-    by_key.into_iter().enumerate().map(stage).collect()
+        stages.push(NotedStage::new("", verb, "", vec![entry]).set(settings));
+    }
+    if !objects.entries.is_empty() {
+        stages.push(objects);
+    }
+    for (position, noted) in stages.iter_mut().enumerate() {
+        noted.stage.name = format!("unexplained-{}", position + 1);
+    }
+    if let Some(first) = stages.first_mut() {
+        first.note = words::unexplained(unlisted);
+    }
+    stages
 }
 
 /// Whether Helm deletes it, or the namespace or the CRD that it is in.
@@ -112,25 +139,28 @@ fn goes_by_itself(entry: &Seen, comparison: &Comparison) -> bool {
         || comparison.origins.owner(entry).is_some_and(|owner| is_followed(owner) && comparison.is_installations(owner))
 }
 
-/// The keys and the finalizers that stages remove, or propose to.
-struct HandledKeys<'a>(Vec<(&'a NotedStage, BTreeSet<&'a str>, Vec<String>)>);
+/// The stages that remove keys or finalizers, or propose to.
+///
+/// There may be a pattern for each object, so each is filed under the domain that it spells out.
+struct HandledKeys<'a>(BTreeMap<&'a str, Vec<(&'a NotedStage, &'a String)>>);
 
 impl<'a> HandledKeys<'a> {
-    /// Exact names are kept apart from patterns, since there may be one for each object.
     fn of(stages: &'a [NotedStage]) -> Self {
-        let split = |noted: &'a NotedStage| {
-            let all = || noted.stage.finalizers.iter().chain(&noted.stage.keys);
-            (noted, all().map(String::as_str).collect(), all().filter(|key| key.contains('*')).cloned().collect())
-        };
-        Self(stages.iter().map(split).collect())
+        let mut by_domain = BTreeMap::<_, Vec<_>>::new();
+        for noted in stages {
+            for pattern in noted.stage.finalizers.iter().chain(&noted.stage.keys) {
+                by_domain.entry(domain(pattern).trim_start_matches("*.")).or_default().push((noted, pattern));
+            }
+        }
+        Self(by_domain)
     }
 
     fn has(&self, entry: &Seen, field: Field, key: &str) -> bool {
         let verb = if field == Field::Finalizer { Verb::Release } else { Verb::Strip };
-        self.0.iter().any(|(noted, names, patterns)| {
+        ancestors(domain(key)).filter_map(|domain| self.0.get(domain)).flatten().any(|(noted, pattern)| {
             noted.verb == verb
                 && noted.entries.iter().any(|it| it.selector.resource.covers(entry.resource()))
-                && (names.contains(key) || pattern::any_matches(patterns, key))
+                && pattern::any_matches(slice::from_ref(pattern), key)
         })
     }
 }

@@ -93,7 +93,10 @@ pub fn paragraphs(
         ));
     }
     if finalizers.others.len() > FINALIZERS_NAMED {
-        paragraphs.push(format!("So are {} more finalizers.", finalizers.others.len() - FINALIZERS_NAMED));
+        paragraphs.push(format!(
+            "{} more finalizers are left alone for the same reason.",
+            finalizers.others.len() - FINALIZERS_NAMED
+        ));
     }
     if release.unread > 0 {
         let unread = words::counted(release.unread, "document");

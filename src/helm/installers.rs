@@ -23,7 +23,7 @@ pub enum Installer {
 
 use Installer::{ArgoCd, BlindToHooks, Helm, Other};
 
-/// The first glob that matches counts, whatever the case. Those of [`Other`] cover all the rest.
+/// The first glob that matches counts. Those of [`Other`] cover all the rest, in any case.
 const TABLE: [(&str, Installer); 27] = [
     ("helm", Helm),
     (FLUX, Helm),
@@ -54,8 +54,11 @@ const TABLE: [(&str, Installer); 27] = [
     ("deploy@*", Other),
 ];
 
-static MATCHERS: LazyLock<[(WildMatch, Installer); TABLE.len()]> =
-    LazyLock::new(|| TABLE.map(|(glob, installer)| (WildMatch::new_case_insensitive(glob), installer)));
+static MATCHERS: LazyLock<[(WildMatch, Installer); TABLE.len()]> = LazyLock::new(|| {
+    let compile =
+        |glob, installer| if installer == Other { WildMatch::new_case_insensitive(glob) } else { WildMatch::new(glob) };
+    TABLE.map(|(glob, installer)| (compile(glob, installer), installer))
+});
 
 /// Returns `None` for a controller or any other program.
 pub fn installer(manager: &str) -> Option<Installer> {
@@ -94,6 +97,7 @@ mod tests {
             ("helm", Some(Helm)),
             ("helm3.exe", Some(Helm)),
             ("terraform-provider-helm_v3.0.2_x5", Some(Helm)),
+            ("Helm", Some(Other)),
             ("helmfile", Some(Other)),
             ("Terraform", Some(Other)),
             ("kubectl-create", Some(BlindToHooks)),

@@ -9,7 +9,7 @@ use super::{
     users::Users,
 };
 use crate::{
-    inventory::snapshot::{Field, Snapshot},
+    inventory::snapshot::{KeyField, Snapshot},
     kubernetes::finalizers,
 };
 
@@ -64,11 +64,11 @@ pub struct KeyOrigins<'a> {
 }
 
 /// Whether Kubernetes adds and removes this key by itself.
-fn is_kubernetes_key(field: Field, key: &str, managers: &[&str]) -> bool {
+fn is_kubernetes_key(field: KeyField, key: &str, managers: &[&str]) -> bool {
     match field {
-        Field::Finalizer => finalizers::is_removed_by_kubernetes(key),
+        KeyField::Finalizer => finalizers::is_removed_by_kubernetes(key),
         // Kubernetes becomes the manager of every taint when it changes one of its own.
-        Field::Taint => is_bookkeeping_key(key),
+        KeyField::Taint => is_bookkeeping_key(key),
         _ => is_bookkeeping_key(key) || (!managers.is_empty() && managers.iter().all(|it| is_kubernetes(it))),
     }
 }
@@ -84,7 +84,7 @@ impl<'a> KeyOrigins<'a> {
         Self { identity, users, old_finalizers: finalizers().map(|(name, _)| name.as_str()).collect(), old_programs }
     }
 
-    pub fn facts<'m>(&self, field: Field, key: &str, managers: impl IntoIterator<Item = &'m String>) -> KeyFacts {
+    pub fn facts<'m>(&self, field: KeyField, key: &str, managers: impl IntoIterator<Item = &'m String>) -> KeyFacts {
         use KeyEvidence::*;
         let identity = self.identity;
         let managers: Vec<_> = managers.into_iter().map(String::as_str).collect();
@@ -93,7 +93,7 @@ impl<'a> KeyOrigins<'a> {
         let facts = [
             (Kubernetes, is_kubernetes_key(field, key, &managers)),
             (SetByUser, managers.iter().any(|manager| self.users.write_as(manager))),
-            (InUseBefore, field == Field::Finalizer && self.old_finalizers.contains(key)),
+            (InUseBefore, field == KeyField::Finalizer && self.old_finalizers.contains(key)),
             (SetByOlderProgram, managers.iter().any(|manager| self.old_programs.contains(manager))),
             (SetByStranger, programs().any(|program| !identity.may_set(key, program))),
             (SetByPossibleOperator, programs().any(|program| identity.may_set(key, program))),

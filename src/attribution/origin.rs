@@ -8,7 +8,7 @@ use std::{
 use super::{managers::is_kubernetes, users::Users};
 use crate::{
     helm::{installers::is_helm, records},
-    inventory::snapshot::{Entry, Snapshot, Uid},
+    inventory::snapshot::{Snapshot, SnapshotEntry, Uid},
     plan::{
         Scope,
         known::{self, CLAIMS, NODES, VOLUMES},
@@ -52,13 +52,13 @@ pub enum KeptBecause {
     MayHoldData,
 }
 
-fn is_written_by_kubernetes(entry: &Entry) -> bool {
+fn is_written_by_kubernetes(entry: &SnapshotEntry) -> bool {
     let authors = &entry.traits.authors;
     !authors.is_empty() && authors.iter().all(|author| is_kubernetes(author))
 }
 
 /// Whether Kubernetes creates and removes this object by itself, with nothing of anyone's in it.
-pub fn is_system_object(entry: &Entry) -> bool {
+pub fn is_system_object(entry: &SnapshotEntry) -> bool {
     match (entry.resource().as_str(), &*entry.name) {
         ("serviceaccounts", "default") | (known::CONFIG_MAPS, "kube-root-ca.crt" | "openshift-service-ca.crt") => true,
         (NODES | "csinodes.storage.k8s.io" | "certificatesigningrequests.certificates.k8s.io", _) => true,
@@ -71,24 +71,24 @@ pub fn is_system_object(entry: &Entry) -> bool {
     }
 }
 
-fn is_storage(entry: &Entry) -> bool {
+fn is_storage(entry: &SnapshotEntry) -> bool {
     entry.resource().is_one_of(&[CLAIMS, VOLUMES])
 }
 
 /// Whether a workload has this object, and may replace it at any time.
-pub fn is_replica(entry: &Entry) -> bool {
+pub fn is_replica(entry: &SnapshotEntry) -> bool {
     entry.resource().is_one_of(&REPLICAS) && !entry.owners.is_empty()
 }
 
 /// A resource, a name and the authors.
 type Likeness<'a> = (&'a str, &'a str, &'a [String]);
 
-fn likeness(entry: &Entry) -> Likeness<'_> {
+fn likeness(entry: &SnapshotEntry) -> Likeness<'_> {
     (entry.resource().as_str(), &entry.name, &entry.traits.authors)
 }
 
 /// Whether a namespace is one that a program would put its object into.
-fn is_ordinary(namespace: &Entry) -> bool {
+fn is_ordinary(namespace: &SnapshotEntry) -> bool {
     !namespace.name.starts_with("kube-") && namespace.traits.deleting.is_none()
 }
 
@@ -98,9 +98,9 @@ pub struct Origins<'a> {
     snapshot: &'a Snapshot,
     users: &'a Users,
     /// The objects that own others. Volumes are named after the UID of their claim, so claims are here too.
-    owners: HashMap<Uid, Option<&'a Entry>>,
+    owners: HashMap<Uid, Option<&'a SnapshotEntry>>,
     /// The custom objects that users have made since the first snapshot, by name.
-    requests: OnceCell<HashMap<&'a str, &'a Entry>>,
+    requests: OnceCell<HashMap<&'a str, &'a SnapshotEntry>>,
     /// What most namespaces of the first snapshot have a copy of.
     copies: OnceCell<HashSet<Likeness<'a>>>,
 }
@@ -116,15 +116,15 @@ impl<'a> Origins<'a> {
         Self { first, snapshot, users, owners, requests: OnceCell::new(), copies: OnceCell::new() }
     }
 
-    pub fn of(&self, entry: &Entry) -> Origin {
+    pub fn of(&self, entry: &SnapshotEntry) -> Origin {
         self.within(entry, MAX_DEPTH)
     }
 
-    pub fn owner(&self, entry: &Entry) -> Option<&'a Entry> {
+    pub fn owner(&self, entry: &SnapshotEntry) -> Option<&'a SnapshotEntry> {
         entry.owners.iter().find_map(|uid| *self.owners.get(uid)?)
     }
 
-    fn within(&self, entry: &Entry, depth: usize) -> Origin {
+    fn within(&self, entry: &SnapshotEntry, depth: usize) -> Origin {
         if is_system_object(entry) {
             return Origin::Kubernetes;
         }
@@ -141,7 +141,7 @@ impl<'a> Origins<'a> {
     }
 
     /// The origin that Helm's marks or a field manager give it.
-    fn declared(&self, entry: &Entry) -> Option<Origin> {
+    fn declared(&self, entry: &SnapshotEntry) -> Option<Origin> {
         let traits = &entry.traits;
         let is_crd = *entry.resource() == known::CRDS;
         let is_hook = traits.is_hook();
@@ -170,7 +170,7 @@ impl<'a> Origins<'a> {
     }
 
     /// The origin that follows from its owner's.
-    fn inherited(&self, entry: &Entry, depth: usize) -> Option<Origin> {
+    fn inherited(&self, entry: &SnapshotEntry, depth: usize) -> Option<Origin> {
         let Some(owner) = self.owner(entry).or_else(|| self.user_of(entry)) else {
             return (!entry.owners.is_empty()).then_some(Origin::Orphan);
         };
@@ -191,7 +191,7 @@ impl<'a> Origins<'a> {
     }
 
     /// The claim of a volume, or the StatefulSet of a claim. Only their names connect them.
-    fn user_of(&self, entry: &Entry) -> Option<&'a Entry> {
+    fn user_of(&self, entry: &SnapshotEntry) -> Option<&'a SnapshotEntry> {
         match entry.resource().as_str() {
             VOLUMES => *self.owners.get(&Uid::of(entry.name.strip_prefix("pvc-")?))?,
             CLAIMS => {
@@ -204,7 +204,7 @@ impl<'a> Origins<'a> {
     }
 
     /// The origin that its surroundings suggest, where the object itself says nothing.
-    fn presumed(&self, entry: &Entry, depth: usize) -> Option<Origin> {
+    fn presumed(&self, entry: &SnapshotEntry, depth: usize) -> Option<Origin> {
         let is_users = |entry| self.within(entry, depth) == Origin::User;
         if *entry.resource() == known::CRDS {
             return self
@@ -229,7 +229,7 @@ impl<'a> Origins<'a> {
     /// Whether the same programs had put an object of this name into the namespaces from before the install.
     ///
     /// Such a program may pass over a few, such as Kubernetes' own. One copy is no proof, since an earlier installation may have leaked it.
-    fn was_in_every_namespace(&self, entry: &Entry) -> bool {
+    fn was_in_every_namespace(&self, entry: &SnapshotEntry) -> bool {
         let copies = self.copies.get_or_init(|| {
             let mut copies = HashMap::<_, usize>::new();
             for old in self.first.entries().iter().filter(|old| old.namespace().is_some()) {
@@ -242,7 +242,7 @@ impl<'a> Origins<'a> {
     }
 
     /// An owner reference cannot cross namespaces, so there an operator ties its work to a user's object by the name.
-    fn answers_a_request(&self, entry: &Entry) -> bool {
+    fn answers_a_request(&self, entry: &SnapshotEntry) -> bool {
         let requests = self.requests.get_or_init(|| {
             let custom = self.snapshot.entries().iter().filter(|it| it.resource().builtin_scope().is_none());
             let users = custom.filter(|it| self.first.same(it).is_none() && self.declared(it) == Some(Origin::User));

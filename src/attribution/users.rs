@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{helm::installers::is_user_tool, inventory::snapshot::Entry};
+use crate::{helm::installers::is_user_tool, inventory::snapshot::SnapshotEntry};
 
 #[derive(Default)]
 pub struct Users {
@@ -17,7 +17,7 @@ impl Users {
         is_user_tool(manager) || self.managers.iter().any(|theirs| theirs == manager)
     }
 
-    pub fn have_release_of(&self, entry: &Entry) -> bool {
+    pub fn have_release_of(&self, entry: &SnapshotEntry) -> bool {
         entry.traits.release.as_ref().is_some_and(|release| self.releases.contains(release))
     }
 }

@@ -88,7 +88,7 @@ Examples:
     Check(CheckArgs),
     /// Print an inventory of the cluster, for `verify` and `draft` to compare with
     #[command(after_help = snapshots::SNAPSHOT_HELP)]
-    Snapshot(snapshots::Snapshot),
+    Snapshot(snapshots::SnapshotArgs),
     /// List what an uninstall left stuck, leaked or lost
     #[command(after_help = "\
 Examples:
@@ -100,10 +100,10 @@ Examples:
     Verify(VerifyArgs),
     /// Find what is stuck in a cluster, a namespace or a Helm release, and explain why
     #[command(after_help = explore::WHY_HELP)]
-    Why(explore::Why),
+    Why(explore::WhyArgs),
     /// Write a first plan from a live Helm release
     #[command(after_help = snapshots::DRAFT_HELP)]
-    Draft(snapshots::Draft),
+    Draft(snapshots::DraftArgs),
     /// Print the plan's JSON Schema
     #[command(after_help = "\
 Examples:

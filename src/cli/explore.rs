@@ -26,7 +26,7 @@ Exit codes:
   4  cluster unreachable, or the object itself is forbidden";
 
 #[derive(Args)]
-pub struct Why {
+pub struct WhyArgs {
     /// The object, as kubectl takes it: ns/shop, deploy/web, widgets.example.com/blue
     #[arg(value_name = "TYPE[/NAME]")]
     object: Option<String>,
@@ -58,7 +58,7 @@ fn conclude(reporter: &Reporter) -> Option<Report> {
     reporter.is_json().then(|| reporter.conclude(Ok(())))
 }
 
-impl Why {
+impl WhyArgs {
     pub async fn run(self, reporter: &Reporter) -> Outcome<Option<Report>> {
         if self.print_plan {
             reporter.reserve_stdout();

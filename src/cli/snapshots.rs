@@ -32,7 +32,7 @@ Examples:
   bookend draft --release acme -n acme-system | bookend teardown --plan - -n acme-system --dry-run";
 
 #[derive(Args)]
-pub struct Draft {
+pub struct DraftArgs {
     /// The Helm release to read
     #[arg(long, value_name = "NAME", value_parser = label_value)]
     release: String,
@@ -56,7 +56,7 @@ pub struct Draft {
 }
 
 #[derive(Args)]
-pub struct Snapshot {
+pub struct SnapshotArgs {
     /// How long it may take
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     timeout: Duration,
@@ -124,7 +124,7 @@ async fn open(
     Ok((cluster, snapshots))
 }
 
-impl Snapshot {
+impl SnapshotArgs {
     pub async fn run(self, reporter: &Reporter) -> Outcome<Option<Report>> {
         reporter.reserve_stdout();
         snapshot::print(&connect(&self.connection, reporter).await?.within(self.timeout.0)).await?;
@@ -132,7 +132,7 @@ impl Snapshot {
     }
 }
 
-impl Draft {
+impl DraftArgs {
     pub async fn run(self, reporter: &Reporter) -> Outcome<Option<Report>> {
         if self.write.is_none() {
             reporter.reserve_stdout();

@@ -9,7 +9,7 @@ use super::process::off_thread;
 use crate::{
     cluster::{Cluster, Connection, Kind, Query},
     phases::{Context, Launch},
-    plan::{self, Labels, Origin, Plan, PlanError, known, names},
+    plan::{self, Labels, Plan, PlanError, PlanOrigin, known, names},
     report::{Exit, Failure, Outcome, Problem, Reporter},
     rules,
 };
@@ -70,7 +70,7 @@ impl Source {
     fn parse(&self, bytes: &[u8], label: &str) -> Outcome<Plan> {
         let parse =
             if self.is_for_teardown && self.release().is_some() { rules::parse_for_uninstall } else { rules::parse };
-        parse(bytes, Origin { label, name: self.plan_name.as_deref() }).map_err(bad_plan)
+        parse(bytes, PlanOrigin { label, name: self.plan_name.as_deref() }).map_err(bad_plan)
     }
 
     fn release(&self) -> Option<String> {

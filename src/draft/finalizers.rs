@@ -9,7 +9,7 @@ use crate::{
         keys::{KeyEvidence::*, KeyOrigins},
         operator::survey::Survey,
     },
-    inventory::snapshot::Field,
+    inventory::snapshot::KeyField,
     kubernetes::finalizers::is_removed_by_kubernetes,
     plan::pattern,
 };
@@ -34,7 +34,7 @@ fn is_ours(origins: &KeyOrigins, name: &str, managers: &BTreeSet<&String>) -> bo
     if name.contains('*') || pattern::fault(name).is_some() {
         return false;
     }
-    let facts = origins.facts(Field::Finalizer, name, managers.iter().copied());
+    let facts = origins.facts(KeyField::Finalizer, name, managers.iter().copied());
     if facts.has_any(&[OthersDomain, SetByStranger]) {
         return false;
     }
@@ -140,7 +140,8 @@ mod tests {
     #[test]
     fn a_pattern_is_as_wide_as_the_evidence_allows() {
         let widest = |chart, other_groups: &[&str], others: &[&'static str]| {
-            let (identity, others) = (Identity::example(&[], other_groups), others.iter().map(|it| (*it, [].into())));
+            let identity = Identity::example(&[], other_groups);
+            let others = others.iter().map(|it| (*it, [].into()));
             let ours = [("acme.com/a", [].into()), ("unrelated.io/a", [].into())].into();
             Vec::from_iter(domains(&identity, chart, &ours, &others.collect())).join(" ")
         };

@@ -15,7 +15,7 @@ use crate::{
         managers::{is_distinctive, is_program},
         operator::{census::Usage, survey::Survey},
     },
-    inventory::snapshot::Field,
+    inventory::snapshot::KeyField,
     kubernetes::rbac::CHANGE,
     plan::{Resource, Scope, Selector, Stage, Verb, known, pattern},
     plan_writer::{Entry, NotedStage},
@@ -25,7 +25,7 @@ use crate::{
 const MANY: usize = 5;
 
 #[derive(Debug, Default, PartialEq)]
-struct Keys {
+struct JudgedKeys {
     proven: Vec<String>,
     /// The field managers that set those.
     set_by: BTreeSet<String>,
@@ -35,10 +35,10 @@ struct Keys {
     possible: Vec<String>,
 }
 
-fn judge(identity: &Identity, origins: &KeyOrigins, chart: &str, usage: &Usage) -> Keys {
-    let mut keys = Keys::default();
+fn judge(identity: &Identity, origins: &KeyOrigins, chart: &str, usage: &Usage) -> JudgedKeys {
+    let mut keys = JudgedKeys::default();
     for (key, managers) in &usage.new_keys {
-        let facts = origins.facts(Field::Label, key, managers);
+        let facts = origins.facts(KeyField::Label, key, managers);
         let is_anothers = facts.has_any(&[Kubernetes, SetByUser, SetByStranger]) || usage.old_keys.contains(key);
         if is_anothers || !facts.has(SetByPossibleOperator) || pattern::fault(key).is_some() {
             continue;
@@ -67,7 +67,7 @@ fn judge(identity: &Identity, origins: &KeyOrigins, chart: &str, usage: &Usage) 
     };
     let taints = keys.proven.iter().filter(|key| usage.new_taints.contains(*key)).cloned().collect();
     keys.proven = Vec::from_iter(keys.proven.iter().map(widen).collect::<BTreeSet<_>>());
-    Keys { taints, ..keys }
+    JudgedKeys { taints, ..keys }
 }
 
 pub fn stages(survey: &Survey, origins: &KeyOrigins, namer: &Namer) -> Vec<NotedStage> {
@@ -76,7 +76,7 @@ pub fn stages(survey: &Survey, origins: &KeyOrigins, namer: &Namer) -> Vec<Noted
     for resource in [known::NODES, known::NAMESPACES].map(Resource::known) {
         let usage = survey.usage(&resource).filter(|_| operator.rights.allows(CHANGE, &resource, None));
         let Some(usage) = usage else { continue };
-        let Keys { proven, set_by, taints, possible } = judge(identity, origins, &release.chart_name, usage);
+        let JudgedKeys { proven, set_by, taints, possible } = judge(identity, origins, &release.chart_name, usage);
         let selector = Selector { all: true, ..Selector::everywhere(&resource, Scope::Cluster) };
         let mut add = |name: &str, note: &str, sure: bool, keys: Vec<String>, set_by: Vec<String>| {
             if !keys.is_empty() {
@@ -102,7 +102,7 @@ mod tests {
     use super::*;
     use crate::attribution::users::Users;
 
-    fn judge(identity: &Identity, chart: &str, usage: &Usage) -> Keys {
+    fn judge(identity: &Identity, chart: &str, usage: &Usage) -> JudgedKeys {
         super::judge(identity, &KeyOrigins::new(identity, &Users::default(), None), chart, usage)
     }
 
@@ -125,7 +125,7 @@ mod tests {
             ("topology.kubernetes.io/zone", "acme"),
             ("other.io/a", "other"),
         ];
-        let Keys { proven, set_by, possible, .. } = judge(
+        let JudgedKeys { proven, set_by, possible, .. } = judge(
             &Identity::example(&["acme"], &[]),
             "acme-operator",
             &usage(&new, &["net.acme.io/on-another-node-before"]),

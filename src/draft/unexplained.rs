@@ -13,11 +13,11 @@ use crate::{
         origin::Origin,
         users::Users,
     },
-    inventory::snapshot::{Entry as Seen, Field, Snapshot},
+    inventory::snapshot::{KeyField, Snapshot, SnapshotEntry},
     plan::{Resource, Scope, Selector, Stage, Verb, known, names, pattern},
     plan_writer::{Entry, NotedStage},
     report::ObjectRef,
-    verify::{Comparison, Ignore, Reason},
+    verify::{Comparison, DiscrepancyKind, Ignore},
 };
 
 /// A busy cluster has much that is new, so the proposals are limited to this many selectors.
@@ -30,7 +30,7 @@ const NAMES: usize = 10;
 struct Proposal<'a> {
     is_far: bool,
     /// `None` for the objects themselves.
-    field: Option<Field>,
+    field: Option<KeyField>,
     resource: &'a Resource,
     namespace: Option<&'a str>,
     managers: &'a [String],
@@ -47,20 +47,23 @@ pub fn stages(
     let ours = survey.release.id();
     let releases = now.entries().iter().filter_map(|entry| entry.traits.release.as_ref());
     let users = Users { releases: releases.filter(|it| **it != ours).cloned().collect(), ..Users::default() };
-    let (ignore, identity) = (Ignore::default(), Comparison::identity(before, None, now, &users));
+    let ignore = Ignore::default();
+    let identity = Comparison::identity(before, None, now, &users);
     let comparison = Comparison::new(before, None, now, &users, &identity, &ignore);
     let handled = HandledKeys::of(stages);
 
     let mut proposals = BTreeMap::<_, Vec<_>>::new();
-    comparison.for_each(|finding| {
-        let entry = finding.entry;
-        let (key, managers) = match (finding.reason, finding.key) {
-            (Reason::New(Origin::Installation), _)
+    comparison.for_each(|discrepancy| {
+        let entry = discrepancy.entry;
+        let (key, managers) = match (discrepancy.kind, discrepancy.key) {
+            (DiscrepancyKind::New(Origin::Installation), _)
                 if !mentioned.contains(&entry.reference()) && !goes_by_itself(entry, &comparison) =>
             {
                 (None, &entry.traits.authors[..])
             }
-            (Reason::KeyLeft | Reason::FinalizerAbandoned, Some(key)) if !handled.has(entry, key.field, key.name) => {
+            (DiscrepancyKind::KeyLeft | DiscrepancyKind::FinalizerAbandoned, Some(key))
+                if !handled.has(entry, key.field, key.name) =>
+            {
                 (Some((key.field, key.name)), key.managers)
             }
             _ => return,
@@ -76,8 +79,8 @@ pub fn stages(
     write(&proposals, namer)
 }
 
-/// An object, and its key if the finding is about one.
-type Leftover<'a> = (&'a Seen, Option<&'a str>);
+/// An object, and its key if the discrepancy is about one.
+type Leftover<'a> = (&'a SnapshotEntry, Option<&'a str>);
 
 fn is_selectable((entry, key): &&Leftover) -> bool {
     names::is_object_name(&entry.name) && key.is_none_or(|key| !key.contains('*') && pattern::fault(key).is_none())
@@ -102,7 +105,7 @@ fn write(proposals: &BTreeMap<Proposal, Vec<Leftover>>, namer: &Namer) -> Vec<No
         let keys: BTreeSet<_> = listed.iter().filter_map(|(_, key)| key.map(str::to_owned)).collect();
         let keys = keys.into_iter().collect();
         let (verb, settings) = match field {
-            Some(Field::Finalizer) => (Verb::Release, Stage { finalizers: keys, ..Stage::default() }),
+            Some(KeyField::Finalizer) => (Verb::Release, Stage { finalizers: keys, ..Stage::default() }),
             Some(_) => (Verb::Strip, Stage { keys, ..Stage::default() }),
             None => {
                 objects.entries.push(entry);
@@ -124,17 +127,18 @@ fn write(proposals: &BTreeMap<Proposal, Vec<Leftover>>, namer: &Namer) -> Vec<No
 }
 
 /// Whether Helm deletes it, or the namespace or the CRD that it is in.
-fn goes_with_the_release(entry: &Seen, now: &Snapshot, release: &str) -> bool {
+fn goes_with_the_release(entry: &SnapshotEntry, now: &Snapshot, release: &str) -> bool {
     let namespace = entry.namespace().and_then(|name| now.get(known::NAMESPACES, None, name));
     let crd = now.get(known::CRDS, None, entry.resource().as_str());
-    let is_deleted = |it: &Seen| it.traits.release.as_deref() == Some(release) && !it.traits.is_kept_by_policy();
+    let is_deleted =
+        |it: &SnapshotEntry| it.traits.release.as_deref() == Some(release) && !it.traits.is_kept_by_policy();
     [Some(entry), namespace, crd].into_iter().flatten().any(is_deleted)
 }
 
 /// Whether bookend removes it, or the garbage collector does once its owner has gone.
-fn goes_by_itself(entry: &Seen, comparison: &Comparison) -> bool {
+fn goes_by_itself(entry: &SnapshotEntry, comparison: &Comparison) -> bool {
     // The garbage collector never follows a cluster-scoped object to an owner in a namespace.
-    let is_followed = |owner: &Seen| entry.namespace().is_some() || owner.namespace().is_none();
+    let is_followed = |owner: &SnapshotEntry| entry.namespace().is_some() || owner.namespace().is_none();
     entry.traits.labels.contains_key(names::PLAN_LABEL)
         || comparison.origins.owner(entry).is_some_and(|owner| is_followed(owner) && comparison.is_installations(owner))
 }
@@ -155,8 +159,8 @@ impl<'a> HandledKeys<'a> {
         Self(by_domain)
     }
 
-    fn has(&self, entry: &Seen, field: Field, key: &str) -> bool {
-        let verb = if field == Field::Finalizer { Verb::Release } else { Verb::Strip };
+    fn has(&self, entry: &SnapshotEntry, field: KeyField, key: &str) -> bool {
+        let verb = if field == KeyField::Finalizer { Verb::Release } else { Verb::Strip };
         ancestors(domain(key)).filter_map(|domain| self.0.get(domain)).flatten().any(|(noted, pattern)| {
             noted.verb == verb
                 && noted.entries.iter().any(|it| it.selector.resource.covers(entry.resource()))

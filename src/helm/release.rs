@@ -36,12 +36,12 @@ struct Stored {
     version: u64,
     info: Info,
     manifest: String,
-    hooks: Option<Vec<Hook>>,
-    chart: Chart,
+    hooks: Option<Vec<StoredHook>>,
+    chart: StoredChart,
 }
 
 #[derive(Deserialize)]
-struct Hook {
+struct StoredHook {
     #[serde(default)]
     manifest: String,
     #[serde(default)]
@@ -54,7 +54,7 @@ struct Hook {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Chart {
+struct StoredChart {
     metadata: ChartMetadata,
     files: Option<Vec<File>>,
     templates: Option<Vec<File>>,
@@ -189,7 +189,7 @@ impl Release {
         let template =
             |file: &File| (file.name.clone(), Template { text: format!("\n{}", file.text()), rendered: Vec::new() });
         release.templates = stored.chart.templates.iter().flatten().map(template).collect();
-        for Hook { manifest, path, weight, state } in stored.hooks.iter().flatten() {
+        for StoredHook { manifest, path, weight, state } in stored.hooks.iter().flatten() {
             release.add_all(&format!("{SOURCE}{path}\n{manifest}"), Source::Hook);
             let runs_at = |wanted| state.events.iter().flatten().any(|event| event == wanted);
             release.has_post_delete_hooks |= runs_at("post-delete");

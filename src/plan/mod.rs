@@ -35,7 +35,7 @@ pub use self::{
     labels::Labels,
     manifest::{Manifest, contains, differs_in, reflects},
     names::nearest,
-    parse::{Origin, PlanError, Rules, Violation, parse},
+    parse::{PlanError, PlanOrigin, Rules, Violation, parse},
     path::{FieldPath, Segment},
     permission::{Mode, On, Permission, Right},
     prepare::Prepare,

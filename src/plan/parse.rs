@@ -14,7 +14,7 @@ use super::{
 
 /// What is known of a plan from outside its text.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Origin<'a> {
+pub struct PlanOrigin<'a> {
     /// What to call it in an error.
     pub label: &'a str,
     /// The name for a plan that has none, and the one to pick where a manifest holds several.
@@ -50,11 +50,16 @@ pub struct Rules<'a> {
 }
 
 /// Reads a plan, a values file that holds one, or a rendered chart that holds its ConfigMap.
-pub fn parse(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>) -> Result<Plan, Vec<PlanError>> {
+pub fn parse(bytes: &[u8], origin: PlanOrigin<'_>, rules: Rules<'_>) -> Result<Plan, Vec<PlanError>> {
     parse_nested(bytes, origin, rules, true)
 }
 
-fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: bool) -> Result<Plan, Vec<PlanError>> {
+fn parse_nested(
+    bytes: &[u8],
+    origin: PlanOrigin<'_>,
+    rules: Rules<'_>,
+    outermost: bool,
+) -> Result<Plan, Vec<PlanError>> {
     let plain = |message| PlanError { origin: origin.label.to_owned(), line: None, excerpt: None, message };
     let text = document::decode(bytes).map_err(|error| vec![plain(error.to_string())])?;
     let error = |line: Option<u64>, message| PlanError { line, excerpt: excerpt(&text, line), ..plain(message) };
@@ -73,7 +78,7 @@ fn parse_nested(bytes: &[u8], origin: Origin<'_>, rules: Rules<'_>, outermost: b
     {
         let label = format!("{} ({})", origin.label, root.trim_start_matches('.'));
         let inner = super::drafted::resolve(&text, inner);
-        return parse_nested(inner.as_bytes(), Origin { label: &label, ..origin }, rules, false);
+        return parse_nested(inner.as_bytes(), PlanOrigin { label: &label, ..origin }, rules, false);
     }
     let at = |path: &str, message: String| {
         let message = if path.is_empty() { message } else { format!("{}: {message}", path.trim_start_matches('.')) };

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::yaml::{Field, Yaml, scalar};
 use crate::{
-    plan::{Origin, Selector, Stage, Verb},
+    plan::{PlanOrigin, Selector, Stage, Verb},
     report::{Exit, Failure, Outcome, Problem, escape, wrap},
     rules,
 };
@@ -203,7 +203,7 @@ impl PlanWriter {
 
 /// Returns the text, or an error if `bookend check` would refuse it.
 pub fn checked(text: String) -> Outcome<String> {
-    let origin = Origin { label: "cannot write a valid plan for this", name: None };
+    let origin = PlanOrigin { label: "cannot write a valid plan for this", name: None };
     let problems = rules::parse(text.as_bytes(), origin).err().unwrap_or_default();
     let failures = problems.iter().map(|error| Err(Failure::new(Exit::NotDone, Problem::new(error.to_string()))));
     Failure::gather(failures).map(|()| text)
@@ -225,7 +225,7 @@ mod tests {
     }
 
     fn selectors_in(text: &str) -> Vec<Selector> {
-        let plan = rules::parse(text.as_bytes(), Origin::default()).unwrap();
+        let plan = rules::parse(text.as_bytes(), PlanOrigin::default()).unwrap();
         plan.teardown.stages.iter().flat_map(Stage::selectors).cloned().collect()
     }
 

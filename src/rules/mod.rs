@@ -7,15 +7,15 @@ pub mod rights;
 mod validate;
 
 pub use self::{chart::chart_data, needs::Needs};
-use crate::plan::{self, Origin, Plan, PlanError, Rules};
+use crate::plan::{self, Plan, PlanError, PlanOrigin, Rules};
 
 /// Reads a plan, and holds it to every rule.
-pub fn parse(bytes: &[u8], origin: Origin<'_>) -> Result<Plan, Vec<PlanError>> {
+pub fn parse(bytes: &[u8], origin: PlanOrigin<'_>) -> Result<Plan, Vec<PlanError>> {
     plan::parse(bytes, origin, Rules { validate: validate::violations, dispensable: &[] })
 }
 
 /// The same for the teardown of a release, which a fault in another section must not keep from being uninstalled.
-pub fn parse_for_uninstall(bytes: &[u8], origin: Origin<'_>) -> Result<Plan, Vec<PlanError>> {
+pub fn parse_for_uninstall(bytes: &[u8], origin: PlanOrigin<'_>) -> Result<Plan, Vec<PlanError>> {
     let dispensable = &[
         ".defaults[*].update",
         ".defaults[*].waitFor",

@@ -90,7 +90,7 @@ pub const TABLE: [(&str, &[Right]); 21] = [
     ("crdInUse", CRD_IN_USE),
     ("install", INSTALL),
     ("teardown", TEARDOWN),
-    ("standing", OWN_WORKLOADS),
+    ("ownWorkloads", OWN_WORKLOADS),
     ("sidecar", SIDECAR),
     ("shutdown", SHUTDOWN),
     ("lease", LEASE),

@@ -13,7 +13,7 @@ use tokio::{
 use super::{forever::together, metrics::Health};
 use crate::{
     cluster::{Cluster, ErrorKind, Kind, Object, Patch, Query, Result},
-    plan::{Origin, Plan, known, names},
+    plan::{Plan, PlanOrigin, known, names},
     record::Store,
     rules,
 };
@@ -213,11 +213,14 @@ async fn plan_status(store: &Store, plan: &Plan, lease: &Object) -> Result<PlanS
     }
     let config_map = store.plan_config_map().await?;
     let text = config_map.as_ref().and_then(|config_map| config_map.value["data"][names::PLAN_KEY].as_str());
-    Ok(match text.and_then(|text| rules::parse(text.as_bytes(), Origin::default()).ok()).map(|plan| plan.digest()) {
-        Some(installed) if installed == mine => PlanStatus::Current,
-        Some(installed) if theirs == Some(&installed) => PlanStatus::Outdated,
-        _ => PlanStatus::Peer,
-    })
+    Ok(
+        match text.and_then(|text| rules::parse(text.as_bytes(), PlanOrigin::default()).ok()).map(|plan| plan.digest())
+        {
+            Some(installed) if installed == mine => PlanStatus::Current,
+            Some(installed) if theirs == Some(&installed) => PlanStatus::Outdated,
+            _ => PlanStatus::Peer,
+        },
+    )
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     cluster::{Kind, Object, Query, Result},
     phases::Context,
-    plan::{Origin, Plan, known, names::PLAN_KEY},
+    plan::{Plan, PlanOrigin, known, names::PLAN_KEY},
     rules,
 };
 
@@ -45,7 +45,7 @@ pub async fn exists(cx: &Context) -> Result<bool> {
     let (found, config_map) = tokio::try_join!(workloads, store.plan_config_map())?;
     let is_another = |config_map: Object| {
         let text = config_map.value["data"][PLAN_KEY].as_str().unwrap_or_default();
-        let installed = rules::parse(text.as_bytes(), Origin { label: "", name: Some(&plan.name) });
+        let installed = rules::parse(text.as_bytes(), PlanOrigin { label: "", name: Some(&plan.name) });
         store.is_in_release() && !installed.is_ok_and(|installed| installed.digest() == plan.digest())
     };
     Ok(found.contains(&true) || config_map.is_some_and(is_another))

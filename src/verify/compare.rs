@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use jiff::SignedDuration;
 
 use super::{
-    finding::{Finding, KeyOn, Reason, Worth, keys, keys_beyond},
+    discrepancy::{Discrepancy, DiscrepancyKind, KeyOn, Worth, keys, keys_beyond},
     ignore::Ignore,
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
     },
     cluster::FIELD_MANAGER,
     helm::records,
-    inventory::snapshot::{Entry, Field, Snapshot},
+    inventory::snapshot::{KeyField, Snapshot, SnapshotEntry},
     plan::{known, names},
 };
 
@@ -60,11 +60,11 @@ impl<'a> Comparison<'a> {
         Self { first, second, now, users, identity, ignore, origins, keys }
     }
 
-    /// Passes every finding to `visit`. They are not collected, since there may be one for each object.
-    pub fn for_each(&self, mut visit: impl FnMut(Finding<'a>)) {
-        let mut visit = |finding: Finding<'a>| {
-            if !finding.key.is_some_and(|key| self.ignore.key(key.name)) {
-                visit(finding);
+    /// Passes every discrepancy to `visit`. They are not collected, since there may be one for each object.
+    pub fn for_each(&self, mut visit: impl FnMut(Discrepancy<'a>)) {
+        let mut visit = |discrepancy: Discrepancy<'a>| {
+            if !discrepancy.key.is_some_and(|key| self.ignore.key(key.name)) {
+                visit(discrepancy);
             }
         };
         for entry in self.heeded(self.now) {
@@ -82,55 +82,59 @@ impl<'a> Comparison<'a> {
 
     /// Whether a deletion is still under way, so that a later look may find less.
     pub fn is_settling(&self) -> bool {
-        let is_going = |entry: &Entry| match entry.traits.deleting {
+        let is_going = |entry: &SnapshotEntry| match entry.traits.deleting {
             Some(due) => self.now.header.taken.duration_since(due) < DELETION_ALLOWANCE,
             None => self.is_new_with(entry, Origin::Orphan),
         };
         self.heeded(self.now).any(is_going)
     }
 
-    pub fn is_installations(&self, entry: &Entry) -> bool {
+    pub fn is_installations(&self, entry: &SnapshotEntry) -> bool {
         self.is_new_with(entry, Origin::Installation)
     }
 
-    fn is_new_with(&self, entry: &Entry, origin: Origin) -> bool {
+    fn is_new_with(&self, entry: &SnapshotEntry, origin: Origin) -> bool {
         self.first.same(entry).is_none() && self.origins.of(entry) == origin
     }
 
-    fn heeded(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Entry> {
+    fn heeded(&self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a SnapshotEntry> {
         snapshot.entries().iter().filter(|entry| !self.ignore.object(entry))
     }
 
     /// Judges an object that was not in the first snapshot.
-    fn arrival(&self, entry: &'a Entry) -> Vec<Finding<'a>> {
+    fn arrival(&self, entry: &'a SnapshotEntry) -> Vec<Discrepancy<'a>> {
         let origin = self.origins.of(entry);
         if origin == Origin::Kubernetes {
             return Vec::new();
         }
         if entry.traits.deleting.is_some() {
-            return vec![Finding::of(entry, Reason::Terminating)];
+            return vec![Discrepancy::of(entry, DiscrepancyKind::Terminating)];
         }
         if !self.first.is_complete(entry.resource()) {
             return Vec::new();
         }
         let abandoned =
-            keys(entry, Field::Finalizer).filter(|key| self.is_installations_key(entry, *key) == Some(true));
-        let stuck = abandoned.map(|key| Finding { entry, key: Some(key), reason: Reason::FinalizerAbandoned });
-        stuck.chain([Finding::of(entry, Reason::New(origin))]).collect()
+            keys(entry, KeyField::Finalizer).filter(|key| self.is_installations_key(entry, *key) == Some(true));
+        let stuck =
+            abandoned.map(|key| Discrepancy { entry, key: Some(key), kind: DiscrepancyKind::FinalizerAbandoned });
+        stuck.chain([Discrepancy::of(entry, DiscrepancyKind::New(origin))]).collect()
     }
 
     /// Judges an object that has been there all along.
-    fn changes(&self, before: &'a Entry, now: &'a Entry) -> Vec<Finding<'a>> {
+    fn changes(&self, before: &'a SnapshotEntry, now: &'a SnapshotEntry) -> Vec<Discrepancy<'a>> {
         if now.traits.deleting.is_some() {
             let is_news = before.traits.deleting.is_none() && !is_system_object(now) && !is_replica(now);
-            return if is_news { vec![Finding::of(now, Reason::Terminating)] } else { Vec::new() };
+            return if is_news { vec![Discrepancy::of(now, DiscrepancyKind::Terminating)] } else { Vec::new() };
         }
         let added = keys_beyond(now, before).filter_map(|key| {
-            let reason = if self.is_installations_key(now, key)? { Reason::KeyLeft } else { Reason::KeyAdded };
-            Some(Finding { entry: now, key: Some(key), reason })
+            let kind =
+                if self.is_installations_key(now, key)? { DiscrepancyKind::KeyLeft } else { DiscrepancyKind::KeyAdded };
+            Some(Discrepancy { entry: now, key: Some(key), kind })
         });
         let removed = keys_beyond(before, now).filter(|key| !self.facts(*key).has(Kubernetes));
-        added.chain(removed.map(|key| Finding { entry: now, key: Some(key), reason: Reason::KeyGone })).collect()
+        added
+            .chain(removed.map(|key| Discrepancy { entry: now, key: Some(key), kind: DiscrepancyKind::KeyGone }))
+            .collect()
     }
 
     fn facts(&self, key: KeyOn) -> KeyFacts {
@@ -138,7 +142,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Returns `None` for a key that Kubernetes adds and removes by itself.
-    fn is_installations_key(&self, entry: &Entry, key: KeyOn) -> Option<bool> {
+    fn is_installations_key(&self, entry: &SnapshotEntry, key: KeyOn) -> Option<bool> {
         let facts = self.facts(key);
         if facts.has(Kubernetes) {
             return None;
@@ -146,11 +150,11 @@ impl<'a> Comparison<'a> {
         let is_users_outside_its_domain = facts.has(SetByUser) && !facts.has(InOwnProject);
         Some(match key.field {
             // Users set these under an operator's domain to configure it, and they stay theirs.
-            Field::Label | Field::Annotation => !facts.has(SetByUser),
+            KeyField::Label | KeyField::Annotation => !facts.has(SetByUser),
             // A taint's manager may be another taint's.
-            Field::Taint => !is_users_outside_its_domain,
+            KeyField::Taint => !is_users_outside_its_domain,
             // A finalizer under the operator's domain needs the operator, whoever set it.
-            Field::Finalizer => {
+            KeyField::Finalizer => {
                 let is_older = facts.has_any(&[InUseBefore, SetByOlderProgram]) && !facts.has(UnderOwnGroup);
                 !is_users_outside_its_domain && !is_older && !self.is_of_users_operator(entry, key.name)
             }
@@ -158,37 +162,37 @@ impl<'a> Comparison<'a> {
     }
 
     /// Whether the finalizer goes with the object's kind, and a user's release has installed that.
-    fn is_of_users_operator(&self, entry: &Entry, finalizer: &str) -> bool {
+    fn is_of_users_operator(&self, entry: &SnapshotEntry, finalizer: &str) -> bool {
         let crd = self.now.get(known::CRDS, None, entry.resource().as_str());
         crd.is_some_and(|crd| self.users.have_release_of(crd) && is_in_project(finalizer, entry.resource().group()))
     }
 
-    fn is_replaced_routinely(&self, entry: &Entry) -> bool {
+    fn is_replaced_routinely(&self, entry: &SnapshotEntry) -> bool {
         is_system_object(entry) || is_replica(entry) || self.is_trimmed_history(entry)
     }
 
     /// Helm drops old revisions of a release as it is upgraded.
-    fn is_trimmed_history(&self, entry: &Entry) -> bool {
+    fn is_trimmed_history(&self, entry: &SnapshotEntry) -> bool {
         let release = records::release_of(&entry.name).zip(entry.namespace());
         release.is_some_and(|(name, namespace)| self.users.releases.contains(&format!("{namespace}/{name}")))
     }
 
     /// Reports an object that is known to be gone, and was not already on its way.
-    fn loss(&self, entry: &'a Entry, worth: Worth) -> Option<Finding<'a>> {
-        let reason = match self.now.namesake(entry) {
+    fn loss(&self, entry: &'a SnapshotEntry, worth: Worth) -> Option<Discrepancy<'a>> {
+        let kind = match self.now.namesake(entry) {
             _ if entry.traits.deleting.is_some() => return None,
             Some(found) if found.uid == entry.uid => return None,
-            Some(_) => Reason::Replaced(worth),
-            None if self.now.is_complete(entry.resource()) => Reason::Gone(worth),
+            Some(_) => DiscrepancyKind::Replaced(worth),
+            None if self.now.is_complete(entry.resource()) => DiscrepancyKind::Gone(worth),
             None => return None,
         };
-        Some(Finding::of(entry, reason))
+        Some(Discrepancy::of(entry, kind))
     }
 
     /// Why an object of `second` would be missed, though no user made it.
     ///
     /// Who wrote it says nothing of whose data it held: an operator may make one for each user's volume.
-    fn worth_as_data(&self, second: &Snapshot, origins: &Origins, entry: &Entry) -> Option<Worth> {
+    fn worth_as_data(&self, second: &Snapshot, origins: &Origins, entry: &SnapshotEntry) -> Option<Worth> {
         if self.is_meant_to_go(entry) || is_system_object(entry) {
             return None;
         }
@@ -200,7 +204,7 @@ impl<'a> Comparison<'a> {
             });
             return (!is_scratch).then_some(Worth::Claim);
         }
-        let has_gone = |container: &Entry| match self.now.same(container) {
+        let has_gone = |container: &SnapshotEntry| match self.now.same(container) {
             Some(now) => now.traits.deleting.is_some(),
             None => self.now.is_complete(container.resource()),
         };
@@ -214,7 +218,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Whether it is the chart's or a default of the plan, and nobody has asked to keep it.
-    fn is_meant_to_go(&self, entry: &Entry) -> bool {
+    fn is_meant_to_go(&self, entry: &SnapshotEntry) -> bool {
         let traits = &entry.traits;
         // An operator may copy the marks of one of those onto all that it makes for it.
         let is_charts = (traits.release.is_some() || traits.is_hook())
@@ -226,16 +230,16 @@ impl<'a> Comparison<'a> {
     }
 
     /// Reports what users made after the first snapshot and no longer have.
-    fn users_losses(&self, second: &'a Snapshot, visit: &mut impl FnMut(Finding<'a>)) {
+    fn users_losses(&self, second: &'a Snapshot, visit: &mut impl FnMut(Discrepancy<'a>)) {
         let origins = Origins::new(self.first, second, self.users);
         let controllers = controllers(second);
         // Another controller makes such an object for its user, whose own is still there.
-        let is_composed = |entry: &Entry| {
-            let is_charts = |entry: &Entry| self.identity.groups.contains(entry.resource().group());
-            let is_foreign = |owner: &Entry| owner.resource().builtin_scope().is_none() && !is_charts(owner);
+        let is_composed = |entry: &SnapshotEntry| {
+            let is_charts = |entry: &SnapshotEntry| self.identity.groups.contains(entry.resource().group());
+            let is_foreign = |owner: &SnapshotEntry| owner.resource().builtin_scope().is_none() && !is_charts(owner);
             is_charts(entry) && origins.owner(entry).is_some_and(|it| is_foreign(it) && self.now.same(it).is_some())
         };
-        let is_users = |entry: &Entry| {
+        let is_users = |entry: &SnapshotEntry| {
             !self.is_trimmed_history(entry)
                 && (origins.of(entry) == Origin::User || may_be_users(entry, &controllers) || is_composed(entry))
         };
@@ -255,7 +259,7 @@ impl<'a> Comparison<'a> {
             for key in keys_beyond(entry, now) {
                 let is_reported = before.is_some_and(|before| before.traits.keys(key.field).contains_key(key.name));
                 if !is_reported && self.is_installations_key(entry, key) == Some(false) {
-                    visit(Finding { entry: now, key: Some(key), reason: Reason::KeyGone });
+                    visit(Discrepancy { entry: now, key: Some(key), kind: DiscrepancyKind::KeyGone });
                 }
             }
         }
@@ -264,7 +268,7 @@ impl<'a> Comparison<'a> {
 
 /// A user's own client has a field manager that is not known here. Unless that manager acts as one
 /// of the `controllers` too, a custom object that it made is taken for a user's.
-fn may_be_users(entry: &Entry, controllers: &HashSet<&str>) -> bool {
+fn may_be_users(entry: &SnapshotEntry, controllers: &HashSet<&str>) -> bool {
     let traits = &entry.traits;
     entry.resource().builtin_scope().is_none()
         && entry.owners.is_empty()
@@ -291,7 +295,9 @@ mod tests {
 
     /// Each difference as `VERDICT NAME [KEY]`.
     fn compare_with(first: &str, second: Option<&str>, now: &str, users: &Users, ignore: &Ignore) -> Vec<String> {
-        let (first, second, now) = (Snapshot::sketch(first), second.map(Snapshot::sketch), Snapshot::sketch(now));
+        let first = Snapshot::sketch(first);
+        let second = second.map(Snapshot::sketch);
+        let now = Snapshot::sketch(now);
         let mut found = Vec::new();
         let identity = Comparison::identity(&first, second.as_ref(), &now, users);
         Comparison::new(&first, second.as_ref(), &now, users, &identity, ignore).for_each(|it| {
@@ -470,7 +476,8 @@ mod tests {
     #[test]
     fn only_a_recent_deletion_or_an_orphan_is_waited_for() {
         let is_settling = |now| {
-            let (first, now) = (Snapshot::default(), Snapshot::sketch(now));
+            let first = Snapshot::default();
+            let now = Snapshot::sketch(now);
             Comparison::new(&first, None, &now, &Users::default(), &Identity::default(), &Ignore::default())
                 .is_settling()
         };

@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::inventory::snapshot::Entry;
+use crate::inventory::snapshot::SnapshotEntry;
 
 /// Each pattern may hold `*` and `?`.
 #[derive(Default)]
@@ -27,7 +27,7 @@ impl Ignore {
         any(&self.objects, resource)
     }
 
-    pub fn object(&self, entry: &Entry) -> bool {
+    pub fn object(&self, entry: &SnapshotEntry) -> bool {
         let is_namespace = *entry.resource() == crate::plan::known::NAMESPACES;
         let namespace = if is_namespace { Some(&*entry.name) } else { entry.namespace() };
         // Without the slash, `*.acme.io` would also match every object whose name ends that way.

@@ -1,13 +1,13 @@
 //! `bookend verify`: what a teardown should have removed or released, and is still there.
 
 mod compare;
-mod finding;
+mod discrepancy;
 mod ignore;
 mod releases;
 pub mod since;
 mod words;
 
-pub use self::{compare::Comparison, finding::Reason, ignore::Ignore};
+pub use self::{compare::Comparison, discrepancy::DiscrepancyKind, ignore::Ignore};
 use crate::{
     managed::defaults::Owned,
     phases::{Context, Phase, Runner},
@@ -39,8 +39,10 @@ pub async fn run(cx: &Context) -> Report {
 }
 
 async fn leftovers(cx: &Context) -> Outcome {
-    let (stages, record) = (cx.plan.stages(), cx.store.read_or_do_without().await?);
-    let (defaults, fields) = (Owned::all(&cx.plan, &record), Checker::default());
+    let stages = cx.plan.stages();
+    let record = cx.store.read_or_do_without().await?;
+    let defaults = Owned::all(&cx.plan, &record);
+    let fields = Checker::default();
     let outcome = Runner::new(&cx.cluster, &cx.plan, &fields).verify(&Phase::of(cx, &stages, &defaults), &record).await;
     stuck::warn(&cx.cluster, &cx.plan, |_| true).await;
     outcome

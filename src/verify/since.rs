@@ -59,7 +59,7 @@ fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: 
     for release in releases::stored(now).difference(&users.releases) {
         let advice = "Uninstall it. If it is not the release under test, name that one with --release.";
         let is_heeded =
-            |it: &snapshot::Entry| it.traits.release.as_ref() == Some(release) && !options.ignore.object(it);
+            |it: &snapshot::SnapshotEntry| it.traits.release.as_ref() == Some(release) && !options.ignore.object(it);
         if now.entries().iter().any(is_heeded) {
             failure.push(Problem::new(format!("the Helm release {release} is still installed")).advise(advice));
         }
@@ -79,8 +79,8 @@ fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: 
     let mut counts = BTreeMap::<Verdict, usize>::new();
     let mut problems = BTreeMap::<Verdict, Failure>::new();
     let mut first_stuck = None;
-    comparison.for_each(|finding| {
-        let difference = words::difference(&finding);
+    comparison.for_each(|discrepancy| {
+        let difference = words::difference(&discrepancy);
         let Difference { verdict, object, message, .. } = &difference;
         let count = counts.entry(*verdict).or_default();
         *count += 1;

@@ -1,40 +1,40 @@
-//! What `verify --since` says of a finding.
+//! What `verify --since` says of a discrepancy.
 
-use super::finding::{Finding, Reason, Worth};
+use super::discrepancy::{Discrepancy, DiscrepancyKind, Worth};
 use crate::{
     attribution::origin::{KeptBecause, Origin},
-    inventory::snapshot::Entry,
+    inventory::snapshot::SnapshotEntry,
     report::{Difference, words::few},
 };
 
-pub fn difference(finding: &Finding) -> Difference {
+pub fn difference(discrepancy: &Discrepancy) -> Difference {
     Difference {
-        verdict: finding.verdict(),
-        object: finding.entry.reference(),
-        field: finding.key.map(|key| key.field.noun()),
-        key: finding.key.map(|key| key.name.to_owned()),
-        message: message(finding),
+        verdict: discrepancy.verdict(),
+        object: discrepancy.entry.reference(),
+        field: discrepancy.key.map(|key| key.field.noun()),
+        key: discrepancy.key.map(|key| key.name.to_owned()),
+        message: message(discrepancy),
     }
 }
 
-fn message(Finding { entry, key, reason }: &Finding) -> String {
+fn message(Discrepancy { entry, key, kind }: &Discrepancy) -> String {
     let the_key = key.map_or(String::new(), |key| {
         let by = if key.managers.is_empty() { String::new() } else { format!(", set by {},", few(key.managers)) };
         format!("the {} {}{by}", key.field.noun(), key.name)
     });
-    match *reason {
-        Reason::New(origin) => new(entry, origin),
-        Reason::Terminating if entry.traits.finalizers.is_empty() => "it is terminating".into(),
-        Reason::Terminating => format!("it is terminating, held by {}", few(entry.traits.finalizers.keys())),
-        Reason::FinalizerAbandoned => format!("{the_key} has no controller left to remove it"),
-        Reason::KeyLeft | Reason::KeyAdded => format!("{the_key} is new"),
-        Reason::KeyGone => format!("{the_key} is gone"),
-        Reason::Gone(why) => format!("{}, and is gone", worth(why)),
-        Reason::Replaced(why) => format!("{}, and was deleted and made again", worth(why)),
+    match *kind {
+        DiscrepancyKind::New(origin) => new(entry, origin),
+        DiscrepancyKind::Terminating if entry.traits.finalizers.is_empty() => "it is terminating".into(),
+        DiscrepancyKind::Terminating => format!("it is terminating, held by {}", few(entry.traits.finalizers.keys())),
+        DiscrepancyKind::FinalizerAbandoned => format!("{the_key} has no controller left to remove it"),
+        DiscrepancyKind::KeyLeft | DiscrepancyKind::KeyAdded => format!("{the_key} is new"),
+        DiscrepancyKind::KeyGone => format!("{the_key} is gone"),
+        DiscrepancyKind::Gone(why) => format!("{}, and is gone", worth(why)),
+        DiscrepancyKind::Replaced(why) => format!("{}, and was deleted and made again", worth(why)),
     }
 }
 
-fn new(entry: &Entry, origin: Origin) -> String {
+fn new(entry: &SnapshotEntry, origin: Origin) -> String {
     let traits = &entry.traits;
     match (origin, &traits.release) {
         (Origin::User | Origin::Kubernetes, _) => "a user made it".into(),

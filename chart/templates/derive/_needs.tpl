@@ -42,7 +42,7 @@ A template here that lists no arguments takes `$needs`:
 {{- end -}}
 
 {{- define "bookend.internal.needs.install" -}}
-  {{- include "bookend.internal.need" (dict "needs" $ "rights" .rights.standing) -}}
+  {{- include "bookend.internal.need" (dict "needs" $ "rights" .rights.ownWorkloads) -}}
   {{- include "bookend.internal.needStages" $ -}}
   {{- include "bookend.internal.needDefinitions" $ -}}
   {{- include "bookend.internal.needJobs" (dict "needs" $ "names" .bookend.installJobs "verbs" "get") -}}
@@ -83,7 +83,7 @@ A template here that lists no arguments takes `$needs`:
   {{- include "bookend.internal.needJobs" (dict "needs" $ "names" $bookend.installJobs "verbs" "get delete") -}}
   {{- include "bookend.internal.grant" (dict "grants" .grants "verbs" "get"
         "resource" "serviceaccounts" "namespaces" (list $bookend.namespace) "names" (list $bookend.names.install)) -}}
-  {{- include "bookend.internal.need" (dict "needs" $ "rights" .rights.standing) -}}
+  {{- include "bookend.internal.need" (dict "needs" $ "rights" .rights.ownWorkloads) -}}
   {{- include "bookend.internal.needGuards" (dict "needs" $ "section" .teardown) -}}
   {{- /* The implied stage. One that places the defaults needs the same and perhaps more. */ -}}
   {{- include "bookend.internal.needStage" (dict "needs" $ "stage" (dict "delete" (list (dict "defaults" true)))) -}}

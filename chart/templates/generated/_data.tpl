@@ -132,6 +132,29 @@
         "verbs": "get list watch create patch"
       }
     ],
+    "ownWorkloads": [
+      {
+        "isCheck": true,
+        "on": "own",
+        "resource": "deployments.apps",
+        "suffix": null,
+        "verbs": "list"
+      },
+      {
+        "isCheck": true,
+        "on": "own",
+        "resource": "statefulsets.apps",
+        "suffix": null,
+        "verbs": "list"
+      },
+      {
+        "isCheck": true,
+        "on": "own",
+        "resource": "daemonsets.apps",
+        "suffix": null,
+        "verbs": "list"
+      }
+    ],
     "parent": [
       {
         "on": "selected",
@@ -246,29 +269,6 @@
         "resource": "configmaps",
         "suffix": "record",
         "verbs": "list watch"
-      }
-    ],
-    "standing": [
-      {
-        "isCheck": true,
-        "on": "own",
-        "resource": "deployments.apps",
-        "suffix": null,
-        "verbs": "list"
-      },
-      {
-        "isCheck": true,
-        "on": "own",
-        "resource": "statefulsets.apps",
-        "suffix": null,
-        "verbs": "list"
-      },
-      {
-        "isCheck": true,
-        "on": "own",
-        "resource": "daemonsets.apps",
-        "suffix": null,
-        "verbs": "list"
       }
     ],
     "state": [

@@ -16,7 +16,7 @@ use crate::{
     },
     inventory::{
         reader::{BestEffortReader, Scanned},
-        snapshot::{Builder, Field, Line, Record, Snapshot, Traits},
+        snapshot::{Builder, KeyField, Line, Snapshot, StoredObject, Traits},
     },
     kubernetes::{
         managed_fields,
@@ -109,7 +109,7 @@ impl Census {
         let usages = RefCell::new(usages);
         let builder = RefCell::new(Builder::default());
         let visit = |(): &mut (), object: Object| {
-            let record = Record::of(&object);
+            let record = StoredObject::of(&object);
             let is_there = |place: &Option<String>| place.is_none() || place.as_deref() == object.namespace();
             if reach.get(&object.api.resource).is_some_and(|places| places.iter().any(is_there))
                 && let Some(usage) = usages.borrow_mut().get_mut(&object.api.resource)
@@ -190,14 +190,14 @@ impl Counter<'_> {
         if old.is_none() && !before.lacks(object) {
             return;
         }
-        for field in [Field::Label, Field::Annotation, Field::Taint] {
+        for field in [KeyField::Label, KeyField::Annotation, KeyField::Taint] {
             for (key, managers) in traits.keys(field) {
                 if old.is_some_and(|old| old.traits.keys(field).contains_key(key)) {
                     usage.old_keys.insert(key.clone());
                     continue;
                 }
                 usage.new_keys.entry(key.clone()).or_default().extend(managers.iter().cloned());
-                if field == Field::Taint {
+                if field == KeyField::Taint {
                     usage.new_taints.insert(key.clone());
                 }
             }

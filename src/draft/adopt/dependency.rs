@@ -45,7 +45,8 @@ mod tests {
     fn it_goes_at_the_end_of_the_list_in_the_lists_own_style() {
         let ours = format!("- name: bookend\n  version: {}\n  repository: r\n", env!("CARGO_PKG_VERSION"));
         for indent in [0, 2, 4] {
-            let (theirs, ours) = (indented("# Why.\n- name: db  # Here.", indent), indented(&ours, indent));
+            let theirs = indented("# Why.\n- name: db  # Here.", indent);
+            let ours = indented(&ours, indent);
             let chart = |list: &str| format!("name: a\ndependencies:\n{list}\n# The version.\nversion: 1.0.0\n");
             assert_eq!(add(&chart(&theirs), "r").unwrap(), chart(&format!("{theirs}{ours}")));
         }

@@ -143,7 +143,8 @@ impl Edit {
     }
 
     fn diff(&self) -> String {
-        let (name, old) = (self.path.display().to_string(), self.old.as_deref().unwrap_or_default());
+        let name = self.path.display().to_string();
+        let old = self.old.as_deref().unwrap_or_default();
         let old_name = if self.old.is_some() { &name } else { "/dev/null" };
         TextDiff::from_lines(old, self.new.as_str()).unified_diff().header(old_name, &name).to_string()
     }

@@ -26,7 +26,8 @@ pub fn allow_bookend(text: &str) -> Result<String, EditError> {
 
 /// The JSON pointers of the schemas that apply to the values as a whole, and would refuse `bookend`.
 fn closed_roots(root: &Value) -> Vec<String> {
-    let (mut seen, mut waiting) = (Vec::new(), vec![String::new()]);
+    let mut seen = Vec::new();
+    let mut waiting = vec![String::new()];
     while let Some(pointer) = waiting.pop() {
         let Some(schema) = root.pointer(&pointer).filter(|_| !seen.contains(&pointer)) else { continue };
         waiting.extend(schema["$ref"].as_str().and_then(|target| target.strip_prefix('#')).map(str::to_owned));

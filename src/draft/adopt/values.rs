@@ -132,7 +132,8 @@ mod tests {
 
     #[test]
     fn a_plan_that_anyone_has_touched_is_never_replaced() {
-        let (text, map) = (set("", PLAN, None).unwrap(), set("", MAP, None).unwrap());
+        let text = set("", PLAN, None).unwrap();
+        let map = set("", MAP, None).unwrap();
         for edited in [
             text.replace("4m", "5m"),
             text.replace("A note.", "My note."),

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::record::Record;
+use super::record::StoredObject;
 
 pub const VERSION: u64 = 1;
 /// No object's metadata is larger than what etcd stores. The limit keeps a foreign file out of memory.
@@ -28,7 +28,7 @@ pub struct Header {
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Line {
-    Object(Box<Record>),
+    Object(Box<StoredObject>),
     /// Every object of this resource is in the file.
     Listed(String),
     Unknown(Unknown),
@@ -164,7 +164,8 @@ mod tests {
 
     #[test]
     fn version_1_is_read_and_written_as_the_fixture_has_it() {
-        let (mut lines, mut written) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut written = Vec::new();
         let header = read(FIXTURE.as_bytes(), |line| lines.push(line)).unwrap();
         let mut writer = Writer::new(&mut written, &header);
         lines.iter().for_each(|line| writer.write(line));

@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     format::{self, Header, Line, ReadError, Unknown},
-    record::{Record, Traits},
+    record::{StoredObject, Traits},
 };
 use crate::{
     cluster::Object,
@@ -30,7 +30,7 @@ impl Uid {
 }
 
 #[derive(Debug)]
-pub struct Entry {
+pub struct SnapshotEntry {
     pub place: Arc<Place>,
     pub name: Box<str>,
     pub uid: Uid,
@@ -45,7 +45,7 @@ pub struct Place {
     pub namespace: Option<String>,
 }
 
-impl Entry {
+impl SnapshotEntry {
     pub fn resource(&self) -> &Resource {
         &self.place.resource
     }
@@ -55,7 +55,8 @@ impl Entry {
     }
 
     pub fn reference(&self) -> ObjectRef {
-        let (resource, namespace) = (self.resource().clone(), self.place.namespace.clone());
+        let resource = self.resource().clone();
+        let namespace = self.place.namespace.clone();
         ObjectRef { resource, namespace, name: self.name.to_string() }
     }
 
@@ -70,7 +71,7 @@ pub struct Snapshot {
     pub unknown: Vec<Unknown>,
     listed: BTreeSet<String>,
     /// Sorted by resource, namespace and name.
-    entries: Vec<Entry>,
+    entries: Vec<SnapshotEntry>,
 }
 
 impl Snapshot {
@@ -80,27 +81,27 @@ impl Snapshot {
         Ok(builder.finish(header))
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[SnapshotEntry] {
         &self.entries
     }
 
-    pub fn of_resource<'a>(&'a self, resource: &'a str) -> impl Iterator<Item = &'a Entry> {
+    pub fn of_resource<'a>(&'a self, resource: &'a str) -> impl Iterator<Item = &'a SnapshotEntry> {
         let first = self.entries.partition_point(|entry| entry.resource().as_str() < resource);
         self.entries.iter().skip(first).take_while(move |entry| *entry.resource() == resource)
     }
 
-    pub fn get(&self, resource: &str, namespace: Option<&str>, name: &str) -> Option<&Entry> {
+    pub fn get(&self, resource: &str, namespace: Option<&str>, name: &str) -> Option<&SnapshotEntry> {
         let at = self.entries.binary_search_by(|entry| entry.key().cmp(&(resource, namespace, name))).ok()?;
         self.entries.get(at)
     }
 
     /// The entry with the same name as one of another snapshot. It may be a different object.
-    pub fn namesake(&self, entry: &Entry) -> Option<&Entry> {
+    pub fn namesake(&self, entry: &SnapshotEntry) -> Option<&SnapshotEntry> {
         self.get(entry.resource().as_str(), entry.namespace(), &entry.name)
     }
 
     /// The entry for the very same object as one of another snapshot.
-    pub fn same(&self, entry: &Entry) -> Option<&Entry> {
+    pub fn same(&self, entry: &SnapshotEntry) -> Option<&SnapshotEntry> {
         self.namesake(entry).filter(|found| found.uid == entry.uid)
     }
 
@@ -139,8 +140,8 @@ impl Builder {
     pub fn add(&mut self, line: Line) {
         match line {
             Line::Object(record) => {
-                let Record { resource, namespace, name, uid, owners, traits } = *record;
-                self.snapshot.entries.push(Entry {
+                let StoredObject { resource, namespace, name, uid, owners, traits } = *record;
+                self.snapshot.entries.push(SnapshotEntry {
                     place: intern(&mut self.places, Place { resource: Resource::known(&resource), namespace }),
                     name: name.into(),
                     uid: Uid::of(&uid),
@@ -182,7 +183,8 @@ impl Snapshot {
                 continue;
             }
             let parts: Vec<_> = address.split('/').collect();
-            let (name, namespace) = (parts[parts.len() - 1], (parts.len() == 3).then(|| parts[1]));
+            let name = parts[parts.len() - 1];
+            let namespace = (parts.len() == 3).then(|| parts[1]);
             let mut record =
                 serde_json::json!({"resource": parts[0], "namespace": namespace, "name": name, "uid": name});
             json_patch::merge(&mut record, &serde_saphyr::from_str(fields).unwrap());

@@ -13,8 +13,8 @@ use std::{
 use self::format::{Header, VERSION, Writer};
 pub use self::{
     format::{Line, ReadError, Unknown},
-    memory::{Builder, Entry, Snapshot, Uid},
-    record::{Field, Record, Traits},
+    memory::{Builder, Snapshot, SnapshotEntry, Uid},
+    record::{KeyField, StoredObject, Traits},
 };
 use super::{
     gap::{GapReason, GroupGap},
@@ -45,7 +45,8 @@ pub async fn print(cluster: &Cluster) -> Outcome {
 
 /// Takes a snapshot into memory.
 pub async fn take(cluster: &Cluster) -> Outcome<Snapshot> {
-    let (header, mut builder) = (header(cluster).await?, Builder::default());
+    let header = header(cluster).await?;
+    let mut builder = Builder::default();
     scan(cluster, |line| builder.add(line)).await?;
     Ok(builder.finish(header))
 }
@@ -95,7 +96,7 @@ async fn scan(cluster: &Cluster, visit: impl FnMut(Line)) -> Outcome {
         ..Query::all(Kind::Resource(api.resource.clone()), None)
     });
     for Scanned { query, found } in
-        reader.scan(queries, |(), object| emit(Line::Object(Record::of(&object).into()))).await
+        reader.scan(queries, |(), object| emit(Line::Object(StoredObject::of(&object).into()))).await
     {
         let resource = query.kind.resource().to_string();
         emit(match found {

@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Record {
+pub struct StoredObject {
     pub resource: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
@@ -27,7 +27,7 @@ pub struct Record {
 }
 
 /// Maps each key to the field managers that set it.
-pub type Keys = BTreeMap<String, Vec<String>>;
+pub type ManagersByKey = BTreeMap<String, Vec<String>>;
 
 /// The part of a record that many objects have in common, so that memory holds it once.
 #[derive(Debug, Default, Deserialize, Serialize, PartialEq, Eq, Hash)]
@@ -42,17 +42,17 @@ pub struct Traits {
     /// Its `deletionTimestamp`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deleting: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Keys::is_empty")]
-    pub labels: Keys,
-    #[serde(skip_serializing_if = "Keys::is_empty")]
-    pub annotations: Keys,
+    #[serde(skip_serializing_if = "ManagersByKey::is_empty")]
+    pub labels: ManagersByKey,
+    #[serde(skip_serializing_if = "ManagersByKey::is_empty")]
+    pub annotations: ManagersByKey,
     /// Those of them that could ask to keep the object, and whose values do not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub void: Vec<String>,
-    #[serde(skip_serializing_if = "Keys::is_empty")]
-    pub taints: Keys,
-    #[serde(skip_serializing_if = "Keys::is_empty")]
-    pub finalizers: Keys,
+    #[serde(skip_serializing_if = "ManagersByKey::is_empty")]
+    pub taints: ManagersByKey,
+    #[serde(skip_serializing_if = "ManagersByKey::is_empty")]
+    pub finalizers: ManagersByKey,
 }
 
 impl Traits {
@@ -98,26 +98,26 @@ impl Traits {
         self.annotations.contains_key(HELM_HOOK)
     }
 
-    pub fn keys(&self, field: Field) -> &Keys {
+    pub fn keys(&self, field: KeyField) -> &ManagersByKey {
         match field {
-            Field::Label => &self.labels,
-            Field::Annotation => &self.annotations,
-            Field::Taint => &self.taints,
-            Field::Finalizer => &self.finalizers,
+            KeyField::Label => &self.labels,
+            KeyField::Annotation => &self.annotations,
+            KeyField::Taint => &self.taints,
+            KeyField::Finalizer => &self.finalizers,
         }
     }
 }
 
 /// A place on an object where a controller can leave a key behind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Field {
+pub enum KeyField {
     Label,
     Annotation,
     Taint,
     Finalizer,
 }
 
-impl Field {
+impl KeyField {
     pub const ALL: [Self; 4] = [Self::Label, Self::Annotation, Self::Taint, Self::Finalizer];
 
     pub fn noun(self) -> &'static str {
@@ -141,7 +141,7 @@ fn release_of(object: &Object) -> Option<String> {
     Some(format!("{namespace}/{name}"))
 }
 
-impl Record {
+impl StoredObject {
     pub fn of(object: &Object) -> Self {
         Self {
             resource: object.api.resource.to_string(),

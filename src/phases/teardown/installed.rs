@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::{
     cluster::Object,
     phases::Context,
-    plan::{Origin, Plan, names::PLAN_KEY},
+    plan::{Plan, PlanOrigin, names::PLAN_KEY},
     report::{Exit, Failure, Outcome, Problem},
     rules::{self, Needs, rights},
     safety::preflight,
@@ -26,7 +26,7 @@ fn other_plan(ours: &Plan, config_map: Option<&Object>) -> Outcome<Option<Plan>>
             Problem::about(label.clone(), format!("has the plan that is installed, which is of no use: {why}"));
         Failure::new(Exit::BadInput, problem.advise("Roll back or upgrade, and then uninstall."))
     };
-    let origin = Origin { label: &label.to_string(), name: Some(&ours.name) };
+    let origin = PlanOrigin { label: &label.to_string(), name: Some(&ours.name) };
     let mut plan = rules::parse_for_uninstall(text.as_bytes(), origin)
         .map_err(|errors| unusable(errors.first().map(ToString::to_string).unwrap_or_default()))?;
     (plan.name, plan.namespace) = (ours.name.clone(), ours.namespace.clone());

@@ -2,28 +2,28 @@
 
 use crate::{
     attribution::origin::Origin,
-    inventory::snapshot::{Entry, Field},
+    inventory::snapshot::{KeyField, SnapshotEntry},
     report::Verdict,
 };
 
 #[derive(Clone, Copy)]
-pub struct Finding<'a> {
-    pub entry: &'a Entry,
+pub struct Discrepancy<'a> {
+    pub entry: &'a SnapshotEntry,
     /// Where it is about one key of the object.
     pub key: Option<KeyOn<'a>>,
-    pub reason: Reason,
+    pub kind: DiscrepancyKind,
 }
 
 /// A label, an annotation, a taint or a finalizer, with the field managers that set it.
 #[derive(Clone, Copy)]
 pub struct KeyOn<'a> {
-    pub field: Field,
+    pub field: KeyField,
     pub name: &'a str,
     pub managers: &'a [String],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reason {
+pub enum DiscrepancyKind {
     /// The object was not in the first snapshot.
     New(Origin),
     Terminating,
@@ -49,27 +49,27 @@ pub enum Worth {
     WentWithNamespace,
 }
 
-impl<'a> Finding<'a> {
-    pub fn of(entry: &'a Entry, reason: Reason) -> Self {
-        Self { entry, key: None, reason }
+impl<'a> Discrepancy<'a> {
+    pub fn of(entry: &'a SnapshotEntry, kind: DiscrepancyKind) -> Self {
+        Self { entry, key: None, kind }
     }
 
     pub fn verdict(&self) -> Verdict {
-        match self.reason {
-            Reason::New(Origin::Installation | Origin::Orphan) | Reason::KeyLeft => Verdict::Leaked,
-            Reason::New(_) | Reason::KeyAdded => Verdict::Kept,
-            Reason::Terminating | Reason::FinalizerAbandoned => Verdict::Stuck,
-            Reason::KeyGone | Reason::Gone(_) | Reason::Replaced(_) => Verdict::Lost,
+        match self.kind {
+            DiscrepancyKind::New(Origin::Installation | Origin::Orphan) | DiscrepancyKind::KeyLeft => Verdict::Leaked,
+            DiscrepancyKind::New(_) | DiscrepancyKind::KeyAdded => Verdict::Kept,
+            DiscrepancyKind::Terminating | DiscrepancyKind::FinalizerAbandoned => Verdict::Stuck,
+            DiscrepancyKind::KeyGone | DiscrepancyKind::Gone(_) | DiscrepancyKind::Replaced(_) => Verdict::Lost,
         }
     }
 }
 
-pub fn keys(entry: &Entry, field: Field) -> impl Iterator<Item = KeyOn<'_>> {
+pub fn keys(entry: &SnapshotEntry, field: KeyField) -> impl Iterator<Item = KeyOn<'_>> {
     entry.traits.keys(field).iter().map(move |(name, managers)| KeyOn { field, name, managers })
 }
 
 /// The keys that `entry` has and `other` has not.
-pub fn keys_beyond<'e>(entry: &'e Entry, other: &'e Entry) -> impl Iterator<Item = KeyOn<'e>> {
-    let all = Field::ALL.into_iter().flat_map(|field| keys(entry, field));
+pub fn keys_beyond<'e>(entry: &'e SnapshotEntry, other: &'e SnapshotEntry) -> impl Iterator<Item = KeyOn<'e>> {
+    let all = KeyField::ALL.into_iter().flat_map(|field| keys(entry, field));
     all.filter(|key| !other.traits.keys(key.field).contains_key(key.name))
 }

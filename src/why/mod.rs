@@ -3,34 +3,32 @@
 //! There are three ways in. `walk` starts from one object, `scan` from every object, and `release`
 //! from a Helm release. They share the `diagnoser`, which finds the `causes` of a group of objects.
 
-mod admission;
-mod backend;
 mod cause;
 mod causes;
-mod controller;
 mod diagnoser;
 mod group;
 mod link;
-mod namespaces;
-mod pod;
 mod print;
+mod probes;
 mod question;
 mod release;
 mod rescue;
 mod scan;
-mod selector;
 mod target;
 mod tree;
 mod walk;
 
 use self::{
     cause::{NO_RISK, Priority, Suggestion},
+    causes::pod_status as pod,
     print::Printer,
+    probes::{admission, backend, controller, namespaces},
     rescue::{Anchor, CLUSTER_ANCHOR, Frame, Rescue},
     tree::Node,
 };
 pub use self::{question::Question, target::Target};
 use crate::{
+    attribution::controller::selector,
     cluster::Cluster,
     inventory::reader::BestEffortReader,
     plan::known,

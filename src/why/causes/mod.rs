@@ -9,6 +9,7 @@ pub mod finalizer;
 pub mod hook_pod;
 pub mod missing_namespace;
 pub mod objects;
+pub mod pod_status;
 pub mod pods;
 pub mod release;
 pub mod status;

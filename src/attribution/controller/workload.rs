@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
+    attribution::controller::selector,
     cluster::{Key, Object},
     inventory::reader::{items, text},
     plan::Labels,
     report::ObjectRef,
-    why::selector,
 };
 
 pub struct Workload {

@@ -1,11 +1,7 @@
 //! Finds out whether the controller behind a finalizer is alive, which decides between waiting and forcing.
 
-mod identify;
-mod lease;
-mod rbac;
 mod strays;
 mod verdict;
-mod workload;
 
 use futures::future::join_all;
 use tokio::sync::OnceCell;
@@ -15,7 +11,10 @@ pub use self::{
     identify::Clues,
     verdict::{Controller, State},
 };
-use super::pod;
+use crate::{
+    attribution::controller::{identify, lease, rbac, workload},
+    why::pod,
+};
 use crate::{inventory::reader::BestEffortReader, plan::known, report::words};
 
 /// The pods of at most this many equally likely workloads are looked at.

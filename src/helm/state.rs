@@ -16,6 +16,26 @@ pub struct Info {
     pub deleted: Option<Timestamp>,
 }
 
+impl Info {
+    /// Whether no operation is unfinished, and the last one did not fail.
+    pub fn is_settled(&self) -> bool {
+        matches!(self.status.as_str(), "deployed" | "superseded")
+    }
+
+    pub fn is_uninstalling(&self) -> bool {
+        self.status == "uninstalling"
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.status == "failed"
+    }
+
+    /// When the last operation began.
+    pub fn began(&self) -> Option<Timestamp> {
+        if self.is_uninstalling() { self.deleted } else { self.last_deployed }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct HookState {

@@ -16,6 +16,13 @@ pub enum GapReason {
     OutOfTime,
     /// There was more than fits the memory that is set aside for it.
     TooVaried,
+    /// A webhook has no Service whose endpoints would show whether it answers.
+    CalledByUrl,
+    /// A Service is only another name for a host.
+    OutsideCluster,
+    NoServedVersion,
+    /// Each would take a scan of its own.
+    TooMany,
     /// With the API server's words.
     Other(String),
 }
@@ -40,6 +47,10 @@ impl fmt::Display for GapReason {
             Self::ConversionDown => "the conversion webhook fails",
             Self::OutOfTime => "time ran out (see --timeout)",
             Self::TooVaried => "they are held in too many different ways",
+            Self::CalledByUrl => "it is called by URL",
+            Self::OutsideCluster => "it is outside the cluster",
+            Self::NoServedVersion => "the CRD serves no version",
+            Self::TooMany => "there are too many",
             Self::Other(message) => message,
         })
     }

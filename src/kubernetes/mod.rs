@@ -2,11 +2,16 @@
 //!
 //! A view has only the fields that bookend uses, since k8s-openapi's pod alone would add much to the binary.
 
+pub mod admission;
 pub mod conditions;
+pub mod event;
 pub mod finalizers;
+pub mod job;
 pub mod lease;
 pub mod managed_fields;
 pub mod metadata;
+pub mod namespace;
+pub mod pod;
 pub mod rbac;
 pub mod service;
 pub mod storage;

@@ -10,3 +10,8 @@ pub const STORAGE_CLASSES: &str = "storageclasses.storage.k8s.io";
 pub fn provisioner(class: &Object) -> &str {
     view(class, "/provisioner")
 }
+
+/// The volume that a claim is bound to.
+pub fn volume_of(claim: &Object) -> Option<&str> {
+    view(claim, "/spec/volumeName")
+}

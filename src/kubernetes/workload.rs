@@ -103,6 +103,26 @@ pub fn pod_labels(workload: &Object) -> LabelMap {
     view(workload, &format!("{}/metadata/labels", template(workload)))
 }
 
+/// Whether a Deployment, a StatefulSet or a DaemonSet has all its pods ready. Any other object counts as ready.
+pub fn is_ready(object: &Object) -> bool {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Status {
+        ready_replicas: u64,
+        unavailable_replicas: u64,
+        number_unavailable: u64,
+    }
+    let status = || view::<Status>(object, "/status");
+    match object.api.resource.as_str() {
+        known::DAEMON_SETS => status().number_unavailable == 0,
+        known::DEPLOYMENTS | known::STATEFUL_SETS => {
+            let status = status();
+            status.ready_replicas >= view::<u64>(object, "/spec/replicas") && status.unavailable_replicas == 0
+        }
+        _ => true,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use kube::core::SelectorExt;

@@ -8,7 +8,6 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::gap::{GapReason, GroupGap};
@@ -150,18 +149,4 @@ impl BestEffortReader {
         );
         Some(Rbac::new(cluster_roles?.into_iter().chain(roles?), cluster_bindings?.into_iter().chain(bindings?)))
     }
-}
-
-/// The items of a JSON list, or none for anything else.
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// Whether a list in an RBAC or a webhook rule has `word`, or the wildcard.
-pub fn admits(list: &Value, word: &str) -> bool {
-    items(list).iter().any(|item| item == word || item == "*")
 }

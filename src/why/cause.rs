@@ -8,15 +8,11 @@ use crate::{
     report::ObjectRef,
 };
 
-/// The risk of letting a deletion take its normal course.
-pub const NO_NEW_RISK: &str = "None beyond the deletion that was asked for, which then goes ahead.";
-pub const NO_RISK: &str = "None.";
-
 /// A cause displays as its line in the output.
 pub trait Cause: Display {
-    /// Two causes of one type with the same identity are one cause that holds several groups.
-    fn identity(&self) -> String {
-        self.to_string()
+    /// The facts that tell it from others of its type. A scan shows causes that agree in them as one.
+    fn identity(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Further lines to print under it.
@@ -38,9 +34,27 @@ pub trait Cause: Display {
 pub struct Suggestion {
     pub priority: Priority,
     pub action: String,
-    pub risk: &'static str,
+    pub risk: Risk,
     /// The arguments of a kubectl command that only reads, if one helps.
     pub kubectl: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Risk {
+    None,
+    /// It lets a deletion take its normal course.
+    NothingNew,
+    Of(&'static str),
+}
+
+impl Risk {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::None => "None.",
+            Self::NothingNew => "None beyond the deletion that was asked for, which then goes ahead.",
+            Self::Of(harm) => harm,
+        }
+    }
 }
 
 /// The order in which causes are best dealt with.
@@ -94,9 +108,9 @@ impl Fix {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum RescueStage {
     Disarm,
-    /// It has the name of the CRD, and the `with` of its patch.
     DropConversion {
         crd: String,
+        /// The conversion to put back afterwards, as JSON.
         saved: Option<String>,
     },
     DropApiService,

@@ -1,110 +1,157 @@
 //! Sorts objects into groups, and finds the causes that hold a group directly.
 
-use std::rc::Rc;
-
-use futures::future::join_all;
+use futures::{StreamExt, future::join_all, stream};
 use tokio::sync::OnceCell;
 
 use super::{
-    admission::{Admission, Write},
     cause::Priority,
-    causes::{admission, conversion, finalizer::Finalizer, missing_namespace, pods},
-    controller::{Clues, Controllers},
-    group::{Circumstances, Membership, ObjectGroup, ObjectGroups},
-    namespaces::Namespaces,
+    causes::{conversion::Broken, finalizer::Finalizer},
+    group::{Circumstances, Interception, Membership, ObjectGroup, ObjectGroups},
+    probes::{
+        admission::Admission, controller::ControllerSearch, conversion::Conversions, namespaces::Namespaces, pods,
+    },
     tree::Reason,
+    unchecked::Unchecked,
 };
 use crate::{
-    cluster::{Api, ErrorKind, Object, Query},
-    inventory::{gap::GapReason, reader::BestEffortReader},
-    kubernetes::{finalizers, finalizers::BuiltIn},
+    attribution::controller::FinalizerUse,
+    cluster::{ErrorKind, Object, Query},
+    inventory::reader::{BestEffortReader, Scanned},
+    kubernetes::{
+        admission::{Operation, Request},
+        finalizers::{self, BuiltIn},
+        metadata,
+    },
     plan::known,
     report::words,
 };
+
+/// Each group that is being looked into takes kilobytes, and there may be thousands.
+const AT_ONCE: usize = 16;
+
+/// Runs a few of `futures` at a time. The results are in their order.
+pub async fn a_few_at_a_time<F: Future>(futures: impl IntoIterator<Item = F>) -> Vec<F::Output> {
+    stream::iter(futures).buffered(AT_ONCE).collect().await
+}
 
 pub struct Diagnoser<'a> {
     pub reader: &'a BestEffortReader,
     pub namespaces: Namespaces,
     admission: Admission,
-    /// These take eight lists to read, so they are read only once a finalizer has been found.
-    controllers: OnceCell<Controllers>,
+    conversions: Conversions,
+    /// This takes eight lists to read, so it is read only once a finalizer has been found.
+    controllers: OnceCell<ControllerSearch>,
 }
 
 /// The outcome of listing one kind.
 pub enum Listed {
     Groups(Vec<ObjectGroup>),
     /// The list failed, for this cause if it is known.
-    Hidden(Option<Box<conversion::Broken>>),
+    Hidden(Option<Box<Broken>>),
 }
 
 impl<'a> Diagnoser<'a> {
     /// Prepares for the objects of one namespace, or of the whole cluster.
     pub async fn new(reader: &'a BestEffortReader, namespace: Option<&str>) -> Self {
         let (namespaces, admission) = tokio::join!(Namespaces::read(reader, namespace), Admission::read(reader));
-        Self { reader, namespaces, admission, controllers: OnceCell::new() }
+        Self { reader, namespaces, admission, conversions: Conversions::default(), controllers: OnceCell::new() }
     }
 
     fn circumstances(&self, object: &Object) -> Circumstances {
-        let (api, labels) = (&object.api, &object.metadata()["labels"]);
-        let namespace_labels = match object.namespace() {
-            Some(namespace) => self.namespaces.labels(namespace),
-            None => (api.resource == known::NAMESPACES).then_some(labels),
-        };
-        // A deletion takes a DELETE, and then an UPDATE to remove each finalizer.
         let has_finalizers = !object.finalizers().is_empty();
-        let needed = [("DELETE", !object.is_deleting()), ("UPDATE", has_finalizers)].into_iter().filter(|(_, is)| *is);
-        let (resource, scope, name) = (&api.resource, api.scope, object.name());
-        let writes = needed.map(|(operation, _)| Write { operation, resource, scope, name, labels, namespace_labels });
         Circumstances {
-            interceptions: self.admission.intercepting(&writes.collect::<Vec<_>>()),
+            interceptions: self.interceptions(object, has_finalizers),
             in_missing_namespace: has_finalizers && object.namespace().is_some_and(|it| self.namespaces.is_missing(it)),
             overdue_on: pods::overdue_on(object, self.reader.cluster.now()),
         }
     }
 
+    /// A deletion takes a DELETE, and then an UPDATE to remove each finalizer.
+    fn interceptions(&self, object: &Object, has_finalizers: bool) -> Vec<Interception> {
+        if self.admission.is_empty() {
+            return Vec::new();
+        }
+        let api = &object.api;
+        let labels = &metadata::label_map(object);
+        let namespace_labels = match object.namespace() {
+            Some(namespace) => self.namespaces.labels(namespace),
+            None if api.resource == known::NAMESPACES => Some(labels),
+            None => None,
+        };
+        let request = |operation| Request {
+            operation,
+            resource: &api.resource,
+            scope: api.scope,
+            name: object.name(),
+            labels,
+            namespace_labels,
+        };
+        let mut requests = Vec::new();
+        if !object.is_deleting() {
+            requests.push(request(Operation::Delete));
+        }
+        if has_finalizers {
+            requests.push(request(Operation::Update));
+        }
+        self.admission.intercepting(&requests)
+    }
+
     /// Groups objects of one kind that have been read already.
     pub fn group<'o>(&self, objects: impl IntoIterator<Item = (&'o Object, Membership)>) -> Vec<ObjectGroup> {
         let mut groups = ObjectGroups::default();
-        objects.into_iter().for_each(|(object, membership)| groups.add(object, membership, self.circumstances(object)));
+        for (object, membership) in objects {
+            groups.add(object, membership, self.circumstances(object));
+        }
         self.finish(groups)
     }
 
-    /// Lists one kind, and groups the objects that `select` takes. It may be shown an object twice.
+    /// Lists each of `queries`, and groups the objects that `select` takes. It may be shown an object twice.
     pub async fn list(
         &self,
-        api: &Rc<Api>,
-        mut query: Query,
+        queries: impl IntoIterator<Item = Query>,
         select: impl Fn(&Object) -> Option<Membership>,
-    ) -> Listed {
-        let cluster = &self.reader.cluster;
+    ) -> Vec<Listed> {
         let sort = |groups: &mut ObjectGroups, object: Object| {
             if let Some(membership) = select(&object) {
                 groups.add(&object, membership, self.circumstances(&object));
             }
         };
-        let (mut listed, mut broken) = (cluster.fold(&query, sort).await, None);
+        let scanned = self.reader.scan(queries, &sort).await;
+        a_few_at_a_time(scanned.into_iter().map(|scanned| self.follow_up(scanned, &sort))).await
+    }
+
+    /// Lists a kind again where its metadata was not enough, or could not be read at the usual version.
+    async fn follow_up(&self, scanned: Scanned<ObjectGroups>, sort: &impl Fn(&mut ObjectGroups, Object)) -> Listed {
+        let Scanned { mut query, mut found } = scanned;
         // Metadata does not show a pod's node, and whole pods are worth reading only if one is overdue.
-        if !query.whole && listed.as_ref().is_ok_and(ObjectGroups::has_overdue_pods) {
+        if !query.whole && found.as_ref().is_ok_and(ObjectGroups::has_overdue_pods) {
             query = query.whole();
-            listed = cluster.fold(&query, sort).await;
+            found = self.reader.cluster.fold(&query, sort).await;
         }
-        if let Some(error) = listed.as_ref().err().filter(|error| error.kind != ErrorKind::Forbidden) {
-            broken = conversion::of(self.reader, &api.resource, query.namespace.as_deref(), Some(error)).await;
-        }
+        let broken = match &found {
+            Err(error) if error.kind != ErrorKind::Forbidden => {
+                self.conversions
+                    .broken(self.reader, &query.kind.resource(), query.namespace.as_deref(), Some(error))
+                    .await
+            }
+            _ => None,
+        };
         if let Some(broken) = &broken {
-            listed = cluster.fold(&Query { kind: broken.stored_as.clone(), ..query }, sort).await;
+            found = self.reader.cluster.fold(&Query { kind: broken.stored_as.clone(), ..query }, sort).await;
         }
-        match self.reader.seen(listed) {
+        match self.reader.seen(found) {
             Some(groups) => Listed::Groups(self.finish(groups)),
-            None => Listed::Hidden(broken.map(|it| it.hiding().into())),
+            None => Listed::Hidden(broken.map(|broken| Box::new(Broken { hides_objects: true, ..broken }))),
         }
     }
 
     fn finish(&self, groups: ObjectGroups) -> Vec<ObjectGroup> {
-        let (uncounted, groups) = (groups.uncounted, groups.into_vec());
-        if let Some(group) = groups.first().filter(|_| uncounted > 0) {
-            let operation = format!("look into {uncounted} more {}", group.api.resource);
-            self.reader.miss(operation, GapReason::TooVaried);
+        let count = groups.uncounted;
+        let groups = groups.into_vec();
+        if count > 0
+            && let Some(group) = groups.first()
+        {
+            Unchecked::Ungrouped { resource: &group.api.resource, count }.note(self.reader);
         }
         groups
     }
@@ -116,36 +163,36 @@ impl<'a> Diagnoser<'a> {
 
     /// Finds the causes that hold the group itself. The objects that it waits for are not among them.
     pub async fn causes(&self, group: &ObjectGroup) -> Vec<Reason> {
+        let errors: Vec<_> = group.namespaces.iter().filter_map(|name| self.namespaces.failure(name)).collect();
         let (pod, namespace, admission, conversion) = tokio::join!(
-            pods::of(self.reader, group),
-            missing_namespace::of(self.reader, group),
-            self.admission_causes(group),
-            conversion::of(self.reader, &group.api.resource, group.namespace(), None),
+            pods::terminating(self.reader, group),
+            self.namespaces.missing(self.reader, group),
+            self.admission.causes(self.reader, &group.circumstances.interceptions, &errors),
+            self.conversions.broken(self.reader, &group.api.resource, group.namespace(), None),
         );
-        let mut others: Vec<_> = pod.map(Reason::Pod).into_iter().collect();
-        others.extend(namespace.map(Reason::MissingNamespace).into_iter().chain(admission));
+        let mut others = Vec::new();
+        others.extend(pod.map(Reason::Pod));
+        others.extend(namespace.map(Reason::MissingNamespace));
+        others.extend(admission);
         others.extend(conversion.map(Reason::ConversionWebhook));
         let is_blocked = others.iter().any(|reason| reason.priority() == Some(Priority::Blocker));
 
         let untraced = group.finalizers.iter().filter(|(name, _)| finalizers::built_in(name) != Some(BuiltIn::Traced));
-        let finalizers = untraced.map(async |(finalizer, managers)| {
-            let controllers = self.controllers.get_or_init(|| Controllers::read(self.reader)).await;
-            let last_write = group.last_writes.get(finalizer);
-            let idle_seconds = last_write.map(|time| words::seconds_between(*time, self.reader.cluster.now()));
-            let (resource, namespaces) = (&group.api.resource, &group.namespaces);
-            let clues = Clues { finalizer, managers, resource, namespaces, idle_seconds };
-            let controller = controllers.find(self.reader, &clues).await;
-            Reason::Finalizer(Finalizer::new(group, &clues, controller, self.age(group), is_blocked))
+        let finalizers = untraced.map(|(finalizer, managers)| {
+            let usage =
+                FinalizerUse { finalizer, managers, resource: &group.api.resource, namespaces: &group.namespaces };
+            self.finalizer(group, usage, is_blocked)
         });
-        join_all(finalizers).await.into_iter().chain(others).collect()
+        let mut causes = join_all(finalizers).await;
+        causes.extend(others);
+        causes
     }
 
-    async fn admission_causes(&self, group: &ObjectGroup) -> Vec<Reason> {
-        let reports: Vec<_> = group.namespaces.iter().filter_map(|name| self.namespaces.failure(name)).collect();
-        let judge = group.circumstances.interceptions.iter().map(async |interception| {
-            admission::judge(self.reader, self.admission.interceptor(interception)?, &interception.operations, &reports)
-                .await
-        });
-        join_all(judge).await.into_iter().flatten().map(Reason::from).collect()
+    async fn finalizer(&self, group: &ObjectGroup, usage: FinalizerUse<'_>, is_blocked: bool) -> Reason {
+        let controllers = self.controllers.get_or_init(|| Box::pin(ControllerSearch::read(self.reader))).await;
+        let last_write = group.last_writes.get(usage.finalizer);
+        let idle_seconds = last_write.map(|time| words::seconds_between(*time, self.reader.cluster.now()));
+        let controller = controllers.find(self.reader, &usage, idle_seconds).await;
+        Reason::Finalizer(Finalizer::new(group, &usage, controller, self.age(group), is_blocked))
     }
 }

@@ -9,18 +9,21 @@ use std::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{admission::Interception, link::Link};
+use super::link::Link;
 use crate::{
     cluster::{Api, Key, Object},
     helm::installers::is_user_tool,
-    inventory::reader::{items, text},
-    kubernetes::finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
+    kubernetes::{
+        admission::Operation,
+        finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
+        managed_fields,
+    },
     plan::{Selector, known},
     plan_writer::Is,
     report::ObjectRef,
 };
 
-/// Up to this many objects, or namespaces, are picked by name.
+/// Up to this many objects, or namespaces, are selected by name.
 const SAMPLE_SIZE: usize = 10;
 /// One list is split into at most this many groups. Objects that fit none of them are only counted.
 const MAX_GROUPS: usize = 50;
@@ -77,6 +80,14 @@ impl Membership {
     }
 }
 
+/// The operations on an object that one admission webhook or policy sees.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Interception {
+    /// Its position among the cluster's webhooks and policies.
+    pub position: usize,
+    pub operations: Vec<Operation>,
+}
+
 /// What may hold an object apart from its finalizers.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Circumstances {
@@ -112,7 +123,7 @@ pub struct ObjectGroup {
 
 /// What the objects of one group have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Traits {
+struct GroupKey {
     state: DeletionState,
     via: Via,
     finalizers: BTreeSet<String>,
@@ -122,7 +133,7 @@ struct Traits {
 /// The groups that the objects of one list fall into.
 #[derive(Default)]
 pub struct ObjectGroups {
-    by_traits: BTreeMap<Traits, ObjectGroup>,
+    by_key: BTreeMap<GroupKey, ObjectGroup>,
     /// How many objects were left out because there were too many groups.
     pub uncounted: usize,
 }
@@ -131,45 +142,45 @@ impl ObjectGroups {
     pub fn add(&mut self, object: &Object, membership: Membership, circumstances: Circumstances) {
         let Membership { state, via, owner, blocks } = membership;
         let finalizers = object.finalizers().into_iter().map(str::to_owned).collect();
-        let traits = Traits { state, via, finalizers, circumstances };
-        if self.by_traits.len() >= MAX_GROUPS && !self.by_traits.contains_key(&traits) {
+        let key = GroupKey { state, via, finalizers, circumstances };
+        if self.by_key.len() >= MAX_GROUPS && !self.by_key.contains_key(&key) {
             self.uncounted += 1;
             return;
         }
-        let group = self.by_traits.entry(traits).or_insert_with_key(|traits| {
-            let (finalizers, sample, namespaces, members, owners) = Default::default();
-            let (api, circumstances) = (object.api.clone(), traits.circumstances.clone());
-            ObjectGroup {
-                api,
-                state,
-                via,
-                finalizers,
-                circumstances,
-                count: 0,
-                sample,
-                sample_uids: Vec::new(),
-                last_writes: BTreeMap::new(),
-                namespaces,
-                since: None,
-                members,
-                blocks: BTreeSet::new(),
-                owners,
-            }
-        });
+        let group = self.by_key.entry(key).or_insert_with_key(|key| ObjectGroup::empty(object.api.clone(), key));
         group.blocks.extend(blocks);
         group.add(object, owner);
     }
 
     pub fn has_overdue_pods(&self) -> bool {
-        self.by_traits.keys().any(|traits| traits.circumstances.overdue_on.is_some())
+        self.by_key.keys().any(|key| key.circumstances.overdue_on.is_some())
     }
 
     pub fn into_vec(self) -> Vec<ObjectGroup> {
-        self.by_traits.into_values().collect()
+        self.by_key.into_values().collect()
     }
 }
 
 impl ObjectGroup {
+    fn empty(api: Rc<Api>, key: &GroupKey) -> Self {
+        Self {
+            api,
+            state: key.state,
+            via: key.via,
+            circumstances: key.circumstances.clone(),
+            finalizers: BTreeMap::new(),
+            last_writes: BTreeMap::new(),
+            count: 0,
+            sample: Vec::new(),
+            sample_uids: Vec::new(),
+            namespaces: BTreeSet::new(),
+            since: None,
+            members: BTreeMap::new(),
+            blocks: BTreeSet::new(),
+            owners: BTreeSet::new(),
+        }
+    }
+
     fn add(&mut self, object: &Object, owner: Option<String>) {
         self.count += 1;
         if self.sample.len() < SAMPLE_SIZE {
@@ -180,13 +191,14 @@ impl ObjectGroup {
         self.since = self.since.into_iter().chain(object.deletion_began()).min();
         self.owners.extend(owner);
         for finalizer in object.finalizers() {
-            let managers = self.finalizers.entry(finalizer.to_owned()).or_default();
-            let room = SAMPLE_SIZE.saturating_sub(managers.len());
-            managers.extend(object.managers_of_finalizer(finalizer).into_iter().take(room).map(str::to_owned));
-            if let Some(time) = last_write_while_deleting(object, finalizer) {
+            let managers = managed_fields::managers_of_finalizer(object, finalizer);
+            if let Some(time) = last_write_while_deleting(object, &managers) {
                 let latest = self.last_writes.entry(finalizer.to_owned()).or_insert(time);
                 *latest = time.max(*latest);
             }
+            let known_managers = self.finalizers.entry(finalizer.to_owned()).or_default();
+            let room = SAMPLE_SIZE.saturating_sub(known_managers.len());
+            known_managers.extend(managers.into_iter().take(room));
         }
         let waits = |finalizer: &&str| [FOREGROUND, CLAIM_PROTECTION, VOLUME_PROTECTION].contains(finalizer);
         if object.api.resource.is_one_of(&known::CONTAINERS) || object.finalizers().iter().any(waits) {
@@ -238,14 +250,13 @@ impl ObjectGroup {
     }
 }
 
-/// When a program that set `finalizer` last wrote to `object`, if that was after its deletion began.
-fn last_write_while_deleting(object: &Object, finalizer: &str) -> Option<Timestamp> {
+/// When a program among `managers` last wrote to `object`, if that was after its deletion began.
+fn last_write_while_deleting(object: &Object, managers: &[String]) -> Option<Timestamp> {
     let began = object.deletion_began()?;
-    let mut programs = object.managers_of_finalizer(finalizer);
-    programs.retain(|manager| !is_user_tool(manager));
-    let writes = items(&object.metadata()["managedFields"]).iter();
-    let theirs = writes.filter(|write| programs.contains(&text(&write["manager"])));
-    theirs.filter_map(|write| text(&write["time"]).parse().ok()).filter(|time| *time > began).max()
+    managed_fields::writes(object)
+        .filter(|write| managers.iter().any(|manager| manager == write.manager()))
+        .filter_map(|write| write.time().filter(|time| *time > began && !is_user_tool(write.manager())))
+        .max()
 }
 
 #[cfg(test)]

@@ -1,11 +1,13 @@
 //! `bookend why`: from what is stuck down to its causes, and the safest way out. It only reads.
 //!
 //! There are three ways in. `walk` starts from one object, `scan` from every object, and `release`
-//! from a Helm release. They share the `diagnoser`, which finds the `causes` of a group of objects.
+//! from a Helm release. They share the `diagnoser`, which sorts objects into groups and asks the
+//! `probes` what holds each. The answers are `causes`, which have their own words and their part in a `rescue`.
 
 mod cause;
 mod causes;
 mod diagnoser;
+mod failures;
 mod group;
 mod link;
 mod print;
@@ -14,25 +16,26 @@ mod question;
 mod release;
 mod rescue;
 mod scan;
+mod subject;
 mod target;
 mod tree;
+mod unchecked;
 mod walk;
 
 use self::{
-    cause::{NO_RISK, Priority, Suggestion},
-    causes::pod_status as pod,
+    causes::objects,
+    failures::NoAnswer,
     print::Printer,
-    probes::{admission, backend, controller, namespaces},
     rescue::{Anchor, CLUSTER_ANCHOR, Frame, Rescue},
+    subject::Subject,
     tree::Node,
 };
 pub use self::{question::Question, target::Target};
 use crate::{
-    attribution::controller::selector,
     cluster::Cluster,
     inventory::reader::BestEffortReader,
     plan::known,
-    report::{Event, Exit, Failure, NextStep, Outcome, Problem},
+    report::{NextStep, Outcome},
 };
 
 pub struct Options {
@@ -61,37 +64,27 @@ struct Why<'a> {
 
 impl Why<'_> {
     async fn object(&self, target: &Target) -> Outcome {
-        let (subject, tree) = walk::explain(&self.reader, target).await?;
+        let (root, tree) = walk::explain(&self.reader, target).await?;
+        let subject = Subject::Object(root.object.clone());
         let rescue = Rescue::of(tree.causes());
-        let problem = |message: &str| Problem::about(subject.object.clone(), message);
         if self.print_plan {
-            return self.plan(&rescue, Frame::around(&subject, &rescue), problem).await;
+            return self.plan(&subject, &rescue, Frame::around(&root, &rescue)).await;
         }
         if !self.tree(&tree) {
             if !self.reader.unseen().is_empty() {
-                return Err(Failure::new(Exit::NotDone, problem("no cause was found in what could be seen")));
+                return Err(NoAnswer::NoCauseSeen(&root.object).into());
             }
-            let action = if subject.is_deleting {
-                "Wait: nothing was found that holds it. If it stays, read the log of kube-controller-manager."
-            } else {
-                "None is needed: nothing was found that would hold it."
-            };
-            self.printer.safest(Suggestion {
-                priority: Priority::Idle,
-                action: action.into(),
-                risk: NO_RISK,
-                kubectl: Vec::new(),
-            });
+            self.printer.safest(objects::nothing_found(root.is_deleting));
         }
-        self.printer.last_resort(&rescue, subject.object.arguments());
+        self.printer.last_resort(&rescue, &subject);
         Ok(())
     }
 
     async fn scan(&self, namespace: Option<&str>) -> Outcome {
         let overview = scan::explain(&self.reader, namespace).await?;
+        let subject = Subject::Stuck(overview.place.clone());
         if self.print_plan {
-            let problem = |message: &str| Problem::new(format!("{}: {message}", overview.place));
-            return self.plan(&overview.rescue, overview.frame, problem).await;
+            return self.plan(&subject, &overview.rescue, overview.frame).await;
         }
         self.printer.overview(&overview);
         // With every kind listed and nothing stuck, it does not matter that webhooks could not be read.
@@ -100,27 +93,22 @@ impl Why<'_> {
         }
         self.printer.unseen(self.reader.unseen());
         if overview.causes.is_empty() {
-            return Err(Failure::new(
-                Exit::NotDone,
-                Problem::new("something may be stuck among what could not be seen"),
-            ));
+            return Err(NoAnswer::NothingSeenStuck.into());
         }
-        let question = namespace.map_or(vec!["-A".into()], |name| vec!["-n".into(), name.into()]);
-        self.printer.last_resort(&overview.rescue, question);
+        self.printer.last_resort(&overview.rescue, &subject);
         Ok(())
     }
 
     async fn release(&self, name: &str) -> Outcome<Vec<NextStep>> {
         let (tree, ways) = release::explain(&self.reader, name).await?;
-        let (rescue, namespace) = (Rescue::of(tree.causes()), self.reader.cluster.default_namespace());
+        let subject = Subject::Release { name: name.into(), namespace: self.reader.cluster.default_namespace().into() };
+        let rescue = Rescue::of(tree.causes());
         if self.print_plan {
-            let title = format!("the release {name} in {namespace}");
-            let frame = Frame { title: title.clone(), only_clears_the_way: true, ..Frame::default() };
-            self.plan(&rescue, frame, |message| Problem::new(format!("{title}: {message}"))).await?;
+            self.plan(&subject, &rescue, Frame { only_clears_the_way: true, ..Frame::default() }).await?;
             return Ok(Vec::new());
         }
         self.tree(&tree);
-        self.printer.last_resort(&rescue, ["--release", name, "-n", namespace].map(String::from).into());
+        self.printer.last_resort(&rescue, &subject);
         Ok(ways.into_iter().map(|way| way.spelled(self.printer.commands)).collect())
     }
 
@@ -129,29 +117,31 @@ impl Why<'_> {
         self.printer.tree(tree);
         self.printer.unseen(self.reader.unseen());
         let suggestions = tree.causes().into_iter().filter_map(|cause| cause.suggestion());
-        suggestions.min_by_key(|suggestion| suggestion.priority).map(|safest| self.printer.safest(safest)).is_some()
+        let Some(safest) = suggestions.min_by_key(|suggestion| suggestion.priority) else { return false };
+        self.printer.safest(safest);
+        true
     }
 
-    async fn plan(&self, rescue: &Rescue, mut frame: Frame, problem: impl Fn(&str) -> Problem) -> Outcome {
+    async fn plan(&self, subject: &Subject, rescue: &Rescue, mut frame: Frame) -> Outcome {
         if rescue.is_empty() {
-            let mut failure = Failure::new(
-                Exit::NotDone,
-                problem("nothing that a plan can clear holds it. Run this without --print-plan"),
-            );
-            for what in &rescue.manual {
-                failure.push(Problem::new(format!("no plan clears this: {what}")));
-            }
-            return Err(failure);
+            return Err(rescue::text::nothing_to_clear(subject, rescue));
         }
         if frame.anchor.is_none() {
             let namespace = self.reader.get(known::NAMESPACES, None, CLUSTER_ANCHOR).await;
             frame.anchor = namespace.map(|namespace| Anchor::namespace(CLUSTER_ANCHOR, namespace.uid()));
         }
-        let (unseen, reporter) = (self.reader.unseen(), self.printer.reporter);
-        let text = rescue.plan(&frame, self.reader.cluster.context(), self.printer.commands, &unseen)?;
+        let unseen = self.reader.unseen();
+        let plan = rescue::text::Document {
+            subject,
+            rescue,
+            frame: &frame,
+            context: self.reader.cluster.context(),
+            commands: self.printer.commands,
+            unseen: &unseen,
+        };
+        let text = plan.write()?;
         self.printer.unseen(unseen);
-        rescue.manual.iter().for_each(|what| _ = reporter.warn(format!("the plan does not clear this: {what}")));
-        reporter.emit(Event::Plan { text });
+        self.printer.plan(text, rescue);
         Ok(())
     }
 }

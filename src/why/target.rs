@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
+use super::failures::{self, NoAnswer};
 use crate::{
     cluster::{Api, Error, ErrorKind, Kind, Lookup},
     inventory::reader::BestEffortReader,
     plan::{Resource, names, nearest},
-    report::{Exit, Failure, Outcome, Problem, words},
+    report::Outcome,
 };
 
 #[derive(Debug, PartialEq)]
@@ -24,24 +25,20 @@ pub enum Resolved {
     GroupDown(Error),
 }
 
-fn usage(message: String) -> Failure {
-    Failure::new(Exit::BadInput, Problem::new(message))
-}
-
 impl Target {
     pub fn new(first: &str, second: Option<&str>) -> Outcome<Self> {
         let (kind, name) = match (first.split_once('/'), second) {
             (Some(both), None) => both,
             (None, Some(name)) => (first, name),
-            _ => return Err(usage("name one object, as TYPE/NAME or as TYPE NAME".into())),
+            _ => return Err(NoAnswer::NotOneObject.into()),
         };
         let kind = kind.to_lowercase();
         // `pods.v1.` is how kubectl gives a version in the core group.
         if !names::is_dns_name(kind.trim_end_matches('.')) {
-            return Err(usage(format!("`{kind}` is not a type such as ns, deployment or widgets.example.com")));
+            return Err(NoAnswer::NotAType(&kind).into());
         }
         if matches!(name, "" | "." | "..") || name.contains('/') {
-            return Err(usage(format!("`{name}` is not the name of an object; a namespace is given with -n")));
+            return Err(NoAnswer::NotAName(name).into());
         }
         let (word, qualifier) = kind.split_once('.').unwrap_or((&kind, ""));
         Ok(Self { word: word.to_owned(), qualifier: qualifier.to_owned(), name: name.to_owned() })
@@ -83,26 +80,23 @@ impl Target {
             }
         }
         let discovery = reader.discovery().await;
-        let (apis, failures) = (&discovery.apis, &discovery.errors());
-        if let Some((first, others)) = self.matches(apis).split_first() {
+        if let Some((first, others)) = self.matches(&discovery.apis).split_first() {
             if !others.is_empty() {
-                let others = words::few(others.iter().map(|api| &api.resource));
-                reader.cluster.reporter().warn(format!("taking {}; it could also be {others}", first.resource));
+                let others: Vec<_> = others.iter().map(|api| &api.resource).collect();
+                reader.cluster.reporter().warn(failures::ambiguous_type(&first.resource, &others));
             }
             return Ok(Resolved::Api(Rc::clone(first)));
         }
-        let near = nearest(&self.word, apis.iter().map(|api| api.resource.plural())).filter(|(_, slips)| *slips <= 2);
-        let hint = near.map(|(near, _)| format!("; did you mean `{near}`?")).unwrap_or_default();
-        let mut failure = usage(format!("the cluster has no type `{}`{hint}", self.as_written()));
-        failures.iter().for_each(|error| failure.push(Problem::new(format!("it may be here: {error}"))));
-        Err(failure)
+        let plurals = discovery.apis.iter().map(|api| api.resource.plural());
+        let nearest = nearest(&self.word, plurals).filter(|(_, edits)| *edits <= 2).map(|(plural, _)| plural);
+        Err(NoAnswer::UnknownType { written: self.as_written(), nearest, down: &discovery.errors() }.into())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Scope;
+    use crate::{plan::Scope, report::Exit};
 
     fn api(resource: &str, kind: &str, short: &str) -> Rc<Api> {
         let resource = Resource::known(resource);

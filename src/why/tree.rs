@@ -12,7 +12,7 @@ use super::{
 use crate::report::ObjectRef;
 
 /// The object that was asked about.
-pub struct Subject {
+pub struct RootObject {
     pub object: ObjectRef,
     /// This is `None` where the object could not be read.
     pub uid: Option<String>,
@@ -35,11 +35,11 @@ pub enum Reason {
     MissingNamespace(missing_namespace::MissingNamespace),
     ConversionWebhook(conversion::Broken),
     ApiService(api_service::Unavailable),
-    Condition(status::Condition),
+    Condition(status::ReportedCondition),
     NamespaceFinalizer(status::SpecFinalizer),
     Unexplained(objects::Unexplained),
     Release(release::ReleaseStatus),
-    Hook(release::Hook),
+    Hook(release::StalledHook),
     NoPod(hook_pod::NoPod),
     HookPod(hook_pod::HookPod),
     NotReady(release::NotReady),
@@ -72,16 +72,6 @@ impl Reason {
 
     pub fn priority(&self) -> Option<Priority> {
         self.cause().suggestion().map(|suggestion| suggestion.priority)
-    }
-}
-
-impl From<admission::Verdict> for Reason {
-    fn from(verdict: admission::Verdict) -> Self {
-        match verdict {
-            admission::Verdict::Down(cause) => Self::AdmissionWebhook(cause),
-            admission::Verdict::Webhook(cause) => Self::LiveWebhook(cause),
-            admission::Verdict::Policy(cause) => Self::AdmissionPolicy(cause),
-        }
     }
 }
 

@@ -1,38 +1,34 @@
 //! Walks from one object down to its causes, through its contents, its dependents and its users.
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::HashSet,
-    rc::Rc,
-};
+use std::{cell::RefCell, collections::HashSet};
 
-use futures::{
-    FutureExt,
-    future::{LocalBoxFuture, join_all},
-};
+use futures::{FutureExt, future::LocalBoxFuture};
 
 use super::{
     cause::Priority,
     causes::{
-        api_service, conversion, dependents,
+        dependents,
         objects::{Objects, Unreadable},
         status, volumes,
     },
-    diagnoser::{Diagnoser, Listed},
+    diagnoser::{Diagnoser, Listed, a_few_at_a_time},
+    failures::NoAnswer,
     group::{DeletionState, Membership, ObjectGroup, Via},
     link,
+    probes::{api_service, conversion::Conversions},
     target::{Resolved, Target},
-    tree::{Node, Reason, Subject},
+    tree::{Node, Reason, RootObject},
+    unchecked::Unchecked,
 };
 use crate::{
-    cluster::{Api, Kind, Object, Query},
-    inventory::{gap::GapReason, reader::BestEffortReader},
+    cluster::{Kind, Object, Query},
+    inventory::reader::BestEffortReader,
     plan::{Scope, known},
-    report::{Exit, Failure, ObjectRef, Outcome, Problem},
+    report::{ObjectRef, Outcome},
 };
 
 /// Finds the object that `target` names, and explains it.
-pub async fn explain(reader: &BestEffortReader, target: &Target) -> Outcome<(Subject, Node)> {
+pub async fn explain(reader: &BestEffortReader, target: &Target) -> Outcome<(RootObject, Node)> {
     let namespace = Some(reader.cluster.default_namespace());
     let api = match target.resolve(reader).await? {
         Resolved::Api(api) => api,
@@ -50,34 +46,28 @@ pub async fn explain(reader: &BestEffortReader, target: &Target) -> Outcome<(Sub
     let object = match read(Kind::Resource(api.resource.clone())).await {
         Ok(object) => object,
         Err(error) => {
-            let Some(broken) = conversion::of(reader, &api.resource, api.namespace(namespace), Some(&error)).await
-            else {
-                return Err(error.into());
-            };
+            let conversions = Conversions::default();
+            let broken = conversions.broken(reader, &api.resource, api.namespace(namespace), Some(&error)).await;
+            let Some(broken) = broken else { return Err(error.into()) };
             match reader.seen(read(broken.stored_as.clone()).await) {
                 Some(object) => object,
                 None => return Ok(unreadable(reference, [Reason::ConversionWebhook(broken)])),
             }
         }
     };
-    let absent = || {
-        let hint = if reference.namespace.is_some() { ", or it is in another namespace (-n)" } else { "" };
-        Failure::new(Exit::NotDone, Problem::about(reference.clone(), format!("not found. It is gone{hint}")))
-    };
-    let object = object.ok_or_else(absent)?;
+    let object = object.ok_or(NoAnswer::ObjectNotFound(&reference))?;
 
     let home = if api.resource == known::NAMESPACES { Some(object.name()) } else { object.namespace() };
-    let tree = explain_objects(&Diagnoser::new(reader, home).await, std::slice::from_ref(&object))
-        .await
-        .pop()
-        .ok_or_else(absent)?;
-    Ok((Subject { object: reference, uid: Some(object.uid().to_owned()), is_deleting: object.is_deleting() }, tree))
+    let diagnoser = Diagnoser::new(reader, home).await;
+    let mut trees = explain_objects(&diagnoser, std::slice::from_ref(&object)).await;
+    let tree = trees.pop().ok_or(NoAnswer::ObjectNotFound(&reference))?;
+    Ok((RootObject { object: reference, uid: Some(object.uid().to_owned()), is_deleting: object.is_deleting() }, tree))
 }
 
-fn unreadable(object: ObjectRef, causes: impl IntoIterator<Item = Reason>) -> (Subject, Node) {
+fn unreadable(object: ObjectRef, causes: impl IntoIterator<Item = Reason>) -> (RootObject, Node) {
     let reason = Reason::Unreadable(Unreadable { object: object.clone() });
     let children = causes.into_iter().map(Node::leaf).collect();
-    (Subject { object, uid: None, is_deleting: false }, Node { reason, children })
+    (RootObject { object, uid: None, is_deleting: false }, Node { reason, children })
 }
 
 /// Explains objects that have been read already. Those of one kind have to be next to each other.
@@ -103,21 +93,34 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     /// Lists objects, and explains those that `select` takes.
-    async fn explain_list(
+    async fn explain_lists(
         &self,
-        api: &Rc<Api>,
-        query: Query,
+        queries: impl IntoIterator<Item = Query>,
         select: impl Fn(&Object) -> Option<Membership>,
     ) -> Vec<Node> {
-        match self.diagnoser.list(api, query, select).await {
+        self.explain_listed(self.diagnoser.list(queries, select).await).await
+    }
+
+    async fn explain_listed(&self, lists: Vec<Listed>) -> Vec<Node> {
+        let explain = async |listed| match listed {
             Listed::Groups(groups) => self.explain_groups(groups).await,
-            Listed::Hidden(cause) => cause.map(|it| Node::leaf(Reason::ConversionWebhook(*it))).into_iter().collect(),
-        }
+            Listed::Hidden(Some(broken)) => vec![Node::leaf(Reason::ConversionWebhook(*broken))],
+            Listed::Hidden(None) => Vec::new(),
+        };
+        a_few_at_a_time(lists.into_iter().map(explain)).await.into_iter().flatten().collect()
+    }
+
+    /// One query for each kind that can have objects in `scope`. A cluster-scoped owner can own objects of any kind.
+    async fn all_kinds(&self, scope: Scope, namespace: Option<&str>) -> Vec<Query> {
+        let apis = self.reader.stored_apis().await;
+        let in_scope = apis.iter().filter(|api| scope == Scope::Cluster || api.scope == Scope::Namespaced);
+        in_scope.map(|api| Query::all(Kind::Resource(api.resource.clone()), namespace)).collect()
     }
 
     /// The future is boxed because the walk is recursive: objects lead to more objects.
     fn explain_groups(&self, groups: Vec<ObjectGroup>) -> LocalBoxFuture<'_, Vec<Node>> {
-        join_all(groups.into_iter().map(move |group| async move { self.explain_group(&group).await })).boxed_local()
+        let explained = groups.into_iter().map(move |group| async move { self.explain_group(&group).await });
+        a_few_at_a_time(explained).boxed_local()
     }
 
     async fn explain_group(&self, group: &ObjectGroup) -> Node {
@@ -134,8 +137,7 @@ impl Walk<'_> {
             return Vec::new();
         }
         if group.count > group.sample.len() {
-            let operation = format!("look into {} more {resource}", group.count - group.sample.len());
-            self.reader.miss(operation, GapReason::Other("there are too many".into()));
+            Unchecked::Containers { resource, count: group.count - group.sample.len() }.note(self.reader);
         }
         let mut nodes = Vec::new();
         for key in &group.sample {
@@ -157,24 +159,20 @@ impl Walk<'_> {
     async fn in_namespace(&self, namespace: &Object) -> Vec<Node> {
         let select =
             |object: &Object| Some(Membership::new(DeletionState::of(object, namespace.is_deleting()), Via::Namespace));
-        let apis = self.reader.stored_apis().await;
-        let lists = apis.iter().filter(|api| api.scope == Scope::Namespaced).map(|api| {
-            self.explain_list(api, Query::all(Kind::Resource(api.resource.clone()), Some(namespace.name())), select)
-        });
+        let queries = self.all_kinds(Scope::Namespaced, Some(namespace.name())).await;
         // The namespace controller does not finish while any group at all fails to say what it serves.
         let failures = &self.reader.discovery().await.errors();
-        let (left, services) = tokio::join!(join_all(lists), api_service::behind(self.reader, failures));
-        left.into_iter().flatten().chain(services.into_iter().map(Reason::ApiService).map(Node::leaf)).collect()
+        let (left, services) =
+            tokio::join!(self.explain_lists(queries, select), api_service::behind(self.reader, failures));
+        left.into_iter().chain(services.into_iter().map(Reason::ApiService).map(Node::leaf)).collect()
     }
 
     async fn under_crd(&self, crd: &Object) -> Vec<Node> {
         let kind = Kind::known(crd.name());
         let select = |object: &Object| Some(Membership::new(DeletionState::of(object, crd.is_deleting()), Via::Crd));
         match self.reader.seen(self.reader.cluster.api(&kind).await) {
-            Some(Some(api)) => return self.explain_list(&api, Query::all(kind, None), select).await,
-            Some(None) => {
-                self.reader.miss(format!("list {kind}"), GapReason::Other("the CRD serves no version".into()))
-            }
+            Some(Some(_)) => return self.explain_lists([Query::all(kind, None)], select).await,
+            Some(None) => Unchecked::Unserved(crd.name()).note(self.reader),
             None => {}
         }
         Vec::new()
@@ -199,35 +197,32 @@ impl Walk<'_> {
                 ..Membership::new(dependents::state_of(object), Via::Owner)
             })
         };
-        let apis = self.reader.stored_apis().await;
-        let possible = apis.iter().filter(|api| group.api.scope == Scope::Cluster || api.scope == Scope::Namespaced);
-        let lists = possible.map(|api| {
-            self.explain_list(api, Query::all(Kind::Resource(api.resource.clone()), group.namespace()), select)
-        });
+        let queries = self.all_kinds(group.api.scope, group.namespace()).await;
+        let mut children = self.explain_lists(queries, select).await;
         // A kind that cannot be listed is not known to hold a dependent, and is nothing to act on.
-        let found =
-            join_all(lists).await.into_iter().flatten().filter(|node| matches!(node.reason, Reason::Objects(_)));
-        Some(Node { reason: Reason::Dependents(cause), children: found.collect() })
+        children.retain(|node| matches!(node.reason, Reason::Objects(_)));
+        Some(Node { reason: Reason::Dependents(cause), children })
     }
 
     /// Explains the pods that use a group of claims, or the claims that use a group of volumes.
     async fn users(&self, group: &ObjectGroup) -> Option<Node> {
         let cause = volumes::of(group)?;
-        let used: HashSet<_> = group.members.values().collect();
-        let has_live_user = Cell::new(false);
-        let select = |user: &Object| {
-            link::storage_of(user).iter().find(|key| used.contains(key))?;
-            has_live_user.set(has_live_user.get() || !user.is_deleting());
-            Some(Membership::new(DeletionState::of(user, false), Via::Volume))
-        };
-        let mut children = Vec::new();
         // The users of a claim in a listed namespace are in the tree already.
-        if group.via != Via::Namespace
-            && let Some(api) = self.reader.seen(self.reader.cluster.builtin(cause.users()).await)
-        {
-            let query = Query::all(Kind::known(cause.users()), group.namespace()).whole();
-            children = self.explain_list(&api, query, select).await;
+        if group.via == Via::Namespace {
+            return Some(Node::leaf(Reason::VolumeInUse(cause)));
         }
-        Some(Node { reason: Reason::VolumeInUse(cause.with_live_user(has_live_user.get())), children })
+        let used: HashSet<_> = group.members.values().collect();
+        let select = |user: &Object| {
+            let uses_one = link::storage_of(user).iter().any(|key| used.contains(key));
+            uses_one.then(|| Membership::new(DeletionState::of(user, false), Via::Volume))
+        };
+        let query = Query::all(Kind::known(cause.users()), group.namespace()).whole();
+        let lists = self.diagnoser.list([query], select).await;
+        let has_live_user = lists.iter().any(|listed| match listed {
+            Listed::Groups(users) => users.iter().any(|users| users.state == DeletionState::Live),
+            Listed::Hidden(_) => false,
+        });
+        let children = self.explain_listed(lists).await;
+        Some(Node { reason: Reason::VolumeInUse(cause.with_live_user(has_live_user)), children })
     }
 }

@@ -1,48 +1,45 @@
 //! A Lease, which shows that a controller with leader election is alive wherever it runs.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
+use super::workload::PossibleController;
 use crate::{
     cluster::Object,
-    inventory::reader::{BestEffortReader, text},
-    plan::known,
+    kubernetes::{lease::LeaseSpec, managed_fields},
     report::{ObjectRef, words},
 };
 
-pub struct Lease {
+pub struct LeaderLease {
     pub object: ObjectRef,
-    /// By convention this begins with the name of the leader's pod or host.
-    pub holder: String,
-    /// The field managers that renew it.
-    pub managers: Vec<String>,
+    pub spec: LeaseSpec,
     /// The seconds since it was last renewed.
     pub age: u64,
     pub is_held: bool,
+    /// The field managers that renew it, in lower case.
+    pub(super) managers: BTreeSet<String>,
 }
 
-impl Lease {
-    /// Leaves out the kubelets' heartbeats, of which a cluster may have thousands.
+impl LeaderLease {
+    /// Leaves out a Lease that was never renewed, and the kubelets' heartbeats, of which a cluster may have thousands.
     pub fn of(object: &Object, now: Timestamp) -> Option<Self> {
-        let spec = Some(&object.value["spec"]).filter(|_| object.namespace() != Some("kube-node-lease"))?;
-        let age = words::seconds_between(text(&spec["renewTime"]).parse().ok()?, now);
-        let holder = text(&spec["holderIdentity"]).to_owned();
-        Some(Self {
-            object: object.reference(),
-            managers: object.managers_of("/f:spec/f:renewTime").into_iter().map(str::to_lowercase).collect(),
-            is_held: !holder.is_empty() && spec["leaseDurationSeconds"].as_u64().is_some_and(|limit| age <= limit),
-            holder,
-            age,
-        })
+        if object.namespace() == Some("kube-node-lease") {
+            return None;
+        }
+        let spec = LeaseSpec::of(object);
+        let age = words::seconds_between(spec.renew_time?, now);
+        let is_held = !spec.holder_identity.is_empty() && spec.lease_duration_seconds.is_some_and(|limit| age <= limit);
+        let managers = managed_fields::managers_of(object, &["f:spec", "f:renewTime"]);
+        let managers = managers.iter().map(|manager| manager.to_lowercase()).collect();
+        Some(Self { object: object.reference(), spec, age, is_held, managers })
     }
 
-    /// Whether an Event shows that its last holder was a pod of this cluster, which would show if it were back.
-    pub async fn was_held_by_a_pod(&self, reader: &BestEffortReader) -> bool {
-        let host = self.holder.split('_').next().unwrap_or_default();
-        let about_it = |event: Object| {
-            let about = &event.value["involvedObject"];
-            (about["kind"] == "Pod" && about["name"] == host).then_some(())
-        };
-        let events = reader.gather(known::EVENTS, self.object.namespace.as_deref(), about_it).await;
-        events.is_some_and(|events| !events.is_empty())
+    /// The workload whose pod holds it, or last held it. The longest name tells `acme-webhook` from `acme`.
+    pub fn holder<'a>(&self, workloads: &'a [PossibleController]) -> Option<&'a PossibleController> {
+        workloads
+            .iter()
+            .filter(|workload| self.spec.suffix_after(&workload.object.name).is_some())
+            .max_by_key(|workload| (workload.object.name.len(), workload.object.namespace == self.object.namespace))
     }
 }

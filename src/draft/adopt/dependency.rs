@@ -1,14 +1,14 @@
 //! Adds bookend to a chart's dependencies.
 
 use super::yaml::{self, EditError};
-use crate::{inventory::reader::items, plan_writer::scalar};
+use crate::plan_writer::scalar;
 
 const KEY: &str = "dependencies";
 const WHAT: &str = "the dependency";
 
 pub fn add(text: &str, repository: &str) -> Result<String, EditError> {
     let mut expected = yaml::parse(text)?;
-    let mut dependencies = items(&expected[KEY]).to_vec();
+    let mut dependencies = expected[KEY].as_array().cloned().unwrap_or_default();
     if dependencies.iter().any(|dependency| dependency["name"] == "bookend") {
         return Ok(text.to_owned());
     }

@@ -4,98 +4,54 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::backend::{self, DeadService};
 use crate::{
-    inventory::{gap::GapReason, reader::BestEffortReader},
+    kubernetes::admission::Operation,
     plan::Selector,
     plan_writer::Entry,
     report::{ObjectRef, truncate, words},
-    why::{
-        admission::{Interceptor, Mechanism},
-        backend,
-        backend::DeadService,
-        cause::{Cause, Fix, NO_NEW_RISK, Priority, RescueStage, Suggestion, kubectl},
-    },
+    why::cause::{Cause, Fix, Priority, RescueStage, Risk, Suggestion, kubectl},
 };
 
-const QUOTE_BYTES: usize = 200;
-
-pub enum Verdict {
-    Down(Down),
-    Webhook(MayRefuse),
-    Policy(MayRefuse),
-}
+pub const QUOTE_BYTES: usize = 200;
 
 #[derive(Serialize)]
 pub struct Down {
-    webhook: String,
-    configuration: ObjectRef,
-    operations: Vec<&'static str>,
+    pub webhook: String,
+    pub configuration: ObjectRef,
+    pub operations: Vec<Operation>,
     /// Whether it has `matchConditions`, which are not evaluated.
-    conditional: bool,
+    pub conditional: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    service: Option<DeadService>,
+    pub service: Option<DeadService>,
     /// The error that Kubernetes got from it, where its Service does not show what is wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
-    says: Option<String>,
+    pub says: Option<String>,
 }
 
 /// A live webhook or a policy. Only sending the write would show whether it refuses.
 #[derive(Serialize)]
 pub struct MayRefuse {
-    name: String,
-    configuration: ObjectRef,
+    pub name: String,
+    pub configuration: ObjectRef,
     #[serde(skip_serializing_if = "Option::is_none")]
-    policy: Option<ObjectRef>,
-    operations: Vec<&'static str>,
+    pub policy: Option<ObjectRef>,
+    pub operations: Vec<Operation>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    demands: Vec<String>,
+    pub demands: Vec<String>,
     /// Its refusal, where Kubernetes has reported one. That makes it a cause for certain.
     #[serde(skip_serializing_if = "Option::is_none")]
-    says: Option<String>,
+    pub says: Option<String>,
 }
 
-/// Judges an interceptor of `operations`. `reports` are errors that Kubernetes got for such writes.
-pub async fn judge(
-    reader: &BestEffortReader,
-    interceptor: &Interceptor,
-    operations: &[&'static str],
-    reports: &[&str],
-) -> Option<Verdict> {
-    let (name, configuration) = (interceptor.name.clone(), interceptor.configuration.clone());
-    let operations = operations.to_vec();
-    // Kubernetes reports only on its own writes, and the UPDATE that removes a finalizer is not one.
-    let refusal = |marker: String| quote_after(reports, &marker).filter(|_| operations != ["UPDATE"]);
-    let webhook = match &interceptor.mechanism {
-        Mechanism::Webhook(webhook) => webhook,
-        Mechanism::Policy { policy, demands } => {
-            let says = refusal(format!("Policy '{name}' with binding '{}' denied request", configuration.name));
-            let (policy, demands) = (Some(policy.clone()), demands.clone());
-            return Some(Verdict::Policy(MayRefuse { name, configuration, policy, operations, demands, says }));
-        }
-    };
-    let service = webhook.dead_service(reader).await;
-    let failure = quote_after(reports, &format!("failed calling webhook \"{name}\"")).filter(|_| service.is_none());
-    if service.is_some() || failure.is_some() {
-        let conditional = interceptor.is_conditional;
-        let down = Down { webhook: name, configuration, operations, conditional, service, says: failure };
-        return webhook.fails_closed.then_some(Verdict::Down(down));
-    }
-    if webhook.is_called_by_url() && webhook.fails_closed {
-        reader.miss(format!("tell whether the webhook {name} answers"), GapReason::Other("it is called by URL".into()));
-    }
-    let says = refusal(format!("admission webhook \"{name}\" denied the request"));
-    Some(Verdict::Webhook(MayRefuse { name, configuration, policy: None, operations, demands: Vec::new(), says }))
-}
-
-fn quote_after(reports: &[&str], marker: &str) -> Option<String> {
-    let (_, rest) = reports.iter().find_map(|report| report.split_once(marker))?;
-    let rest = rest.trim_start_matches([':', ' ']).trim_start_matches("failed to call webhook: ");
-    Some(truncate(rest, QUOTE_BYTES).to_owned())
+fn joined(operations: &[Operation], separator: &str) -> String {
+    operations.iter().map(|operation| operation.as_str()).collect::<Vec<_>>().join(separator)
 }
 
 impl fmt::Display for Down {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (operations, configuration) = (self.operations.join(" and "), &self.configuration.name);
+        let operations = joined(&self.operations, " and ");
+        let configuration = &self.configuration.name;
         let condition = if self.conditional { " that meets its matchConditions" } else { "" };
         write!(f, "webhook {} (of {configuration}) fails every {operations}{condition}: {}", self.webhook, self.fault())
     }
@@ -108,8 +64,8 @@ impl Down {
 }
 
 impl Cause for Down {
-    fn identity(&self) -> String {
-        format!("{} {}", self.configuration, self.webhook)
+    fn identity(&self) -> Vec<String> {
+        vec![self.configuration.to_string(), self.webhook.clone()]
     }
 
     fn suggestion(&self) -> Option<Suggestion> {
@@ -126,7 +82,7 @@ impl Cause for Down {
 }
 
 impl MayRefuse {
-    pub fn is_certain(&self) -> bool {
+    fn is_certain(&self) -> bool {
         self.says.is_some()
     }
 
@@ -144,15 +100,15 @@ impl fmt::Display for MayRefuse {
         if let Some(says) = &self.says {
             return write!(f, "{} refuses: {says}", self.who());
         }
-        write!(f, "possible cause: {} may refuse the {}", self.who(), self.operations.join(" or the "))?;
+        write!(f, "possible cause: {} may refuse the {}", self.who(), joined(&self.operations, " or the "))?;
         let demands = words::few(self.demands.iter().map(|demand| truncate(demand, QUOTE_BYTES / 2)));
         if demands.is_empty() { Ok(()) } else { write!(f, ": {demands}") }
     }
 }
 
 impl Cause for MayRefuse {
-    fn identity(&self) -> String {
-        format!("{} {} {}", self.configuration, self.name, self.is_certain())
+    fn identity(&self) -> Vec<String> {
+        vec![self.configuration.to_string(), self.name.clone(), self.is_certain().to_string()]
     }
 
     fn suggestion(&self) -> Option<Suggestion> {
@@ -162,10 +118,10 @@ impl Cause for MayRefuse {
             (Priority::Possible, format!("If an error or a controller's log names {}, meet its demand.", self.name))
         };
         let kubectl = kubectl("describe", self.policy.as_ref().unwrap_or(&self.configuration));
-        Some(Suggestion { priority, action, risk: NO_NEW_RISK, kubectl })
+        Some(Suggestion { priority, action, risk: Risk::NothingNew, kubectl })
     }
 
     fn fixes(&self) -> Vec<Fix> {
-        self.is_certain().then(|| Fix::Manual(format!("the {} refuses", self.who()))).into_iter().collect()
+        if self.is_certain() { vec![Fix::Manual(format!("the {} refuses", self.who()))] } else { Vec::new() }
     }
 }

@@ -4,62 +4,41 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::backend::{self, DeadService};
 use crate::{
-    cluster::{Error, ErrorKind},
-    inventory::reader::{BestEffortReader, items},
-    plan::{Resource, Selector, known},
+    plan::Selector,
     plan_writer::{Entry, Is},
-    report::{ObjectRef, truncate},
-    why::{
-        backend,
-        backend::DeadService,
-        cause::{Cause, Fix, RescueStage, Suggestion},
-    },
+    report::ObjectRef,
+    why::cause::{Cause, Fix, RescueStage, Suggestion},
 };
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Unavailable {
-    api_service: ObjectRef,
+    pub api_service: ObjectRef,
     #[serde(skip_serializing_if = "Option::is_none")]
-    service: Option<DeadService>,
+    pub service: Option<DeadService>,
     /// The message of its `Available` condition, where that was seen to be false.
     #[serde(skip_serializing_if = "Option::is_none")]
-    says: Option<String>,
-}
-
-/// Finds the APIServices behind `failures` of discovery. Naming them takes no right to read them.
-pub async fn behind(reader: &BestEffortReader, failures: &[Error]) -> Vec<Unavailable> {
-    let names = failures.iter().filter_map(|error| match &error.kind {
-        ErrorKind::GroupDown(name) => Some(name),
-        _ => None,
-    });
-    let look_into = names.map(async |name| {
-        let found = reader.get(known::API_SERVICES, None, name).await.map(|object| object.value).unwrap_or_default();
-        let conditions = items(&found["status"]["conditions"]);
-        let condition = conditions.iter().find(|it| it["type"] == "Available" && it["status"] == "False");
-        Unavailable {
-            api_service: ObjectRef {
-                resource: Resource::known(known::API_SERVICES),
-                namespace: None,
-                name: name.clone(),
-            },
-            service: backend::if_dead(reader, &found["spec"]["service"]).await,
-            says: condition.and_then(|it| it["message"].as_str()).map(|says| truncate(says, 400).to_owned()),
-        }
-    });
-    futures::future::join_all(look_into).await
+    pub says: Option<String>,
 }
 
 impl fmt::Display for Unavailable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "APIService {} is unavailable", self.api_service.name)?;
-        let detail = self.service.as_ref().map(DeadService::to_string).or(self.says.clone());
-        detail.map_or(Ok(()), |detail| write!(f, ": {detail}"))
+        match (&self.service, &self.says) {
+            (Some(service), _) => write!(f, ": {service}"),
+            (None, Some(says)) => write!(f, ": {says}"),
+            (None, None) => Ok(()),
+        }
     }
 }
 
 impl Cause for Unavailable {
+    fn identity(&self) -> Vec<String> {
+        vec![self.api_service.name.clone()]
+    }
+
     fn suggestion(&self) -> Option<Suggestion> {
         Some(backend::bring_back(
             &format!("the server of {}", self.api_service.name),

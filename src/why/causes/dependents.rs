@@ -8,7 +8,7 @@ use crate::{
     cluster::Object,
     kubernetes::finalizers::{FOREGROUND, ORPHAN},
     why::{
-        cause::{Cause, NO_RISK, Priority, Suggestion},
+        cause::{Cause, Priority, Risk, Suggestion},
         group::{DeletionState, ObjectGroup},
     },
 };
@@ -54,9 +54,13 @@ impl fmt::Display for Dependents {
 }
 
 impl Cause for Dependents {
+    fn identity(&self) -> Vec<String> {
+        vec![self.finalizer.to_owned()]
+    }
+
     fn suggestion(&self) -> Option<Suggestion> {
         let action = "Wait for the garbage collector. If nothing moves, read the log of kube-controller-manager: a \
                       broken conversion webhook anywhere in the cluster can stall it, and so can owners in a circle.";
-        Some(Suggestion { priority: Priority::Idle, action: action.into(), risk: NO_RISK, kubectl: Vec::new() })
+        Some(Suggestion { priority: Priority::Idle, action: action.into(), risk: Risk::None, kubectl: Vec::new() })
     }
 }

@@ -4,14 +4,15 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::Serialize;
 
+use super::controller::{ControllerState, ControllerStatus};
 use crate::{
-    kubernetes::{finalizers, finalizers::BuiltIn},
+    attribution::controller::FinalizerUse,
+    kubernetes::finalizers::{self, BuiltIn},
     plan::Selector,
     plan_writer::{Entry, Is},
     report::{ObjectRef, words},
     why::{
-        cause::{Cause, Fix, NO_NEW_RISK, NO_RISK, Priority, RescueStage, Suggestion, deleting, kubectl},
-        controller::{Clues, Controller, State},
+        cause::{Cause, Fix, Priority, RescueStage, Risk, Suggestion, deleting, kubectl},
         group::{DeletionState, ObjectGroup},
     },
 };
@@ -23,12 +24,12 @@ pub struct Finalizer {
     /// How long it has held a deletion up.
     #[serde(skip_serializing_if = "Option::is_none")]
     seconds: Option<u64>,
-    controller: Controller,
+    controller: ControllerStatus,
     #[serde(skip)]
-    holds: Holds,
+    objects: HeldObjects,
 }
 
-struct Holds {
+struct HeldObjects {
     state: DeletionState,
     count: usize,
     first: Option<ObjectRef>,
@@ -40,14 +41,15 @@ struct Holds {
 impl Finalizer {
     pub fn new(
         group: &ObjectGroup,
-        clues: &Clues,
-        controller: Controller,
+        usage: &FinalizerUse,
+        controller: ControllerStatus,
         seconds: Option<u64>,
         is_blocked: bool,
     ) -> Self {
         let first = group.references().next();
-        let holds = Holds { state: group.state, count: group.count, first, selectors: group.selectors(), is_blocked };
-        Self { finalizer: clues.finalizer.to_owned(), managers: clues.managers.clone(), seconds, controller, holds }
+        let objects =
+            HeldObjects { state: group.state, count: group.count, first, selectors: group.selectors(), is_blocked };
+        Self { finalizer: usage.finalizer.to_owned(), managers: usage.managers.clone(), seconds, controller, objects }
     }
 
     /// Completes "it stays until ...", for a finalizer of Kubernetes' own.
@@ -65,41 +67,80 @@ impl Finalizer {
             return Some(format!("which Kubernetes removes once {condition}"));
         }
         let reason = match self.controller.state {
-            State::Gone => return None,
-            State::Running => "whose controller is running. Read its log first",
-            State::Unknown => "whose controller may be running. Find that out first",
-            State::Forbidden | State::Crashing | State::NotStarted | State::ScaledToZero => {
-                "whose controller is still installed. Get it to run, or remove it"
-            }
+            ControllerState::Gone => return None,
+            ControllerState::Running => "whose controller is running. Read its log first",
+            ControllerState::Unknown => "whose controller may be running. Find that out first",
+            ControllerState::Forbidden
+            | ControllerState::Crashing
+            | ControllerState::NotStarted
+            | ControllerState::ScaledToZero => "whose controller is still installed. Get it to run, or remove it",
         };
         Some(reason.to_owned())
     }
 
+    /// Whether a live controller will remove it, once the plan has cleared its way or the deletion has begun.
+    fn will_go_by_itself(&self) -> bool {
+        let is_alive = match self.controller.state {
+            ControllerState::Running => true,
+            ControllerState::Unknown => self.built_in_condition().is_some(),
+            _ => false,
+        };
+        is_alive && (self.objects.is_blocked || self.objects.state == DeletionState::Pending)
+    }
+
+    /// The entries that remove it. Only the first has the note, which speaks for all of them.
+    fn removals(&self, sure: bool) -> Vec<Fix> {
+        let count = words::counted(self.objects.count, "object");
+        let mut note = format!("{count} with the {self}; {}.", self.controller);
+        let mut fixes = Vec::new();
+        for mut selector in self.objects.selectors.iter().cloned() {
+            let note = std::mem::take(&mut note);
+            let entry = |selector| Entry { sure, ..Entry::sure(note, selector) };
+            if self.objects.state == DeletionState::Deleting {
+                fixes.push(Fix::Stage(RescueStage::Release(self.finalizer.clone()), entry(deleting(selector))));
+                continue;
+            }
+            // Its controller has not been asked to clean up yet, and gets its chance before the plan forces.
+            if selector.names.is_empty() {
+                selector = selector.with("metadata.finalizers[*]", Is::equal(&*self.finalizer));
+            }
+            fixes.push(Fix::Force(self.finalizer.clone(), entry(selector)));
+        }
+        fixes
+    }
+
     /// Says what to do about the controller, and how to look at it where it is one of the cluster's workloads.
     fn remedy(&self) -> (String, Option<Vec<String>>) {
-        let (name, workload) = (&self.finalizer, self.controller.workload.as_ref());
+        let name = &self.finalizer;
+        let workload = self.controller.workload.as_ref();
         let log = workload
             .map(|it| [kubectl("logs", it), vec!["--all-containers".into(), "--tail".into(), "50".into()]].concat());
         let description = workload.map(|it| kubectl("describe", it));
-        if let (Some(condition), State::Unknown) = (self.built_in_condition(), self.controller.state) {
+        if let (Some(condition), ControllerState::Unknown) = (self.built_in_condition(), self.controller.state) {
             return (format!("Leave {name} on. Kubernetes removes it once {condition}."), None);
         }
         match self.controller.state {
-            State::Running => {
+            ControllerState::Running => {
                 (format!("Read the log of the controller behind {name}: it says what it waits for."), log)
             }
-            State::Crashing => (format!("Repair the controller behind {name}: its log says why it crashes."), log),
-            State::Forbidden => (format!("Give the controller behind {name} its RBAC back."), log),
-            State::NotStarted => (format!("Get a pod of the controller behind {name} to start."), description),
-            State::ScaledToZero => (
+            ControllerState::Crashing => {
+                (format!("Repair the controller behind {name}: its log says why it crashes."), log)
+            }
+            ControllerState::Forbidden => (format!("Give the controller behind {name} its RBAC back."), log),
+            ControllerState::NotStarted => {
+                (format!("Get a pod of the controller behind {name} to start."), description)
+            }
+            ControllerState::ScaledToZero => (
                 format!(
                     "Scale the controller behind {name} up until the deletion is over. If it is never to run again, \
                      delete it, and --print-plan can then remove the finalizer."
                 ),
                 description,
             ),
-            State::Gone => (format!("Install the controller behind {name} again until the deletion is over."), None),
-            State::Unknown => (
+            ControllerState::Gone => {
+                (format!("Install the controller behind {name} again until the deletion is over."), None)
+            }
+            ControllerState::Unknown => (
                 format!(
                     "Let the controller behind {name} finish. If it is running, its log and the object's events say \
                      what it waits for. If it was stopped or uninstalled, bring it back until the deletion is over."
@@ -117,13 +158,17 @@ impl fmt::Display for Finalizer {
             0 => f.write_str("with no field manager on record")?,
             _ => write!(f, "set by field manager {}", words::few(&self.managers))?,
         }
-        self.seconds.map_or(Ok(()), |seconds| write!(f, ", holding for {}", words::age(seconds)))
+        if let Some(seconds) = self.seconds {
+            write!(f, ", holding for {}", words::age(seconds))?;
+        }
+        Ok(())
     }
 }
 
 impl Cause for Finalizer {
-    fn identity(&self) -> String {
-        format!("{} {:?} {:?}", self.finalizer, self.controller.workload, self.controller.state)
+    fn identity(&self) -> Vec<String> {
+        let ControllerStatus { workload, state, .. } = &self.controller;
+        vec![self.finalizer.clone(), format!("{workload:?}"), format!("{state:?}")]
     }
 
     fn details(&self) -> Vec<String> {
@@ -133,65 +178,39 @@ impl Cause for Finalizer {
 
     fn suggestion(&self) -> Option<Suggestion> {
         let (action, command) = self.remedy();
-        let kubectl = command.or(self.holds.first.as_ref().map(|object| kubectl("describe", object)))?;
-        let (priority, risk, action) = match self.holds.state {
-            DeletionState::Deleting => (Priority::Holder, NO_NEW_RISK, action),
-            DeletionState::Pending => (Priority::Transient, NO_NEW_RISK, action),
+        let kubectl = command.or(self.objects.first.as_ref().map(|object| kubectl("describe", object)))?;
+        let (priority, risk, action) = match self.objects.state {
+            DeletionState::Deleting => (Priority::Holder, Risk::NothingNew, action),
+            DeletionState::Pending => (Priority::Transient, Risk::NothingNew, action),
             DeletionState::Live => {
                 let name = &self.finalizer;
                 let action = format!(
                     "None is needed now. A deletion will wait for the controller behind {name}, so it has to run then."
                 );
-                (Priority::Transient, NO_RISK, action)
+                (Priority::Transient, Risk::None, action)
             }
         };
         Some(Suggestion { priority, action, risk, kubectl })
     }
 
     fn fixes(&self) -> Vec<Fix> {
-        let Holds { state, count, selectors, is_blocked, .. } = &self.holds;
-        let reason_to_stay = self.reason_to_stay();
-        let is_abandoned = reason_to_stay.is_none();
-        let mut notes =
-            std::iter::once(format!("{} with the {self}; {}.", words::counted(*count, "object"), self.controller));
-        let mut entry =
-            |selector| Entry { note: notes.next().unwrap_or_default(), selector, sure: is_abandoned, anchor: None };
-        let mut fixes = Vec::new();
-        match state {
-            DeletionState::Live => return fixes,
-            _ if self.built_in_condition().is_some() => {}
-            _ if is_abandoned && selectors.is_empty() => {
-                fixes.push(Fix::Manual(format!("the {self}, on more objects than can be named")));
-            }
-            // Its controller has not been asked to clean up yet, and gets its chance before the plan forces.
-            DeletionState::Pending if is_abandoned => {
-                let narrow = |selector: &Selector| match selector.names.len() {
-                    0 => selector.clone().with("metadata.finalizers[*]", Is::equal(&*self.finalizer)),
-                    _ => selector.clone(),
-                };
-                fixes.extend(
-                    selectors.iter().map(|selector| Fix::Force(self.finalizer.clone(), entry(narrow(selector)))),
-                );
-            }
-            DeletionState::Pending => {}
-            // Unless it is abandoned, the entries are written as comments, for a person to turn on.
-            DeletionState::Deleting => {
-                let stage = || RescueStage::Release(self.finalizer.clone());
-                fixes.extend(selectors.iter().map(|selector| Fix::Stage(stage(), entry(deleting(selector.clone())))));
-            }
+        if self.objects.state == DeletionState::Live {
+            return Vec::new();
         }
-        if let Some(reason) = reason_to_stay {
-            fixes.push(Fix::Spare(self.finalizer.clone()));
-            // A live controller does its part once the plan has cleared its way.
-            let is_alive = match self.controller.state {
-                State::Running => true,
-                State::Unknown => self.built_in_condition().is_some(),
-                _ => false,
-            };
-            let will_go = is_alive && (*is_blocked || *state == DeletionState::Pending);
-            if !will_go {
-                fixes.push(Fix::Manual(format!("the finalizer {}, {reason}", self.finalizer)));
+        let Some(reason) = self.reason_to_stay() else {
+            if self.objects.selectors.is_empty() {
+                return vec![Fix::Manual(format!("the {self}, on more objects than can be named"))];
             }
+            return self.removals(true);
+        };
+        let mut fixes = Vec::new();
+        // These entries are written as comments, for a person to turn on.
+        if self.objects.state == DeletionState::Deleting && self.built_in_condition().is_none() {
+            fixes = self.removals(false);
+        }
+        fixes.push(Fix::Spare(self.finalizer.clone()));
+        if !self.will_go_by_itself() {
+            fixes.push(Fix::Manual(format!("the finalizer {}, {reason}", self.finalizer)));
         }
         fixes
     }

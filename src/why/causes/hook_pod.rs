@@ -4,12 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::pod_status::{PodState, PodStatus};
 use crate::{
-    report::{ObjectRef, truncate},
-    why::{
-        cause::{Cause, NO_RISK, Priority, Suggestion, kubectl},
-        pod::{PodState, PodStatus},
-    },
+    report::{ObjectRef, truncate, words},
+    why::cause::{Cause, Priority, Risk, Suggestion, kubectl},
 };
 
 const QUOTE_BYTES: usize = 400;
@@ -36,18 +34,28 @@ pub struct NoPod {
     certain: bool,
 }
 
+/// What could keep a Job from having a pod, where no Event says what does.
+pub enum Suspect {
+    MissingAccount(String),
+    Quotas(Vec<String>),
+    PodSecurityLevel(String),
+}
+
 impl Refusal {
+    /// Takes the API server's error.
     fn of(message: &str) -> Self {
-        let says = |text| message.contains(text);
-        match () {
-            // A denial comes first, since the rest of its text is the webhook's to choose.
-            () if says("denied the request") || says("denied request") => Self::Denied,
-            () if says("failed calling webhook") => Self::WebhookDown,
-            () if says("violates PodSecurity") => Self::PodSecurity,
-            () if says("exceeded quota") || says("failed quota") => Self::Quota,
-            () if says("error looking up service account") => Self::ServiceAccount,
-            () => Self::Other,
-        }
+        // A denial comes first, since the rest of its text is the webhook's to choose.
+        const MARKERS: [(&str, Refusal); 7] = [
+            ("denied the request", Refusal::Denied),
+            ("denied request", Refusal::Denied),
+            ("failed calling webhook", Refusal::WebhookDown),
+            ("violates PodSecurity", Refusal::PodSecurity),
+            ("exceeded quota", Refusal::Quota),
+            ("failed quota", Refusal::Quota),
+            ("error looking up service account", Refusal::ServiceAccount),
+        ];
+        let found = MARKERS.into_iter().find(|(marker, _)| message.contains(marker));
+        found.map_or(Self::Other, |(_, refusal)| refusal)
     }
 }
 
@@ -59,7 +67,16 @@ impl NoPod {
         Self { job, refusal: Refusal::of(message), says, certain: true }
     }
 
-    pub fn inferred(job: ObjectRef, refusal: Refusal, says: String) -> Self {
+    pub fn inferred(job: ObjectRef, suspect: Suspect) -> Self {
+        let (refusal, says) = match suspect {
+            Suspect::MissingAccount(name) => {
+                (Refusal::ServiceAccount, format!("the ServiceAccount {name} does not exist"))
+            }
+            Suspect::Quotas(names) => (Refusal::Quota, format!("the namespace has the quota {}", words::few(names))),
+            Suspect::PodSecurityLevel(level) => {
+                (Refusal::PodSecurity, format!("the namespace enforces {level} Pod Security"))
+            }
+        };
         Self { job, refusal, says, certain: false }
     }
 }
@@ -97,9 +114,9 @@ impl Cause for NoPod {
             Refusal::Other => ("Clear what keeps the pod from being created.", kubectl("describe", &self.job)),
         };
         let risk = if self.refusal == Refusal::PodSecurity {
-            "While the level is lowered, other pods in the namespace are not held to it either."
+            Risk::Of("While the level is lowered, other pods in the namespace are not held to it either.")
         } else {
-            NO_RISK
+            Risk::None
         };
         Some(Suggestion { priority: Priority::Holder, action: action.into(), risk, kubectl })
     }
@@ -133,26 +150,23 @@ impl Cause for HookPod {
     }
 
     fn suggestion(&self) -> Option<Suggestion> {
-        let (verb, action) = match self.status.state {
-            PodState::Running if self.deleted => {
-                ("logs", "Try again, and run this while Helm waits, to see the hook's log.")
-            }
-            PodState::Running => ("logs", "Wait for the hook. If it does not finish, its log says what it waits for."),
-            PodState::Failed => ("logs", "Clear what the hook reports, and try again."),
-            PodState::ImagePull => ("describe", "Make the image available under that name, or repair the pull secret."),
-            PodState::Unschedulable => {
-                ("describe", "Make room on a node that the hook's selectors and tolerations allow.")
-            }
-            PodState::CannotStart | PodState::Starting => {
-                ("describe", "Clear what keeps the hook's container from starting.")
-            }
+        let action = match self.status.state {
+            PodState::Running if self.deleted => "Try again, and run this while Helm waits, to see the hook's log.",
+            PodState::Running => "Wait for the hook. If it does not finish, its log says what it waits for.",
+            PodState::Failed => "Clear what the hook reports, and try again.",
+            PodState::ImagePull => "Make the image available under that name, or repair the pull secret.",
+            PodState::Unschedulable => "Make room on a node that the hook's selectors and tolerations allow.",
+            PodState::CannotStart | PodState::Starting => "Clear what keeps the hook's container from starting.",
             PodState::Succeeded => return None,
         };
-        let container =
-            self.status.container.iter().filter(|_| verb == "logs").flat_map(|it| ["-c".into(), it.clone()]);
-        let kubectl =
-            if self.deleted { Vec::new() } else { kubectl(verb, &self.pod).into_iter().chain(container).collect() };
-        Some(Suggestion { priority: Priority::Holder, action: action.into(), risk: NO_RISK, kubectl })
+        let has_log = matches!(self.status.state, PodState::Running | PodState::Failed);
+        let kubectl = match &self.status.container {
+            _ if self.deleted => Vec::new(),
+            _ if !has_log => kubectl("describe", &self.pod),
+            Some(container) => [kubectl("logs", &self.pod), vec!["-c".into(), container.clone()]].concat(),
+            None => kubectl("logs", &self.pod),
+        };
+        Some(Suggestion { priority: Priority::Holder, action: action.into(), risk: Risk::None, kubectl })
     }
 }
 

@@ -1,8 +1,11 @@
-//! What can hold an object. Each file recognises one cause, and knows what to do about it.
+//! What can hold an object. Each cause is a typed fact that has its own words and knows what to do about it.
+//!
+//! Nothing here reads the cluster.
 
 pub mod admission;
 pub mod api_service;
-
+pub mod backend;
+pub mod controller;
 pub mod conversion;
 pub mod dependents;
 pub mod finalizer;

@@ -8,7 +8,7 @@ use crate::{
     plan::Resource,
     report::{ObjectRef, words},
     why::{
-        cause::{Cause, NO_RISK, Priority, Suggestion},
+        cause::{Cause, Priority, Risk, Suggestion},
         group::{DeletionState, ObjectGroup},
     },
 };
@@ -88,6 +88,16 @@ impl fmt::Display for Unexplained {
 impl Cause for Unexplained {
     fn suggestion(&self) -> Option<Suggestion> {
         let action = "Wait. If it stays, read the log of kube-controller-manager.".into();
-        Some(Suggestion { priority: Priority::Idle, action, risk: NO_RISK, kubectl: Vec::new() })
+        Some(Suggestion { priority: Priority::Idle, action, risk: Risk::None, kubectl: Vec::new() })
     }
+}
+
+/// What to say of an object that has no cause under it.
+pub fn nothing_found(is_deleting: bool) -> Suggestion {
+    let action = if is_deleting {
+        "Wait: nothing was found that holds it. If it stays, read the log of kube-controller-manager."
+    } else {
+        "None is needed: nothing was found that would hold it."
+    };
+    Suggestion { priority: Priority::Idle, action: action.into(), risk: Risk::None, kubectl: Vec::new() }
 }

@@ -2,14 +2,12 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+use super::pod_status::PodStatus;
 use crate::{
     report::{ObjectRef, words},
-    why::{
-        cause::{Cause, NO_RISK, Priority, Suggestion, kubectl},
-        pod::PodStatus,
-    },
+    why::cause::{Cause, Priority, Risk, Suggestion, kubectl},
 };
 
 #[derive(Serialize)]
@@ -30,7 +28,10 @@ impl fmt::Display for ReleaseStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { release, namespace, revision, status, .. } = self;
         write!(f, "release {release} in {namespace}, revision {revision}: {status}")?;
-        self.seconds.map_or(Ok(()), |seconds| write!(f, ", begun {} ago", words::age(seconds)))
+        if let Some(seconds) = self.seconds {
+            write!(f, ", begun {} ago", words::age(seconds))?;
+        }
+        Ok(())
     }
 }
 
@@ -48,7 +49,7 @@ impl Cause for ReleaseStatus {
                  status will not change by itself, so take one of the ways below."
             }
         };
-        Some(Suggestion { priority: Priority::Idle, action: action.into(), risk: NO_RISK, kubectl: Vec::new() })
+        Some(Suggestion { priority: Priority::Idle, action: action.into(), risk: Risk::None, kubectl: Vec::new() })
     }
 }
 
@@ -64,19 +65,39 @@ pub enum HookProgress {
 }
 
 #[derive(Serialize)]
-pub struct Hook {
+pub struct StalledHook {
     pub kind: String,
     pub name: String,
     pub namespace: String,
     /// The Helm event that it ran for, such as `pre-delete`.
     pub phase: String,
     pub state: HookProgress,
-    /// Why its Job failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub says: Option<String>,
+    #[serde(rename = "says", skip_serializing_if = "Option::is_none")]
+    pub failure: Option<HookFailure>,
 }
 
-impl fmt::Display for Hook {
+pub enum HookFailure {
+    NotCreated,
+    /// With the reason that its Job gives.
+    Job(String),
+}
+
+impl fmt::Display for HookFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotCreated => "Helm could not create it",
+            Self::Job(reason) => reason,
+        })
+    }
+}
+
+impl Serialize for HookFailure {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl fmt::Display for StalledHook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let state = match self.state {
             HookProgress::Unfinished => "has not finished",
@@ -86,11 +107,14 @@ impl fmt::Display for Hook {
             HookProgress::Absent => "is not in the cluster",
         };
         write!(f, "{} hook {} {} {state}", self.phase, self.kind, self.name)?;
-        self.says.iter().try_for_each(|says| write!(f, ": {says}"))
+        if let Some(failure) = &self.failure {
+            write!(f, ": {failure}")?;
+        }
+        Ok(())
     }
 }
 
-impl Cause for Hook {
+impl Cause for StalledHook {
     fn suggestion(&self) -> Option<Suggestion> {
         let action = match self.state {
             HookProgress::Suspended => "Resume the hook's Job, or find out what is meant to.",
@@ -104,7 +128,7 @@ impl Cause for Hook {
         let object = format!("{}/{}", self.kind.to_lowercase(), self.name);
         let describe = ["describe", &object, "-n", &self.namespace].map(String::from);
         let kubectl = if self.state == HookProgress::Absent { Vec::new() } else { describe.into() };
-        Some(Suggestion { priority: Priority::Reported, action: action.into(), risk: NO_RISK, kubectl })
+        Some(Suggestion { priority: Priority::Reported, action: action.into(), risk: Risk::None, kubectl })
     }
 }
 
@@ -132,7 +156,7 @@ impl Cause for NotReady {
         Some(Suggestion {
             priority: Priority::Reported,
             action,
-            risk: NO_RISK,
+            risk: Risk::None,
             kubectl: kubectl("describe", &self.workload),
         })
     }

@@ -7,19 +7,20 @@ use serde::Serialize;
 
 use crate::{
     cluster::Object,
-    inventory::reader::{items, text},
+    kubernetes::{conditions, namespace},
     report::{ObjectRef, truncate},
-    why::cause::{Cause, Fix, NO_NEW_RISK, Priority, Suggestion, kubectl},
+    why::cause::{Cause, Fix, Priority, Risk, Suggestion, kubectl},
 };
 
+const QUOTE_BYTES: usize = 400;
 const FAILURES: [&str; 3] =
-    ["NamespaceDeletionContentFailure", "NamespaceDeletionGroupVersionParsingFailure", "InstanceDeletionFailed"];
+    [namespace::CONTENT_FAILURE, "NamespaceDeletionGroupVersionParsingFailure", "InstanceDeletionFailed"];
 /// These only repeat the tree, so they are shown only where part of it could not be seen.
 const INVENTORIES: [&str; 3] =
     ["NamespaceDeletionDiscoveryFailure", "NamespaceContentRemaining", "NamespaceFinalizersRemaining"];
 
 #[derive(Serialize)]
-pub struct Condition {
+pub struct ReportedCondition {
     object: ObjectRef,
     condition: String,
     says: String,
@@ -32,40 +33,47 @@ pub struct SpecFinalizer {
 }
 
 /// Returns the failures that `container` reports and, if asked, its lists of what is left.
-pub fn conditions(container: &Object, with_inventories: bool) -> Vec<Condition> {
-    let conditions = items(&container.value["status"]["conditions"]).iter().filter(|entry| entry["status"] == "True");
-    let conditions = conditions.filter_map(|entry| {
-        let (kind, says) = (text(&entry["type"]), truncate(text(&entry["message"]), 400));
+pub fn conditions(container: &Object, with_inventories: bool) -> Vec<ReportedCondition> {
+    let mut reported = Vec::new();
+    for condition in conditions::all(container).filter(|condition| condition.is_true()) {
         // A CRD also calls it a failure when it has waited a minute for finalizers.
-        let is_failure = [kind, text(&entry["reason"])].iter().any(|word| FAILURES.contains(word));
-        (is_failure || (with_inventories && INVENTORIES.contains(&kind))).then(|| Condition {
-            object: container.reference(),
-            condition: kind.into(),
-            says: says.into(),
-        })
-    });
-    conditions.collect()
+        let is_failure = FAILURES.contains(&condition.name) || FAILURES.contains(&condition.reason);
+        if is_failure || (with_inventories && INVENTORIES.contains(&condition.name)) {
+            reported.push(ReportedCondition {
+                object: container.reference(),
+                condition: condition.name.to_owned(),
+                says: truncate(condition.message, QUOTE_BYTES).to_owned(),
+            });
+        }
+    }
+    reported
 }
 
-pub fn spec_finalizers(namespace: &Object) -> Vec<SpecFinalizer> {
-    let names = items(&namespace.value["spec"]["finalizers"]).iter().map(text);
-    let holding = names.filter(|name| namespace.is_deleting() && *name != "kubernetes");
-    holding.map(|name| SpecFinalizer { finalizer: name.into() }).collect()
+pub fn spec_finalizers(container: &Object) -> Vec<SpecFinalizer> {
+    if !container.is_deleting() {
+        return Vec::new();
+    }
+    let others = namespace::spec_finalizers(container).into_iter().filter(|name| *name != "kubernetes");
+    others.map(|name| SpecFinalizer { finalizer: name.into() }).collect()
 }
 
-impl Condition {
+impl ReportedCondition {
     fn is_denial(&self) -> bool {
         self.says.contains("denied the request") || self.says.contains("denied request")
     }
 }
 
-impl fmt::Display for Condition {
+impl fmt::Display for ReportedCondition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Kubernetes last reported: {}", self.says)
     }
 }
 
-impl Cause for Condition {
+impl Cause for ReportedCondition {
+    fn identity(&self) -> Vec<String> {
+        vec![self.says.clone()]
+    }
+
     fn suggestion(&self) -> Option<Suggestion> {
         let (priority, action) = if self.is_denial() {
             (Priority::Blocker, "Meet the demand of the webhook or policy that refuses the deletion, or ask its owner.")
@@ -78,14 +86,17 @@ impl Cause for Condition {
         Some(Suggestion {
             priority,
             action: action.into(),
-            risk: NO_NEW_RISK,
+            risk: Risk::NothingNew,
             kubectl: kubectl("describe", &self.object),
         })
     }
 
     fn fixes(&self) -> Vec<Fix> {
-        let denial = self.is_denial().then(|| Fix::Manual("a live webhook or policy refuses the deletion".into()));
-        denial.into_iter().collect()
+        if self.is_denial() {
+            vec![Fix::Manual("a live webhook or policy refuses the deletion".into())]
+        } else {
+            Vec::new()
+        }
     }
 }
 
@@ -96,12 +107,16 @@ impl fmt::Display for SpecFinalizer {
 }
 
 impl Cause for SpecFinalizer {
+    fn identity(&self) -> Vec<String> {
+        vec![self.finalizer.clone()]
+    }
+
     fn suggestion(&self) -> Option<Suggestion> {
         let action = format!(
             "Bring back the controller behind {}. It takes its finalizer off through the namespace's /finalize.",
             self.finalizer
         );
-        Some(Suggestion { priority: Priority::Holder, action, risk: NO_NEW_RISK, kubectl: Vec::new() })
+        Some(Suggestion { priority: Priority::Holder, action, risk: Risk::NothingNew, kubectl: Vec::new() })
     }
 
     fn fixes(&self) -> Vec<Fix> {

@@ -9,9 +9,8 @@ use crate::{
     plan::known,
     report::{ObjectRef, words},
     why::{
-        cause::{Cause, Fix, Priority, Suggestion},
+        cause::{Cause, Fix, Priority, Risk, Suggestion},
         group::{DeletionState, ObjectGroup},
-        link::CLAIMS,
     },
 };
 
@@ -28,18 +27,18 @@ pub struct InUse {
 
 /// Returns the protection on a group of claims or volumes that are being deleted.
 pub fn of(group: &ObjectGroup) -> Option<InUse> {
-    let finalizer = [CLAIM_PROTECTION, VOLUME_PROTECTION].into_iter().find(|name| group.finalizers.contains_key(*name));
-    finalizer.filter(|_| group.state == DeletionState::Deleting).map(|finalizer| InUse {
-        finalizer,
-        has_live_user: false,
-        used_by: Vec::new(),
-    })
+    if group.state != DeletionState::Deleting {
+        return None;
+    }
+    let finalizer =
+        [CLAIM_PROTECTION, VOLUME_PROTECTION].into_iter().find(|name| group.finalizers.contains_key(*name))?;
+    Some(InUse { finalizer, has_live_user: false, used_by: Vec::new() })
 }
 
 impl InUse {
     /// Takes a group of pods or claims that are not being deleted.
     pub fn by(users: &ObjectGroup) -> Self {
-        let finalizer = if users.api.resource == CLAIMS { VOLUME_PROTECTION } else { CLAIM_PROTECTION };
+        let finalizer = if users.api.resource == known::CLAIMS { VOLUME_PROTECTION } else { CLAIM_PROTECTION };
         Self { finalizer, has_live_user: true, used_by: users.references().collect() }
     }
 
@@ -49,7 +48,7 @@ impl InUse {
 
     /// The resource whose objects can hold it.
     pub fn users(&self) -> &'static str {
-        if self.finalizer == CLAIM_PROTECTION { known::PODS } else { CLAIMS }
+        if self.finalizer == CLAIM_PROTECTION { known::PODS } else { known::CLAIMS }
     }
 
     fn user(&self) -> &'static str {
@@ -64,8 +63,12 @@ impl fmt::Display for InUse {
 }
 
 impl Cause for InUse {
+    fn identity(&self) -> Vec<String> {
+        vec![self.finalizer.to_owned()]
+    }
+
     fn details(&self) -> Vec<String> {
-        (!self.used_by.is_empty()).then(|| format!("it is used by {}", words::few(&self.used_by))).into_iter().collect()
+        if self.used_by.is_empty() { Vec::new() } else { vec![format!("it is used by {}", words::few(&self.used_by))] }
     }
 
     fn suggestion(&self) -> Option<Suggestion> {
@@ -75,13 +78,16 @@ impl Cause for InUse {
                 "Remove each {} that uses it, or what creates them, once you can do without it.",
                 self.user()
             ),
-            risk: "What uses the volume stops. If its reclaim policy is Delete, its data is then lost.",
+            risk: Risk::Of("What uses the volume stops. If its reclaim policy is Delete, its data is then lost."),
             kubectl: Vec::new(),
         })
     }
 
     fn fixes(&self) -> Vec<Fix> {
-        let live = self.has_live_user.then(|| Fix::Manual(format!("a {} still uses the volume", self.user())));
-        live.into_iter().collect()
+        if self.has_live_user {
+            vec![Fix::Manual(format!("a {} still uses the volume", self.user()))]
+        } else {
+            Vec::new()
+        }
     }
 }

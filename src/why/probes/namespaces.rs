@@ -1,26 +1,34 @@
 //! What has to be known of namespaces to judge the objects in them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use futures::future::join_all;
 
+use super::memo::Memo;
 use crate::{
     cluster::{Kind, Object, Query},
-    inventory::reader::{BestEffortReader, items, text},
+    inventory::reader::BestEffortReader,
+    kubernetes::{
+        metadata::{self, LabelMap},
+        namespace,
+    },
     plan::known,
+    why::{causes::missing_namespace::MissingNamespace, group::ObjectGroup},
 };
 
-/// The condition in which the namespace controller quotes the errors of its deletes.
-const CONTENT_FAILURE: &str = "NamespaceDeletionContentFailure";
+struct Summary {
+    uid: String,
+    labels: LabelMap,
+}
 
 #[derive(Default)]
 pub struct Namespaces {
-    /// The uid and the labels of each.
-    all: BTreeMap<String, (String, Value)>,
+    all: BTreeMap<String, Summary>,
     /// Only the namespaces that are being deleted are kept whole.
     terminating: BTreeMap<String, Object>,
     /// Whether the read succeeded, so that a namespace which it did not return does not exist.
     is_known: bool,
+    confirmed_missing: Memo<String, bool>,
 }
 
 impl Namespaces {
@@ -31,7 +39,9 @@ impl Namespaces {
             None => reader.cluster.fold(&Query::all(kind, None).whole(), Self::add).await,
             Some(name) => reader.cluster.get(&kind, None, name).await.map(|found| {
                 let mut namespaces = Self::default();
-                found.into_iter().for_each(|namespace| namespaces.add(namespace));
+                if let Some(namespace) = found {
+                    namespaces.add(namespace);
+                }
                 namespaces
             }),
         };
@@ -39,19 +49,19 @@ impl Namespaces {
     }
 
     fn add(&mut self, namespace: Object) {
-        self.all
-            .insert(namespace.name().to_owned(), (namespace.uid().to_owned(), namespace.metadata()["labels"].clone()));
+        let summary = Summary { uid: namespace.uid().to_owned(), labels: metadata::label_map(&namespace) };
+        self.all.insert(namespace.name().to_owned(), summary);
         if namespace.is_deleting() {
             self.terminating.insert(namespace.name().to_owned(), namespace);
         }
     }
 
-    pub fn labels(&self, name: &str) -> Option<&Value> {
-        self.all.get(name).map(|(_, labels)| labels)
+    pub fn labels(&self, name: &str) -> Option<&LabelMap> {
+        self.all.get(name).map(|namespace| &namespace.labels)
     }
 
     pub fn uid(&self, name: &str) -> Option<&str> {
-        self.all.get(name).map(|(uid, _)| uid.as_str())
+        self.all.get(name).map(|namespace| namespace.uid.as_str())
     }
 
     pub fn is_missing(&self, name: &str) -> bool {
@@ -68,10 +78,23 @@ impl Namespaces {
 
     /// Returns the errors that Kubernetes met when it last tried to empty the namespace.
     pub fn failure(&self, name: &str) -> Option<&str> {
-        let conditions = items(&self.terminating.get(name)?.value["status"]["conditions"]);
-        conditions
-            .iter()
-            .find(|it| it["type"] == CONTENT_FAILURE && it["status"] == "True")
-            .map(|it| text(&it["message"]))
+        namespace::content_failure(self.terminating.get(name)?)
+    }
+
+    /// Finds the namespaces of the group that are gone.
+    pub async fn missing(&self, reader: &BestEffortReader, group: &ObjectGroup) -> Option<MissingNamespace> {
+        if !group.circumstances.in_missing_namespace {
+            return None;
+        }
+        // The namespaces were read before the objects, so one may have been created in between.
+        let confirmed = group.namespaces.iter().map(async |name| {
+            let is_gone = async || {
+                let found = reader.cluster.get(&Kind::known(known::NAMESPACES), None, name).await;
+                matches!(reader.seen(found), Some(None))
+            };
+            self.confirmed_missing.get(name.clone(), is_gone).await.then(|| name.clone())
+        });
+        let missing: BTreeSet<_> = join_all(confirmed).await.into_iter().flatten().collect();
+        (!missing.is_empty()).then_some(MissingNamespace { missing })
     }
 }

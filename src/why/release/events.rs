@@ -4,16 +4,17 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::Object,
-    inventory::reader::{BestEffortReader, text},
+    inventory::reader::BestEffortReader,
+    kubernetes::event::Event,
     plan::known,
     report::truncate,
-    why::pod::{PodState, PodStatus},
+    why::causes::pod_status::{PodState, PodStatus},
 };
 
 /// A pod's name keeps at least this much of its Job's.
 const SHARED_PREFIX: usize = 50;
 
-struct Event {
+struct HookEvent {
     /// The name and the uid of the object that it is about.
     name: String,
     uid: String,
@@ -23,7 +24,7 @@ struct Event {
 }
 
 #[derive(Default)]
-pub struct Events(Vec<Event>);
+pub struct Events(Vec<HookEvent>);
 
 /// What came of a Job's last attempt to create a pod.
 #[derive(Debug, PartialEq)]
@@ -35,18 +36,19 @@ pub enum Attempt<'a> {
 impl Events {
     /// Reads the Events of the hook `name`, and of its pods.
     pub async fn read(reader: &BestEffortReader, namespace: &str, name: &str) -> Self {
-        let pick = |Object { value: event, .. }| {
-            let about = &event["involvedObject"];
-            let times = [&event["series"]["lastObservedTime"], &event["lastTimestamp"], &event["eventTime"]];
-            text(&about["name"]).starts_with(truncate(name, SHARED_PREFIX)).then(|| Event {
-                name: text(&about["name"]).to_owned(),
-                uid: text(&about["uid"]).to_owned(),
-                reason: text(&event["reason"]).to_owned(),
-                message: text(&event["message"]).to_owned(),
-                time: times.into_iter().find_map(|time| text(time).parse().ok()),
+        let prefix = truncate(name, SHARED_PREFIX);
+        let of_the_hook = |object: Object| {
+            let event = Event::of(&object);
+            let about = &event.involved_object;
+            about.name.starts_with(prefix).then(|| HookEvent {
+                name: about.name.to_owned(),
+                uid: about.uid.to_owned(),
+                reason: event.reason.to_owned(),
+                message: event.message.to_owned(),
+                time: event.time(),
             })
         };
-        Self(reader.gather(known::EVENTS, Some(namespace), pick).await.unwrap_or_default())
+        Self(reader.gather(known::EVENTS, Some(namespace), of_the_hook).await.unwrap_or_default())
     }
 
     /// Each run of a hook has a Job of the same name, so the uid is given wherever it is known.
@@ -60,9 +62,9 @@ impl Events {
         attempts.max_by_key(|(order, _)| *order).map(|(_, attempt)| attempt)
     }
 
-    /// Returns how far a pod got, going by its last Event that tells.
+    /// Returns how far a pod got, going by the last Event that shows it.
     pub fn last_status(&self, pod: &str) -> Option<PodStatus> {
-        let status = |event: &Event| {
+        let status = |event: &HookEvent| {
             let state = match event.reason.as_str() {
                 "FailedScheduling" => PodState::Unschedulable,
                 "Scheduled" => return Some(PodStatus::new(PodState::Starting, "")),
@@ -98,7 +100,7 @@ mod tests {
 
     /// Takes each Event of the object `x` as its second, its reason and its message.
     fn events(events: &[(i64, &str, &str)]) -> Events {
-        let event = |(second, reason, message): &(i64, &str, &str)| Event {
+        let event = |(second, reason, message): &(i64, &str, &str)| HookEvent {
             name: "x".into(),
             uid: "this-run".into(),
             reason: (*reason).into(),

@@ -5,22 +5,23 @@ use super::{
     no_pod,
 };
 use crate::{
-    cluster::{Kind, Object, Query},
+    cluster::{Kind, Object},
     helm::{
         release::Release,
         state::{HookState, Info},
         ways::{Way, split_report},
     },
-    inventory::reader::{BestEffortReader, items, text},
+    inventory::reader::BestEffortReader,
+    kubernetes::{conditions, job, pod::Phase, workload::Workload},
     plan::{Resource, known, names},
     report::{ObjectRef, truncate},
     why::{
         causes::{
             hook_pod::{HookPod, NoPod},
-            release::{Hook, HookProgress},
+            pod_status::PodState,
+            release::{HookFailure, HookProgress, StalledHook},
         },
-        pod::{PodState, PodStatus},
-        selector,
+        probes::pods,
         tree::{Node, Reason},
     },
 };
@@ -31,13 +32,14 @@ const LINE_BYTES: usize = 300;
 /// Returns the hook that the last operation stopped at, and the Helm event that it ran for.
 pub fn holding<'a>(info: &Info, hooks: &'a [HookState]) -> Option<(&'a HookState, String)> {
     // A failed operation does not record which it was, other than in the words of its error.
-    let (began, operation) = match info.status.as_str() {
-        "uninstalling" => (info.deleted, "delete"),
-        "failed" if info.description.starts_with("Upgrade") => (info.last_deployed, "upgrade"),
-        "failed" if info.description.starts_with("Rollback") => (info.last_deployed, "rollback"),
-        "failed" => (info.last_deployed, ""),
-        status => (info.last_deployed, status.strip_prefix("pending-")?),
+    let operation = match info.status.as_str() {
+        "uninstalling" => "delete",
+        "failed" if info.description.starts_with("Upgrade") => "upgrade",
+        "failed" if info.description.starts_with("Rollback") => "rollback",
+        "failed" => "",
+        status => status.strip_prefix("pending-")?,
     };
+    let began = info.began();
     let event = |hook: &'a HookState| {
         let mut events = hook.events.iter().flatten().filter(|event| *event != "test");
         events.find(|event| event.ends_with(operation)).map(|event| (hook, event.clone()))
@@ -58,33 +60,41 @@ pub async fn explain(
 ) -> (Node, Vec<Way>) {
     let shipped = release.objects.keys().find(|it| it.kind == hook.kind && it.name == hook.name);
     let namespace = shipped.map_or(&release.namespace, |shipped| &shipped.namespace);
-    let node = |state, says, causes: Vec<Reason>| {
-        let hook =
-            Hook { kind: hook.kind.clone(), name: hook.name.clone(), namespace: namespace.clone(), phase, state, says };
+    let node = |state, failure, causes: Vec<Reason>| {
+        let hook = StalledHook {
+            kind: hook.kind.clone(),
+            name: hook.name.clone(),
+            namespace: namespace.clone(),
+            phase,
+            state,
+            failure,
+        };
         Node { reason: Reason::Hook(hook), children: causes.into_iter().map(Node::leaf).collect() }
     };
     // Helm waits only for Jobs and Pods. A hook of any other kind fails only if it cannot be created.
     let resource = match hook.kind.as_str() {
         "Job" => known::JOBS,
         "Pod" => known::PODS,
-        _ => return (node(HookProgress::Failed, Some("Helm could not create it".into()), Vec::new()), Vec::new()),
+        _ => return (node(HookProgress::Failed, Some(HookFailure::NotCreated), Vec::new()), Vec::new()),
     };
     let Some(found) = reader.seen(reader.cluster.get(&Kind::known(resource), Some(namespace), &hook.name).await) else {
         return (node(HookProgress::Unfinished, None, Vec::new()), Vec::new());
     };
-    let (state, says) = found.as_ref().map_or((HookProgress::Absent, None), progress_of);
+    let (state, failure) = found.as_ref().map_or((HookProgress::Absent, None), progress_of);
     if matches!(state, HookProgress::Succeeded | HookProgress::Suspended) {
-        return (node(state, says, Vec::new()), Vec::new());
+        return (node(state, failure, Vec::new()), Vec::new());
     }
 
     let events = Events::read(reader, namespace, &hook.name).await;
-    let pod = match &found {
-        Some(job) if resource == known::JOBS => latest_pod(reader, job).await,
-        pod => Some(pod.clone()),
+    let pods = match &found {
+        Some(job) if resource == known::JOBS => pods_of(reader, job).await,
+        pod => Some(pod.iter().cloned().collect()),
     };
-    if let Some(Some(pod)) = &pod {
+    // While a Job retries, the pod that failed says the most.
+    let order = |pod: &&Object| (pods::status(pod).state == PodState::Failed, pod.created());
+    if let Some(pod) = pods.iter().flatten().max_by_key(order) {
         let (cause, ways) = explain_pod(reader, pod, &events).await;
-        return (node(state, says, vec![Reason::HookPod(cause)]), ways);
+        return (node(state, failure, vec![Reason::HookPod(cause)]), ways);
     }
     let reference = |resource, name: &str| ObjectRef {
         resource: Resource::known(resource),
@@ -92,7 +102,8 @@ pub async fn explain(
         name: name.into(),
     };
     let deleted_pod = |name: &str| {
-        let (pod, status) = (reference(known::PODS, name), events.last_status(name)?);
+        let pod = reference(known::PODS, name);
+        let status = events.last_status(name)?;
         Some(Reason::HookPod(HookPod { pod, status, deleted: true, output: Vec::new() }))
     };
     let causes = match (&found, events.last_attempt(&hook.name, found.as_ref().map(Object::uid))) {
@@ -100,52 +111,43 @@ pub async fn explain(
             no_pod::causes(reader, job, Some(refusal), &release.hooks).await
         }
         // Pods that could not be listed are not known to be missing.
-        _ if pod.is_none() => Vec::new(),
+        _ if pods.is_none() => Vec::new(),
         (_, Some(Attempt::Created(pod))) => deleted_pod(pod).into_iter().collect(),
-        (Some(job), None) if job.value["status"]["failed"].is_null() => {
-            no_pod::causes(reader, job, None, &release.hooks).await
-        }
+        (Some(job), None) if job::failed_pods(job) == 0 => no_pod::causes(reader, job, None, &release.hooks).await,
         (Some(_), None) => Vec::new(),
         (None, Some(Attempt::Refused(refusal))) => {
             vec![Reason::NoPod(NoPod::reported(reference(resource, &hook.name), refusal))]
         }
         (None, None) => deleted_pod(&hook.name).into_iter().collect(),
     };
-    (node(state, says, causes), Vec::new())
+    (node(state, failure, causes), Vec::new())
 }
 
 /// Takes a Job or a Pod, and returns its progress and the reason that a Job gives for failing.
-fn progress_of(hook: &Object) -> (HookProgress, Option<String>) {
-    let status = &hook.value["status"];
-    let condition = |name| items(&status["conditions"]).iter().find(|it| it["type"] == name && it["status"] == "True");
+fn progress_of(hook: &Object) -> (HookProgress, Option<HookFailure>) {
+    let condition = |name| conditions::find(hook, name).filter(|condition| condition.is_true());
     let failure = condition("Failed").or(condition("FailureTarget"));
-    let progress = if failure.is_some() || status["phase"] == "Failed" {
+    let phase = Phase::of(hook);
+    let progress = if failure.is_some() || phase == Phase::Failed {
         HookProgress::Failed
-    } else if condition("Complete").is_some() || status["phase"] == "Succeeded" {
+    } else if condition("Complete").is_some() || phase == Phase::Succeeded {
         HookProgress::Succeeded
-    } else if hook.value["spec"]["suspend"] == true {
+    } else if job::is_suspended(hook) {
         HookProgress::Suspended
     } else {
         HookProgress::Unfinished
     };
-    (progress, failure.map(|it| text(&it["reason"]).to_owned()))
+    (progress, failure.map(|condition| HookFailure::Job(condition.reason.to_owned())))
 }
 
-/// Returns `None` where pods could not be listed. While a Job retries, the pod that failed says the most.
-async fn latest_pod(reader: &BestEffortReader, job: &Object) -> Option<Option<Object>> {
-    let labels = selector::labels(&job.value["spec"]["selector"]);
-    let query = Query { labels, ..Query::all(Kind::known(known::PODS), job.namespace()).whole() };
-    let mut pods = reader.seen(reader.cluster.collect(&query).await)?;
-    // A pod that the Job is deleting reports only that it was killed.
-    pods.retain(|pod| !pod.is_deleting());
-    let order = |pod: &Object| {
-        (PodStatus::of(&pod.value).state == PodState::Failed, text(&pod.metadata()["creationTimestamp"]).to_owned())
-    };
-    Some(pods.into_iter().max_by_key(order))
+/// Returns `None` where they could not be listed. A pod that the Job is deleting reports only that it was killed.
+async fn pods_of(reader: &BestEffortReader, job: &Object) -> Option<Vec<Object>> {
+    let not_deleting = |pod: Object| (!pod.is_deleting()).then_some(pod);
+    pods::selected(reader, job.namespace(), &Workload::of(job).selector, not_deleting).await
 }
 
 async fn explain_pod(reader: &BestEffortReader, pod: &Object, events: &Events) -> (HookPod, Vec<Way>) {
-    let mut status = PodStatus::of(&pod.value);
+    let mut status = pods::status(pod);
     // A volume that cannot be mounted shows only in Events.
     if status.state == PodState::Starting {
         status = events.last_status(pod.name()).filter(|it| it.state == PodState::CannotStart).unwrap_or(status);
@@ -159,7 +161,7 @@ async fn explain_pod(reader: &BestEffortReader, pod: &Object, events: &Events) -
             let log = log.filter(|log| !log.is_empty()).unwrap_or(status.termination_message.clone());
             (log.lines().take(LOG_LINES).map(|line| truncate(line, LINE_BYTES).to_owned()).collect(), Vec::new())
         }
-        _ => Default::default(),
+        _ => (Vec::new(), Vec::new()),
     };
     (HookPod { pod: pod.reference(), status, deleted: false, output }, ways)
 }

@@ -1,21 +1,17 @@
 //! Finds out why a hook's Job has no pod.
 
-use futures::future::join_all;
-
 use crate::{
     cluster::{Kind, Object},
     helm::state::HookState,
     inventory::reader::BestEffortReader,
+    kubernetes::{
+        admission::{Operation, Request},
+        workload::{self, Workload},
+    },
     plan::{Resource, Scope, known},
-    report::words,
     why::{
-        admission::{Admission, Write},
-        causes::{
-            admission,
-            admission::Verdict,
-            hook_pod::{NoPod, Refusal},
-        },
-        namespaces::Namespaces,
+        causes::hook_pod::{NoPod, Suspect},
+        probes::{admission::Admission, namespaces::Namespaces},
         tree::Reason,
     },
 };
@@ -32,39 +28,43 @@ pub async fn causes(
     let namespace = job.namespace().unwrap_or_default();
     let (namespaces, admission) = tokio::join!(Namespaces::read(reader, Some(namespace)), Admission::read(reader));
     let namespace_labels = namespaces.labels(namespace);
-    let (resource, labels) = (&Resource::known(known::PODS), &job.value["spec"]["template"]["metadata"]["labels"]);
-    let write = Write { operation: "CREATE", resource, scope: Scope::Namespaced, name: "", labels, namespace_labels };
-    let judge = admission.intercepting(&[write]).into_iter().map(async |interception| {
-        admission::judge(reader, admission.interceptor(&interception)?, &interception.operations, refusal.as_slice())
-            .await
-    });
-    let verdicts = join_all(judge).await.into_iter().flatten();
-    let (down, live): (Vec<_>, Vec<_>) = verdicts.partition(|verdict| matches!(verdict, Verdict::Down(_)));
-    let down = down.into_iter().map(Reason::from);
+    let request = Request {
+        operation: Operation::Create,
+        resource: &Resource::known(known::PODS),
+        scope: Scope::Namespaced,
+        name: "",
+        labels: &workload::pod_labels(job),
+        namespace_labels,
+    };
+    let interceptors = admission.causes(reader, &admission.intercepting(&[request]), refusal.as_slice()).await;
+    let (down, live): (Vec<_>, Vec<_>) =
+        interceptors.into_iter().partition(|reason| matches!(reason, Reason::AdmissionWebhook(_)));
     if let Some(refusal) = refusal {
         return [Reason::NoPod(NoPod::reported(job.reference(), refusal))].into_iter().chain(down).collect();
     }
 
-    let level =
-        namespace_labels.and_then(|labels| labels[POD_SECURITY_LABEL].as_str()).filter(|it| *it != "privileged");
-    let quotas = reader.gather("resourcequotas", Some(namespace), |quota| [quota.name().to_owned()]).await;
-    let quotas = quotas.filter(|names| !names.is_empty());
-    let suspects = [
-        (
-            Refusal::ServiceAccount,
-            missing_account(reader, job, hooks).await.map(|it| format!("the ServiceAccount {it} does not exist")),
-        ),
-        (Refusal::Quota, quotas.map(|names| format!("the namespace has the quota {}", words::few(names)))),
-        (Refusal::PodSecurity, level.map(|level| format!("the namespace enforces {level} Pod Security"))),
-    ];
-    let suspects =
-        suspects.into_iter().filter_map(|(refusal, says)| Some(NoPod::inferred(job.reference(), refusal, says?)));
-    down.chain(suspects.map(Reason::NoPod)).chain(live.into_iter().map(Reason::from)).collect()
+    let mut suspects = Vec::new();
+    if let Some(name) = missing_account(reader, job, hooks).await {
+        suspects.push(Suspect::MissingAccount(name));
+    }
+    if let Some(names) = reader.gather("resourcequotas", Some(namespace), |quota| [quota.name().to_owned()]).await
+        && !names.is_empty()
+    {
+        suspects.push(Suspect::Quotas(names));
+    }
+    if let Some(level) = namespace_labels.and_then(|labels| labels.get(POD_SECURITY_LABEL))
+        && level != "privileged"
+    {
+        suspects.push(Suspect::PodSecurityLevel(level.clone()));
+    }
+    let suspects = suspects.into_iter().map(|suspect| Reason::NoPod(NoPod::inferred(job.reference(), suspect)));
+    down.into_iter().chain(suspects).chain(live).collect()
 }
 
 /// A ServiceAccount that is a hook itself is left out, since Helm deletes it after a failure.
-async fn missing_account<'a>(reader: &BestEffortReader, job: &'a Object, hooks: &[HookState]) -> Option<&'a str> {
-    let name = job.value["spec"]["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default");
-    let found = reader.seen(reader.cluster.get(&Kind::known("serviceaccounts"), job.namespace(), name).await)?;
-    (found.is_none() && !hooks.iter().any(|hook| hook.kind == "ServiceAccount" && hook.name == name)).then_some(name)
+async fn missing_account(reader: &BestEffortReader, job: &Object, hooks: &[HookState]) -> Option<String> {
+    let name = Workload::of(job).account.name;
+    let found = reader.seen(reader.cluster.get(&Kind::known("serviceaccounts"), job.namespace(), &name).await)?;
+    let is_hook = hooks.iter().any(|hook| hook.kind == "ServiceAccount" && hook.name == name);
+    (found.is_none() && !is_hook).then_some(name)
 }

@@ -63,7 +63,7 @@ impl Waiters {
     pub fn note(&mut self, object: &Object, blocks: &[Link]) {
         let links = waits_as(object);
         if !links.is_empty() {
-            let links = links.into_iter().filter(|_| object.is_deleting());
+            let links = if object.is_deleting() { links } else { Vec::new() };
             self.add(object.uid(), object.reference(), links, blocks.to_vec());
         }
     }

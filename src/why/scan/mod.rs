@@ -12,20 +12,21 @@ use self::{graph::Held, roots::Hold, stuck::Stuck};
 use super::{
     cause::{Fix, Priority, RescueStage, deleting},
     diagnoser::Diagnoser,
+    failures::NoAnswer,
     group::DeletionState,
     link::Link,
     rescue::{Anchor, CLUSTER_ANCHOR, Frame, Rescue},
+    subject::Place,
     tree::Reason,
 };
 use crate::{
     inventory::reader::BestEffortReader,
     plan::{Resource, Selector, known},
-    report::{Exit, Failure, ObjectRef, Outcome, Problem},
+    report::{ObjectRef, Outcome},
 };
 
 pub struct Overview {
-    /// This is `the cluster` or `the namespace NAME`.
-    pub place: String,
+    pub place: Place,
     pub stuck: Tally,
     /// The cause that holds the most comes first.
     pub causes: Vec<RootCause>,
@@ -48,18 +49,15 @@ pub async fn explain(reader: &BestEffortReader, namespace: Option<&str>) -> Outc
     let name = namespace.unwrap_or(CLUSTER_ANCHOR);
     let object = ObjectRef { resource: Resource::known(known::NAMESPACES), namespace: None, name: name.to_owned() };
     if holds.is_empty() && namespace.is_some_and(|name| diagnoser.namespaces.is_missing(name)) {
-        return Err(Failure::new(
-            Exit::NotDone,
-            Problem::about(object, "not found. It is gone, and left nothing stuck"),
-        ));
+        return Err(NoAnswer::NamespaceNotFound(object).into());
     }
-    let place = namespace.map_or("the cluster".into(), |name| format!("the namespace {name}"));
+    let place = Place(namespace.map(str::to_owned));
     let anchor = diagnoser.namespaces.uid(name).map(|uid| Anchor::namespace(name, uid));
     Ok(Overview {
         stuck: Tally::of(&roots::explained(&holds), &stuck.groups, &stuck.waiters),
         is_complete: stuck.is_complete,
         rescue: Rescue::of(holds.iter().map(|hold| hold.reason.cause())),
-        frame: frame(format!("what is stuck in {place}"), anchor, &holds, &stuck),
+        frame: frame(anchor, &holds, &stuck),
         causes: rank(holds, &stuck),
         place,
     })
@@ -70,7 +68,8 @@ fn rank(mut holds: Vec<Hold>, stuck: &Stuck) -> Vec<RootCause> {
     // The first hold of a cause speaks for the rest, so it should be the gravest and the oldest.
     let since = |hold: &Hold| hold.group.and_then(|position| stuck.groups.get(position)?.since);
     holds.sort_by_cached_key(|hold| (hold.reason.priority(), since(hold).is_none(), since(hold)));
-    let (mut merged, mut positions) = (Vec::<Hold>::new(), HashMap::new());
+    let mut merged = Vec::<Hold>::new();
+    let mut positions = HashMap::new();
     for hold in holds {
         let identity = (discriminant(&hold.reason), hold.reason.cause().identity());
         let position = *positions.entry(identity).or_insert(merged.len());
@@ -89,15 +88,22 @@ fn rank(mut holds: Vec<Hold>, stuck: &Stuck) -> Vec<RootCause> {
 }
 
 /// Works out what a rescue plan has to check first, and what it can expect to see go.
-fn frame(title: String, anchor: Option<Anchor>, holds: &[Hold], stuck: &Stuck) -> Frame {
-    let has_fix = |hold: &Hold, is: fn(&Fix) -> bool| hold.reason.cause().fixes().iter().any(is);
+fn frame(anchor: Option<Anchor>, holds: &[Hold], stuck: &Stuck) -> Frame {
     let mut staying = Held::default();
-    holds
-        .iter()
-        .filter(|hold| has_fix(hold, |fix| matches!(fix, Fix::Manual(_))))
-        .for_each(|it| staying.extend(&it.held));
     let mut cleared = Held::default();
-    holds.iter().filter(|hold| has_fix(hold, Fix::is_automatic)).for_each(|hold| cleared.extend(&hold.held));
+    let mut disarming = Vec::new();
+    for hold in holds {
+        let fixes = hold.reason.cause().fixes();
+        if fixes.iter().any(|fix| matches!(fix, Fix::Manual(_))) {
+            staying.extend(&hold.held);
+        }
+        if fixes.iter().any(Fix::is_automatic) {
+            cleared.extend(&hold.held);
+        }
+        if fixes.iter().any(|fix| matches!(fix, Fix::Stage(RescueStage::Disarm, _))) {
+            disarming.push(hold);
+        }
+    }
 
     let containers = stuck.waiters.waiting().filter(|(link, _)| matches!(link, Link::Namespace(_) | Link::Crd(_)));
     let containers = selectors_of(containers.map(|(_, waiter)| &waiter.object));
@@ -105,9 +111,9 @@ fn frame(title: String, anchor: Option<Anchor>, holds: &[Hold], stuck: &Stuck) -
     let mut awaited: Vec<_> = selectors_of(going).into_iter().map(deleting).collect();
 
     // A webhook may be armed again only when Kubernetes and the controllers have made the writes that it failed.
-    let disarms = holds.iter().filter(|hold| has_fix(hold, |fix| matches!(fix, Fix::Stage(RescueStage::Disarm, _))));
     let mut is_final = true;
-    for (hold, position) in disarms.filter_map(|hold| Some((hold, hold.group?))) {
+    for hold in disarming {
+        let Some(position) = hold.group else { continue };
         let Some(group) = stuck.groups.get(position) else { continue };
         if staying.groups.contains(&position) || !hold.held.waiters.is_disjoint(&staying.waiters) {
             is_final = false;
@@ -118,7 +124,7 @@ fn frame(title: String, anchor: Option<Anchor>, holds: &[Hold], stuck: &Stuck) -
         }
     }
     let stuck = containers.iter().cloned().map(deleting).collect();
-    Frame { title, anchor, containers, awaited, stuck, is_final, only_clears_the_way: false }
+    Frame { anchor, containers, awaited, stuck, is_final, only_clears_the_way: false }
 }
 
 /// Selects the namespaces and the CRDs among `objects`.

@@ -1,17 +1,16 @@
 //! Ties each cause to everything that it holds, directly or through objects that wait.
 
-use futures::future::join_all;
-
 use super::{graph::Held, stuck::Stuck};
 use crate::{
     cluster::Object,
     plan::known,
     why::{
         cause::Priority,
-        causes::{api_service, dependents, objects::Unexplained, status, volumes::InUse},
-        diagnoser::Diagnoser,
+        causes::{dependents, objects::Unexplained, status, volumes::InUse},
+        diagnoser::{Diagnoser, a_few_at_a_time},
         group::{DeletionState, ObjectGroup},
         link::Link,
+        probes::api_service,
         tree::Reason,
     },
 };
@@ -25,7 +24,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    fn apart(reason: Reason, held: Held) -> Self {
+    fn without_group(reason: Reason, held: Held) -> Self {
         Self { reason, held, group: None }
     }
 
@@ -37,7 +36,9 @@ impl Hold {
 /// Returns everything that the certain ones among `holds` hold.
 pub fn explained(holds: &[Hold]) -> Held {
     let mut all = Held::default();
-    holds.iter().filter(|hold| hold.is_certain()).for_each(|hold| all.extend(&hold.held));
+    for hold in holds.iter().filter(|hold| hold.is_certain()) {
+        all.extend(&hold.held);
+    }
     all
 }
 
@@ -45,7 +46,7 @@ pub async fn find(diagnoser: &Diagnoser<'_>, stuck: &mut Stuck) -> Vec<Hold> {
     let hidden = std::mem::take(&mut stuck.hidden);
     let on_groups =
         stuck.groups.iter().enumerate().map(|(position, group)| on_group(diagnoser, stuck, position, group));
-    let mut holds: Vec<_> = join_all(on_groups).await.into_iter().flatten().collect();
+    let mut holds: Vec<_> = a_few_at_a_time(on_groups).await.into_iter().flatten().collect();
 
     let namespaces = || diagnoser.namespaces.terminating();
     let link = |namespace: &Object| Link::Namespace(namespace.name().to_owned());
@@ -54,17 +55,18 @@ pub async fn find(diagnoser: &Diagnoser<'_>, stuck: &mut Stuck) -> Vec<Hold> {
         let is_held =
             |it: &&Object| diagnoser.namespaces.failure(it.name()).is_some_and(|says| broken.is_named_in(says));
         let links: Vec<_> =
-            namespaces().filter(is_held).map(link).chain([Link::Crd(broken.crd().to_owned())]).collect();
-        holds.push(Hold::apart(Reason::ConversionWebhook(broken), stuck.waiters.behind(&links)));
+            namespaces().filter(is_held).map(link).chain([Link::Crd(broken.crd.name.clone())]).collect();
+        holds.push(Hold::without_group(Reason::ConversionWebhook(broken), stuck.waiters.behind(&links)));
     }
     // The namespace controller does not finish while any group at all fails to say what it serves.
     let all_namespaces = stuck.waiters.behind(&namespaces().map(link).collect::<Vec<_>>());
     if !all_namespaces.is_empty() {
         let services = api_service::behind(diagnoser.reader, &diagnoser.reader.discovery().await.errors()).await;
-        holds.extend(services.into_iter().map(|it| Hold::apart(Reason::ApiService(it), all_namespaces.clone())));
+        holds
+            .extend(services.into_iter().map(|it| Hold::without_group(Reason::ApiService(it), all_namespaces.clone())));
     }
     for namespace in namespaces() {
-        let hold = |it| Hold::apart(Reason::NamespaceFinalizer(it), stuck.waiters.behind(&[link(namespace)]));
+        let hold = |it| Hold::without_group(Reason::NamespaceFinalizer(it), stuck.waiters.behind(&[link(namespace)]));
         holds.extend(status::spec_finalizers(namespace).into_iter().map(hold));
     }
 
@@ -78,7 +80,7 @@ pub async fn find(diagnoser: &Diagnoser<'_>, stuck: &mut Stuck) -> Vec<Hold> {
 async fn on_group(diagnoser: &Diagnoser<'_>, stuck: &Stuck, position: usize, group: &ObjectGroup) -> Vec<Hold> {
     // A live object is in a scan only because it uses storage. It is a cause, and is not stuck itself.
     if group.state == DeletionState::Live {
-        return vec![Hold::apart(Reason::VolumeInUse(InUse::by(group)), stuck.waiters.behind(&group.blocks))];
+        return vec![Hold::without_group(Reason::VolumeInUse(InUse::by(group)), stuck.waiters.behind(&group.blocks))];
     }
     let hold = |reason| Hold { reason, held: stuck.waiters.with_group(position, group), group: Some(position) };
     let orphaning =
@@ -115,7 +117,7 @@ async fn left_containers(diagnoser: &Diagnoser<'_>, stuck: &Stuck, explained: &H
         let container = diagnoser.reader.get(object.resource.as_str(), None, &object.name).await?;
         let condition = status::conditions(&container, true).into_iter().next();
         let reason = condition.map_or(Reason::Unexplained(Unexplained {}), Reason::Condition);
-        Some(Hold::apart(reason, stuck.waiters.with_all_above(vec![uid.clone()])))
+        Some(Hold::without_group(reason, stuck.waiters.with_all_above(vec![uid.clone()])))
     });
-    join_all(ask).await.into_iter().flatten().collect()
+    a_few_at_a_time(ask).await.into_iter().flatten().collect()
 }

@@ -2,8 +2,6 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use futures::future::join_all;
-
 use super::graph::Waiters;
 use crate::{
     cluster::{Api, Kind, Object, Query},
@@ -12,12 +10,12 @@ use crate::{
         causes::{conversion, dependents},
         diagnoser::{Diagnoser, Listed},
         group::{DeletionState, Membership, ObjectGroup, Via},
-        link::{self, CLAIMS, Link, VOLUMES},
+        link::{self, Link},
     },
 };
 
 /// Whether an object is stuck depends on these kinds, so they are listed first, in this order.
-const FIRST: [&[&str]; 2] = [&[known::CRDS, VOLUMES], &[CLAIMS]];
+const FIRST: [&[&str]; 2] = [&[known::CRDS, known::VOLUMES], &[known::CLAIMS]];
 
 pub struct Stuck {
     pub groups: Vec<ObjectGroup>,
@@ -45,7 +43,8 @@ pub async fn find(diagnoser: &Diagnoser<'_>, namespace: Option<&str>) -> Stuck {
     let wave_of = |api: &Api| FIRST.iter().position(|wave| api.resource.is_one_of(wave)).unwrap_or(FIRST.len());
     for wave in 0..=FIRST.len() {
         let apis = apis.iter().filter(|api| wave_of(api) == wave && api.resource != known::NAMESPACES);
-        lists.extend(join_all(apis.map(|api| diagnoser.list(api, scan.query(api), |it| scan.select(it)))).await);
+        let queries: Vec<_> = apis.map(|api| scan.query(api)).collect();
+        lists.extend(diagnoser.list(queries, |object| scan.select(object)).await);
     }
     lists.extend(scan.undeleted_dependents(&apis).await);
 
@@ -67,7 +66,7 @@ impl Scan<'_> {
     /// Asks for metadata alone, unless the objects may be using storage that is being deleted.
     fn query(&self, api: &Api) -> Query {
         let uses = |link: &Link| match link {
-            Link::Storage(key) => api.resource == if key.namespace.is_some() { known::PODS } else { CLAIMS },
+            Link::Storage(key) => api.resource == if key.namespace.is_some() { known::PODS } else { known::CLAIMS },
             _ => false,
         };
         let whole = self.waiters.borrow().waiting().any(|(link, _)| uses(link));
@@ -79,9 +78,7 @@ impl Scan<'_> {
         let resource = &object.api.resource;
         let mut links: Vec<_> = object.namespace().map(|name| Link::Namespace(name.to_owned())).into_iter().collect();
         links.push(Link::Crd(resource.to_string()));
-        if resource.is_one_of(&[known::PODS, CLAIMS]) {
-            links.extend(link::storage_of(object).into_iter().map(Link::Storage));
-        }
+        links.extend(link::storage_of(object).into_iter().map(Link::Storage));
         links.retain(|link| self.waiters.borrow().waits(link));
         links
     }
@@ -110,12 +107,12 @@ impl Scan<'_> {
     /// Finds the dependents that the garbage collector has failed to delete. This takes a second
     /// pass, which is made only if some owner is being deleted in the foreground.
     async fn undeleted_dependents(&self, apis: &[Rc<Api>]) -> Vec<Listed> {
-        let mut homes: Vec<_> = (self.waiters.borrow().waiting())
+        let mut namespaces: Vec<_> = (self.waiters.borrow().waiting())
             .filter(|(link, _)| matches!(link, Link::Owner(_)))
             .map(|(_, owner)| owner.object.namespace.clone())
             .collect();
-        homes.dedup();
-        let namespace = match &homes[..] {
+        namespaces.dedup();
+        let namespace = match &namespaces[..] {
             [] => return Vec::new(),
             [only] => only.as_deref(),
             _ => None,
@@ -127,11 +124,13 @@ impl Scan<'_> {
             let was_selected = matches!(waiting.first(), Some(Link::Namespace(_) | Link::Crd(_)));
             let membership =
                 Membership { owner: Some(owner.to_owned()), ..Membership::new(DeletionState::Pending, Via::Owner) };
-            (dependents::state_of(object) == DeletionState::Pending && !was_selected)
-                .then(|| self.admit(object, waiting, membership))
+            if was_selected || dependents::state_of(object) != DeletionState::Pending {
+                return None;
+            }
+            Some(self.admit(object, waiting, membership))
         };
         let apis = apis.iter().filter(|api| namespace.is_none() || api.scope == Scope::Namespaced);
-        let query = |api: &Api| Query::all(Kind::Resource(api.resource.clone()), namespace);
-        join_all(apis.map(|api| self.diagnoser.list(api, query(api), select))).await
+        let queries = apis.map(|api| Query::all(Kind::Resource(api.resource.clone()), namespace));
+        self.diagnoser.list(queries, select).await
     }
 }

@@ -41,7 +41,10 @@ pub fn skip_flag(to: &str, hook: &str, list: &str) -> NextStep {
 
 pub struct Situation<'a> {
     pub release: &'a str,
+    /// The one that it is installed to.
     pub namespace: &'a str,
+    /// The one that has its records, and in which alone Helm's commands find it.
+    pub storage_namespace: &'a str,
     pub status: &'a str,
     pub revision: u64,
     /// The last earlier revision that was deployed.
@@ -53,27 +56,38 @@ impl Situation<'_> {
     /// Returns the ways that bookend's own hook `reported`, and then those that Helm offers any release.
     pub fn ways(&self, mut reported: Vec<Way>) -> Vec<Way> {
         let helm = |to: &str, verb: &str, rest: &[&str]| {
-            Way::helm(to, &[&[verb, self.release], rest].concat(), self.namespace)
+            Way::helm(to, &[&[verb, self.release], rest].concat(), self.storage_namespace)
         };
         let rollback = |to: &str, revision: u64| helm(to, "rollback", &[&revision.to_string()]);
         let mut ways = Vec::new();
         match (self.status, self.last_good) {
             ("uninstalling", _) => {
-                ways.push(Way::uninstall_again(self.release, self.namespace));
-                ways.push(Way::call_off_uninstall(self.release, self.namespace, &self.revision.to_string()));
+                ways.push(Way::uninstall_again(self.release, self.storage_namespace));
+                ways.push(Way::call_off_uninstall(self.release, self.storage_namespace, &self.revision.to_string()));
                 let to = "uninstall with no hooks, and so without their clean-up";
-                ways.extend(self.is_held_by_hook.then(|| helm(to, "uninstall", &["--no-hooks"])));
+                if self.is_held_by_hook {
+                    ways.push(helm(to, "uninstall", &["--no-hooks"]));
+                }
             }
             ("deployed" | "superseded", _) => return ways,
             (status, last_good) => {
                 // Helm refuses to upgrade a release that is pending.
-                ways.extend(
-                    (status == "failed").then(|| helm("try again, with your chart and values", "upgrade", &["CHART"])),
-                );
+                if status == "failed" {
+                    ways.push(helm("try again, with your chart and values", "upgrade", &["CHART"]));
+                }
                 match last_good {
                     Some(revision) => ways.push(rollback("go back to the last good revision", revision)),
                     None => ways.push(helm("remove it, and install it afresh", "uninstall", &[])),
                 }
+            }
+        }
+        // A hook knows only the namespace that it runs in.
+        for way in reported.iter_mut().filter(|way| way.program == "helm") {
+            if let [.., flag, namespace] = &mut way.arguments[..]
+                && flag == "-n"
+                && namespace == self.namespace
+            {
+                *namespace = self.storage_namespace.to_owned();
             }
         }
         ways.retain(|way| reported.iter().all(|known| known.arguments != way.arguments));
@@ -83,8 +97,13 @@ impl Situation<'_> {
 }
 
 /// Splits bookend's closing report into its findings and the commands that it ends with.
+///
+/// This reads back the layout of `Report::text`, and a test holds the two together. The pod's termination
+/// message is the only channel: a hook that refuses may have no record to write to, and the hook may be of
+/// an earlier bookend. A line that does not have that layout stays among the findings, so none is lost.
 pub fn split_report(report: &str) -> (Vec<String>, Vec<Way>) {
-    let (mut findings, mut ways) = (Vec::new(), Vec::new());
+    let mut findings = Vec::new();
+    let mut ways = Vec::new();
     let mut lines = report.lines().peekable();
     while let Some(line) = lines.next() {
         match lines.peek().and_then(|command| way_of(line, command)) {
@@ -109,10 +128,18 @@ fn way_of(heading: &str, command: &str) -> Option<Way> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::{Exit, Report};
 
     fn commands(status: &str, last_good: Option<u64>, report: &str) -> Vec<String> {
-        let situation =
-            Situation { release: "r", namespace: "n", status, revision: 3, last_good, is_held_by_hook: true };
+        let situation = Situation {
+            release: "r",
+            namespace: "n",
+            storage_namespace: "n",
+            status,
+            revision: 3,
+            last_good,
+            is_held_by_hook: true,
+        };
         let commands = Commands::default();
         let ways = situation.ways(split_report(report).1).into_iter();
         ways.map(|way| way.spelled(&commands).command.replace(" -n n", "")).collect()
@@ -124,6 +151,36 @@ mod tests {
         assert_eq!(commands("pending-upgrade", Some(1), ""), ["helm rollback r 1"]);
         assert_eq!(commands("failed", None, ""), ["helm upgrade r CHART", "helm uninstall r"]);
         assert!(commands("deployed", Some(2), "").is_empty());
+    }
+
+    #[test]
+    fn the_steps_that_a_hook_reports_are_read_back_as_they_were() {
+        let steps = [("try again", "helm uninstall r -n n"), ("skip it: once", "kubectl annotate x 'a=b c'")];
+        let mut report = Report::example("teardown", Exit::Refused, None);
+        report.summary.next = steps.map(|(to, command)| NextStep { to: to.into(), command: command.into() }).into();
+        let (findings, ways) = split_report(&report.text());
+        let read: Vec<_> = ways.into_iter().map(|way| way.spelled(&Commands::default())).collect();
+        assert_eq!(findings, [report.summary.to_string()]);
+        assert_eq!(Vec::from_iter(read.iter().map(|step| (&*step.to, &*step.command))), steps);
+    }
+
+    #[test]
+    fn only_helm_is_sent_to_the_namespace_that_stores_the_release() {
+        let situation = Situation {
+            release: "r",
+            namespace: "n",
+            storage_namespace: "flux",
+            status: "uninstalling",
+            revision: 3,
+            last_good: None,
+            is_held_by_hook: false,
+        };
+        let report = "To skip:\n  kubectl annotate x -n n\nTo try again:\n  helm uninstall r -n n\n";
+        let ways = situation.ways(split_report(report).1).into_iter();
+        assert_eq!(
+            Vec::from_iter(ways.map(|way| way.spelled(&Commands::default()).command)),
+            ["kubectl annotate x -n n", "helm uninstall r -n flux", "helm rollback r 3 -n flux"]
+        );
     }
 
     #[test]

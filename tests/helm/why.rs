@@ -11,6 +11,7 @@ on_both_helms!(
     a_refusal_by_bookend_is_shown_with_its_report_and_its_ways_forward,
     a_failed_upgrade_is_traced_to_a_pod_that_does_not_start_and_the_rollback_works,
     with_no_hook_to_blame_the_objects_that_helm_waits_for_are_explained,
+    a_release_that_is_stored_in_another_namespace_is_found_from_both_and_its_commands_work,
 );
 
 /// The JSON events of one run.
@@ -33,9 +34,14 @@ impl Answer {
 /// Asks until the finding with this cause says `text`.
 #[track_caller]
 fn await_answer(lab: &Workspace, release: &str, cause: &str, text: &str) -> Answer {
+    await_answer_in(&lab.id, release, cause, text)
+}
+
+#[track_caller]
+fn await_answer_in(namespace: &str, release: &str, cause: &str, text: &str) -> Answer {
     let mut answer = Answer(Vec::new());
     eventually(&format!("a {cause} that says {text}"), || {
-        let output = bookend(&format!("why --release {release} -n {} -o json", lab.id), "").stdout;
+        let output = bookend(&format!("why --release {release} -n {namespace} -o json"), "").stdout;
         eprintln!("{output}");
         answer = Answer(output.lines().map(|line| serde_json::from_str(line).unwrap()).collect());
         answer.finding(cause).to_string().contains(text)
@@ -129,6 +135,46 @@ fn a_refusal_by_bookend_is_shown_with_its_report_and_its_ways_forward(helm: Helm
     assert_eq!(text.matches("To try again:").count(), 1, "{text}");
     shell(answer.way("skip")).ok();
     follow(&lab, answer.way("try again"));
+}
+
+/// Moves the records of a release to the namespace of `storage`, as Flux keeps them.
+fn store_in(lab: &Workspace, release: &str, storage: &Workspace) {
+    let select = format!("secrets --selector owner=helm,name={release}");
+    let records: Value = serde_json::from_str(&lab.kubectl(&format!("get {select} --output json")).output()).unwrap();
+    for mut record in items(&records["items"]).to_vec() {
+        record["metadata"] = json!({"name": record["metadata"]["name"], "labels": record["metadata"]["labels"]});
+        storage.apply(&record.to_string());
+    }
+    lab.kubectl(&format!("delete {select}")).ok();
+}
+
+fn a_release_that_is_stored_in_another_namespace_is_found_from_both_and_its_commands_work(helm: Helm) {
+    let (lab, flux) = (Sandbox::new(helm), Sandbox::new(helm));
+    lab.kubectl("create configmap volume").ok();
+    let values = lab.values(
+        "bookend: {install: {enabled: false},
+           plan: {teardown: {refuseIf: [{resource: configmaps, names: [volume], message: Detach it first}]}}}",
+    );
+    let chart = lab.host();
+    let shipped = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shipped, namespace: '{{ .Release.Namespace }}'}}";
+    chart.write("templates/shipped.yaml", shipped);
+    lab.helm(&format!("install op {chart} {values}")).ok();
+    store_in(&lab, "op", &flux);
+    flux.helm("uninstall op").fails("op-host-bookend-teardown");
+
+    let [answer, from_storage] = [&lab.id, &flux.id].map(|it| await_answer_in(it, "op", "hookPod", "Detach it first"));
+    assert_eq!(answer.0.last().unwrap()["next"], from_storage.0.last().unwrap()["next"]);
+    for release in [answer.finding("release"), from_storage.finding("release")] {
+        assert_eq!((&release["namespace"], &release["storageNamespace"]), (&json!(lab.id), &json!(flux.id)));
+        assert!(release["details"].to_string().contains("every object that names none"));
+    }
+    follow(&lab, answer.way("get the release back"));
+    await_answer(&lab, "op", "release", "deployed");
+
+    shell(answer.way("skip")).ok();
+    follow(&lab, answer.way("try again"));
+    flux.helm("status op").fails("not found");
+    lab.kubectl("get configmap shipped").fails("not found");
 }
 
 fn a_failed_upgrade_is_traced_to_a_pod_that_does_not_start_and_the_rollback_works(helm: Helm) {

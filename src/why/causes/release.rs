@@ -11,9 +11,14 @@ use crate::{
 };
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ReleaseStatus {
     pub release: String,
+    /// The one that it is installed to.
     pub namespace: String,
+    /// The one that has its records, where that is another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_namespace: Option<String>,
     pub revision: u64,
     pub status: String,
     /// The time since Helm began the operation.
@@ -37,7 +42,18 @@ impl fmt::Display for ReleaseStatus {
 
 impl Cause for ReleaseStatus {
     fn details(&self) -> Vec<String> {
-        self.says.iter().map(|says| format!("Helm reported: {says}")).collect()
+        let mut details = Vec::new();
+        if let Some(says) = &self.says {
+            details.push(format!("Helm reported: {says}"));
+        }
+        if let Some(storage) = &self.storage_namespace {
+            details.push(format!(
+                "It is stored in {storage}, so Helm's commands need that namespace, and take every object that names \
+                 none to be there too. If `helm get manifest` or `helm get hooks` shows such an object, act through the \
+                 release's installer, such as Flux, and not through Helm."
+            ));
+        }
+        details
     }
 
     fn suggestion(&self) -> Option<Suggestion> {

@@ -32,7 +32,8 @@ pub async fn explain(reader: &BestEffortReader, name: &str) -> Outcome<(Node, Ve
     let holder = hook::holding(info, &release.hooks);
     let situation = Situation {
         release: name,
-        namespace: storage_namespace,
+        namespace,
+        storage_namespace,
         status: &info.status,
         revision: *revision,
         last_good: release.last_good,
@@ -51,6 +52,7 @@ pub async fn explain(reader: &BestEffortReader, name: &str) -> Outcome<(Node, Ve
     let reason = Reason::Release(ReleaseStatus {
         release: name.to_owned(),
         namespace: namespace.clone(),
+        storage_namespace: (storage_namespace != namespace).then(|| storage_namespace.clone()),
         revision: *revision,
         status: info.status.clone(),
         seconds: began.map(|began| words::seconds_between(began, reader.cluster.now())),

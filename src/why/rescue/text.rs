@@ -13,6 +13,9 @@ use crate::{
     why::{cause::RescueStage, subject::Subject},
 };
 
+/// At most this many of the things that a plan does not clear are named.
+const MAX_NOT_CLEARED: usize = 200;
+
 impl RescueStage {
     fn action(&self) -> &'static str {
         match self {
@@ -68,6 +71,15 @@ pub fn not_cleared(rescue: &Rescue) -> Vec<String> {
         rescue.withheld.iter().map(|(finalizer, resource)| format!("the finalizer {finalizer} on {resource}"));
     let mut all: Vec<_> = rescue.manual.iter().cloned().chain(withheld).collect();
     all.sort();
+    let unnamed = all.len().saturating_sub(MAX_NOT_CLEARED);
+    if unnamed > 0 {
+        all.truncate(MAX_NOT_CLEARED);
+        all.push(format!("{}, which `why --verbose` lists", words::counted(unnamed, "more cause")));
+    }
+    if rescue.is_cut_short() {
+        let finalizers = words::counted(rescue.left_out, "finalizer");
+        all.insert(0, format!("{finalizers} for which one plan has no room. Print a new plan once this one has run"));
+    }
     all
 }
 

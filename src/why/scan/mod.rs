@@ -53,11 +53,18 @@ pub async fn explain(reader: &BestEffortReader, namespace: Option<&str>) -> Outc
     }
     let place = Place(namespace.map(str::to_owned));
     let anchor = diagnoser.namespaces.uid(name).map(|uid| Anchor::namespace(name, uid));
+    let rescue = Rescue::of(holds.iter().map(|hold| hold.reason.cause()));
+    let mut frame = frame(anchor, &holds, &stuck);
+    // What the plan has no room for may hold any of the things that it would wait for.
+    if rescue.is_cut_short() {
+        frame.awaited.clear();
+        frame.is_final = false;
+    }
     Ok(Overview {
         stuck: Tally::of(&roots::explained(&holds), &stuck.groups, &stuck.waiters),
         is_complete: stuck.is_complete,
-        rescue: Rescue::of(holds.iter().map(|hold| hold.reason.cause())),
-        frame: frame(anchor, &holds, &stuck),
+        rescue,
+        frame,
         causes: rank(holds, &stuck),
         place,
     })

@@ -4,6 +4,7 @@ mod abandoned;
 mod admission;
 mod controllers;
 mod conversion;
+mod cost;
 mod objects;
 mod rescue;
 mod scan;

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
-use json_patch::jsonptr::PointerBuf;
 use serde_json::Value;
 
 use super::{Api, redact};
@@ -152,17 +151,6 @@ impl Object {
         entries.retain(|entry| entry["fieldsV1"].pointer(pointer).is_some());
         entries.sort_by_key(|entry| entry["time"].as_str());
         entries
-    }
-
-    /// The field managers of the field at `pointer`, such as `/f:spec/f:replicas`, oldest first.
-    pub fn managers_of(&self, pointer: &str) -> Vec<&str> {
-        self.writes_of(pointer).into_iter().filter_map(|entry| entry["manager"].as_str()).collect()
-    }
-
-    /// The field managers that put `finalizer` on it.
-    pub fn managers_of_finalizer(&self, finalizer: &str) -> Vec<&str> {
-        let entry = format!("v:{}", Value::from(finalizer));
-        self.managers_of(PointerBuf::from_tokens(["f:metadata", "f:finalizers", &entry]).as_str())
     }
 
     /// Only what identifies it.

@@ -48,10 +48,6 @@ pub fn find<'a>(object: &'a Object, name: &str) -> Option<Condition<'a>> {
     all(object).find(|condition| condition.name == name)
 }
 
-pub fn is_true(object: &Object, name: &str) -> bool {
-    find(object, name).is_some_and(|condition| condition.is_true())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

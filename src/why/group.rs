@@ -191,14 +191,14 @@ impl ObjectGroup {
         self.since = self.since.into_iter().chain(object.deletion_began()).min();
         self.owners.extend(owner);
         for finalizer in object.finalizers() {
-            let managers = managed_fields::managers_of_finalizer(object, finalizer);
+            let managers = managed_fields::writers_of_finalizer(object, finalizer);
             if let Some(time) = last_write_while_deleting(object, &managers) {
                 let latest = self.last_writes.entry(finalizer.to_owned()).or_insert(time);
                 *latest = time.max(*latest);
             }
             let known_managers = self.finalizers.entry(finalizer.to_owned()).or_default();
             let room = SAMPLE_SIZE.saturating_sub(known_managers.len());
-            known_managers.extend(managers.into_iter().take(room));
+            known_managers.extend(managers.into_iter().take(room).map(str::to_owned));
         }
         let waits = |finalizer: &&str| [FOREGROUND, CLAIM_PROTECTION, VOLUME_PROTECTION].contains(finalizer);
         if object.api.resource.is_one_of(&known::CONTAINERS) || object.finalizers().iter().any(waits) {
@@ -251,10 +251,10 @@ impl ObjectGroup {
 }
 
 /// When a program among `managers` last wrote to `object`, if that was after its deletion began.
-fn last_write_while_deleting(object: &Object, managers: &[String]) -> Option<Timestamp> {
+fn last_write_while_deleting(object: &Object, managers: &[&str]) -> Option<Timestamp> {
     let began = object.deletion_began()?;
     managed_fields::writes(object)
-        .filter(|write| managers.iter().any(|manager| manager == write.manager()))
+        .filter(|write| managers.contains(&write.manager()))
         .filter_map(|write| write.time().filter(|time| *time > began && !is_user_tool(write.manager())))
         .max()
 }

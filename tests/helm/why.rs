@@ -138,7 +138,7 @@ fn a_refusal_by_bookend_is_shown_with_its_report_and_its_ways_forward(helm: Helm
 }
 
 /// Moves the records of a release to the namespace of `storage`, as Flux keeps them.
-fn store_in(lab: &Workspace, release: &str, storage: &Workspace) {
+fn store_in(lab: &Sandbox, release: &str, storage: &Sandbox) {
     let select = format!("secrets --selector owner=helm,name={release}");
     let records: Value = serde_json::from_str(&lab.kubectl(&format!("get {select} --output json")).output()).unwrap();
     for mut record in items(&records["items"]).to_vec() {

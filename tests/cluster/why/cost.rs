@@ -22,9 +22,9 @@ fn with_kinds() -> Sandbox {
 fn stuck_objects(lab: &Sandbox, numbers: Range<usize>) {
     for n in numbers {
         let kind = KINDS[n % KINDS.len()];
-        lab.apply(&format!(
-            "{{apiVersion: $GROUP/v1, kind: {kind}, metadata: {{name: o{n}, finalizers: [d{n}.test/x]}}}}"
-        ));
+        let metadata = format!("{{name: o{n}, finalizers: [d{n}.test/x]}}");
+        let object = lab.yaml(&format!("{{apiVersion: $GROUP/v1, kind: {kind}, metadata: {metadata}}}"));
+        assert_eq!(lab.try_apply(&object, "fieldManager=$NS-ctl").0, 201);
         lab.delete(&format!("{}/o{n}", plural(kind)));
     }
 }
@@ -42,7 +42,7 @@ fn the_requests_follow_the_kinds_and_not_the_finalizers() {
         [count("$GROUP"), count("/customresourcedefinitions/"), count("/namespaces/$NS/pods")]
     };
     lab.apply(
-        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: operator}, spec: {replicas: 0,
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: $NS-ctl}, spec: {replicas: 0,
           selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: none}]}}}}",
     );
     stuck_objects(&lab, 0..5);

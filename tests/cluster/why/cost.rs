@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{found, plan_for, run_plan};
+use super::{found, plan_for};
 use crate::harness::{Proxy, Reply, Sandbox};
 
 const KINDS: [&str; 5] = ["Ant", "Bee", "Cat", "Dog", "Eel"];
@@ -27,6 +27,13 @@ fn stuck_objects(lab: &Sandbox, numbers: Range<usize>) {
         assert_eq!(lab.try_apply(&object, "fieldManager=$NS-ctl").0, 201);
         lab.delete(&format!("{}/o{n}", plural(kind)));
     }
+}
+
+/// A plan of this size does not fit an environment variable.
+fn tear_down(lab: &Sandbox, plan: &str) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, plan).unwrap();
+    lab.run(&format!("teardown -n $NS --plan {}", file.path().display()), "").exits(0);
 }
 
 #[test]
@@ -61,11 +68,11 @@ fn a_plan_that_has_no_room_for_every_finalizer_says_so_and_the_next_one_goes_on(
 
     let plan = plan_for(&lab, "-n $NS");
     assert!(plan.contains("5 finalizers for which one plan has no room"), "{plan}");
-    run_plan(&lab, "teardown", &plan).exits(0);
+    tear_down(&lab, &plan);
     assert_eq!(left(), 6);
 
     let plan = plan_for(&lab, "-n $NS");
     assert!(!plan.contains("no room"), "{plan}");
-    run_plan(&lab, "teardown", &plan).exits(0);
+    tear_down(&lab, &plan);
     assert_eq!((left(), lab.metadata("ants.$GROUP/healthy", "finalizers")[0].as_str()), (1, Some("d0.test/x")));
 }

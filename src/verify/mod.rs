@@ -2,6 +2,7 @@
 
 mod compare;
 mod discrepancy;
+mod gaps;
 mod ignore;
 mod releases;
 pub mod since;
@@ -19,19 +20,10 @@ pub async fn run(cx: &Context) -> Report {
     cx.report_start();
     let mut report = cx.reporter().conclude(leftovers(cx).await);
     match report.summary.outcome {
-        Exit::Done => {
-            report.remark = Some(
-                if cx.reporter().warnings() == 0 {
-                    "nothing is left"
-                } else {
-                    "nothing is left that the plan has to remove"
-                }
-                .into(),
-            )
-        }
+        Exit::Done => report.remark = Some(words::nothing_left(cx.reporter().warnings() > 0).into()),
         Exit::NotDone => {
             report.summary.next.extend(cx.launch.explain(&report));
-            report.summary.next.push(cx.launch.with_plan("finish the teardown", &["teardown"]));
+            report.summary.next.push(cx.launch.with_plan(words::FINISH, &["teardown"]));
         }
         _ => {}
     }

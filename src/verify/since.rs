@@ -2,12 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{compare::Comparison, ignore::Ignore, releases, words};
+use super::{compare::Comparison, gaps, ignore::Ignore, releases, words};
 use crate::{
     attribution::users::Users,
     cluster::{Backoff, Cluster},
-    inventory::snapshot::{self, Snapshot, Unknown},
-    plan::known,
+    inventory::snapshot::{self, Snapshot},
     report::{Difference, Event, Exit, Failure, NextStep, Outcome, Problem, Report, Verdict},
 };
 
@@ -47,7 +46,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Report> {
             return Ok(conclude(cluster, options, &comparison, &now, &users));
         }
         if !std::mem::replace(&mut has_waited, true) {
-            cluster.reporter().note("waiting for deletions that are under way");
+            cluster.reporter().note(words::WAITING);
         }
         backoff.pause(&waiting).await;
     }
@@ -57,22 +56,20 @@ fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: 
     let reporter = cluster.reporter();
     let mut failure = Failure::none(Exit::NotDone);
     for release in releases::stored(now).difference(&users.releases) {
-        let advice = "Uninstall it. If it is not the release under test, name that one with --release.";
         let is_heeded =
             |it: &snapshot::SnapshotEntry| it.traits.release.as_ref() == Some(release) && !options.ignore.object(it);
         if now.entries().iter().any(is_heeded) {
-            failure.push(Problem::new(format!("the Helm release {release} is still installed")).advise(advice));
+            failure.push(words::still_installed(release));
         }
     }
     if options.second.is_none() {
-        reporter.note("without a second snapshot, what was made after the first and then lost cannot be seen");
+        reporter.note(words::NO_SECOND_SNAPSHOT);
     }
-    let gaps = gaps(options, now);
-    let is_whole = gaps.is_empty();
-    for gap in gaps {
-        match gap {
-            Uncompared::Tolerated(message) => _ = reporter.warn(message),
-            Uncompared::Fatal(exit, problem) => failure.merge(Failure::new(exit, problem)),
+    let gaps = gaps::find(&options.first, options.second.as_ref(), now, &options.ignore);
+    for gap in &gaps {
+        match gap.exit() {
+            Some(exit) => failure.merge(Failure::new(exit, words::uncompared(gap))),
+            None => _ = reporter.warn(words::uncompared(gap).to_string()),
         }
     }
 
@@ -97,52 +94,11 @@ fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: 
     });
     problems.into_values().for_each(|problems| failure.merge(problems));
 
-    let tally = [Verdict::Stuck, Verdict::Leaked, Verdict::Lost, Verdict::Kept]
-        .map(|verdict| format!("{} {verdict}", counts.get(&verdict).unwrap_or(&0)));
-    let remark = format!("{}{}", tally.join(", "), if is_whole { "" } else { ", among the kinds that could be read" });
-    let mut report = reporter.conclude(failure.into_outcome()).with_remark(&remark);
-    report.summary.next.extend(first_stuck.map(|object| NextStep {
-        to: "see why it is stuck".into(),
-        command: cluster.commands().spell("bookend", &[vec!["why".to_owned()], object.arguments()].concat()),
-    }));
+    let mut report = reporter.conclude(failure.into_outcome()).with_remark(&words::tally(&counts, gaps.is_empty()));
+    if let Some(object) = first_stuck {
+        let arguments = [vec!["why".to_owned()], object.arguments()].concat();
+        let command = cluster.commands().spell("bookend", &arguments);
+        report.summary.next.push(NextStep { to: words::SEE_WHY.into(), command });
+    }
     report
-}
-
-/// Something that could not be compared.
-enum Uncompared {
-    /// It was unreadable before the install too, so the uninstall is not to blame.
-    Tolerated(String),
-    Fatal(Exit, Problem),
-}
-
-fn gaps(options: &Options, now: &Snapshot) -> Vec<Uncompared> {
-    let earlier = || [&options.first].into_iter().chain(&options.second);
-    let is_heeded = |unknown: &&Unknown| !options.ignore.resource(&unknown.resource);
-    let fatal = |exit, resource: &str, reason: &str| {
-        let advice = "What cannot be read is not known to be clean. To do without it, pass it to --ignore.";
-        Uncompared::Fatal(exit, Problem::new(format!("could not list {resource}: {reason}")).advise(advice))
-    };
-    let in_files = earlier().flat_map(|snapshot| &snapshot.unknown).filter(is_heeded).map(
-        |Unknown { resource, forbidden, reason }| {
-            if *forbidden {
-                return fatal(Exit::NoAccess, resource, "that was forbidden when a snapshot was taken");
-            }
-            Uncompared::Tolerated(format!(
-                "{resource} is unknown in a snapshot ({reason}), and is not compared with it"
-            ))
-        },
-    );
-    let was_unknown = |unknown: &Unknown| options.first.unknown.iter().any(|it| it.resource == unknown.resource);
-    let in_cluster = now.unknown.iter().filter(is_heeded).filter(|it| it.forbidden || !was_unknown(it));
-    let in_cluster =
-        in_cluster.map(|it| fatal(if it.forbidden { Exit::NoAccess } else { Exit::NotDone }, &it.resource, &it.reason));
-    // Discovery does not show a CRD that serves no version, though its objects may still be stored.
-    let unserved = now.of_resource(known::CRDS).filter(|crd| {
-        !now.is_complete(&crate::plan::Resource::known(&crd.name))
-            && !now.unknown.iter().any(|unknown| unknown.covers(&crd.name))
-            && !options.ignore.resource(&crd.name)
-            && earlier().any(|snapshot| snapshot.of_resource(&crd.name).next().is_some())
-    });
-    let unserved = unserved.map(|crd| fatal(Exit::NotDone, &crd.name, "its CRD serves no version"));
-    in_files.chain(in_cluster).chain(unserved).collect()
 }

@@ -1,11 +1,53 @@
-//! What `verify --since` says of a discrepancy.
+//! All that `verify` says.
 
-use super::discrepancy::{Discrepancy, DiscrepancyKind, Worth};
+use std::collections::BTreeMap;
+
+use super::{
+    discrepancy::{Discrepancy, DiscrepancyKind, Worth},
+    gaps::Uncompared,
+};
 use crate::{
     attribution::origin::{KeptBecause, Origin},
-    inventory::snapshot::SnapshotEntry,
-    report::{Difference, words::few},
+    inventory::snapshot::{SnapshotEntry, Unknown},
+    report::{Difference, Problem, Verdict, words::few},
 };
+
+pub const WAITING: &str = "waiting for deletions that are under way";
+pub const NO_SECOND_SNAPSHOT: &str =
+    "without a second snapshot, what was made after the first and then lost cannot be seen";
+pub const SEE_WHY: &str = "see why it is stuck";
+pub const FINISH: &str = "finish the teardown";
+
+pub fn nothing_left(has_warned: bool) -> &'static str {
+    if has_warned { "nothing is left that the plan has to remove" } else { "nothing is left" }
+}
+
+pub fn still_installed(release: &str) -> Problem {
+    Problem::new(format!("the Helm release {release} is still installed"))
+        .advise("Uninstall it. If it is not the release under test, name that one with --release.")
+}
+
+pub fn uncompared(gap: &Uncompared) -> Problem {
+    let (resource, reason) = match gap {
+        Uncompared::InSnapshot(Unknown { resource, forbidden: false, reason }) => {
+            return Problem::new(format!(
+                "{resource} is unknown in a snapshot ({reason}), and is not compared with it"
+            ));
+        }
+        Uncompared::InSnapshot(unknown) => (&*unknown.resource, "that was forbidden when a snapshot was taken"),
+        Uncompared::InCluster(unknown) => (&*unknown.resource, &*unknown.reason),
+        Uncompared::Unserved(crd) => (*crd, "its CRD serves no version"),
+    };
+    Problem::new(format!("could not list {resource}: {reason}"))
+        .advise("What cannot be read is not known to be clean. To do without it, pass it to --ignore.")
+}
+
+/// `is_whole` says that every kind could be read.
+pub fn tally(counts: &BTreeMap<Verdict, usize>, is_whole: bool) -> String {
+    let counted = [Verdict::Stuck, Verdict::Leaked, Verdict::Lost, Verdict::Kept]
+        .map(|verdict| format!("{} {verdict}", counts.get(&verdict).unwrap_or(&0)));
+    format!("{}{}", counted.join(", "), if is_whole { "" } else { ", among the kinds that could be read" })
+}
 
 pub fn difference(discrepancy: &Discrepancy) -> Difference {
     Difference {

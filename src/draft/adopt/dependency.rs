@@ -1,15 +1,23 @@
 //! Adds bookend to a chart's dependencies.
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use super::yaml::{self, EditError};
 use crate::plan_writer::scalar;
 
 const KEY: &str = "dependencies";
 const WHAT: &str = "the dependency";
 
+#[derive(Deserialize)]
+struct Dependency<'a> {
+    name: &'a str,
+}
+
 pub fn add(text: &str, repository: &str) -> Result<String, EditError> {
     let mut expected = yaml::parse(text)?;
-    let mut dependencies = expected[KEY].as_array().cloned().unwrap_or_default();
-    if dependencies.iter().any(|dependency| dependency["name"] == "bookend") {
+    let mut dependencies = expected.get(KEY).and_then(Value::as_array).cloned().unwrap_or_default();
+    if dependencies.iter().any(|dependency| Dependency::deserialize(dependency).is_ok_and(|it| it.name == "bookend")) {
         return Ok(text.to_owned());
     }
     let fields = [

@@ -15,6 +15,7 @@ use std::{
 };
 
 use encoding_rs::Encoding;
+use serde::Deserialize;
 use similar::TextDiff;
 
 use self::yaml::EditError;
@@ -35,6 +36,13 @@ pub struct Chart {
     pub name: String,
     /// A chart of `apiVersion: v1` lists its dependencies in a file of their own.
     dependencies_file: &'static str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ChartFile {
+    name: String,
+    api_version: String,
 }
 
 struct Edit {
@@ -60,10 +68,12 @@ impl Chart {
         let absent = || failure(Exit::BadInput, directory, "not a chart's folder, since it has no Chart.yaml");
         let text = if directory.is_dir() { read(&path)? } else { None }.ok_or_else(absent)?;
         let metadata = yaml::parse(&text).map_err(|error| failure(Exit::BadInput, &path, error))?;
+        let ChartFile { name, api_version } = ChartFile::deserialize(metadata)
+            .map_err(|_| failure(Exit::BadInput, &path, "its name or its apiVersion is not text"))?;
         Ok(Self {
             directory: directory.to_owned(),
-            name: metadata["name"].as_str().unwrap_or_default().to_owned(),
-            dependencies_file: if metadata["apiVersion"] == "v2" { "Chart.yaml" } else { "requirements.yaml" },
+            name: name,
+            dependencies_file: if api_version == "v2" { "Chart.yaml" } else { "requirements.yaml" },
         })
     }
 

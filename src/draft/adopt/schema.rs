@@ -1,7 +1,9 @@
 //! Lets a closed `values.schema.json` take the key `bookend`. bookend's own chart checks what is under it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use json_patch::jsonptr::Pointer;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use super::yaml::EditError;
@@ -24,36 +26,59 @@ pub fn allow_bookend(text: &str) -> Result<String, EditError> {
     Ok(edited)
 }
 
+/// The keywords of a JSON Schema that decide whether it takes another property.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Keywords {
+    #[serde(rename = "$ref")]
+    reference: Option<String>,
+    all_of: Vec<IgnoredAny>,
+    any_of: Vec<IgnoredAny>,
+    one_of: Vec<IgnoredAny>,
+    properties: BTreeMap<String, IgnoredAny>,
+    additional_properties: Value,
+    unevaluated_properties: Value,
+}
+
+impl Keywords {
+    fn refuses_bookend(&self) -> bool {
+        let restricts = |rule: &Value| *rule == false || rule.as_object().is_some_and(|rule| !rule.is_empty());
+        !self.properties.contains_key("bookend")
+            && (restricts(&self.additional_properties) || restricts(&self.unevaluated_properties))
+    }
+}
+
 /// The JSON pointers of the schemas that apply to the values as a whole, and would refuse `bookend`.
 fn closed_roots(root: &Value) -> Vec<String> {
-    let mut seen = Vec::new();
+    let mut seen = BTreeSet::new();
+    let mut closed = Vec::new();
     let mut waiting = vec![String::new()];
     while let Some(pointer) = waiting.pop() {
-        let Some(schema) = root.pointer(&pointer).filter(|_| !seen.contains(&pointer)) else { continue };
-        waiting.extend(schema["$ref"].as_str().and_then(|target| target.strip_prefix('#')).map(str::to_owned));
-        for key in ["allOf", "anyOf", "oneOf"] {
-            let branches = schema[key].as_array().map_or(0, Vec::len);
-            waiting.extend((0..branches).map(|at| format!("{pointer}/{key}/{at}")));
+        // A schema may also be `true` or `false`.
+        let schema = root.pointer(&pointer).and_then(|schema| Keywords::deserialize(schema).ok());
+        let Some(schema) = schema.filter(|_| seen.insert(pointer.clone())) else { continue };
+        if let Some(target) = schema.reference.as_ref().and_then(|target| target.strip_prefix('#')) {
+            waiting.push(target.to_owned());
+        }
+        for (key, branches) in [("allOf", &schema.all_of), ("anyOf", &schema.any_of), ("oneOf", &schema.one_of)] {
+            waiting.extend((0..branches.len()).map(|at| format!("{pointer}/{key}/{at}")));
         }
         waiting.extend(["then", "else"].map(|key| format!("{pointer}/{key}")));
-        seen.push(pointer);
+        if schema.refuses_bookend() {
+            closed.push(pointer);
+        }
     }
-    let restricts = |rule: &Value| *rule == false || rule.as_object().is_some_and(|rule| !rule.is_empty());
-    let is_closed = |schema: &Value| {
-        schema["properties"].get("bookend").is_none()
-            && (restricts(&schema["additionalProperties"]) || restricts(&schema["unevaluatedProperties"]))
-    };
-    seen.retain(|pointer| root.pointer(pointer).is_some_and(is_closed));
-    seen
+    closed
 }
 
 /// Adds `member` to the object at `pointer`, ahead of its first member and indented like it.
 fn insert(text: &str, pointer: &str, member: &str) -> Option<String> {
     let mut raw: &RawValue = serde_json::from_str(text).ok()?;
-    for step in pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")) {
+    for step in Pointer::parse(pointer).ok()?.tokens() {
+        let step = step.decoded();
         raw = match serde_json::from_str::<Vec<&RawValue>>(raw.get()) {
             Ok(items) => items.get(step.parse::<usize>().ok()?)?,
-            Err(_) => serde_json::from_str::<BTreeMap<String, &RawValue>>(raw.get()).ok()?.remove(&step)?,
+            Err(_) => serde_json::from_str::<BTreeMap<String, &RawValue>>(raw.get()).ok()?.remove(&*step)?,
         };
     }
     // A raw value is a slice of the text, so its address gives its position.

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::yaml::{self, EditError};
@@ -32,12 +33,25 @@ fn untouched_draft(text: &str, current: &Value) -> Option<Range<usize>> {
     let (recorded, rest) = rest.split_once('\n')?;
     let (plan, tail) = rest.split_once(END)?;
     let plan = plan.trim_end_matches(' ');
-    let is_untouched = recorded.trim() == fingerprint(plan) && yaml::parse(plan).ok()?["plan"] == *current;
+    let is_untouched = recorded.trim() == fingerprint(plan) && yaml::parse(plan).ok()?.get("plan") == Some(current);
     is_untouched.then(|| head.trim_end_matches(' ').len()..text.len() - tail.strip_prefix('\n').unwrap_or(tail).len())
 }
 
 pub fn has_image(text: &str) -> bool {
-    yaml::parse(text).is_ok_and(|values| values[KEY]["image"]["repository"].as_str().is_some_and(|it| !it.is_empty()))
+    #[derive(Deserialize)]
+    struct Values {
+        bookend: Section,
+    }
+    #[derive(Deserialize)]
+    struct Section {
+        image: Image,
+    }
+    #[derive(Deserialize)]
+    struct Image {
+        repository: String,
+    }
+    let values = yaml::parse(text).ok().and_then(|values| Values::deserialize(values).ok());
+    values.is_some_and(|values| !values.bookend.image.repository.is_empty())
 }
 
 /// Splits `REPOSITORY[:TAG][@DIGEST]` into the chart's values. A colon before the last slash is a port's.

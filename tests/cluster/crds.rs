@@ -120,6 +120,23 @@ fn a_live_conversion_certificate_is_kept_until_the_webhook_goes() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
+fn a_webhook_that_the_file_no_longer_has_goes_unless_the_operator_added_it() {
+    let lab = Sandbox::new();
+    let webhook =
+        "{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://127.0.0.1:1/'}}}";
+    let mut converting = crd(&lab, "v1:a v2:a");
+    converting["spec"]["conversion"] = lab.yaml(webhook);
+    prepare_with(&lab, &[converting], "", NOTHING).exits(0);
+    prepare(&lab, "v1:a,b v2:a,b", "", NOTHING).exits(0);
+    assert_eq!(lab.get(CRD)["spec"]["conversion"], json!({"strategy": "None"}));
+
+    lab.patch(CRD, &format!("spec: {{conversion: {webhook}}}"));
+    prepare(&lab, "v1:a,b,c v2:a,b,c", "", NOTHING).exits(0);
+    assert!(has_field(&lab, "c") && lab.get(CRD)["spec"]["conversion"]["strategy"] == "Webhook");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
 fn every_crd_is_tried_before_any_stage_runs_or_any_is_applied() {
     let lab = Sandbox::new();
     lab.widget("a", &[]);

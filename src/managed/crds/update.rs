@@ -4,13 +4,28 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{cluster::crd::Crd, report::Problem};
+use crate::{
+    cluster::{FIELD_MANAGER, crd::Crd},
+    helm::installers::is_helm,
+    kubernetes::managed_fields::Write,
+    report::Problem,
+};
 
-/// The spec to apply. A webhook that the file does not mention was put there by the operator.
+/// Whether an earlier file brought the conversion of `live`, and so nobody added it afterwards.
+fn has_conversion_from_a_file(live: Crd<'_>) -> bool {
+    let writes = live.0["metadata"]["managedFields"].as_array().into_iter().flatten().map(Write::of);
+    let managers: Vec<_> =
+        writes.filter(|it| it.has(&["f:spec", "f:conversion", "f:strategy"])).map(Write::manager).collect();
+    !managers.is_empty() && managers.iter().all(|manager| *manager == FIELD_MANAGER || is_helm(manager))
+}
+
+/// The spec to apply. It keeps a webhook that the file does not mention, and that the operator has added.
 pub fn spec(live: Option<Crd<'_>>, wanted: Crd<'_>) -> Value {
     let mut spec = wanted.0["spec"].clone();
     let theirs = live.map_or(&Value::Null, |live| &live.0["spec"]["conversion"]);
-    let ours = if spec["conversion"].is_null() && wanted.versions().count() > 1 { theirs } else { &spec["conversion"] };
+    let is_kept =
+        spec["conversion"].is_null() && wanted.versions().count() > 1 && !live.is_some_and(has_conversion_from_a_file);
+    let ours = if is_kept { theirs } else { &spec["conversion"] };
     let conversion = with_certificate(ours.clone(), theirs);
     if let Some(spec) = spec.as_object_mut()
         && !conversion.is_null()

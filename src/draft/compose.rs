@@ -33,7 +33,7 @@ pub fn draft(ties: &Ties, namer: &Namer, unseen: &[Unseen]) -> Draft {
     all.extend(leftovers);
     all.extend(keys::stages(survey, &origins, namer));
     all.push(stages.aggregated_roles());
-    all.extend(unexplained::stages(survey, namer, &all, &mentioned));
+    all.extend(unexplained::stages(ties, namer, &all, &mentioned));
     let guards = guards(survey, namer);
 
     let mut body = PlanWriter::with_templates(namer.templates());

@@ -9,7 +9,7 @@ use super::{names::Namer, words};
 use crate::{
     attribution::{
         domains::{ancestors, domain},
-        operator::survey::Survey,
+        operator::ties::Ties,
         origin::Origin,
         users::Users,
     },
@@ -28,6 +28,7 @@ const NAMES: usize = 10;
 /// What one proposal covers. The order puts first what is most likely to be the operator's.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Proposal<'a> {
+    is_peers: bool,
     is_far: bool,
     /// `None` for the objects themselves.
     field: Option<KeyField>,
@@ -37,12 +38,8 @@ struct Proposal<'a> {
 }
 
 /// `mentioned` are the objects that `stages` delete or propose to.
-pub fn stages(
-    survey: &Survey,
-    namer: &Namer,
-    stages: &[NotedStage],
-    mentioned: &BTreeSet<ObjectRef>,
-) -> Vec<NotedStage> {
+pub fn stages(ties: &Ties, namer: &Namer, stages: &[NotedStage], mentioned: &BTreeSet<ObjectRef>) -> Vec<NotedStage> {
+    let survey = ties.survey;
     let (Some(before), Some(now)) = (&survey.before, &survey.census.snapshot) else { return Vec::new() };
     let ours = survey.release.id();
     let releases = now.entries().iter().filter_map(|entry| entry.traits.release.as_ref());
@@ -71,8 +68,9 @@ pub fn stages(
         if !goes_with_the_release(entry, now, &ours) {
             let namespace = entry.namespace();
             let is_far = namespace.is_some_and(|it| !namer.is_home(it) && it != "kube-system");
+            let is_peers = ties.names_a_peer(&entry.name) || namespace.is_some_and(|it| ties.peers.contains(it));
             let field = key.map(|(field, _)| field);
-            let proposal = Proposal { is_far, field, resource: entry.resource(), namespace, managers };
+            let proposal = Proposal { is_peers, is_far, field, resource: entry.resource(), namespace, managers };
             proposals.entry(proposal).or_default().push((entry, key.map(|(_, name)| name)));
         }
     });
@@ -91,7 +89,8 @@ fn write(proposals: &BTreeMap<Proposal, Vec<Leftover>>, namer: &Namer) -> Vec<No
     let mut unlisted: usize = proposals.values().map(Vec::len).sum();
     let mut objects = NotedStage::new("", Verb::Delete, "", Vec::new());
     let mut stages = Vec::new();
-    for (Proposal { field, resource, namespace, managers, .. }, leftovers) in proposals.iter().take(SELECTORS) {
+    for (Proposal { is_peers, field, resource, namespace, managers, .. }, leftovers) in proposals.iter().take(SELECTORS)
+    {
         let listed: Vec<_> = leftovers.iter().filter(is_selectable).take(NAMES).collect();
         if listed.is_empty() {
             continue;
@@ -100,8 +99,10 @@ fn write(proposals: &BTreeMap<Proposal, Vec<Leftover>>, namer: &Namer) -> Vec<No
         let scope = if namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
         let names: BTreeSet<_> = listed.iter().flat_map(|(entry, _)| namer.of(&entry.reference())).collect();
         let place = Selector::of_kind(resource, scope, namer.namespaces_or_literal(*namespace));
-        let entry =
-            Entry::unsure(words::unexplained_by(managers), Selector { names: names.into_iter().collect(), ..place });
+        let entry = Entry::unsure(
+            words::unexplained_by(managers, *is_peers),
+            Selector { names: names.into_iter().collect(), ..place },
+        );
         let keys: BTreeSet<_> = listed.iter().filter_map(|(_, key)| key.map(str::to_owned)).collect();
         let keys = keys.into_iter().collect();
         let (verb, settings) = match field {

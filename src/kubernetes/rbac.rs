@@ -13,7 +13,6 @@ use crate::{
     plan::{Resource, known},
 };
 
-pub const GROUP: &str = "rbac.authorization.k8s.io";
 pub const ROLES: [&str; 2] = [known::CLUSTER_ROLES, "roles.rbac.authorization.k8s.io"];
 pub const BINDINGS: [&str; 2] =
     ["clusterrolebindings.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io"];

@@ -138,9 +138,13 @@ impl Ties<'_> {
         is_bound.then_some(Tie::RoleOfItsBinding)
     }
 
+    pub fn names_a_peer(&self, text: &str) -> bool {
+        self.peers.iter().any(|peer| has_word(text, peer))
+    }
+
     fn is_someone_elses(&self, object: &Object) -> bool {
         let Survey { release, operator, identity, .. } = self.survey;
-        let names_a_peer = |text: &str| self.peers.iter().any(|peer| has_word(text, peer));
+        let names_a_peer = |text: &str| self.names_a_peer(text);
         let programs: Vec<_> = authors(object).into_iter().filter(|author| is_program(author)).collect();
         let is_a_strangers = !programs.is_empty() && !programs.iter().any(|author| identity.may_write_as(author));
         let is_other_instance = object

@@ -187,10 +187,9 @@ pub fn unexplained(unlisted: usize) -> String {
     )
 }
 
-pub fn unexplained_by(managers: &[String]) -> String {
-    if managers.is_empty() {
-        "UNSURE: nothing shows who wrote it.".into()
-    } else {
-        format!("UNSURE: written by {}.", few(managers))
-    }
+/// `is_peers` says that its name or its namespace is that of another installation.
+pub fn unexplained_by(managers: &[String], is_peers: bool) -> String {
+    let by =
+        if managers.is_empty() { "nothing shows who wrote it".into() } else { format!("written by {}", few(managers)) };
+    format!("UNSURE: {by}{}.", if is_peers { ", and it looks like another installation's" } else { "" })
 }

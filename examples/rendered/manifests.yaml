@@ -539,7 +539,7 @@ rules:
     verbs: ["create","delete","get","patch"]
   - apiGroups: [""]
     resources: ["configmaps"]
-    resourceNames: ["acme-bookend-plan"]
+    resourceNames: ["acme-bookend-plan","acme-bookend-unfinished"]
     verbs: ["get"]
   - apiGroups: [""]
     resources: ["events"]

@@ -1,5 +1,5 @@
 //! Takes back what a hook has changed only until the next one: the values that `stop` and `disarm`
-//! replaced, and the CRDs that wait for a conversion webhook or still serve an old version.
+//! replaced, and the CRDs that wait for a conversion webhook.
 
 use futures::future::join_all;
 
@@ -7,7 +7,7 @@ use super::Context;
 use crate::{
     cluster::{Kind, Query},
     engine::{Task, converge, undo, verbs::stop::Started},
-    managed::crds::{conversion, retirement},
+    managed::crds::conversion,
     plan::{Plan, Selector, Stage, known},
     record::{Conversion, Record, Replaced},
     report::{Failure, Outcome},
@@ -29,8 +29,7 @@ fn to_convert<'a>(plan: &'a Plan, crd: &str) -> Needs<'a> {
 /// What it takes to settle all that is on `record`.
 pub fn needs<'a>(plan: &'a Plan, record: &Record) -> Needs<'a> {
     let replaced = record.replaced.iter().map(|replaced| to_restore(plan, replaced));
-    let crds = record.pending_conversions().map(|(crd, _)| crd).chain(record.retiring.keys());
-    let pending = crds.map(|crd| to_convert(plan, crd));
+    let pending = record.pending_conversions().map(|(crd, _)| to_convert(plan, crd));
     let mut all = Needs::new(plan);
     all.permissions.extend(replaced.chain(pending).flat_map(|needs| needs.permissions));
     all
@@ -97,33 +96,11 @@ pub async fn settle_conversions(cx: &Context, record: &Record, is_due: bool) -> 
     Failure::gather(join_all(record.pending_conversions().map(settle)).await)
 }
 
-/// Takes away the old versions that `prepare` has left served for this revision, and leaves those of another.
-pub async fn retire_versions(cx: &Context) -> Outcome {
-    let Context { cluster, store, plan, launch, .. } = cx;
-    let record = cluster.retry(async || store.read().await).await?.unwrap_or_default();
-    for (crd, entry) in &record.retiring {
-        if !launch.may_be_revision(entry.revision.as_deref()) {
-            retirement::forget(cluster, store, crd).await?;
-        } else if may(cx, to_convert(plan, crd), format!("take the old versions from {crd}")).await? {
-            retirement::finish(cluster, store, crd, entry).await?;
-        }
-    }
-    Ok(())
-}
-
-/// Leaves every old version served.
-pub async fn keep_versions(cx: &Context, record: &Record) -> Outcome {
-    for crd in record.retiring.keys() {
-        retirement::forget(&cx.cluster, &cx.store, crd).await?;
-    }
-    Ok(())
-}
-
 /// Takes back what `prepare` did for a release that is not going to come.
 pub async fn call_off(cx: &Context, record: &Record) -> Outcome {
     let called_off = settle_conversions(cx, record, false).await;
     let restored = restore(cx, record.replaced.iter().filter(|replaced| replaced.by_prepare), &[]).await;
-    Failure::gather([called_off, restored, keep_versions(cx, record).await])
+    Failure::gather([called_off, restored])
 }
 
 #[cfg(test)]
@@ -156,10 +133,6 @@ mod tests {
             (format!("replaced: [{STOPPED}]"), Some("operator")),
             (format!("conversions: {{a.acme.io: {{{conversion}}}}}"), None),
             (format!("conversions: {{a.acme.io: {{{conversion}, pending: v2}}}}"), Some("a.acme.io")),
-            (
-                "retiring: {b.acme.io: {shape: s, removed: [], served: [], conversion: {}}}".to_owned(),
-                Some("b.acme.io"),
-            ),
         ] {
             let permissions = needs(&Plan::example("{}"), &serde_saphyr::from_str(&record).unwrap()).permissions;
             let patched = permissions.iter().find(|it| it.verb == "patch" && it.name.is_some());

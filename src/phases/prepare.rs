@@ -7,18 +7,20 @@ use futures::FutureExt;
 use super::{
     Context, Options, Phase, closing, handover,
     hook::{HookRun, TIDYING_TIME},
-    interim,
+    installation, interim,
     phase::Step,
     retry,
     skip::Skipped,
 };
 use crate::{
+    cluster::Result,
     engine::verbs::Trigger,
     managed::{
-        crds::{Applier, Crds},
+        crds::{Applier, Crds, ReleaseHistory},
         defaults::Owned,
     },
     plan::{Guards, Stage, known},
+    record::Record,
     report::{Exit, Failure, Outcome, Report},
     rules::Needs,
     safety::{
@@ -143,6 +145,9 @@ async fn attempt(hook: &HookRun<'_>, crds: &Applier<'_>, start: Start<'_>) -> Ou
     let migrating: Vec<_> = certain.iter().flat_map(|stage| &stage.migrate).map(|it| &it.resource).collect();
     let defaults = Owned::planned(plan, &record);
     let forecast = |object| forecast(&certain, &plan.namespace, object);
+    let is_upgrade_hook = is_early && options.job.is_some() && !crds.is_rollback;
+    let history = if is_upgrade_hook { cluster.retry(async || history(cx, &record).await).await? } else { None };
+    let history = history.as_ref();
     crds.crds.warn_of_the_rest(cx.reporter());
     let mut steps = vec![Step::builtin(crds.claim(writer))];
     if coming.iter().any(|stage| stage.is_undone()) {
@@ -151,7 +156,7 @@ async fn attempt(hook: &HookRun<'_>, crds: &Applier<'_>, start: Start<'_>) -> Ou
     steps.extend(Phase::of(cx, stages, &defaults).steps);
     let phase = Phase {
         guards,
-        checks: vec![crds.rehearse(cluster, &migrating, &forecast).boxed_local()],
+        checks: vec![crds.rehearse(cluster, &migrating, &forecast, history).boxed_local()],
         steps,
         skipped,
         rights: Some((needs, *rights_due)),
@@ -163,14 +168,24 @@ async fn attempt(hook: &HookRun<'_>, crds: &Applier<'_>, start: Start<'_>) -> Ou
     }
     if !coming.is_empty() {
         // A stage may have skipped itself or left something, and then none of the CRDs is to change.
-        crds.rehearse(cluster, &[], &Some).await?;
-    }
-    if is_early {
-        // What an earlier upgrade meant to take away is this one's to decide.
-        interim::keep_versions(cx, &record).await?;
+        crds.rehearse(cluster, &[], &Some, history).await?;
     }
     // This is no step of the phase, since the runner's last look at the stages has to be at the old CRDs.
-    crds.apply(writer, is_early && options.job.is_some()).await
+    crds.apply(writer, history).await
+}
+
+/// `None` unless Helm has installed the release before.
+async fn history(cx: &Context, record: &Record) -> Result<Option<ReleaseHistory>> {
+    let Some(config_map) = cx.store.plan_config_map().await?.filter(|it| it.helm_release().is_some()) else {
+        return Ok(None);
+    };
+    let mut finished = None;
+    if !record.retiring.is_empty() {
+        let installation = installation::read(cx, Some(&config_map), None).await?;
+        let revision = record.installed.as_ref().and_then(|installed| installed.revision.clone());
+        finished = revision.filter(|revision| !installation.may_have_failed(Some(revision)));
+    }
+    Ok(Some(ReleaseHistory { config_map, retiring: record.retiring.clone(), finished }))
 }
 
 /// A tool that does not know hooks starts the Job beside the new release, which its stages would then hit.

@@ -199,16 +199,11 @@ pub struct Conversion {
     pub revision: Option<String>,
 }
 
-/// A CRD that serves an old version only until the release is installed, and what is to become of it then.
+/// Versions that a CRD serves only until an upgrade that does without them has finished.
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
 pub struct Retirement {
-    /// The digest of its versions and fields until then.
-    pub shape: String,
-    /// The versions that it is to lose altogether.
-    pub removed: Vec<String>,
-    pub served: Vec<String>,
-    pub conversion: Value,
-    /// The Helm revision that does without the old version.
+    pub versions: Vec<String>,
+    /// The Helm revision that does without them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
 }
@@ -381,7 +376,6 @@ impl Record {
             && self.replaced.is_empty()
             && self.finalizers.is_empty()
             && self.handover.is_empty()
-            && self.retiring.is_empty()
             && self.pending_conversions().next().is_none()
     }
 

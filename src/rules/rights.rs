@@ -21,7 +21,7 @@ pub const RECORD: &[Right] =
     &[own("create patch", known::CONFIG_MAPS, "record"), any("create", known::EVENTS).optional()];
 /// Before a first install nothing owns the record, so a hook that fails then removes it.
 const UNOWNED_RECORD: Right = own("delete", known::CONFIG_MAPS, "record").optional();
-pub const PREPARE: &[Right] = &[UNOWNED_RECORD];
+pub const PREPARE: &[Right] = &[UNOWNED_RECORD, own("get", known::CONFIG_MAPS, "unfinished").optional()];
 /// For each CRD that `prepare` applies.
 pub const CRD: &[Right] = &[
     Right::selected("get create patch"),
@@ -31,7 +31,7 @@ pub const CRD: &[Right] = &[
 ];
 /// For a default that is a CRD, which `prepare` keeps Helm from deleting.
 pub const KEPT_CRD: &[Right] = &[Right::selected("get patch")];
-/// For each CRD whose storage version waits for its conversion webhook, or that is to lose a version.
+/// For each CRD whose storage version waits for its conversion webhook.
 pub const PENDING_CRD: &[Right] =
     &[Right::selected("get list patch"), Right::new("patch", On::Status), Right::new("get list patch", On::Contents)];
 /// For each workload that an install waits for, having started it again.

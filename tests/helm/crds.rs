@@ -111,31 +111,37 @@ fn a_crd_file_that_is_a_template_fails_the_render_and_one_that_quotes_a_template
 fn an_upgrade_that_drops_the_version_of_a_template_can_fail_and_go_back(helm: Helm) {
     let lab = Sandbox::new(helm);
     let host = lab.host();
-    let upgrade = |versions: &str, template: &str, port: u32| {
+    let upgrade = |versions: &str, objects: &[&str]| {
         host.write("definitions/a.json", &things(&lab.group, versions).to_string());
         let values = lab.values(&format!(
-            "objects:
-  - {{apiVersion: acme.io/{template}, kind: Thing, metadata: {{name: own}}, spec: {{size: s}}}}
-  - {{apiVersion: v1, kind: Service, metadata: {{name: a}}, spec: {{ports: [{{port: {port}}}]}}}}
+            "objects: [{}]
 bookend:
   crds: {{files: [definitions/*]}}
-  plan: {{prepare: {{stages: [{{name: storage, migrate: [{{resource: things.acme.io}}]}}]}}}}"
+  plan: {{prepare: {{stages: [{{name: storage, migrate: [{{resource: things.acme.io}}]}}]}}}}",
+            objects.join(", ")
         ));
         lab.helm(&format!("upgrade --install op {host} {values}"))
     };
+    let own = "{apiVersion: acme.io/v1, kind: Thing, metadata: {name: own}, spec: {size: s}}";
+    // It comes after bookend's last hook, and Helm has deleted the object of the old manifest by then.
+    let failing_hook = "{apiVersion: v1, kind: Service, spec: {ports: [{port: 99999}]},
+      metadata: {name: a, annotations: {helm.sh/hook: post-upgrade, helm.sh/hook-weight: '5'}}}";
     let versions = || lab.kubectl("get crd things.acme.io --output jsonpath={.spec.versions[*].name}").output();
     lab.kubectl_with("create --filename -", &things(&lab.group, "v1:size v2:size").to_string()).ok();
     lab.kubectl("wait --for condition=Established customresourcedefinitions/things.acme.io").ok();
-    upgrade("v1:size v2:size", "v1", 80).ok();
+    upgrade("v1:size v2:size", &[own]).ok();
 
-    upgrade("v2:size", "v2", 99999).fails("between 1 and 65535");
-    assert_eq!(versions(), "v1 v2");
+    for _ in 0..2 {
+        upgrade("v2:size", &[failing_hook]).fails("between 1 and 65535");
+        assert_eq!(versions(), "v1 v2");
+    }
     lab.helm("rollback op 1").ok();
-    assert_eq!(versions(), "v1 v2");
+    assert!(lab.get("things.acme.io", "own").is_object());
 
-    upgrade("v2:size", "v2", 99999).fails("between 1 and 65535");
-    upgrade("v2:size", "v2", 80).ok();
+    let moved = own.replace("/v1", "/v2");
+    upgrade("v2:size", &[&moved]).ok();
+    assert_eq!(versions(), "v1 v2");
+    upgrade("v2:size", &[&moved]).ok();
     assert_eq!(versions(), "v2");
-    upgrade("v2:size", "v2", 81).ok();
     lab.helm("uninstall op").ok();
 }

@@ -172,6 +172,12 @@
         "resource": "configmaps",
         "suffix": "record",
         "verbs": "delete"
+      },
+      {
+        "on": "own",
+        "resource": "configmaps",
+        "suffix": "unfinished",
+        "verbs": "get"
       }
     ],
     "proofForAGroup": [

@@ -15,7 +15,9 @@ use super::{
     decision::{self, CrdDecision},
     files::{self, Found},
     lineage::{self, CrdRelease, RELEASE_ANNOTATION},
-    overwrite, retirement, served, update,
+    overwrite, retirement,
+    retirement::ReleaseHistory,
+    served, update,
 };
 use crate::{
     cluster::{Cluster, Kind, Object, Patch, Result, crd::Crd},
@@ -93,6 +95,10 @@ async fn replace(cluster: &Cluster, live: &Object, mut new: Value) -> Result<boo
     Ok(cluster.update(live, "update", Patch::Exact(new)).await?.resource_version() != live.resource_version())
 }
 
+fn refusal(live: &Object, problem: Problem) -> Failure {
+    Failure::new(Exit::Refused, Problem { object: Some(live.reference()), ..problem })
+}
+
 fn warn_of_later_release(cluster: &Cluster, name: &str, release: &CrdRelease) {
     cluster.reporter().warn(format!(
         "the CRD {name} is left as it is, since it comes from {release}. To go back to this one, \
@@ -107,7 +113,13 @@ impl Applier<'_> {
 
     /// Holds every change against the stored objects, has the API server check it, and makes none.
     /// Stages are about to migrate `migrating`, and to do what `forecast` says.
-    pub async fn rehearse(&self, cluster: &Cluster, migrating: &[&Resource], forecast: Forecast<'_>) -> Outcome {
+    pub async fn rehearse(
+        &self,
+        cluster: &Cluster,
+        migrating: &[&Resource],
+        forecast: Forecast<'_>,
+        history: Option<&ReleaseHistory>,
+    ) -> Outcome {
         let mut outcomes = Vec::new();
         for wanted in self.crds.each() {
             let wanted = Crd(&wanted);
@@ -116,14 +128,17 @@ impl Applier<'_> {
                 let live = read(cluster, wanted).await?;
                 let decision = self.decide(live.as_ref(), wanted);
                 if let Some(live) = &live {
-                    if let Err(refusal) = self.check(cluster, live, wanted, &decision, is_migrating, forecast).await {
-                        return Ok(Err(refusal));
+                    if let Err(refused) = self.check(cluster, live, wanted, &decision, is_migrating, forecast).await {
+                        return Ok(Err(refused));
                     }
                     self.cleared.borrow_mut().insert((live.uid().to_owned(), live.generation()));
                 }
                 match (decision, &live) {
                     (CrdDecision::Create(new), _) => create(&cluster.dry_run(), new).await?,
                     (CrdDecision::Update { new: Some(new), .. }, Some(live)) => {
+                        if let Some(Err(problem)) = self.postponed(cluster, Crd(&live.value), &new, history).await? {
+                            return Ok(Err(refusal(live, problem)));
+                        }
                         let new = update::with_stored_versions(Crd(&live.value), new);
                         replace(&cluster.dry_run(), live, new).await?;
                     }
@@ -147,7 +162,7 @@ impl Applier<'_> {
         forecast: Forecast<'_>,
     ) -> Outcome {
         let mut old = live.value.clone();
-        let refuse = |problem| Failure::new(Exit::Refused, Problem { object: Some(live.reference()), ..problem });
+        let refuse = |problem| refusal(live, problem);
         if lineage::is_changed(Crd(&old)) && !self.is_rollback {
             let left = json!({"metadata": wanted.0["metadata"], "spec": old["spec"]});
             let new = if let CrdDecision::Leave { .. } = decision { Crd(&left) } else { wanted };
@@ -155,8 +170,8 @@ impl Applier<'_> {
             overwrite::check(cluster, Crd(&old), new, overwritten).await?;
         }
         let CrdDecision::Update { new: Some(new), conversion } = decision else { return Ok(()) };
-        if let Some(refusal) = update::refusal(Crd(&old), wanted, is_migrating) {
-            return Err(refuse(refusal));
+        if let Some(problem) = update::refusal(Crd(&old), wanted, is_migrating) {
+            return Err(refuse(problem));
         }
         if is_migrating {
             old["status"]["storedVersions"] = json!([Crd(&old).storage()]);
@@ -210,11 +225,11 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// `is_hook` says that the release is applied only afterwards, and that the install hook follows it.
-    pub async fn apply(&self, cluster: &Cluster, is_hook: bool) -> Outcome {
+    /// There is a `history` only in the hook before a Helm upgrade.
+    pub async fn apply(&self, cluster: &Cluster, history: Option<&ReleaseHistory>) -> Outcome {
         let mut applied = Vec::new();
         for wanted in self.crds.each() {
-            applied.extend(cluster.retry(async || self.apply_one(cluster, Crd(&wanted), is_hook).await).await??);
+            applied.extend(cluster.retry(async || self.apply_one(cluster, Crd(&wanted), history).await).await??);
         }
         for Applied { name, .. } in &applied {
             served::wait(cluster, name).await?;
@@ -226,7 +241,12 @@ impl Applier<'_> {
     }
 
     /// The outer error is that of a write, which a new attempt may get past.
-    async fn apply_one(&self, cluster: &Cluster, wanted: Crd<'_>, is_hook: bool) -> Result<Outcome<Option<Applied>>> {
+    async fn apply_one(
+        &self,
+        cluster: &Cluster,
+        wanted: Crd<'_>,
+        history: Option<&ReleaseHistory>,
+    ) -> Result<Outcome<Option<Applied>>> {
         let live = read(cluster, wanted).await?;
         let name = wanted.name().to_owned();
         let decision = self.decide(live.as_ref(), wanted);
@@ -240,34 +260,52 @@ impl Applier<'_> {
                 create(cluster, new).await?;
                 cluster.report(Action::Created, wanted.reference(), None);
             }
-            (CrdDecision::Update { new: Some(mut new), .. }, Some(live)) => {
-                if is_hook && !self.is_rollback {
-                    new = self.keep_versions_in_use(cluster, Crd(&live.value), new).await?;
-                }
-                self.warn_of_dropped_versions(cluster, Crd(&live.value), wanted);
+            (CrdDecision::Update { new: Some(new), .. }, Some(live)) => {
+                let old = Crd(&live.value);
+                let new = match self.postponed(cluster, old, &new, history).await? {
+                    Some(Err(problem)) => return Ok(Err(refusal(live, problem))),
+                    Some(Ok(interim)) => {
+                        self.note_retiring(cluster, &name, retirement::leaving(old, wanted)).await?;
+                        if replace(cluster, live, interim).await? {
+                            cluster.report(Action::Updated, wanted.reference(), None);
+                        }
+                        return Ok(Ok(Some(Applied { name, conversion })));
+                    }
+                    None => new,
+                };
+                self.warn_of_dropped_versions(cluster, old, wanted);
                 if replace(cluster, live, new).await? {
                     cluster.report(Action::Updated, wanted.reference(), None);
                 }
             }
             (CrdDecision::Update { .. }, _) => {}
         }
+        if history.is_some_and(|history| history.retiring.contains_key(&name)) {
+            self.store.on(cluster).update_for_install(|record| _ = record.retiring.remove(&name)).await?;
+        }
         Ok(Ok(Some(Applied { name, conversion })))
     }
 
-    /// Returns `new`, still serving the versions that the installed release may have an object of.
-    async fn keep_versions_in_use(&self, cluster: &Cluster, live: Crd<'_>, new: Value) -> Result<Value> {
-        let Some((interim, entry)) = retirement::postpone(live, Crd(&new)) else { return Ok(new) };
-        if !retirement::is_used_by_release(cluster, self.plan, self.store, live).await? {
-            return Ok(new);
-        }
-        let name = live.name();
-        let entry = Retirement { revision: self.revision.map(str::to_owned), ..entry };
+    /// What to apply in place of `new`, if that drops a version which the installed release may need.
+    async fn postponed(
+        &self,
+        cluster: &Cluster,
+        live: Crd<'_>,
+        new: &Value,
+        history: Option<&ReleaseHistory>,
+    ) -> Result<Option<std::result::Result<Value, Problem>>> {
+        let Some(history) = history else { return Ok(None) };
+        let is_needed = history.may_need(cluster, self.plan, live, &retirement::leaving(live, Crd(new))).await?;
+        Ok(is_needed.then(|| retirement::postponed(live, Crd(new))))
+    }
+
+    async fn note_retiring(&self, cluster: &Cluster, name: &str, versions: Vec<String>) -> Result<()> {
+        cluster.reporter().note(format!("{name} serves {} until the upgrade after this one", versions.join(", ")));
+        let entry = Retirement { versions, revision: self.revision.map(str::to_owned) };
         let note = |record: &mut Record| {
             record.retiring.insert(name.to_owned(), entry.clone());
         };
-        self.store.on(cluster).update_for_install(note).await?;
-        cluster.reporter().note(format!("{name} serves its old versions until the release is installed"));
-        Ok(interim)
+        self.store.on(cluster).update_for_install(note).await
     }
 
     /// Does all that comes before the write, and returns the move that is then pending.

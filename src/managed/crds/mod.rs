@@ -7,7 +7,7 @@ mod decision;
 mod files;
 mod lineage;
 mod overwrite;
-pub mod retirement;
+mod retirement;
 mod served;
 mod serving;
 mod update;
@@ -16,4 +16,5 @@ pub use self::{
     apply::{Applier, Crds},
     claim::DroppedField,
     lineage::CrdRelease,
+    retirement::ReleaseHistory,
 };

@@ -96,11 +96,7 @@ async fn work(hook: &HookRun<'_>) -> Outcome {
         ..Phase::of(cx, [], &[])
     };
     let mut runner = hook.runner();
-    let mut outcome = runner.run(phase, record).await;
-    if outcome.is_ok() && !cx.is_dry_run() {
-        // This comes last, since Helm goes by the old manifest until the hook has succeeded.
-        outcome = interim::retire_versions(cx).await;
-    }
+    let outcome = runner.run(phase, record).await;
     if runner.has_begun() {
         handover::update(&hook.overtime(), &options.accounts, &[]).await;
     }

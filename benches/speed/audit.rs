@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
-    lab::{FINALIZER, Lab, Widgets, until},
-    median, percentile,
-    program::{delete_plan, plan, release_plan},
+    lab::{FINALIZER, Lab, Widgets},
+    program::{delete_plan, release_plan},
     row,
 };
 
@@ -64,40 +63,4 @@ pub async fn requests(lab: &Lab) {
         let group = |entry: &Entry| if entry.resource == "widgets" { entry.verb.clone() } else { "other".into() };
         row!(format!("Requests to {what} 10,000"), "{}", tally(&lab.audit(since), group));
     }
-    stage_gap(lab).await;
-}
-
-/// From the request that gives a stage its outcome to the next stage's first.
-async fn stage_gap(lab: &Lab) {
-    let one = Widgets::of_1_kb(1);
-    let plan = plan(
-        "{name: a, delete: [{resource: widgets.acme.test, all: true}]}, {name: b, delete: [{resource: gadgets.acme.test, all: true}]}",
-    );
-    let start = Timestamp::now();
-    for _ in 0..21 {
-        lab.create(one, &[FINALIZER]).await;
-        let operator = async {
-            until(async || lab.output().contains("deleted widgets")).await;
-            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
-            lab.send("PATCH", &one.path(0), json!({"metadata": {"finalizers": null}})).await;
-        };
-        tokio::join!(lab.teardown(&plan, &[]), operator);
-        lab.assert_widgets(0, &[]).await;
-    }
-    let entries = lab.audit(start);
-    let outcomes = entries.iter().filter(|entry| !entry.is_bookends && entry.verb == "patch");
-    let gap = |outcome: &Entry| {
-        let next = entries
-            .iter()
-            .find(|entry| entry.is_bookends && entry.resource == "gadgets" && entry.received > outcome.received);
-        next.unwrap().received.duration_since(outcome.received).as_secs_f64() * 1000.0
-    };
-    let gaps: Vec<_> = outcomes.map(gap).collect();
-    row!(
-        "From a stage's outcome to the next stage's first request",
-        "{:.1} ms (at most {:.1} in {} runs)",
-        median(&gaps),
-        percentile(&gaps, 1.0),
-        gaps.len()
-    );
 }

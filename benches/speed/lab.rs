@@ -17,7 +17,7 @@ use crate::{
 pub const WIDTH: usize = 16;
 pub const FINALIZER: &str = "acme.test/ours";
 pub const ALL_WIDGETS: &str = "/apis/acme.test/v1/widgets";
-pub const WIDGET_CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.acme.test";
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 #[derive(Clone)]
 pub struct Lab {
@@ -72,8 +72,7 @@ impl Lab {
         let lab = Self { client: client(&kubeconfig).await, dir, kubeconfig, binary: binary.into() };
         for kind in ["Widget", "Gadget"] {
             let plural = format!("{}s", kind.to_lowercase());
-            lab.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd(kind, "acme.test", "Namespaced"))
-                .await;
+            lab.post(CRDS, crd(kind, "acme.test", "Namespaced")).await;
             until(async || lab.status(&format!("/apis/acme.test/v1/{plural}")).await == 200).await;
         }
         lab.post("/api/v1/namespaces", json!({"metadata": {"name": "n0"}})).await;
@@ -102,6 +101,12 @@ impl Lab {
     pub async fn send(&self, method: &str, path: &str, body: Value) -> hyper::body::Bytes {
         let (code, answer) = self.exchange(method, path, &body).await;
         assert!(code < 300, "{method} {path}: {code} {}", String::from_utf8_lossy(&answer));
+        answer
+    }
+
+    pub async fn get_as(&self, media_type: &str, path: &str) -> hyper::body::Bytes {
+        let (code, answer) = common::exchange(&self.client, "GET", path, media_type, &Value::Null).await.unwrap();
+        assert_eq!(code, 200, "{path}");
         answer
     }
 
@@ -154,13 +159,6 @@ impl Lab {
             self.send("POST", &widgets.collection(n), widget).await
         };
         timed(widgets.count, create).await;
-    }
-
-    pub async fn set_finalizers(&self, widgets: Widgets, finalizers: &[&str]) {
-        timed(widgets.count, async |n| {
-            self.send("PATCH", &widgets.path(n), json!({"metadata": {"finalizers": finalizers}})).await
-        })
-        .await;
     }
 
     /// The floor for `release`: one patch an object, with no list, no guard and no check.

@@ -3,21 +3,19 @@
 //! Every run is followed by a check of the cluster's end state, so a fast wrong answer fails.
 
 mod audit;
-mod citizen;
 #[path = "../../tests/common/lab.rs"]
 mod common;
 #[path = "../../tests/common/crd.rs"]
 mod crd;
-mod crds;
+mod fairness;
+mod finalizers;
 mod lab;
 mod program;
 mod ratios;
+mod reads;
 mod shapes;
 mod sidecar;
-mod snapshot;
-mod teardown;
 mod turns;
-mod why;
 
 /// Prints one row of the results.
 macro_rules! row {
@@ -52,22 +50,14 @@ async fn main() {
     };
     let lab = &lab::Lab::connect(binary).await;
     match scenario.as_str() {
-        "release" => teardown::release(lab).await,
-        "delete" => teardown::delete(lab).await,
         "ratios" => ratios::release_and_delete(lab).await,
+        "requests" => audit::requests(lab).await,
         "mixed" => shapes::mixed(lab).await,
         "parents" => shapes::parents(lab).await,
-        "migrate" => shapes::migrate(lab).await,
-        "pruning" => crds::pruning(lab).await,
-        "requests" => audit::requests(lab).await,
-        "scale" => teardown::scale(lab).await,
-        "large" => teardown::large(lab).await,
-        "shutdown" => sidecar::shutdown(lab).await,
         "sidecar" => sidecar::footprint(lab).await,
-        "snapshot" => snapshot::snapshot(lab).await,
-        "fairness" => citizen::fairness(lab).await,
-        "latency" => citizen::latency(lab).await,
-        "why" => why::scan(lab).await,
+        "fairness" => fairness::fairness(lab).await,
+        "reads" => reads::reads(lab).await,
+        "finalizers" => finalizers::finalizers(lab).await,
         other => panic!("there is no scenario {other}"),
     }
 }

@@ -1,15 +1,27 @@
 //! Runs the programs under measurement.
 
-use std::{ffi::OsStr, fs::File, path::Path, process::Stdio, time::Instant};
+use std::{ffi::OsStr, fs::File, process::Stdio, time::Instant};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::Value;
 use tokio::process::{Child, Command};
 
 use crate::lab::{FINALIZER, Lab, until};
 
+#[derive(Clone, Copy, Default)]
 pub struct Measured {
     pub seconds: f64,
+    pub cpu_seconds: f64,
     pub peak_mib: f64,
+}
+
+/// The CPU time of a process so far. `pid` may be `self`.
+pub fn cpu_seconds_of(pid: &str) -> f64 {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let after_name = stat.rsplit_once(')').unwrap().1;
+    let user_and_system = after_name.split_whitespace().skip(11).take(2);
+    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
 }
 
 pub fn plan(stages: &str) -> String {
@@ -40,44 +52,45 @@ impl Lab {
         std::fs::read_to_string(self.dir.join("output")).unwrap()
     }
 
+    /// The output of a command that prints JSON lines.
+    pub fn events(&self) -> Vec<Value> {
+        self.output().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// Measures from the start of the process to its exit.
-    fn start(
-        &self,
-        plan: &str,
-        program: &OsStr,
-        arguments: &[&str],
-        exit_code: i32,
-    ) -> (Group, impl Future<Output = Measured>) {
-        let (started, peak) = (Instant::now(), self.dir.join("peak"));
+    fn start(&self, plan: &str, program: &OsStr, arguments: &[&str]) -> (Group, impl Future<Output = Measured>) {
+        let started = Instant::now();
+        let usage = self.dir.join("usage");
         let mut command = self.command("/usr/bin/time", plan);
-        command.args(["--quiet", "--format=%M", "--output"]).arg(&peak).arg(program).args(arguments);
+        command.args(["--quiet", "--format=%M %U %S", "--output"]).arg(&usage).arg(program).args(arguments);
         let mut child = command.process_group(0).spawn().unwrap();
         let group = Group(pid(&child));
         let measured = async move {
             let status = child.wait().await.unwrap();
             let seconds = started.elapsed().as_secs_f64();
-            assert_eq!(status.code(), Some(exit_code), "{}", self.output());
-            let kib: f64 = std::fs::read_to_string(peak).unwrap().trim().parse().unwrap();
-            Measured { seconds, peak_mib: kib / 1024.0 }
+            assert!(status.success(), "{}", self.output());
+            let usage = std::fs::read_to_string(usage).unwrap();
+            let figures: Vec<f64> = usage.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
+            let [kib, user, system] = figures[..] else { panic!("time wrote {usage}") };
+            Measured { seconds, cpu_seconds: user + system, peak_mib: kib / 1024.0 }
         };
         (group, measured)
     }
 
     pub fn start_teardown(&self, plan: &str) -> (Group, impl Future<Output = Measured>) {
-        self.start(plan, self.binary.as_ref(), &["teardown"], 0)
+        self.start(plan, self.binary.as_ref(), &["teardown"])
     }
 
     pub async fn teardown(&self, plan: &str, flags: &[&str]) -> Measured {
-        self.start(plan, self.binary.as_ref(), &[&["teardown"], flags].concat(), 0).1.await
+        self.start(plan, self.binary.as_ref(), &[&["teardown"], flags].concat()).1.await
     }
 
-    pub async fn prepare(&self, crds: &Path, exit_code: i32) -> Measured {
-        let arguments = ["prepare", "--timeout", "1h", "--crds", crds.to_str().unwrap()];
-        self.start("", self.binary.as_ref(), &arguments, exit_code).1.await
+    pub async fn bookend(&self, arguments: &[&str]) -> Measured {
+        self.start("", self.binary.as_ref(), arguments).1.await
     }
 
     pub async fn shell(&self, script: &str) -> Measured {
-        self.start("", "bash".as_ref(), &["-o", "pipefail", "-ec", script], 0).1.await
+        self.start("", "bash".as_ref(), &["-o", "pipefail", "-ec", script]).1.await
     }
 
     pub async fn sidecar(&self, plan: &str) -> Sidecar {
@@ -107,13 +120,5 @@ impl Sidecar {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id().unwrap())).unwrap();
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim().trim_end_matches(" kB");
         kib.parse::<f64>().unwrap() / 1024.0
-    }
-
-    /// The seconds from SIGTERM to its exit.
-    pub async fn terminate(mut self) -> f64 {
-        let started = Instant::now();
-        kill_process(pid(&self.0), Signal::TERM).unwrap();
-        assert!(self.0.wait().await.unwrap().success());
-        started.elapsed().as_secs_f64()
     }
 }

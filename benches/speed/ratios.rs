@@ -2,7 +2,6 @@
 //!
 //! The API server's garbage collector is a large part of the noise, so it is made to run before each pair.
 
-use futures::FutureExt;
 use serde_json::Value;
 
 use crate::{
@@ -21,12 +20,12 @@ pub struct Pairs {
     peak_mib: f64,
 }
 
-async fn collect_garbage(lab: &Lab) {
+pub async fn collect_garbage(lab: &Lab) {
     lab.send("GET", "/debug/pprof/heap?gc=1", Value::Null).await;
 }
 
 impl Pairs {
-    fn add(&mut self, ours: Measured, floor: f64) {
+    pub fn add(&mut self, ours: Measured, floor: f64) {
         self.ours.push(ours.seconds);
         self.floor.push(floor);
         self.peak_mib = self.peak_mib.max(ours.peak_mib);
@@ -36,22 +35,6 @@ impl Pairs {
         collect_garbage(lab).await;
         let (ours, floor) = lab.in_turns(plan, floor).await;
         self.add(ours, floor);
-    }
-
-    /// For contestants that work on the same objects. Which of them goes first alternates.
-    pub async fn one_by_one(
-        &mut self,
-        lab: &Lab,
-        ours: impl Future<Output = Measured>,
-        floor: impl Future<Output = f64>,
-    ) {
-        let (ours, floor) = (collect_garbage(lab).then(|()| ours), collect_garbage(lab).then(|()| floor));
-        if self.ours.len().is_multiple_of(2) {
-            self.add(ours.await, floor.await);
-        } else {
-            let floor = floor.await;
-            self.add(ours.await, floor);
-        }
     }
 
     /// The ratio is the geometric mean of the pairs', give or take two standard errors.

@@ -1,14 +1,11 @@
-//! Time and memory for work of an awkward shape: objects of mixed sizes, many parents, and a migration.
-
-use std::cell::Cell;
+//! Time and memory for work of an awkward shape: objects of mixed sizes, and many parents.
 
 use serde_json::{Value, json};
 
 use crate::{
-    lab::{FINALIZER, Lab, WIDGET_CRD, Widgets, timed, until},
+    lab::{FINALIZER, Lab, Widgets, timed, until},
     program::{delete_plan, plan},
-    ratios::Pairs,
-    row, runs,
+    row,
 };
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/n0/configmaps";
@@ -45,7 +42,7 @@ pub async fn parents(lab: &Lab) {
           [{{object: {{apiVersion: acme.test/v1, kind: Gadget, metadata: {{name: 'for-${{parent.metadata.name}}'}}}}}}]}}]}}"
     );
     let mut base = None;
-    for count in [300, 3000, 10_000] {
+    for count in [300, 10_000] {
         lab.create(Widgets::of_1_kb(count), &[]).await;
         let sidecar = lab.sidecar(&rule).await;
         let last = format!("/apis/acme.test/v1/namespaces/n0/gadgets/for-w{}", count - 1);
@@ -67,40 +64,4 @@ pub async fn parents(lab: &Lab) {
             run.peak_mib
         );
     }
-}
-
-/// Before each run the storage version changes, so every object has to be stored anew. The floor
-/// sends one empty patch for each.
-pub async fn migrate(lab: &Lab) {
-    let (widgets, stores_v2) = (Widgets::of_1_kb(10_000), Cell::new(false));
-    lab.create(widgets, &[]).await;
-    let crd = async || serde_json::from_slice::<Value>(&lab.send("GET", WIDGET_CRD, Value::Null).await).unwrap();
-    let change_storage = async || {
-        stores_v2.set(!stores_v2.get());
-        let (schema, storage) =
-            (crd().await["spec"]["versions"][0]["schema"].take(), if stores_v2.get() { "v2" } else { "v1" });
-        let versions = ["v1", "v2"]
-            .map(|name| json!({"name": name, "served": true, "storage": name == storage, "schema": schema}));
-        lab.send("PATCH", WIDGET_CRD, json!({"spec": {"versions": versions}})).await;
-        // bookend gives the API server this long to take up the change.
-        tokio::time::sleep(std::time::Duration::from_secs(6)).await;
-        storage
-    };
-    let floor = async || {
-        let storage = change_storage().await;
-        let path = |n| widgets.path(n).replace("/v1/", &format!("/{storage}/"));
-        timed(widgets.count, async |n| lab.send("PATCH", &path(n), json!({})).await).await
-    };
-    let ours = async || {
-        let storage = change_storage().await;
-        let run = lab.teardown(&plan("{name: s, migrate: [{resource: widgets.acme.test}]}"), &[]).await;
-        assert_eq!(crd().await["status"]["storedVersions"], json!([storage]));
-        lab.assert_widgets(widgets.count, &[]).await;
-        run
-    };
-    let mut pairs = Pairs::default();
-    for _ in 0..2 * runs() {
-        pairs.one_by_one(lab, ours(), floor()).await;
-    }
-    row!("Migrate 10,000", "{}", pairs.summary());
 }

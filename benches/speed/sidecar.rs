@@ -7,10 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     audit::tally,
-    lab::{ALL_WIDGETS, FINALIZER, Lab, Widgets, timed, until},
-    median, percentile,
-    program::release_plan,
-    row, runs, seconds,
+    lab::{ALL_WIDGETS, Lab, timed, until},
+    median, percentile, row,
 };
 
 const PLAN: &str = "sidecar:
@@ -25,23 +23,6 @@ const PLAN: &str = "sidecar:
 const CORE: &str = "/api/v1/namespaces/n0";
 const GADGETS: &str = "/apis/acme.test/v1/namespaces/n0/gadgets";
 const IDLE: Duration = Duration::from_secs(65);
-
-pub async fn shutdown(lab: &Lab) {
-    let widgets = Widgets::of_1_kb(1000);
-    lab.create(widgets, &[]).await;
-    let (mut floor, mut ours) = (vec![], vec![]);
-    // These runs are short, and so more scattered.
-    for _ in 0..3 * runs() {
-        lab.set_finalizers(widgets, &[FINALIZER]).await;
-        floor.push(lab.bare_release(widgets).await);
-        lab.assert_widgets(widgets.count, &[]).await;
-        lab.set_finalizers(widgets, &[FINALIZER]).await;
-        ours.push(lab.sidecar(&release_plan(FINALIZER)).await.terminate().await);
-        lab.assert_widgets(widgets.count, &[]).await;
-    }
-    row!("Release 1,000: the floor", "{}", seconds(&floor));
-    row!("SIGTERM to exit, releasing 1,000", "{}, {:.2}x the floor", seconds(&ours), median(&ours) / median(&floor));
-}
 
 pub async fn footprint(lab: &Lab) {
     let service = async |name: String, spec: Value| {

@@ -1,28 +1,18 @@
-//! A cluster that is less obliging: one that sheds load, and one that is far away.
+//! A teardown on a cluster that sheds load.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{
-        TcpListener, TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
-    sync::mpsc,
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::time::sleep;
 
 use crate::{
     lab::{FINALIZER, Lab, Widgets, until},
-    median,
     program::release_plan,
-    row, runs, seconds,
+    row,
 };
 
 const FLOW_CONTROL: &str = "/apis/flowcontrol.apiserver.k8s.io/v1";
-const ONE_WAY: Duration = Duration::from_millis(10);
 
 /// The lab's administrator is exempt from flow control, so this makes a client that is not.
 async fn as_service_account(lab: &Lab) -> Lab {
@@ -79,63 +69,6 @@ pub async fn fairness(lab: &Lab) {
             "{:.0} writes a second; {refused} of {} answered 429",
             (writes.len() - refused) as f64 / span,
             writes.len()
-        );
-    }
-}
-
-async fn delay(mut from: OwnedReadHalf, mut to: OwnedWriteHalf) {
-    let (sender, mut receiver) = mpsc::unbounded_channel::<(Instant, Vec<u8>)>();
-    let read = async move {
-        let mut buffer = vec![0; 1 << 16];
-        while let Ok(length @ 1..) = from.read(&mut buffer).await {
-            let _ = sender.send((Instant::now() + ONE_WAY, buffer[..length].to_vec()));
-        }
-    };
-    let write = async move {
-        while let Some((due, bytes)) = receiver.recv().await {
-            sleep_until(due).await;
-            let _ = to.write_all(&bytes).await;
-        }
-    };
-    tokio::join!(read, write);
-}
-
-pub async fn latency(lab: &Lab) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let server = format!("https://{}", listener.local_addr().unwrap());
-    tokio::spawn(async move {
-        while let Ok((client, _)) = listener.accept().await {
-            let upstream = TcpStream::connect("127.0.0.1:443").await.unwrap();
-            [&client, &upstream].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
-            let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), upstream.into_split());
-            tokio::spawn(delay(from_client, to_server));
-            tokio::spawn(delay(from_server, to_client));
-        }
-    });
-    let (widgets, far) = (
-        Widgets::of_1_kb(5000),
-        lab.with_kubeconfig(|config| config["clusters"][0]["cluster"]["server"] = json!(server)).await,
-    );
-    lab.create(widgets, &[]).await;
-    let mut times = [vec![], vec![], vec![]];
-    for _ in 0..runs() {
-        for (times, concurrency) in times.iter_mut().zip([None, Some("16"), Some("64")]) {
-            lab.set_finalizers(widgets, &[FINALIZER]).await;
-            times.push(match concurrency {
-                None => far.bare_release(widgets).await,
-                Some(concurrency) => {
-                    far.teardown(&release_plan(FINALIZER), &["--concurrency", concurrency]).await.seconds
-                }
-            });
-            lab.assert_widgets(widgets.count, &[]).await;
-        }
-    }
-    for (who, times) in ["the floor", "bookend", "bookend, `--concurrency 64`"].iter().zip(times) {
-        row!(
-            format!("Release 5,000 with 20 ms added: {who}"),
-            "{}, {:.0} a second",
-            seconds(&times),
-            widgets.count as f64 / median(&times)
         );
     }
 }

@@ -7,6 +7,7 @@ mod audit;
 mod common;
 #[path = "../../tests/common/crd.rs"]
 mod crd;
+mod crds;
 mod fairness;
 mod finalizers;
 mod lab;
@@ -54,6 +55,7 @@ async fn main() {
         "requests" => audit::requests(lab).await,
         "mixed" => shapes::mixed(lab).await,
         "parents" => shapes::parents(lab).await,
+        "pruning" => crds::pruning(lab).await,
         "sidecar" => sidecar::footprint(lab).await,
         "fairness" => fairness::fairness(lab).await,
         "reads" => reads::reads(lab).await,

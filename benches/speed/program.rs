@@ -1,6 +1,6 @@
 //! Runs the programs under measurement.
 
-use std::{ffi::OsStr, fs::File, process::Stdio, time::Instant};
+use std::{ffi::OsStr, fs::File, path::Path, process::Stdio, time::Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
@@ -58,7 +58,13 @@ impl Lab {
     }
 
     /// Measures from the start of the process to its exit.
-    fn start(&self, plan: &str, program: &OsStr, arguments: &[&str]) -> (Group, impl Future<Output = Measured>) {
+    fn start(
+        &self,
+        plan: &str,
+        program: &OsStr,
+        arguments: &[&str],
+        exit_code: i32,
+    ) -> (Group, impl Future<Output = Measured>) {
         let started = Instant::now();
         let usage = self.dir.join("usage");
         let mut command = self.command("/usr/bin/time", plan);
@@ -68,7 +74,7 @@ impl Lab {
         let measured = async move {
             let status = child.wait().await.unwrap();
             let seconds = started.elapsed().as_secs_f64();
-            assert!(status.success(), "{}", self.output());
+            assert_eq!(status.code(), Some(exit_code), "{}", self.output());
             let usage = std::fs::read_to_string(usage).unwrap();
             let figures: Vec<f64> = usage.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
             let [kib, user, system] = figures[..] else { panic!("time wrote {usage}") };
@@ -78,19 +84,24 @@ impl Lab {
     }
 
     pub fn start_teardown(&self, plan: &str) -> (Group, impl Future<Output = Measured>) {
-        self.start(plan, self.binary.as_ref(), &["teardown"])
+        self.start(plan, self.binary.as_ref(), &["teardown"], 0)
     }
 
     pub async fn teardown(&self, plan: &str, flags: &[&str]) -> Measured {
-        self.start(plan, self.binary.as_ref(), &[&["teardown"], flags].concat()).1.await
+        self.start(plan, self.binary.as_ref(), &[&["teardown"], flags].concat(), 0).1.await
     }
 
     pub async fn bookend(&self, arguments: &[&str]) -> Measured {
-        self.start("", self.binary.as_ref(), arguments).1.await
+        self.start("", self.binary.as_ref(), arguments, 0).1.await
+    }
+
+    pub async fn prepare(&self, crds: &Path, exit_code: i32) -> Measured {
+        let arguments = ["prepare", "--timeout", "1h", "--crds", crds.to_str().unwrap()];
+        self.start("", self.binary.as_ref(), &arguments, exit_code).1.await
     }
 
     pub async fn shell(&self, script: &str) -> Measured {
-        self.start("", "bash".as_ref(), &["-o", "pipefail", "-ec", script]).1.await
+        self.start("", "bash".as_ref(), &["-o", "pipefail", "-ec", script], 0).1.await
     }
 
     pub async fn sidecar(&self, plan: &str) -> Sidecar {

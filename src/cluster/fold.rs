@@ -9,14 +9,9 @@ impl Cluster {
         'over: loop {
             let mut folded = T::default();
             for query in self.expand(query).await? {
-                let mut listing = self.list(&query).await?;
-                loop {
-                    match listing.next().await {
-                        Ok(Some(object)) => visit(&mut folded, object),
-                        Ok(None) => break,
-                        Err(error) if error.kind == ErrorKind::Expired => continue 'over,
-                        Err(error) => return Err(error),
-                    }
+                match self.list(&query).await?.visit(|object| visit(&mut folded, object)).await {
+                    Err(error) if error.kind == ErrorKind::Expired => continue 'over,
+                    outcome => outcome?,
                 }
             }
             return Ok(folded);

@@ -20,6 +20,7 @@ const MOST_BYTES: usize = 2 * PAGE_BYTES;
 const STEP: usize = 8;
 const FIRST_PAGE: usize = 32;
 const LARGEST_PAGE: usize = 2000;
+const ITEMS_AT_A_STRETCH: usize = 32;
 
 #[derive(Deserialize)]
 struct Page {
@@ -98,6 +99,32 @@ impl Listing<'_> {
         }
     }
 
+    /// Visits every match in order. The API server makes the next page meanwhile.
+    pub async fn visit(&mut self, mut visit: impl FnMut(Object)) -> Result<()> {
+        let Some(api) = &self.api.clone() else { return Ok(()) };
+        let query = self.query;
+        loop {
+            let items = std::mem::take(&mut self.items);
+            let is_last = self.metadata.r#continue.is_empty();
+            let parse = async {
+                for (position, item) in items.enumerate() {
+                    // The request goes out, and its answer comes in, only while this gives way.
+                    if position % ITEMS_AT_A_STRETCH == 0 && !is_last {
+                        tokio::task::yield_now().await;
+                    }
+                    if let Some(object) = matching(query, api, &item)? {
+                        visit(object);
+                    }
+                }
+                Ok(())
+            };
+            if is_last {
+                return parse.await;
+            }
+            tokio::try_join!(self.turn_page(api), parse)?;
+        }
+    }
+
     /// What is left of this page, each item with the number still to come after it.
     fn take_page(&mut self) -> impl Iterator<Item = (Box<RawValue>, u64)> + use<> {
         let remaining = (0..self.remaining()).rev();
@@ -144,7 +171,8 @@ impl Listing<'_> {
 }
 
 fn matching(query: &Query, api: &Rc<Api>, item: &RawValue) -> Result<Option<Object>> {
-    let value = serde_json::from_str(item.get()).map_err(|_| {
+    // Unlike `from_str`, this is compiled as a part of serde_json, which the release build makes fast and not small.
+    let value = item.get().parse().map_err(|_| {
         Call::get(format!("list {query}"), String::new()).error(ErrorKind::Invalid, "an object is nested too deeply")
     })?;
     Ok(Some(Object { api: api.clone(), value }).filter(|object| query.matches(object)))

@@ -72,7 +72,7 @@ impl Chart {
             .map_err(|_| failure(Exit::BadInput, &path, "its name or its apiVersion is not text"))?;
         Ok(Self {
             directory: directory.to_owned(),
-            name: name,
+            name,
             dependencies_file: if api_version == "v2" { "Chart.yaml" } else { "requirements.yaml" },
         })
     }

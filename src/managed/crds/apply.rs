@@ -95,10 +95,6 @@ async fn replace(cluster: &Cluster, live: &Object, mut new: Value) -> Result<boo
     Ok(cluster.update(live, "update", Patch::Exact(new)).await?.resource_version() != live.resource_version())
 }
 
-fn refusal(live: &Object, problem: Problem) -> Failure {
-    Failure::new(Exit::Refused, Problem { object: Some(live.reference()), ..problem })
-}
-
 fn warn_of_later_release(cluster: &Cluster, name: &str, release: &CrdRelease) {
     cluster.reporter().warn(format!(
         "the CRD {name} is left as it is, since it comes from {release}. To go back to this one, \
@@ -136,8 +132,8 @@ impl Applier<'_> {
                 match (decision, &live) {
                     (CrdDecision::Create(new), _) => create(&cluster.dry_run(), new).await?,
                     (CrdDecision::Update { new: Some(new), .. }, Some(live)) => {
-                        if let Some(Err(problem)) = self.postponed(cluster, Crd(&live.value), &new, history).await? {
-                            return Ok(Err(refusal(live, problem)));
+                        if let Some(Err(refusal)) = self.postponed(cluster, Crd(&live.value), &new, history).await? {
+                            return Ok(Err(refusal));
                         }
                         let new = update::with_stored_versions(Crd(&live.value), new);
                         replace(&cluster.dry_run(), live, new).await?;
@@ -162,7 +158,7 @@ impl Applier<'_> {
         forecast: Forecast<'_>,
     ) -> Outcome {
         let mut old = live.value.clone();
-        let refuse = |problem| refusal(live, problem);
+        let refuse = |problem| Failure::new(Exit::Refused, Problem { object: Some(live.reference()), ..problem });
         if lineage::is_changed(Crd(&old)) && !self.is_rollback {
             let left = json!({"metadata": wanted.0["metadata"], "spec": old["spec"]});
             let new = if let CrdDecision::Leave { .. } = decision { Crd(&left) } else { wanted };
@@ -263,7 +259,7 @@ impl Applier<'_> {
             (CrdDecision::Update { new: Some(new), .. }, Some(live)) => {
                 let old = Crd(&live.value);
                 let new = match self.postponed(cluster, old, &new, history).await? {
-                    Some(Err(problem)) => return Ok(Err(refusal(live, problem))),
+                    Some(Err(refusal)) => return Ok(Err(refusal)),
                     Some(Ok(interim)) => {
                         self.note_retiring(cluster, &name, retirement::leaving(old, wanted)).await?;
                         if replace(cluster, live, interim).await? {
@@ -293,7 +289,7 @@ impl Applier<'_> {
         live: Crd<'_>,
         new: &Value,
         history: Option<&ReleaseHistory>,
-    ) -> Result<Option<std::result::Result<Value, Problem>>> {
+    ) -> Result<Option<Outcome<Value>>> {
         let Some(history) = history else { return Ok(None) };
         let is_needed = history.may_need(cluster, self.plan, live, &retirement::leaving(live, Crd(new))).await?;
         Ok(is_needed.then(|| retirement::postponed(live, Crd(new))))

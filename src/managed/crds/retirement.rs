@@ -14,7 +14,7 @@ use crate::{
     engine::pruning,
     plan::Plan,
     record::Retirement,
-    report::Problem,
+    report::{Exit, Failure, Outcome, Problem},
 };
 
 /// What a `prepare` hook knows of the Helm release that it is about to upgrade.
@@ -63,7 +63,7 @@ impl ReleaseHistory {
 }
 
 /// Returns `new`, still serving the versions of `live` that it drops, and with the webhook that they need.
-pub fn postponed(live: Crd<'_>, new: Crd<'_>) -> std::result::Result<Value, Problem> {
+pub fn postponed(live: Crd<'_>, new: Crd<'_>) -> Outcome<Value> {
     let leaving = leaving(live, new);
     let loses_webhook = live.has_webhook() && !new.has_webhook();
     if loses_webhook && !new.served().eq([live.storage()]) {
@@ -72,9 +72,8 @@ pub fn postponed(live: Crd<'_>, new: Crd<'_>) -> std::result::Result<Value, Prob
              if the upgrade failed",
             leaving.join(", ")
         );
-        return Err(
-            Problem::new(message).advise("Drop the version in one upgrade, and the conversion webhook in a later one.")
-        );
+        let advice = "Drop the version in one upgrade, and the conversion webhook in a later one.";
+        return Err(Failure::new(Exit::Refused, Problem::about(live.reference(), message).advise(advice)));
     }
     let removed = leaving.iter().filter(|version| new.entry(version).is_none());
     let mut versions: Vec<_> = removed.filter_map(|version| live.entry(version)).cloned().collect();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{FIELD_MANAGER, crd::Crd},
-    helm::installers::is_helm,
+    helm::installers::is_user_tool,
     kubernetes::managed_fields::Write,
     report::Problem,
 };
@@ -14,9 +14,11 @@ use crate::{
 /// Whether an earlier file brought the conversion of `live`, and so nobody added it afterwards.
 fn has_conversion_from_a_file(live: Crd<'_>) -> bool {
     let writes = live.0["metadata"]["managedFields"].as_array().into_iter().flatten().map(Write::of);
-    let managers: Vec<_> =
-        writes.filter(|it| it.has(&["f:spec", "f:conversion", "f:strategy"])).map(Write::manager).collect();
-    !managers.is_empty() && managers.iter().all(|manager| *manager == FIELD_MANAGER || is_helm(manager))
+    let writes: Vec<_> = writes.filter(|write| write.has(&["f:spec", "f:conversion", "f:strategy"])).collect();
+    let is_of_a_file = |write: &Write| {
+        write.manager() == FIELD_MANAGER || (is_user_tool(write.manager()) && write.has(&["f:spec", "f:group"]))
+    };
+    !writes.is_empty() && writes.iter().all(is_of_a_file)
 }
 
 /// The spec to apply. It keeps a webhook that the file does not mention, and that the operator has added.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     crd::crd,
-    lab::{Lab, Widgets},
+    lab::{Lab, Widgets, until},
     row,
 };
 
@@ -23,6 +23,10 @@ fn with_fields(fields: &[&str]) -> Value {
 pub async fn pruning(lab: &Lab) {
     let file = lab.dir.join("crd.json");
     lab.send("PATCH", WIDGET_CRD, with_fields(&["state", "filler"])).await;
+    // The API server drops writes while it changes over to the new schema, which is the first to refuse this.
+    let unknown = json!({"apiVersion": "acme.test/v1", "kind": "Widget", "metadata": {"name": "w"}, "spec": {"x": ""}});
+    let strictly = "/apis/acme.test/v1/namespaces/n0/widgets?dryRun=All&fieldValidation=Strict";
+    until(async || lab.exchange("POST", strictly, &unknown).await.0 == 400).await;
     lab.create(Widgets::of_1_kb(100_000), &[]).await;
     for (what, fields, exit_code, reads) in [
         ("adds a field", &["state", "filler", "unused"][..], 0, false),

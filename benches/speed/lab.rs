@@ -88,7 +88,7 @@ impl Lab {
         Self { client: client(&kubeconfig).await, kubeconfig, ..self.clone() }
     }
 
-    async fn exchange(&self, method: &str, path: &str, body: &Value) -> (u16, hyper::body::Bytes) {
+    pub async fn exchange(&self, method: &str, path: &str, body: &Value) -> (u16, hyper::body::Bytes) {
         let content_type = match method {
             "PATCH" if body.is_array() => "application/json-patch+json",
             "PATCH" => "application/merge-patch+json",

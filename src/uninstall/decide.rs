@@ -30,6 +30,8 @@ pub const HELMS_PART: [&str; 2] = ["pods", "templates"];
 pub struct Decision {
     /// The plan for while the operator is still there, as YAML.
     pub before: String,
+    /// The objects that have to lose their owners before those go.
+    pub orphaned: Vec<ObjectRef>,
     pub journal: Journal,
 }
 
@@ -48,11 +50,6 @@ fn references<'a>(entries: &'a [&SnapshotEntry]) -> impl Iterator<Item = ObjectR
 
 fn stage(name: &str, verb: Verb, selectors: impl IntoIterator<Item = Selector>) -> NotedStage {
     NotedStage::new(name, verb, "", selectors.into_iter().map(|selector| Entry::sure("", selector)).collect())
-}
-
-fn patch(name: &str, objects: impl IntoIterator<Item = ObjectRef>, key: &str, value: Value) -> NotedStage {
-    let with = [(key.to_owned(), value)].into_iter().collect();
-    stage(name, Verb::Patch, by_name(objects)).set(Stage { with, ..Stage::default() })
 }
 
 fn written(stages: &[NotedStage]) -> Outcome<String> {
@@ -117,10 +114,9 @@ pub fn decide(survey: &Survey, now: &Snapshot, parts: Parts, purge: bool) -> Out
             .with_annotation(HELM_NAMESPACE_ANNOTATION, Is::equal(&*release.namespace))
     };
     let retain = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}});
-    let mut before = vec![
-        patch("retain-claims", fates.retaining.iter().cloned(), "spec", retain),
-        patch("keep-data", references(&fates.orphaned), "metadata", json!({"ownerReferences": null})),
-    ];
+    let with = [("spec".to_owned(), retain)].into_iter().collect();
+    let retain = stage("retain-claims", Verb::Patch, by_name(fates.retaining.iter().cloned()));
+    let mut before = vec![retain.set(Stage { with, ..Stage::default() })];
     let mut after = vec![stage(HELMS_PART[0], Verb::Wait, operators_pods(survey)), parts.disarm.clone()];
     after.extend(parts.releases.iter().cloned());
 
@@ -158,8 +154,8 @@ pub fn decide(survey: &Survey, now: &Snapshot, parts: Parts, purge: bool) -> Out
         purge,
         notes: words::what_stays(survey, &fates, &purged_names),
         proposals: proposals(survey, &parts),
-        kept: fates.kept_from_helm,
+        kept: fates.kept_from_helm.clone(),
         plan: written(&after)?,
     };
-    Ok(Decision { before: written(&before)?, journal })
+    Ok(Decision { before: written(&before)?, orphaned: references(&fates.orphaned).collect(), journal })
 }

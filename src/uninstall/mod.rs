@@ -10,13 +10,15 @@ mod words;
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use self::{
     decide::{Decision, HELMS_PART},
     journal::{Journal, Proposal},
 };
 use crate::{
     attribution::operator::survey::Survey,
-    cluster::{Cluster, Kind},
+    cluster::{Cluster, Kind, Patch},
     draft,
     helm::{program::HelmProgram, release::Release},
     inventory::{
@@ -26,7 +28,7 @@ use crate::{
     phases::{Context, Launch, Phase, Runner},
     plan::{PlanOrigin, Resource, known, names},
     record::Record,
-    report::{Event, Exit, Failure, NextStep, Outcome, Problem, truncate},
+    report::{Action, Event, Exit, Failure, NextStep, ObjectRef, Outcome, Problem, truncate},
     rules,
     safety::fields::Checker,
 };
@@ -47,6 +49,7 @@ pub struct Work {
     pub release: Option<Release>,
     /// The plan for before Helm's part.
     before: Option<Context>,
+    orphaned: Vec<ObjectRef>,
     /// With the plan for after it. A release with a plan of its own has neither.
     journal: Option<(Journal, Context)>,
 }
@@ -74,14 +77,14 @@ impl Uninstall<'_> {
             }
             cluster.reporter().note(words::RESUMING);
             let after = self.context(&journal.plan)?;
-            return Ok(Work { release, before: None, journal: Some((journal, after)) });
+            return Ok(Work { release, before: None, orphaned: Vec::new(), journal: Some((journal, after)) });
         }
         let release = release.ok_or_else(|| Release::not_found(cluster, self.name))?;
         if release.info.is_pending() && !self.unlock {
             return Err(words::pending(&release));
         }
         if !release.teardown_hooks.is_empty() {
-            let work = Work { release: Some(release), before: None, journal: None };
+            let work = Work { release: Some(release), before: None, orphaned: Vec::new(), journal: None };
             return if self.purge { Err(words::purge_with_a_plan()) } else { Ok(work) };
         }
         if release.unread > 0 {
@@ -103,11 +106,12 @@ impl Uninstall<'_> {
         for unseen in reader.unseen() {
             cluster.reporter().emit(Event::Unseen(unseen));
         }
-        let Decision { before, journal } = decide::decide(&survey, now, parts, self.purge)?;
+        let Decision { before, orphaned, journal } = decide::decide(&survey, now, parts, self.purge)?;
         let after = self.context(&journal.plan)?;
         Ok(Work {
             release: Some(survey.release),
             before: Some(self.context(&before)?),
+            orphaned,
             journal: Some((journal, after)),
         })
     }
@@ -135,6 +139,22 @@ impl Uninstall<'_> {
         let stages = cx.plan.teardown.stages.iter().filter(|it| !(cx.is_dry_run() && HELMS_PART.contains(&&*it.name)));
         let fields = Checker::default();
         Runner::new(&cx.cluster, &cx.plan, &fields).run(Phase::of(cx, stages, &[]), &Record::default()).await
+    }
+
+    /// Takes the owners off `objects`, so that the garbage collector leaves them. No plan may do that.
+    async fn orphan(&self, objects: &[ObjectRef]) -> Outcome {
+        let cluster = &self.cluster.within(self.timeout);
+        for ObjectRef { resource, namespace, name } in objects {
+            let attempt = async || {
+                let live = cluster.get(&Kind::Resource(resource.clone()), namespace.as_deref(), name).await?;
+                let Some(live) = live.filter(|live| live.owners().next().is_some()) else { return Ok(()) };
+                cluster.patch(&live, "orphan", Patch::Merge(json!({"metadata": {"ownerReferences": null}}))).await?;
+                cluster.report(Action::Patched, live.reference(), Some(words::ORPHANED.into()));
+                Ok(())
+            };
+            cluster.retry(attempt).await?;
+        }
+        Ok(())
     }
 
     /// Says what would be done. It fails as the real run's checks would.
@@ -167,7 +187,10 @@ impl Uninstall<'_> {
     pub async fn run(&self, work: &Work, own_plan: Option<&Context>) -> Outcome {
         let cluster = self.cluster;
         if let Some(before) = &work.before {
+            self.orphan(&work.orphaned).await?;
             self.run_plan(before).await?;
+            // A StatefulSet takes its claims back until that plan has changed its policy.
+            self.orphan(&work.orphaned).await?;
         }
         if let (Some((journal, after)), Some(_)) = (&work.journal, &work.before) {
             cluster.retry(async || journal.write(cluster, self.name, &after.plan).await).await?;

@@ -75,10 +75,12 @@ fn a_purge_lets_the_operator_clean_up_and_leaves_nothing(helm: Helm) {
     let before = lab.inventory();
     lab.helm(&format!("install op {chart} --wait --set bookend.enabled=false")).ok();
     create_network(&lab, &users, "blue", &[]);
+    lab.apply("{apiVersion: acme.io/v1, kind: Policy, metadata: {name: users}}");
+    eventually("the policy's ConfigMap", || lab.get("configmaps", "policy-users").is_object());
 
     let shown = uninstall(&lab, "op", "--purge --yes").ok();
     assert!(shown.contains(&lab.localize("would delete 1 networks.acme.io")) && !shown.contains("forced"), "{shown}");
-    lab.await_event(&users, "blue", "CleanedUp");
+    lab.await_event(&lab.id, "users", "CleanedUp");
     lab.assert_inventory(&before, &[]);
 }
 
@@ -97,7 +99,7 @@ fn it_goes_on_after_it_was_killed_once_helm_had_ended(helm: Helm) {
     let trial = Trial::new(helm, "crds/crds.yaml");
     let before = trial.lab.inventory();
     in_use(&trial);
-    let killing = trial.path("helm");
+    let killing = trial.path("killing-helm");
     fs::write(&killing, format!("#!/bin/sh\n{} \"$@\" && [ $1 = version ] || kill -KILL $PPID\n", helm.program()))
         .unwrap();
     fs::set_permissions(&killing, fs::Permissions::from_mode(0o755)).unwrap();

@@ -36,6 +36,8 @@ pub struct Parts {
     pub unexplained: Vec<NotedStage>,
     /// What matches while another installation is in the cluster.
     pub peers: Vec<Entry>,
+    /// The release names and namespaces of those that are there now.
+    pub peer_names: BTreeSet<String>,
 }
 
 impl Parts {
@@ -54,6 +56,7 @@ impl Parts {
             unexplained: unexplained::stages(ties, namer, &[&releases[..], &keys].concat(), &mentioned),
             deleted: mentioned.into_iter().filter(|(_, is_sure)| *is_sure).map(|(object, _)| object).collect(),
             peers: peers(survey, namer, Sharing::Cluster),
+            peer_names: ties.peers.clone(),
             controllers,
             releases,
             servers,

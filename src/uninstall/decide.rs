@@ -89,7 +89,9 @@ fn proposals(survey: &Survey, parts: &Parts) -> Vec<Proposal> {
     for (stage, is_tied) in doubtful.filter(|(stage, _)| stage.verb == Verb::Delete) {
         for Entry { note, selector, .. } in stage.entries.iter().filter(|entry| !entry.sure) {
             let names: Vec<_> = selector.names.iter().filter(|name| is_tied || is_named(name)).cloned().collect();
-            if !names.is_empty() {
+            let mut words = names.iter().chain(&selector.namespaces);
+            let is_peers = words.any(|text| parts.peer_names.iter().any(|peer| has_word(text, peer)));
+            if !names.is_empty() && !is_peers {
                 let namespace = selector.namespaces.first().cloned();
                 proposals.push(Proposal {
                     why: note.clone(),

@@ -19,7 +19,6 @@ mod report;
 mod rules;
 mod safety;
 mod sidecar;
-mod uninstall;
 mod verify;
 mod why;
 

@@ -38,7 +38,7 @@ mod write;
 
 pub use self::{
     bounds::Bounds,
-    commands::{Commands, plugin_host},
+    commands::{Commands, is_plugin},
     connect::Connection,
     discovery::Lookup,
     error::{Error, ErrorKind, Result},

@@ -1,6 +1,6 @@
 //! The stages that delete what the operator made at run time, and what Helm leaves of the chart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     doubts::Objection,
@@ -78,8 +78,7 @@ pub struct Leftovers<'a> {
     referenced: BTreeMap<Resource, Vec<Entry>>,
     /// The selectors for those objects of users.
     references: BTreeMap<Resource, Vec<Entry>>,
-    /// The objects that the entries are for, each with whether its entry is sure.
-    mentioned: BTreeMap<ObjectRef, bool>,
+    mentioned: BTreeSet<ObjectRef>,
 }
 
 /// The kind whose objects refer to those of `resource` by name, and the field in which they do.
@@ -109,7 +108,7 @@ impl<'a> Leftovers<'a> {
             entries: BTreeMap::new(),
             referenced: BTreeMap::new(),
             references: BTreeMap::new(),
-            mentioned: BTreeMap::new(),
+            mentioned: BTreeSet::new(),
         };
         for (resource, usage) in &survey.census.usages {
             for hook in &usage.hooks {
@@ -133,7 +132,6 @@ impl<'a> Leftovers<'a> {
         };
         let unnamed =
             |it: &Entry| (it.sure, it.selector.names.is_empty(), Selector { names: Vec::new(), ..it.selector.clone() });
-        let is_sure = entry.sure;
         let wanted = unnamed(&entry);
         let is_alike =
             |it: &&mut Entry| (it.note == entry.note || entry.selector.names.is_empty()) && unnamed(it) == wanted;
@@ -148,7 +146,7 @@ impl<'a> Leftovers<'a> {
             }
             None => entries.push(entry),
         }
-        self.mentioned.insert(object, is_sure);
+        self.mentioned.insert(object);
     }
 
     /// Why a draft never deletes this object, if it never does.
@@ -198,7 +196,7 @@ impl<'a> Leftovers<'a> {
             return;
         }
         let needed = release.has_post_delete_hooks.then_some(Objection::NeededAfterDelete);
-        let name = release.entry_for(&hook.reference()).and_then(|it| self.namer.of_shipped(it));
+        let name = release.find(&hook.reference()).and_then(|it| self.namer.of_shipped(it));
         match (self.objection(hook).or(needed), name) {
             (None, Some(name)) => {
                 self.guard_references(hook, &[&name], false);
@@ -342,7 +340,7 @@ impl<'a> Leftovers<'a> {
     }
 
     /// Returns the stages, and the objects that they delete or propose to.
-    pub fn stages(mut self) -> (Vec<NotedStage>, BTreeMap<ObjectRef, bool>) {
+    pub fn stages(mut self) -> (Vec<NotedStage>, BTreeSet<ObjectRef>) {
         let mut stage = |name, sharing, note: &str| {
             let stage = NotedStage::new(name, Verb::Delete, note, self.entries.remove(&sharing).unwrap_or_default());
             stage.skip_if(peers(self.survey, self.namer, sharing))

@@ -7,9 +7,8 @@ use std::{
 };
 
 /// From the top down. A folder may import only from the rows below its own.
-const LAYERS: [&[&str]; 16] = [
+const LAYERS: [&[&str]; 15] = [
     &["cli"],
-    &["uninstall"],
     &["draft"],
     &["sidecar", "verify", "why"],
     &["attribution"],

@@ -21,7 +21,6 @@ mod recipes;
 mod removable;
 mod render;
 mod shutdown;
-mod uninstall;
 mod upgrades;
 mod webhook_recipe;
 mod why;

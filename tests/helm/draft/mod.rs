@@ -4,4 +4,4 @@ mod attribution;
 mod guards;
 mod habits;
 mod releases;
-pub mod trial;
+mod trial;

@@ -66,7 +66,7 @@ macro_rules! on_helm {
     };
 }
 
-pub fn kubeconfig() -> PathBuf {
+fn kubeconfig() -> PathBuf {
     common::lab_dir().join("kubeconfig")
 }
 

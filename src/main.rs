@@ -19,6 +19,7 @@ mod report;
 mod rules;
 mod safety;
 mod sidecar;
+mod uninstall;
 mod verify;
 mod why;
 

@@ -7,6 +7,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 use super::{
     explore, snapshots,
     source::{Subject, flag},
+    uninstall,
 };
 use crate::{
     managed::crds,
@@ -28,6 +29,7 @@ Exit codes:
 #[derive(Parser)]
 #[command(version, max_term_width = 100, after_help = format!("\
 Examples:
+  bookend uninstall acme -n acme-system
   bookend why ns/acme-system
   bookend draft --release acme -n acme-system
   bookend check --plan values.yaml
@@ -57,6 +59,9 @@ pub struct Output {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Remove any Helm release cleanly, with no change to its chart
+    #[command(after_help = uninstall::HELP)]
+    Uninstall(uninstall::UninstallArgs),
     /// Before an install or an upgrade: check the guards, run the stages, and apply the CRDs
     #[command(after_help = "\
 Examples:
@@ -133,6 +138,7 @@ impl Command {
 
     pub fn name(&self) -> &'static str {
         match self {
+            Self::Uninstall(_) => "uninstall",
             Self::Prepare(_) => "prepare",
             Self::Install(_) => "install",
             Self::Teardown(_) => "teardown",

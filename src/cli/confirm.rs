@@ -1,4 +1,4 @@
-//! The question that `teardown` asks on a terminal.
+//! The question that a command asks on a terminal before it deletes.
 
 use std::io::{BufRead, BufReader, IsTerminal, Write, stderr, stdin};
 
@@ -29,7 +29,11 @@ pub async fn ask(cx: &Context, preview: &Report) -> Outcome {
     let objects = if deletions == 1 { "object" } else { "objects" };
     let question = format!("Tear down {} on {}, deleting {deletions} {objects}?", cx.plan.name, cx.cluster.context());
     cx.reporter().note(preview.summary.to_string());
-    let _ = write!(stderr(), "{} [y/N] ", escape(&question));
+    yes_or_no(&question).await
+}
+
+pub async fn yes_or_no(question: &str) -> Outcome {
+    let _ = write!(stderr(), "{} [y/N] ", escape(question));
     match off_thread(read_answer).await.unwrap_or_default().trim().to_lowercase().as_str() {
         "y" | "yes" => Ok(()),
         _ => Err(Failure::new(Exit::NotDone, Problem::new("cancelled"))),

@@ -8,8 +8,9 @@ mod process;
 mod signals;
 mod snapshots;
 mod source;
+mod uninstall;
 
-use crate::cluster::is_plugin;
+use crate::cluster::plugin_host;
 use std::{
     io::{self, Write},
     path::PathBuf,
@@ -45,7 +46,11 @@ const INTERRUPTED_IN_A_JOB: u8 = 143;
 const STACK_BYTES: usize = 8 << 20;
 
 pub fn main() -> u8 {
-    let command = if is_plugin() { Cli::command().bin_name("kubectl bookend") } else { Cli::command() };
+    let command = match plugin_host() {
+        Some("helm") => Cli::command().bin_name("helm bookend"),
+        Some(_) => Cli::command().bin_name("kubectl bookend"),
+        None => Cli::command(),
+    };
     let Cli { command, output } = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
     start_logging(output.verbose);
     let reporter = Reporter::new(command.name(), output.format, output.verbose > 0);
@@ -126,6 +131,7 @@ fn print(document: &[u8]) {
 
 async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> Outcome<Option<Report>> {
     Ok(Some(match command {
+        Command::Uninstall(args) => until_signal(signals, with_heartbeat(reporter, args.run(reporter))).await?,
         Command::Prepare(args) => run_prepare(args, reporter, signals).await?,
         Command::Install(args::InstallArgs { hook, subject }) => {
             let cx = hook.context(connect(&subject, reporter, signals).await?);

@@ -108,7 +108,7 @@ async fn read(path: &Path) -> Outcome<snapshot::Snapshot> {
 }
 
 /// Reads the files before it connects, so that a bad one is reported even where there is no cluster.
-async fn open(
+pub(super) async fn open(
     paths: &[PathBuf],
     connection: &Connection,
     reporter: &Reporter,

@@ -7,7 +7,7 @@ use std::{
 
 use super::process::off_thread;
 use crate::{
-    cluster::{Cluster, Connection, Kind, Query},
+    cluster::{Cluster, Connection, Kind, Object, Query},
     phases::{Context, Launch},
     plan::{self, Labels, Plan, PlanError, PlanOrigin, known, names},
     report::{Exit, Failure, Outcome, Problem, Reporter},
@@ -93,14 +93,19 @@ impl Source {
         }
     }
 
-    async fn in_cluster(&self, cluster: &Cluster) -> Outcome<Plan> {
+    /// The ConfigMaps that have the release's plans.
+    async fn config_maps(&self, cluster: &Cluster, namespace: &str) -> Outcome<Vec<Object>> {
         let release = self.release().unwrap_or_default();
-        let namespace = cluster.default_namespace();
         let name = self.plan_name.iter().map(|name| (names::PLAN_LABEL, name.as_str()));
         let labels =
             Labels::equal_to([(names::RELEASE_LABEL, &*release), (names::ROLE_LABEL, "plan")].into_iter().chain(name));
         let query = Query { labels, ..Query::all(Kind::known(known::CONFIG_MAPS), Some(namespace)).whole() };
-        match cluster.collect(&query).await?.as_slice() {
+        Ok(cluster.collect(&query).await?)
+    }
+
+    async fn in_cluster(&self, cluster: &Cluster, namespace: &str) -> Outcome<Plan> {
+        let release = self.release().unwrap_or_default();
+        match self.config_maps(cluster, namespace).await?.as_slice() {
             [config_map] => {
                 let text = config_map.value["data"][names::PLAN_KEY].as_str().unwrap_or_default();
                 self.parse(text.as_bytes(), &config_map.reference().to_string())
@@ -118,6 +123,17 @@ impl Source {
                 )))
             }
         }
+    }
+
+    fn context(&self, cluster: Cluster, plan: Plan) -> Context {
+        let launch = Launch {
+            release: self.release(),
+            namespace: plan.namespace.clone(),
+            revision: variable("BOOKEND_REVISION"),
+            plan_flags: self.flags(&plan),
+            commands: cluster.commands().clone(),
+        };
+        Context::new(cluster, plan, launch)
     }
 
     /// The flags that find the same plan from a person's own machine.
@@ -146,11 +162,16 @@ impl Subject {
             None => {
                 let cluster = self.connection.open(reporter).await?;
                 cluster.greet().await?;
-                let plan = match (self.source.in_cluster(&cluster).await, self.connection.without_impersonation()) {
+                let plan = match (
+                    self.source.in_cluster(&cluster, cluster.default_namespace()).await,
+                    self.connection.without_impersonation(),
+                ) {
                     // A hook is handed its plan, so its ServiceAccount has no right to search for it.
-                    (Err(failure), Some(own)) if failure.exit == Exit::NoAccess => {
-                        self.source.in_cluster(&own.open(reporter).await?).await.map_err(|_| failure)
-                    }
+                    (Err(failure), Some(own)) if failure.exit == Exit::NoAccess => self
+                        .source
+                        .in_cluster(&own.open(reporter).await?, cluster.default_namespace())
+                        .await
+                        .map_err(|_| failure),
                     (plan, _) => plan,
                 };
                 (plan?, Some(cluster))
@@ -185,15 +206,18 @@ impl Subject {
             None => self.connection.open(reporter).await?,
         };
         let plan = completed(plan, cluster.default_namespace());
-        let launch = Launch {
-            release: self.source.release(),
-            namespace: plan.namespace.clone(),
-            revision: variable("BOOKEND_REVISION"),
-            plan_flags: self.source.flags(&plan),
-            commands: cluster.commands().clone(),
-        };
-        Ok(Context::new(cluster, plan, launch))
+        Ok(self.source.context(cluster, plan))
     }
+}
+
+/// The plan of a release that is about to be uninstalled. A first install may have failed before it had one.
+pub async fn of_release(cluster: &Cluster, release: &str, namespace: &str) -> Outcome<Option<Context>> {
+    let source = Source { plan: None, release: Some(release.to_owned()), plan_name: None, is_for_teardown: true };
+    if source.config_maps(cluster, namespace).await?.len() != 1 {
+        return Ok(None);
+    }
+    let plan = completed(source.in_cluster(cluster, namespace).await?, namespace);
+    Ok(Some(source.context(cluster.clone(), plan)))
 }
 
 fn completed(mut plan: Plan, namespace: &str) -> Plan {

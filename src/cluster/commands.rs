@@ -13,19 +13,29 @@ pub struct Commands {
     /// For bookend too.
     kubectl_flags: Vec<String>,
     helm_flags: Vec<String>,
-    has_token: bool,
-    is_plugin: bool,
+    /// The context that was current, if no flag chose one.
+    current_context: Option<String>,
+    token: Option<String>,
+    /// The program that bookend is a plugin of.
+    host: Option<&'static str>,
 }
 
-/// Whether this process was started as `kubectl bookend`.
-pub fn is_plugin() -> bool {
-    let program = std::env::args_os().next();
-    program.is_some_and(|path| Path::new(&path).file_stem().is_some_and(|name| name == "kubectl-bookend"))
+/// `kubectl` or `helm`, if this process was started as a plugin of that.
+pub fn plugin_host() -> Option<&'static str> {
+    let program = std::env::args_os().next()?;
+    match Path::new(&program).file_stem()?.to_str()? {
+        "kubectl-bookend" => Some("kubectl"),
+        "helm-bookend" => Some("helm"),
+        _ => None,
+    }
 }
 
 impl Commands {
     pub(super) fn new(given: &Overrides, target: &ChosenCluster) -> Self {
-        let mut commands = Self { has_token: given.token.is_some(), is_plugin: is_plugin(), ..Self::default() };
+        let mut commands = Self { token: given.token.clone(), host: plugin_host(), ..Self::default() };
+        if given.context.is_none() && given.cluster.is_none() && given.user.is_none() && given.server.is_none() {
+            commands.current_context = target.context.clone();
+        }
         let path = |path: &Path| path.display().to_string();
         commands.pass("--kubeconfig", "--kubeconfig", given.kubeconfig.as_deref().map(path));
         commands.kubectl_flags.extend(pairs("--context", given.context.clone()));
@@ -53,14 +63,23 @@ impl Commands {
         self.helm_flags.extend(pairs(helm, values));
     }
 
+    /// Has Helm reach this cluster, even if the current context has changed since.
+    pub fn aim_helm(&self, helm: &mut std::process::Command) {
+        helm.args(&self.helm_flags).args(pairs("--kube-context", self.current_context.clone()));
+        // Other users can read a process's arguments.
+        helm.envs(self.token.iter().map(|token| ("HELM_KUBETOKEN", token)));
+    }
+
     /// A shell command of `bookend`, `helm` or `kubectl`.
     pub fn spell(&self, program: &str, arguments: &[impl AsRef<str>]) -> String {
-        let (flags, token_flag) =
-            if program == "helm" { (&self.helm_flags, "--kube-token") } else { (&self.kubectl_flags, "--token") };
-        let start = if program == "bookend" && self.is_plugin { vec!["kubectl", program] } else { vec![program] };
-        let command =
-            shell(start.into_iter().chain(arguments.iter().map(AsRef::as_ref)).chain(flags.iter().map(String::as_str)));
-        if self.has_token { format!("{command} {token_flag} {TOKEN}") } else { command }
+        let (flags, token_flag) = if program == "helm" || (program == "bookend" && self.host == Some("helm")) {
+            (&self.helm_flags, "--kube-token")
+        } else {
+            (&self.kubectl_flags, "--token")
+        };
+        let start = self.host.filter(|_| program == "bookend").into_iter().chain([program]);
+        let command = shell(start.chain(arguments.iter().map(AsRef::as_ref)).chain(flags.iter().map(String::as_str)));
+        if self.token.is_some() { format!("{command} {token_flag} {TOKEN}") } else { command }
     }
 }
 
@@ -77,6 +96,7 @@ mod tests {
         let target = ChosenCluster {
             config,
             description: String::new(),
+            context: None,
             equivalent_context: equivalent_context.map(Into::into),
         };
         ["kubectl", "helm"].map(|program| Commands::new(&given, &target).spell(program, &["x"]))

@@ -9,7 +9,8 @@ use super::{
     Cluster, Commands,
     error::chain,
     handle::{RETRY_BUDGET, Shared},
-    kubeconfig::{ChosenCluster, Overrides},
+    kubeconfig::{ChosenCluster, Overrides, helm_variable},
+    plugin_host,
     request::Call,
     throttle::Throttle,
     transport::{self, PluginCache},
@@ -52,8 +53,20 @@ impl Connection {
         self.overrides.as_user.is_some().then(|| Self { overrides, ..self.clone() })
     }
 
+    /// The connection that Helm would make, which also goes by its variables.
+    pub fn as_helm_would(&self) -> Self {
+        let namespace = self.namespace.clone().or_else(|| helm_variable("HELM_NAMESPACE"));
+        Self { overrides: self.overrides.clone().with_helms_variables(), namespace, ..self.clone() }
+    }
+
     /// Makes no request.
     pub async fn open(&self, reporter: &Reporter) -> Outcome<Cluster> {
+        // Helm takes its connection flags out of a plugin's arguments, and passes them as variables.
+        let chosen = if plugin_host() == Some("helm") { self.as_helm_would() } else { self.clone() };
+        chosen.open_as_given(reporter).await
+    }
+
+    async fn open_as_given(&self, reporter: &Reporter) -> Outcome<Cluster> {
         // Only the first line: a parse error goes on to quote the file, which holds credentials.
         let failure = |message: String| {
             let message = format!("cannot set up the connection: {}", message.lines().next().unwrap_or_default());

@@ -38,7 +38,7 @@ mod write;
 
 pub use self::{
     bounds::Bounds,
-    commands::{Commands, is_plugin},
+    commands::{Commands, plugin_host},
     connect::Connection,
     discovery::Lookup,
     error::{Error, ErrorKind, Result},

@@ -1,6 +1,6 @@
 //! The stages that delete what the operator made at run time, and what Helm leaves of the chart.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
     doubts::Objection,
@@ -78,7 +78,8 @@ pub struct Leftovers<'a> {
     referenced: BTreeMap<Resource, Vec<Entry>>,
     /// The selectors for those objects of users.
     references: BTreeMap<Resource, Vec<Entry>>,
-    mentioned: BTreeSet<ObjectRef>,
+    /// The objects that the entries are for, each with whether its entry is sure.
+    mentioned: BTreeMap<ObjectRef, bool>,
 }
 
 /// The kind whose objects refer to those of `resource` by name, and the field in which they do.
@@ -108,7 +109,7 @@ impl<'a> Leftovers<'a> {
             entries: BTreeMap::new(),
             referenced: BTreeMap::new(),
             references: BTreeMap::new(),
-            mentioned: BTreeSet::new(),
+            mentioned: BTreeMap::new(),
         };
         for (resource, usage) in &survey.census.usages {
             for hook in &usage.hooks {
@@ -132,6 +133,7 @@ impl<'a> Leftovers<'a> {
         };
         let unnamed =
             |it: &Entry| (it.sure, it.selector.names.is_empty(), Selector { names: Vec::new(), ..it.selector.clone() });
+        let is_sure = entry.sure;
         let wanted = unnamed(&entry);
         let is_alike =
             |it: &&mut Entry| (it.note == entry.note || entry.selector.names.is_empty()) && unnamed(it) == wanted;
@@ -146,7 +148,7 @@ impl<'a> Leftovers<'a> {
             }
             None => entries.push(entry),
         }
-        self.mentioned.insert(object);
+        self.mentioned.insert(object, is_sure);
     }
 
     /// Why a draft never deletes this object, if it never does.
@@ -196,7 +198,7 @@ impl<'a> Leftovers<'a> {
             return;
         }
         let needed = release.has_post_delete_hooks.then_some(Objection::NeededAfterDelete);
-        let name = release.find(&hook.reference()).and_then(|it| self.namer.of_shipped(it));
+        let name = release.entry_for(&hook.reference()).and_then(|it| self.namer.of_shipped(it));
         match (self.objection(hook).or(needed), name) {
             (None, Some(name)) => {
                 self.guard_references(hook, &[&name], false);
@@ -340,7 +342,7 @@ impl<'a> Leftovers<'a> {
     }
 
     /// Returns the stages, and the objects that they delete or propose to.
-    pub fn stages(mut self) -> (Vec<NotedStage>, BTreeSet<ObjectRef>) {
+    pub fn stages(mut self) -> (Vec<NotedStage>, BTreeMap<ObjectRef, bool>) {
         let mut stage = |name, sharing, note: &str| {
             let stage = NotedStage::new(name, Verb::Delete, note, self.entries.remove(&sharing).unwrap_or_default());
             stage.skip_if(peers(self.survey, self.namer, sharing))

@@ -18,6 +18,9 @@ mod unexplained;
 mod webhooks;
 mod words;
 
+use std::collections::BTreeSet;
+
+pub use self::compose::Parts;
 use self::names::Namer;
 use crate::{
     attribution::operator::{survey::Survey, ties::Ties, workloads::Component},
@@ -39,6 +42,28 @@ pub struct Options {
     pub write: Option<(adopt::Chart, adopt::Sources)>,
 }
 
+fn namer(survey: &Survey) -> Namer<'_> {
+    let workload = survey.operator.main().map(Component::object);
+    Namer::new(&survey.release, workload, survey.identity.groups.iter().map(String::as_str))
+}
+
+/// This is the last read, so it also fails if time ran out in an earlier one.
+async fn find_peers(reader: &BestEffortReader, survey: &Survey, namer: &Namer<'_>) -> Outcome<BTreeSet<String>> {
+    let peers = sharing::find_peers(reader, survey, namer).await;
+    if reader.cluster.is_out_of_time() {
+        let problem = Problem::new("time ran out, and a plan from half a look would mislead");
+        return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
+    }
+    Ok(peers)
+}
+
+/// The stages for this very release, with its names as they are.
+pub async fn parts(reader: &BestEffortReader, survey: &Survey) -> Outcome<Parts> {
+    let namer = namer(survey).literal();
+    let peers = &find_peers(reader, survey, &namer).await?;
+    Ok(compose::parts(&Ties { survey, peers }, &namer).0)
+}
+
 pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
     let release = Release::read(cluster, &options.release).await?;
     if let Some(problem) = misfit(&release, &options) {
@@ -46,13 +71,8 @@ pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
     }
     let reader = BestEffortReader::new(cluster);
     let survey = &Survey::gather(&reader, release, options.since).await;
-    let workload = survey.operator.main().map(Component::object);
-    let namer = Namer::new(&survey.release, workload, survey.identity.groups.iter().map(String::as_str));
-    let peers = &sharing::find_peers(&reader, survey, &namer).await;
-    if cluster.is_out_of_time() {
-        let problem = Problem::new("time ran out, and a draft from half a look would mislead");
-        return Err(Failure::new(Exit::NotDone, problem.advise("Raise --timeout.")));
-    }
+    let namer = namer(survey);
+    let peers = &find_peers(&reader, survey, &namer).await?;
 
     let unseen = reader.unseen();
     let reporter = cluster.reporter();

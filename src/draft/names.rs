@@ -41,6 +41,8 @@ pub struct Namer<'a> {
     /// The actions and expressions that were used, each with the YAML that it gives here.
     used: RefCell<BTreeMap<String, String>>,
     templates: RefCell<BTreeSet<String>>,
+    /// Whether the plan is for this release alone, and so has no templates.
+    is_literal: bool,
 }
 
 /// The lone action in `template`, and what it must have given for the whole to be `value`.
@@ -60,10 +62,22 @@ impl<'a> Namer<'a> {
         let helpers = release.objects.keys().filter_map(|it| helper(expression(release, it, "name")?, &it.name));
         let mut helpers: Vec<_> = helpers.filter(|(_, value)| has_word(value, &release.name)).collect();
         helpers.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
-        let home = workload.and_then(|workload| release.find(workload));
+        let home = workload.and_then(|workload| release.entry_for(workload));
         let home = home.map_or((&*release.namespace, None), |it| (&it.namespace, expression(release, it, "namespace")));
         let vocabulary = groups.into_iter().fold(release.chart_name.clone(), |words, group| format!("{words} {group}"));
-        Self { release, home, helpers, vocabulary, used: RefCell::default(), templates: RefCell::default() }
+        Self {
+            release,
+            home,
+            helpers,
+            vocabulary,
+            used: RefCell::default(),
+            templates: RefCell::default(),
+            is_literal: false,
+        }
+    }
+
+    pub fn literal(self) -> Self {
+        Self { is_literal: true, ..self }
     }
 
     /// The texts that were handed out and are templates for a YAML scalar.
@@ -73,7 +87,7 @@ impl<'a> Namer<'a> {
 
     /// `expression` is the chart's YAML for a scalar, which is `value` here.
     fn hand_out(&self, expression: &str, value: &str) -> String {
-        if !expression.contains("{{") {
+        if self.is_literal || !expression.contains("{{") {
             return value.to_owned();
         }
         self.note_use(expression, scalar(value));
@@ -82,7 +96,10 @@ impl<'a> Namer<'a> {
     }
 
     /// `text` has actions in it, and no quote.
-    fn hand_out_quoted(&self, text: &str) -> String {
+    fn hand_out_quoted(&self, text: &str, value: &str) -> String {
+        if self.is_literal {
+            return value.to_owned();
+        }
         let quoted = format!("'{text}'");
         self.templates.borrow_mut().insert(quoted.clone());
         quoted
@@ -99,12 +116,12 @@ impl<'a> Namer<'a> {
 
     pub fn release_name(&self) -> String {
         self.note_use(NAME, self.release.name.clone());
-        self.hand_out_quoted(NAME)
+        self.hand_out_quoted(NAME, &self.release.name)
     }
 
     pub fn release_namespace(&self) -> String {
         self.note_use(NAMESPACE, self.release.namespace.clone());
-        self.hand_out_quoted(NAMESPACE)
+        self.hand_out_quoted(NAMESPACE, &self.release.namespace)
     }
 
     pub fn is_home(&self, namespace: &str) -> bool {
@@ -141,7 +158,8 @@ impl<'a> Namer<'a> {
 
     /// The chart's own expression for the name of one of its objects.
     pub fn of_shipped(&self, object: &Shipped) -> Option<String> {
-        Some(self.hand_out(expression(self.release, object, "name")?, &object.name))
+        let expression = expression(self.release, object, "name").or(self.is_literal.then_some(""))?;
+        Some(self.hand_out(expression, &object.name))
     }
 
     /// The namespaces that Helm deletes with this release, or with one whose values turn their template on.
@@ -179,7 +197,7 @@ impl<'a> Namer<'a> {
 
     /// The chart's expression if the object is the chart's, or else every guess.
     pub fn of(&self, object: &ObjectRef) -> Vec<String> {
-        let copied = self.release.find(object).and_then(|it| self.of_shipped(it));
+        let copied = self.release.entry_for(object).and_then(|it| self.of_shipped(it));
         copied.map_or_else(|| self.guess(&object.name).into_iter().map(|it| it.text).collect(), |name| vec![name])
     }
 
@@ -229,7 +247,7 @@ impl<'a> Namer<'a> {
             rest = rest.strip_prefix(word).unwrap_or_default();
         }
         if template != name {
-            result.text = self.hand_out_quoted(&template);
+            result.text = self.hand_out_quoted(&template, name);
         }
         result
     }

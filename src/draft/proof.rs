@@ -111,6 +111,7 @@ mod tests {
         survey.operator.components.push(Component {
             workload: Workload::of(&Object::example(known::DEPLOYMENTS, "metadata: {name: blue-op, namespace: ops}")),
             labels: [].into(),
+            has_ready_pod: true,
             rights: Rights::default(),
             services: Vec::new(),
         });

@@ -72,7 +72,7 @@ impl Stages<'_> {
         let release = &self.survey.release;
         let namespaces = self.namer.namespaces_or_literal(object.namespace.as_deref());
         let selector = Selector::of_kind(&object.resource, Scope::Namespaced, namespaces);
-        let is_copied = release.find(object).is_some_and(|it| self.namer.of_shipped(it).is_some());
+        let is_copied = release.entry_for(object).is_some_and(|it| self.namer.of_shipped(it).is_some());
         let labels = constant_labels(self.survey, self.namer, workload, |_| true);
         let is_alike = |other: &&Component| {
             other.object().resource == object.resource

@@ -38,7 +38,12 @@ struct Proposal<'a> {
 }
 
 /// `mentioned` are the objects that `stages` delete or propose to.
-pub fn stages(ties: &Ties, namer: &Namer, stages: &[NotedStage], mentioned: &BTreeSet<ObjectRef>) -> Vec<NotedStage> {
+pub fn stages(
+    ties: &Ties,
+    namer: &Namer,
+    stages: &[NotedStage],
+    mentioned: &BTreeMap<ObjectRef, bool>,
+) -> Vec<NotedStage> {
     let survey = ties.survey;
     let (Some(before), Some(now)) = (&survey.before, &survey.census.snapshot) else { return Vec::new() };
     let ours = survey.release.id();
@@ -54,7 +59,7 @@ pub fn stages(ties: &Ties, namer: &Namer, stages: &[NotedStage], mentioned: &BTr
         let entry = discrepancy.entry;
         let (key, managers) = match (discrepancy.kind, discrepancy.key) {
             (DiscrepancyKind::New(Origin::Installation), _)
-                if !mentioned.contains(&entry.reference()) && !goes_by_itself(entry, &comparison) =>
+                if !mentioned.contains_key(&entry.reference()) && !goes_by_itself(entry, &comparison) =>
             {
                 (None, &entry.traits.authors[..])
             }

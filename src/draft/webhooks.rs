@@ -22,7 +22,7 @@ fn service_name(survey: &Survey, namer: &Namer, registration: &Registration) -> 
     let Registration { service, .. } = registration;
     let resource = Resource::known(known::SERVICES);
     let service = ObjectRef { resource, namespace: service.namespace.clone(), name: service.name.clone() };
-    namer.of_shipped(survey.release.find(&service)?)
+    namer.of_shipped(survey.release.entry_for(&service)?)
 }
 
 /// Selects a registration only while it calls this release, since a second one may use the same name.

@@ -7,7 +7,8 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Deserialize;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
@@ -90,13 +91,26 @@ pub enum Source {
     CrdsDirectory,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Shipped {
     pub group: String,
     pub kind: String,
     pub name: String,
     /// This is the release's namespace where the manifest gives none, even for a cluster-scoped object.
     pub namespace: String,
+}
+
+impl Shipped {
+    /// A chart's objects have not been through the API server, so any field may be of any type.
+    pub(super) fn of(object: &Value, default_namespace: &str) -> Option<Self> {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        Some(Self {
+            group: group_of(text("/apiVersion").unwrap_or_default()).to_owned(),
+            kind: text("/kind").unwrap_or_default().to_owned(),
+            name: text("/metadata/name")?.to_owned(),
+            namespace: text("/metadata/namespace").filter(|it| !it.is_empty()).unwrap_or(default_namespace).to_owned(),
+        })
+    }
 }
 
 /// A template of the chart itself. Helm does not store those of its subcharts.
@@ -116,6 +130,10 @@ pub struct Release {
     pub revision: u64,
     /// The last earlier revision that was deployed.
     pub last_good: Option<u64>,
+    /// When it was first installed.
+    pub installed: Timestamp,
+    /// The `HELM_DRIVER` that has its records.
+    pub driver: &'static str,
     /// The chart's name and version.
     pub chart: String,
     pub info: Info,
@@ -127,6 +145,8 @@ pub struct Release {
     pub has_post_delete_hooks: bool,
     /// The greatest weight among the chart's own pre-delete hooks.
     pub pre_delete_weight: Option<i64>,
+    /// The pre-delete hooks that bookend's chart has added.
+    pub teardown_hooks: Vec<Shipped>,
     /// The ClusterRoles whose rules Kubernetes aggregates from others.
     pub aggregated_roles: Vec<Shipped>,
     /// How many documents could not be parsed.
@@ -134,13 +154,23 @@ pub struct Release {
 }
 
 impl Release {
-    /// Reads the release that is stored in the cluster's default namespace, or else installed to it.
     pub async fn read(cluster: &Cluster, name: &str) -> Outcome<Self> {
+        Self::find(cluster, name).await?.ok_or_else(|| Self::not_found(cluster, name))
+    }
+
+    pub fn not_found(cluster: &Cluster, name: &str) -> Failure {
+        let problem =
+            Problem::new(format!("no release {name} is installed in the namespace {}", cluster.default_namespace()));
+        let advice = "See `helm list --all-namespaces`. Argo CD and `helm template` store no release.";
+        Failure::new(Exit::BadInput, problem.advise(advice))
+    }
+
+    /// Reads the release that is stored in the cluster's default namespace, or else installed to it.
+    pub async fn find(cluster: &Cluster, name: &str) -> Outcome<Option<Self>> {
         let namespace = cluster.default_namespace();
-        if let Some(release) =
-            Self::latest(cluster, name, &records::revisions(cluster, name, Some(namespace)).await?).await?
-        {
-            return Ok(release);
+        let here = records::revisions(cluster, name, Some(namespace)).await?;
+        if let Some(release) = Self::latest(cluster, name, &here).await? {
+            return Ok(Some(release));
         }
         // A tenant may not look elsewhere, and a damaged record there is most likely another release's.
         let mut elsewhere = records::revisions(cluster, name, None).await.unwrap_or_default();
@@ -149,12 +179,10 @@ impl Release {
             if let Ok(Some(release)) = Self::latest(cluster, name, revisions).await
                 && release.namespace == namespace
             {
-                return Ok(release);
+                return Ok(Some(release));
             }
         }
-        let problem = Problem::new(format!("no release {name} is installed in the namespace {namespace}"));
-        let advice = "See `helm list --all-namespaces`. Argo CD and `helm template` store no release.";
-        Err(Failure::new(Exit::BadInput, problem.advise(advice)))
+        Ok(None)
     }
 
     /// Reads the newest of `revisions`, which is the one that an uninstall would use.
@@ -162,11 +190,16 @@ impl Release {
         let newest = revisions.iter().max_by_key(|revision| revision.number);
         let Some(newest) = newest.filter(|revision| !revision.is_uninstalled()) else { return Ok(None) };
         let Some(record) = cluster.refresh(&newest.record).await? else { return Ok(None) };
-        let data = record.value["data"]["release"].as_str().unwrap_or_default();
-        let stored = decode(data, record.api.resource == known::SECRETS)
-            .map_err(|why| Failure::new(Exit::NotDone, Problem::about(record.reference(), why)))?;
-        let last_good = records::last_good(revisions, newest.number);
-        Ok(Some(Self { last_good, ..Self::of(name, record.namespace().unwrap_or_default(), stored) }))
+        let stored: Stored =
+            open(&record).map_err(|why| Failure::new(Exit::NotDone, Problem::about(record.reference(), why)))?;
+        // The first record has the API server's time, while Helm's own is that of the machine that it ran on.
+        let first = revisions.iter().find(|revision| revision.number == 1).and_then(|it| it.record.created());
+        Ok(Some(Self {
+            last_good: records::last_good(revisions, newest.number),
+            installed: first.or(stored.info.first_deployed).unwrap_or(Timestamp::MAX),
+            driver: if record.api.resource == known::SECRETS { "secret" } else { "configmap" },
+            ..Self::of(name, record.namespace().unwrap_or_default(), stored)
+        }))
     }
 
     fn of(name: &str, storage_namespace: &str, stored: Stored) -> Self {
@@ -193,7 +226,10 @@ impl Release {
             release.add_all(&format!("{SOURCE}{path}\n{manifest}"), Source::Hook);
             let runs_at = |wanted| state.events.iter().flatten().any(|event| event == wanted);
             release.has_post_delete_hooks |= runs_at("post-delete");
-            if runs_at("pre-delete") && !manifest.contains(names::PLAN_LABEL) {
+            if runs_at("pre-delete") && manifest.contains(names::PLAN_LABEL) {
+                let objects = plan::values(manifest).unwrap_or_default();
+                release.teardown_hooks.extend(objects.iter().filter_map(|it| Shipped::of(it, &release.namespace)));
+            } else if runs_at("pre-delete") {
                 release.pre_delete_weight = release.pre_delete_weight.max(Some(*weight));
             }
         }
@@ -216,7 +252,6 @@ impl Release {
     }
 
     fn add(&mut self, object: &Value, source: Source, path: &str) {
-        // A chart's objects have not been through the API server, so any field may be of any type.
         let kind = object["kind"].as_str().unwrap_or_default();
         let metadata = &object["metadata"];
         if kind.ends_with("List") {
@@ -225,14 +260,13 @@ impl Release {
             }
         }
         // What bookend's own chart adds is not the operator's.
-        let (Some(name), None) = (metadata["name"].as_str(), metadata["labels"].get(names::PLAN_LABEL)) else { return };
-        let is_kept = metadata["annotations"][names::HELM_POLICY_ANNOTATION].as_str().is_some_and(is_keep_policy);
-        let shipped = Shipped {
-            group: group_of(object["apiVersion"].as_str().unwrap_or_default()).to_owned(),
-            kind: kind.to_owned(),
-            name: name.to_owned(),
-            namespace: metadata["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(&self.namespace).to_owned(),
+        let (Some(shipped), None) = (Shipped::of(object, &self.namespace), metadata["labels"].get(names::PLAN_LABEL))
+        else {
+            return;
         };
+        let annotation = |key| metadata["annotations"][key].as_str();
+        let is_kept = annotation(names::HELM_POLICY_ANNOTATION).is_some_and(is_keep_policy)
+            && annotation(names::SPARED_ANNOTATION).is_none();
         if let Some(template) = self.templates.get_mut(path) {
             template.rendered.push(shipped.clone());
         }
@@ -263,7 +297,7 @@ impl Release {
     }
 
     /// The manifest's entry for an object, found by the resource that most likely serves its kind.
-    pub fn find(&self, object: &ObjectRef) -> Option<&Shipped> {
+    pub fn entry_for(&self, object: &ObjectRef) -> Option<&Shipped> {
         self.objects.keys().find(|it| {
             it.name == object.name
                 && object.namespace.as_ref().is_none_or(|namespace| *namespace == it.namespace)
@@ -278,8 +312,14 @@ impl Release {
     }
 }
 
+/// Reads the release in a whole record.
+pub(super) fn open<T: DeserializeOwned>(record: &Object) -> Result<T, &'static str> {
+    let data = record.value.pointer("/data/release").and_then(Value::as_str).unwrap_or_default();
+    decode(data, record.api.resource == known::SECRETS)
+}
+
 /// A Secret adds a layer of base64 to Helm's own.
-fn decode(data: &str, is_secret: bool) -> Result<Stored, &'static str> {
+fn decode<T: DeserializeOwned>(data: &str, is_secret: bool) -> Result<T, &'static str> {
     let unwrap = |bytes: &[u8]| BASE64_STANDARD.decode(bytes).map_err(|_| "the release in it is not base64");
     let bytes = if is_secret { unwrap(&unwrap(data.as_bytes())?)? } else { unwrap(data.as_bytes())? };
     let json: Box<dyn Read> = if bytes.starts_with(&GZIP) {
@@ -320,7 +360,7 @@ mod tests {
     #[test]
     fn a_damaged_release_is_not_quoted() {
         let stored = BASE64_STANDARD.encode(r#"{"version": "hunter2"}"#);
-        assert_eq!(decode(&stored, false).err(), Some("the release in it is damaged"));
-        assert_eq!(decode("hunter2!", true).err(), Some("the release in it is not base64"));
+        assert_eq!(decode::<Stored>(&stored, false).err(), Some("the release in it is damaged"));
+        assert_eq!(decode::<Stored>("hunter2!", true).err(), Some("the release in it is not base64"));
     }
 }

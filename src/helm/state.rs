@@ -10,6 +10,8 @@ pub struct Info {
     pub status: String,
     pub description: String,
     #[serde(deserialize_with = "time")]
+    pub first_deployed: Option<Timestamp>,
+    #[serde(deserialize_with = "time")]
     pub last_deployed: Option<Timestamp>,
     /// When the last uninstall began.
     #[serde(deserialize_with = "time")]
@@ -24,6 +26,10 @@ impl Info {
 
     pub fn is_uninstalling(&self) -> bool {
         self.status == "uninstalling"
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.status.starts_with("pending")
     }
 
     pub fn has_failed(&self) -> bool {

@@ -98,6 +98,10 @@ impl Workload {
     }
 }
 
+pub fn has_ready_pod(workload: &Object) -> bool {
+    ["/status/readyReplicas", "/status/numberReady"].into_iter().any(|count| view::<u64>(workload, count) > 0)
+}
+
 /// The labels that the pods of `workload` have.
 pub fn pod_labels(workload: &Object) -> LabelMap {
     view(workload, &format!("{}/metadata/labels", template(workload)))

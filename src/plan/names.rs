@@ -16,6 +16,8 @@ pub const HELM_NAMESPACE_ANNOTATION: &str = "meta.helm.sh/release-namespace";
 pub const HELM_HOOK: &str = "helm.sh/hook";
 /// Helm writes this on each ordinary object as it applies it. `helm template` does not render it.
 pub const HELM_RELEASE_ANNOTATION: &str = "meta.helm.sh/release-name";
+/// In a stored manifest: that `uninstall` gave the object its resource policy, and the chart did not.
+pub const SPARED_ANNOTATION: &str = "bookend.dev/spared";
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 /// The role of the copies that `sidecar.keepAccess` makes, and the end of their names.
 pub const KEPT: &str = "kept";

@@ -17,5 +17,5 @@ pub use self::{
     failure::{Exit, Failure, LISTED, Outcome, Problem},
     object_ref::ObjectRef,
     progress::Progress,
-    reporter::{Format, Report, Reporter, seconds},
+    reporter::{Format, Report, Reporter, Sample, seconds},
 };

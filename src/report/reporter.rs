@@ -16,7 +16,9 @@ use super::{
     progress::Board,
     text,
     text::Text,
+    words,
 };
+use crate::plan::Resource;
 
 /// A warning that is still true is repeated after this long.
 const WARNING_INTERVAL: Duration = Duration::from_secs(300);
@@ -38,6 +40,15 @@ struct ReporterState {
     changed: BTreeMap<Action, u64>,
     warnings: u64,
     warned: HashMap<String, Instant>,
+    /// What has been counted in place of being printed.
+    condensed: Option<BTreeMap<(Action, Resource), Sample>>,
+}
+
+/// How many objects there are, and the names of the first few.
+#[derive(Default)]
+pub struct Sample {
+    pub count: usize,
+    pub names: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -64,6 +75,7 @@ impl Reporter {
             changed: BTreeMap::new(),
             warnings: 0,
             warned: HashMap::new(),
+            condensed: None,
         };
         Self { command, state: Rc::new(state.into()), board: Board::default() }
     }
@@ -95,6 +107,20 @@ impl Reporter {
             Event::Warning { .. } => state.warnings += 1,
             _ => {}
         }
+        match (&mut state.condensed, &event) {
+            (Some(samples), Event::Object { action, object, .. }) => {
+                let sample = samples.entry((*action, object.resource.clone())).or_default();
+                sample.count += 1;
+                if sample.names.len() < words::NAMED {
+                    sample.names.push(
+                        object.namespace.as_ref().map_or(object.name.clone(), |it| format!("{it}/{}", object.name)),
+                    );
+                }
+                return;
+            }
+            (Some(_), Event::StageStarted { .. } | Event::StageDone { .. }) => return,
+            _ => {}
+        }
         match &mut state.text {
             Some(text) => text.print(&event),
             None => {
@@ -102,6 +128,14 @@ impl Reporter {
                 let _ = writeln!(std::io::stdout().lock(), "{}", escape_json(&json));
             }
         }
+    }
+
+    /// Counts the objects that `work` reports by action and kind, unless every detail was asked for.
+    pub async fn condensed<T>(&self, work: impl Future<Output = T>) -> (T, BTreeMap<(Action, Resource), Sample>) {
+        let samples = self.is_brief().then(BTreeMap::new);
+        self.state.borrow_mut().condensed = samples;
+        let result = work.await;
+        (result, self.state.borrow_mut().condensed.take().unwrap_or_default())
     }
 
     pub fn note(&self, message: impl Into<String>) {
@@ -219,6 +253,14 @@ impl Report {
         self.summary.next.extend(earlier.summary.next);
         self.problems.extend(earlier.problems);
         self
+    }
+
+    pub fn into_failure(self) -> Failure {
+        let mut failure = Failure { stage: self.summary.stage, ..Failure::none(self.summary.outcome) };
+        for problem in self.problems {
+            failure.push(problem);
+        }
+        failure
     }
 
     pub fn first_problem(&self) -> Option<&Problem> {

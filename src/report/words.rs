@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 /// A long list names this many items and counts the rest.
-const NAMED: usize = 3;
+pub const NAMED: usize = 3;
 
 /// `a, b, c and 97 more`, of `total` things that begin with `names`.
 pub fn some_of(names: impl IntoIterator<Item = impl ToString>, total: usize) -> String {

@@ -7,8 +7,9 @@ use std::{
 };
 
 /// From the top down. A folder may import only from the rows below its own.
-const LAYERS: [&[&str]; 15] = [
+const LAYERS: [&[&str]; 16] = [
     &["cli"],
+    &["uninstall"],
     &["draft"],
     &["sidecar", "verify", "why"],
     &["attribution"],

@@ -21,6 +21,7 @@ mod recipes;
 mod removable;
 mod render;
 mod shutdown;
+mod uninstall;
 mod upgrades;
 mod webhook_recipe;
 mod why;

@@ -74,6 +74,8 @@ pub struct Census {
     pub usages: BTreeMap<Resource, Usage>,
     /// The whole cluster, if there is an earlier snapshot to compare it with.
     pub snapshot: Option<Snapshot>,
+    /// The kinds for which a list failed.
+    pub unlisted: BTreeSet<Resource>,
 }
 
 /// What an object is compared with as it is counted.
@@ -120,11 +122,14 @@ impl Census {
                 builder.borrow_mut().add(Line::Object(record.into()));
             }
         };
-        for Scanned { found, .. } in reader.scan(queries, visit).await {
-            reader.seen(found);
+        let mut unlisted = BTreeSet::new();
+        for Scanned { query, found } in reader.scan(queries, visit).await {
+            if reader.seen(found).is_none() {
+                unlisted.insert(query.kind.resource());
+            }
         }
         let snapshot = before.map(|_| builder.take().finish(Default::default()));
-        Self { usages: usages.take(), snapshot, apis: apis.clone() }
+        Self { usages: usages.take(), snapshot, unlisted, apis: apis.clone() }
     }
 
     pub fn unowned(&self, resource: &str) -> &[Object] {

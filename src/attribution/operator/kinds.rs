@@ -29,6 +29,8 @@ pub struct CustomKind {
     pub may_be_deleted: bool,
     /// Whether the snapshot shows that it came with the install.
     pub is_new: bool,
+    /// Whether another release has it.
+    pub is_anothers: bool,
     /// The release's Service that converts between its versions.
     pub converter: Option<Key>,
 }
@@ -65,6 +67,7 @@ impl Kinds {
                 scope: definition.scope(),
                 source,
                 may_be_deleted: source == Some(Source::Template) || (source.is_none() && templated.contains(name)),
+                is_anothers: release.is_anothers(&crd),
                 is_new: before.is_some_and(|before| before.lacks(&crd)),
                 converter: converter.filter(|service| operator.serves(service) && definition.versions().count() > 1),
             })
@@ -116,6 +119,7 @@ mod tests {
             source,
             may_be_deleted: false,
             is_new: false,
+            is_anothers: false,
             converter: None,
         };
         let shipped = Some(Source::CrdsDirectory);

@@ -63,6 +63,12 @@ impl Survey {
         self.census.usages.get(resource)
     }
 
+    /// Whether the census has every object of the kind.
+    pub fn has_seen_all(&self, resource: &Resource) -> bool {
+        self.before.as_ref().is_some_and(|before| before.is_complete(resource))
+            && !self.census.unlisted.contains(resource)
+    }
+
     /// Whether the snapshot shows that the object was not there before the install.
     pub fn is_new(&self, object: &Object) -> bool {
         self.before.as_ref().is_some_and(|before| before.lacks(object))

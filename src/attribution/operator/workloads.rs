@@ -24,6 +24,7 @@ use crate::{
 pub struct Component {
     pub workload: Workload,
     pub labels: LabelMap,
+    pub has_ready_pod: bool,
     pub rights: Rights,
     /// The Services that lead to its pods and no other release's.
     pub services: Vec<Key>,
@@ -65,7 +66,13 @@ impl Operator {
             let own = services_of(reader, release, object, &workload.selector).await;
             services.extend(own.iter().cloned());
             let rights = Rights::of(rbac.as_ref(), [&workload.account]);
-            components.push(Component { workload, labels: metadata::label_map(object), rights, services: own });
+            components.push(Component {
+                workload,
+                labels: metadata::label_map(object),
+                has_ready_pod: workload::has_ready_pod(object),
+                rights,
+                services: own,
+            });
         }
         let in_use: BTreeSet<_> = components.iter().map(|component| &component.workload.account).collect();
         let rights = Rights::of(rbac.as_ref(), in_use);
@@ -74,6 +81,11 @@ impl Operator {
 
     pub fn serves(&self, service: &Key) -> bool {
         self.services.contains(service)
+    }
+
+    /// Whether a component that may write to the cluster has a pod that is ready.
+    pub fn is_running(&self) -> bool {
+        self.components.iter().any(|component| component.has_ready_pod && component.rights.writes())
     }
 
     pub fn runs_in(&self, namespace: Option<&str>) -> bool {

@@ -68,6 +68,8 @@ pub struct ChosenCluster {
     pub config: Config,
     /// For people, who may be about to confirm a teardown on it.
     pub description: String,
+    /// The name of the kubeconfig's context, if one is used.
+    pub context: Option<String>,
     /// A context with the same cluster, for Helm, which has no `--cluster` and no `--user`.
     pub equivalent_context: Option<String>,
 }
@@ -81,7 +83,34 @@ fn server(text: &str) -> Result<String, &'static str> {
     }
 }
 
+/// A variable that is set and not empty. Helm hands a plugin all of its own, with or without a value.
+pub fn helm_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 impl Overrides {
+    /// Fills in what Helm's variables choose, and no flag has.
+    pub fn with_helms_variables(mut self) -> Self {
+        for (field, name) in [
+            (&mut self.context, "HELM_KUBECONTEXT"),
+            (&mut self.server, "HELM_KUBEAPISERVER"),
+            (&mut self.token, "HELM_KUBETOKEN"),
+            (&mut self.as_user, "HELM_KUBEASUSER"),
+        ] {
+            *field = field.take().or_else(|| helm_variable(name));
+        }
+        self.server = self.server.map(|address| server(&address).unwrap_or(address));
+        self.certificate_authority =
+            self.certificate_authority.or_else(|| helm_variable("HELM_KUBECAFILE").map(Into::into));
+        if helm_variable("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").is_some_and(|value| value == "true") {
+            self.insecure_skip_tls_verify.get_or_insert(true);
+        }
+        if let (true, Some(groups)) = (self.as_group.is_empty(), helm_variable("HELM_KUBEASGROUPS")) {
+            self.as_group = groups.split(',').map(str::to_owned).collect();
+        }
+        self
+    }
+
     /// `None` where there is none, and the pod's own cluster is meant. A kubeconfig that is there
     /// and broken is an error: falling back to that cluster would aim a teardown at the wrong one.
     fn read(&self) -> Result<Option<Kubeconfig>, ConfigError> {
@@ -121,7 +150,7 @@ impl Overrides {
         let mut config = Config::incluster()?;
         config.root_cert_file = self.certificate_authority.clone().or(config.root_cert_file);
         config.accept_invalid_certs = self.insecure_skip_tls_verify == Some(true);
-        Ok(ChosenCluster { config, description: "the pod's cluster".into(), equivalent_context: None })
+        Ok(ChosenCluster { config, description: "the pod's cluster".into(), context: None, equivalent_context: None })
     }
 
     fn in_kubeconfig(&self, kubeconfig: &Kubeconfig) -> Result<ChosenCluster, ConfigError> {
@@ -132,7 +161,7 @@ impl Overrides {
         let description = match (&self.server, &self.cluster) {
             (Some(server), _) => format!("server {server}"),
             (None, Some(cluster)) => format!("cluster {cluster}"),
-            (None, None) => format!("context {}", name.unwrap_or_default()),
+            (None, None) => format!("context {}", name.as_deref().unwrap_or_default()),
         };
         let mut config = config_for(&cluster).map_err(ConfigError::Setting)?;
         let user = kubeconfig.auth_infos.iter().find(|entry| Some(&entry.name) == context.user.as_ref());
@@ -143,7 +172,7 @@ impl Overrides {
         if let Some(namespace) = context.namespace {
             config.default_namespace = namespace;
         }
-        Ok(ChosenCluster { config, description, equivalent_context })
+        Ok(ChosenCluster { config, description, context: name, equivalent_context })
     }
 
     fn chosen_context(&self, kubeconfig: &Kubeconfig, name: Option<&str>) -> Result<Context, ConfigError> {

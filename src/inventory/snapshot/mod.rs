@@ -21,10 +21,11 @@ use super::{
     reader::{BestEffortReader, Scanned},
 };
 use crate::{
-    cluster::{Cluster, Error, ErrorKind, Kind, Query},
+    cluster::{Cluster, Error, ErrorKind, Kind, Object, Query},
     plan::known,
     report::{Exit, Failure, Outcome, Problem},
 };
+use jiff::Timestamp;
 
 /// This gets past a busy API server, and does not wait long for a kind that is broken.
 const RETRY_BUDGET: Duration = Duration::from_secs(5);
@@ -38,16 +39,25 @@ pub async fn print(cluster: &Cluster) -> Outcome {
         }
         writer.write(&line);
     };
-    scan(cluster, write).await?;
+    scan(cluster, |object| Some(StoredObject::of(object)), write).await?;
     let unwritten = |error| Failure::new(Exit::NotDone, Problem::new(format!("cannot write the snapshot: {error}")));
     writer.finish().map_err(unwritten)
 }
 
 /// Takes a snapshot into memory.
 pub async fn take(cluster: &Cluster) -> Outcome<Snapshot> {
+    collect(cluster, |object| Some(StoredObject::of(object))).await
+}
+
+/// Stands in for a snapshot that nobody took at `time`. It has the objects that are older, and are still there.
+pub async fn as_of(cluster: &Cluster, time: Timestamp) -> Outcome<Snapshot> {
+    collect(cluster, |object| StoredObject::as_of(object, time)).await
+}
+
+async fn collect(cluster: &Cluster, record: impl Fn(&Object) -> Option<StoredObject>) -> Outcome<Snapshot> {
     let header = header(cluster).await?;
     let mut builder = Builder::default();
-    scan(cluster, |line| builder.add(line)).await?;
+    scan(cluster, record, |line| builder.add(line)).await?;
     Ok(builder.finish(header))
 }
 
@@ -78,7 +88,7 @@ async fn header(cluster: &Cluster) -> Outcome<Header> {
 }
 
 /// Lists the metadata of every object. It fails only if time runs out or the kinds cannot be found.
-async fn scan(cluster: &Cluster, visit: impl FnMut(Line)) -> Outcome {
+async fn scan(cluster: &Cluster, record: impl Fn(&Object) -> Option<StoredObject>, visit: impl FnMut(Line)) -> Outcome {
     let reader = BestEffortReader::with_retry_budget(cluster, RETRY_BUDGET);
     let visit = RefCell::new(visit);
     let emit = |line| visit.borrow_mut()(line);
@@ -90,14 +100,17 @@ async fn scan(cluster: &Cluster, visit: impl FnMut(Line)) -> Outcome {
             Some(group) => emit(Line::unknown(format!("*.{group}"), error)),
         }
     }
+    let emit_object = |(): &mut (), object: Object| {
+        if let Some(stored) = record(&object) {
+            emit(Line::Object(stored.into()));
+        }
+    };
     // A node's taints are in its spec.
     let queries = discovery.stored().map(|api| Query {
         whole: api.resource == known::NODES,
         ..Query::all(Kind::Resource(api.resource.clone()), None)
     });
-    for Scanned { query, found } in
-        reader.scan(queries, |(), object| emit(Line::Object(StoredObject::of(&object).into()))).await
-    {
+    for Scanned { query, found } in reader.scan(queries, emit_object).await {
         let resource = query.kind.resource().to_string();
         emit(match found {
             Ok(()) => Line::Listed(resource),

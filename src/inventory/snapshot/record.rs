@@ -142,6 +142,23 @@ fn release_of(object: &Object) -> Option<String> {
 }
 
 impl StoredObject {
+    /// The object without the keys and the authors that may be newer than `time`. `None` if it is newer itself.
+    pub fn as_of(object: &Object, time: Timestamp) -> Option<Self> {
+        if object.created().is_some_and(|created| created >= time) {
+            return None;
+        }
+        let later = managed_fields::writes(object).filter(|write| write.time().is_some_and(|written| written >= time));
+        let later: Vec<_> = later.map(|write| write.manager()).collect();
+        let is_older = |manager: &String| !later.contains(&manager.as_str());
+        let mut stored = Self::of(object);
+        let Traits { authors, labels, annotations, taints, finalizers, .. } = &mut stored.traits;
+        authors.retain(is_older);
+        for keys in [labels, annotations, taints, finalizers] {
+            keys.retain(|_, managers| managers.is_empty() || managers.iter().any(is_older));
+        }
+        Some(stored)
+    }
+
     pub fn of(object: &Object) -> Self {
         Self {
             resource: object.api.resource.to_string(),

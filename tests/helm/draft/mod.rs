@@ -4,4 +4,4 @@ mod attribution;
 mod guards;
 mod habits;
 mod releases;
-mod trial;
+pub mod trial;

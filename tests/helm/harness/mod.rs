@@ -66,7 +66,7 @@ macro_rules! on_helm {
     };
 }
 
-fn kubeconfig() -> PathBuf {
+pub fn kubeconfig() -> PathBuf {
     common::lab_dir().join("kubeconfig")
 }
 

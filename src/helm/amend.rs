@@ -1,4 +1,4 @@
-//! Changes what Helm's uninstall does, by adding a revision with an edited manifest. The old ones stay as they are.
+//! Changes what Helm does next, by adding a revision with an edited manifest. The old ones stay as they are.
 //!
 //! Helm takes `helm.sh/resource-policy` from the stored manifest and not from the live object, and
 //! it cannot uninstall at all if the manifest has a kind that is not served.
@@ -131,29 +131,36 @@ fn encode(stored: &StoredRevision, is_secret: bool) -> std::io::Result<String> {
     Ok(if is_secret { BASE64_STANDARD.encode(text) } else { text })
 }
 
-/// Adds a revision, unless the latest has Helm `keep` those objects and can be uninstalled as it is.
-///
-/// The revision also lacks each hook for which `drops_hook` holds, given its manifest.
-pub async fn for_uninstall(
-    cluster: &Cluster,
-    release: &Release,
-    keep: &BTreeSet<Shipped>,
-    drops_hook: impl Fn(&str) -> bool,
-) -> Outcome {
+/// What a new revision changes. It always mends the kinds that are not served as written.
+#[derive(Clone, Copy, Default)]
+pub struct Amendment<'a> {
+    /// The objects that Helm is to keep.
+    pub keep: &'a [Shipped],
+    /// The hooks whose manifests have this text are left out.
+    pub drop_hooks_with: Option<&'a str>,
+    /// The status of the new revision. By default it is that of the latest.
+    pub status: Option<&'a str>,
+    /// For `helm history`.
+    pub description: &'a str,
+}
+
+/// Adds a revision, unless its manifest and its hooks would be those of the latest.
+pub async fn add_revision(cluster: &Cluster, release: &Release, amendment: &Amendment<'_>) -> Outcome {
     let revisions = records::revisions(cluster, &release.name, Some(&release.storage_namespace)).await?;
     let Some(latest) = revisions.iter().max_by_key(|revision| revision.number) else { return Ok(()) };
     let Some(record) = cluster.refresh(&latest.record).await? else { return Ok(()) };
     let fail = |why: &str| Failure::new(Exit::NotDone, Problem::about(record.reference(), why));
     let mut stored: StoredRevision = release::open(&record).map_err(fail)?;
     let unserved = unserved(cluster, &stored).await?;
-    let edits = Edits { namespace: &release.namespace, keep: keep.iter().collect(), unserved };
+    let edits = Edits { namespace: &release.namespace, keep: amendment.keep.iter().collect(), unserved };
     let hook_edits = Edits { keep: BTreeSet::new(), unserved: edits.unserved.clone(), ..edits };
 
     let manifest = edits.manifest(&stored.manifest);
     let mut is_changed = manifest != stored.manifest;
     stored.manifest = manifest;
     stored.hooks.get_or_insert_default().retain_mut(|hook| {
-        let manifest = if drops_hook(&hook.manifest) { String::new() } else { hook_edits.manifest(&hook.manifest) };
+        let is_dropped = amendment.drop_hooks_with.is_some_and(|text| hook.manifest.contains(text));
+        let manifest = if is_dropped { String::new() } else { hook_edits.manifest(&hook.manifest) };
         is_changed |= manifest != hook.manifest;
         hook.manifest = manifest;
         !hook.manifest.trim().is_empty()
@@ -162,16 +169,19 @@ pub async fn for_uninstall(
         return Ok(());
     }
     stored.version = latest.number.saturating_add(1);
-    stored.info.insert("description".into(), "Made ready for an uninstall by bookend".into());
+    stored.info.insert("description".into(), amendment.description.into());
+    stored.info.extend(amendment.status.map(|status| ("status".into(), status.into())));
     let data =
         encode(&stored, record.api.resource == known::SECRETS).map_err(|_| fail("it cannot be encoded again"))?;
-    let created = cluster.create(&record.api, successor(&record, &release.name, stored.version, data)).await?;
-    cluster.report(Action::Created, created.reference(), Some("the revision that Helm is to uninstall".into()));
+    let created = cluster.create(&record.api, successor(&record, &release.name, &stored, data)).await?;
+    cluster.report(Action::Created, created.reference(), Some(amendment.description.into()));
     Ok(())
 }
 
-fn successor(record: &Object, release: &str, revision: u64, data: String) -> Value {
+fn successor(record: &Object, release: &str, stored: &StoredRevision, data: String) -> Value {
+    let revision = stored.version;
     let mut labels = metadata::label_map(record);
+    labels.extend(stored.info.get("status").and_then(Value::as_str).map(|status| ("status".into(), status.into())));
     labels.insert("version".into(), revision.to_string());
     let name = format!("{}{release}.v{revision}", records::PREFIX);
     let mut object = json!({

@@ -6,7 +6,7 @@ use super::words;
 use crate::{
     cluster::{Backoff, Cluster, Kind, Object, Query},
     helm::{
-        amend,
+        amend::{self, Amendment},
         program::HelmProgram,
         release::{Release, Shipped},
     },
@@ -67,7 +67,10 @@ pub async fn run(
     kept: &BTreeSet<Shipped>,
     own_plan: Option<&Context>,
 ) -> Outcome {
-    amend::for_uninstall(cluster, release, kept, |_| false).await?;
+    let keep = &Vec::from_iter(kept.iter().cloned());
+    let amendment =
+        Amendment { keep, status: Some("uninstalling"), description: words::AMENDED, drop_hooks_with: None };
+    amend::add_revision(cluster, release, &amendment).await?;
     let Some(cx) = own_plan else { return helm.uninstall(cluster, release).await };
     tokio::select! {
         outcome = helm.uninstall(cluster, release) => return outcome,
@@ -75,6 +78,6 @@ pub async fn run(
     }
     tear_down(cx).await?;
     remove_hook(cx, release).await?;
-    amend::for_uninstall(cluster, release, kept, |manifest| manifest.contains(names::PLAN_LABEL)).await?;
+    amend::add_revision(cluster, release, &Amendment { drop_hooks_with: Some(names::PLAN_LABEL), ..amendment }).await?;
     helm.uninstall(cluster, release).await
 }

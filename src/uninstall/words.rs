@@ -17,6 +17,7 @@ pub const RESUMING: &str = "going on with an uninstall that has begun";
 pub const BY_ITS_PLAN: &str = "the chart has a bookend plan, and is torn down by that";
 pub const IMAGE_NOT_PULLED: &str = "the image of the teardown's hook cannot be pulled, so its plan is run from here";
 pub const ORPHANED: &str = "it has no owner now";
+pub const AMENDED: &str = "Made ready for an uninstall by bookend";
 pub const TRY_AGAIN: &str = "go on";
 pub const SEE_WHY: &str = "see what holds the release";
 

@@ -32,19 +32,19 @@ fn collection(object: usize) -> String {
     format!("/apis/many.test/v1/namespaces/n0/k{}s", object / OBJECTS_OF_A_KIND)
 }
 
-/// Installs or upgrades a release with an operator that is scaled to zero, and with the kinds for `objects`.
-async fn install(lab: &Lab, objects: usize) {
+/// Installs or upgrades a release with an operator that is scaled to zero, and with `count` kinds among its templates.
+pub async fn install(lab: &Lab, count: usize) {
     let chart = lab.dir.join("many");
     std::fs::create_dir_all(chart.join("templates")).unwrap();
     std::fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: many, version: 1.0.0}").unwrap();
-    let kinds = (0..objects / OBJECTS_OF_A_KIND).map(|n| crd(&format!("K{n}"), "many.test", "Namespaced"));
+    let kinds = (0..count).map(|n| crd(&format!("K{n}"), "many.test", "Namespaced"));
     let crds: String = kinds.map(|crd| format!("---\n{crd:#}\n")).collect();
     // Helm takes a document that begins with a brace for JSON.
     let operator = OPERATOR.replace("\n{apiVersion", "\n# YAML\n{apiVersion");
     std::fs::write(chart.join("templates/all.yaml"), operator + &crds).unwrap();
     lab.shell(&format!("helm upgrade --install many {} --namespace n0", chart.display())).await;
-    for object in (0..objects).step_by(OBJECTS_OF_A_KIND) {
-        until(async || lab.status(&collection(object)).await == 200).await;
+    for kind in 0..count {
+        until(async || lab.status(&collection(kind * OBJECTS_OF_A_KIND)).await == 200).await;
     }
 }
 
@@ -85,7 +85,7 @@ async fn measure(lab: &Lab, objects: usize, command: &str) -> Vec<Value> {
 pub async fn finalizers(lab: &Lab) {
     for objects in [0..600, 600..6000] {
         let count = objects.end;
-        install(lab, count).await;
+        install(lab, count / OBJECTS_OF_A_KIND).await;
         add_stuck(lab, objects).await;
         let findings = measure(lab, count, "why -A").await;
         assert_eq!(findings.iter().filter(|finding| finding["cause"] == "finalizer").count(), count);

@@ -17,6 +17,7 @@ mod reads;
 mod shapes;
 mod sidecar;
 mod turns;
+mod uninstall;
 
 /// Prints one row of the results.
 macro_rules! row {
@@ -60,6 +61,7 @@ async fn main() {
         "fairness" => fairness::fairness(lab).await,
         "reads" => reads::reads(lab).await,
         "finalizers" => finalizers::finalizers(lab).await,
+        "uninstall" => uninstall::uninstall(lab).await,
         other => panic!("there is no scenario {other}"),
     }
 }

@@ -71,8 +71,8 @@ impl UninstallArgs {
             unlock,
             timeout: self.timeout.0,
         };
-        let work = uninstall.look(snapshots.pop()).await?;
-        let own_plan = match work.release.as_ref().filter(|_| work.has_own_plan()) {
+        let mut work = uninstall.look(snapshots.pop()).await?;
+        let own_plan = match work.release().filter(|release| !release.teardown_hooks.is_empty()) {
             Some(release) => source::of_release(&cluster, &release.name, &release.namespace).await?,
             None => None,
         };
@@ -87,12 +87,13 @@ impl UninstallArgs {
             confirm::yes_or_no(&uninstall.question()).await?;
         }
         reporter.restart();
-        let mut report = reporter.conclude(uninstall.run(&work, own_plan.as_ref()).await.map_err(Failure::midway));
-        report.summary.next = if report.summary.outcome == Exit::Done {
-            uninstall.leftovers(&work).await
-        } else {
-            uninstall.ways_forward()
+        let outcome = uninstall.run(&mut work, own_plan.as_ref()).await.map_err(Failure::midway);
+        let next = match &outcome {
+            Ok(()) => uninstall.leftovers(&work).await,
+            Err(failure) => uninstall.ways_forward(&work, failure).await,
         };
+        let mut report = reporter.conclude(outcome);
+        report.summary.next = next;
         Ok(report)
     }
 }

@@ -5,7 +5,7 @@ use http::Method;
 use serde_json::json;
 
 use super::{Cluster, Kind, Result, request::Call};
-use crate::plan::Permission;
+use crate::plan::{Permission, Resource};
 
 impl Cluster {
     /// Those of `permissions` that are refused and matter. None is needed on a kind that is not
@@ -18,6 +18,12 @@ impl Cluster {
             Ok(missing.then_some(permission))
         };
         Ok(try_join_all(permissions.into_iter().map(check)).await?.into_iter().flatten().collect())
+    }
+
+    /// One question that may spare hundreds.
+    pub async fn may_do_anything(&self) -> Result<bool> {
+        let resource = Resource::new("*", "*");
+        self.may(&Permission { resource, subresource: None, namespace: None, name: None, verb: "*".into() }).await
     }
 
     /// For a permission that is refused. One on a whole group may be there for each of its kinds.

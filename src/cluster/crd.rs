@@ -47,6 +47,11 @@ impl<'a> Crd<'a> {
         self.served().any(|served| served == version)
     }
 
+    /// The version that a client gets which asks for none.
+    pub fn preferred(self) -> &'a str {
+        self.served().max_by_key(|version| kube::core::Version::parse(version).priority()).unwrap_or_default()
+    }
+
     pub fn storage(self) -> &'a str {
         self.entries().find(|(_, entry)| entry["storage"] == true).map_or("", |(name, _)| name)
     }

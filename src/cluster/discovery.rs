@@ -73,7 +73,14 @@ impl Cluster {
 
     /// `kind` at the version that has `fields`. Another version would show them as absent.
     pub fn pinned(&self, kind: &Kind, fields: &[FieldPath]) -> Kind {
-        self.shared.discovery.pinned.borrow().get(&(kind.clone(), fields.to_vec())).unwrap_or(kind).clone()
+        let pinned = self.shared.discovery.pinned.borrow();
+        let at = |fields: &[FieldPath]| pinned.get(&(kind.clone(), fields.to_vec()));
+        at(fields).or_else(|| at(&[])).unwrap_or(kind).clone()
+    }
+
+    /// Has the kind of `crd` read and written at its storage version, which takes no conversion webhook.
+    pub fn read_as_stored(&self, crd: Crd<'_>) {
+        self.pin(Kind::known(crd.name()), Vec::new(), &crd.api(crd.storage()));
     }
 
     /// The resource at each version that serves it, the preferred one first.

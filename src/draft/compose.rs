@@ -32,7 +32,7 @@ pub struct Parts {
     /// The objects that `leftovers` delete as they are.
     pub deleted: BTreeSet<ObjectRef>,
     pub keys: Vec<NotedStage>,
-    pub aggregated_roles: NotedStage,
+    aggregated_roles: NotedStage,
     pub unexplained: Vec<NotedStage>,
     /// What matches while another installation is in the cluster.
     pub peers: Vec<Entry>,

@@ -167,7 +167,7 @@ impl<'a> Task<'a> {
 }
 
 pub fn contested(object: &Object, undone: String) -> Problem {
-    Problem::about(object.reference(), undone).advise(
+    Problem { is_contested: true, ..Problem::about(object.reference(), undone) }.advise(
         "Something undoes this stage. If that is the operator, put a `stop` stage first; \
          if it is a GitOps tool, suspend it or take the object out of its source.",
     )

@@ -22,6 +22,11 @@ impl Revision {
         self.record.label("status").unwrap_or_default()
     }
 
+    /// Whether no later operation has cleared up after it.
+    pub fn is_open(&self) -> bool {
+        !matches!(self.status(), "superseded" | "uninstalled")
+    }
+
     pub fn is_uninstalled(&self) -> bool {
         self.status() == "uninstalled"
     }

@@ -8,16 +8,16 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    marks::is_keep_policy,
+    marks::{is_keep_policy, is_kept},
     records::{self, Revision},
     state::{HookState, Info},
 };
 use crate::{
-    cluster::{Cluster, Object},
+    cluster::{Cluster, Kind, Object},
     kubernetes::metadata::group_of,
     plan::{self, Resource, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
@@ -91,7 +91,7 @@ pub enum Source {
     CrdsDirectory,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Shipped {
     pub group: String,
     pub kind: String,
@@ -101,6 +101,12 @@ pub struct Shipped {
 }
 
 impl Shipped {
+    /// Its kind, at whichever version serves that.
+    pub fn kind(&self) -> Kind {
+        let api_version = if self.group.is_empty() { "v1".to_owned() } else { format!("{}/v1", self.group) };
+        Kind::Manifest { api_version, kind: self.kind.clone() }
+    }
+
     /// A chart's objects have not been through the API server, so any field may be of any type.
     pub(super) fn of(object: &Value, default_namespace: &str) -> Option<Self> {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
@@ -149,6 +155,8 @@ pub struct Release {
     pub teardown_hooks: Vec<Shipped>,
     /// The ClusterRoles whose rules Kubernetes aggregates from others.
     pub aggregated_roles: Vec<Shipped>,
+    /// The namespace and the name of the Flux `HelmRelease` that has installed it.
+    pub flux_source: Option<(String, String)>,
     /// How many documents could not be parsed.
     pub unread: usize,
 }
@@ -189,13 +197,47 @@ impl Release {
     pub async fn latest(cluster: &Cluster, name: &str, revisions: &[Revision]) -> Outcome<Option<Self>> {
         let newest = revisions.iter().max_by_key(|revision| revision.number);
         let Some(newest) = newest.filter(|revision| !revision.is_uninstalled()) else { return Ok(None) };
-        let Some(record) = cluster.refresh(&newest.record).await? else { return Ok(None) };
+        Self::at(cluster, name, revisions, newest).await
+    }
+
+    /// The same as [`Self::find`], but it also reads a release that was uninstalled with its history kept.
+    pub async fn find_in_any_state(cluster: &Cluster, name: &str) -> Outcome<Option<Self>> {
+        if let Some(release) = Self::find(cluster, name).await? {
+            return Ok(Some(release));
+        }
+        let revisions = records::revisions(cluster, name, Some(cluster.default_namespace())).await?;
+        let Some(newest) = revisions.iter().max_by_key(|revision| revision.number) else { return Ok(None) };
+        Self::at(cluster, name, &revisions, newest).await
+    }
+
+    /// Adds the templates that only an earlier revision has, and that a failure has left in the cluster.
+    pub async fn add_strays(&mut self, cluster: &Cluster) -> Outcome {
+        let revisions = records::revisions(cluster, &self.name, Some(&self.storage_namespace)).await?;
+        let (current, last_good) = (self.revision, self.last_good.filter(|_| !self.info.is_settled()));
+        for revision in
+            revisions.iter().filter(|it| it.number < current && (it.is_open() || Some(it.number) == last_good))
+        {
+            let Ok(Some(earlier)) = Self::at(cluster, &self.name, &revisions, revision).await else { continue };
+            for (shipped, source) in earlier.objects {
+                if source == Source::Template && !self.objects.contains_key(&shipped) {
+                    let live = cluster.get(&shipped.kind(), Some(&shipped.namespace), &shipped.name).await?;
+                    if live.is_some_and(|it| it.helm_release().is_some() && !self.is_anothers(&it) && !is_kept(&it)) {
+                        self.objects.insert(shipped, source);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn at(cluster: &Cluster, name: &str, revisions: &[Revision], revision: &Revision) -> Outcome<Option<Self>> {
+        let Some(record) = cluster.refresh(&revision.record).await? else { return Ok(None) };
         let stored: Stored =
             open(&record).map_err(|why| Failure::new(Exit::NotDone, Problem::about(record.reference(), why)))?;
         // The first record has the API server's time, while Helm's own is that of the machine that it ran on.
         let first = revisions.iter().find(|revision| revision.number == 1).and_then(|it| it.record.created());
         Ok(Some(Self {
-            last_good: records::last_good(revisions, newest.number),
+            last_good: records::last_good(revisions, revision.number),
             installed: first.or(stored.info.first_deployed).unwrap_or(Timestamp::MAX),
             driver: if record.api.resource == known::SECRETS { "secret" } else { "configmap" },
             ..Self::of(name, record.namespace().unwrap_or_default(), stored)
@@ -264,6 +306,8 @@ impl Release {
         else {
             return;
         };
+        let flux = |key| Some(metadata["labels"][format!("helm.toolkit.fluxcd.io/{key}")].as_str()?.to_owned());
+        self.flux_source = self.flux_source.take().or_else(|| flux("namespace").zip(flux("name")));
         let annotation = |key| metadata["annotations"][key].as_str();
         let is_kept = annotation(names::HELM_POLICY_ANNOTATION).is_some_and(is_keep_policy)
             && annotation(names::SPARED_ANNOTATION).is_none();
@@ -274,6 +318,13 @@ impl Release {
             self.aggregated_roles.push(shipped.clone());
         }
         self.objects.insert(shipped, if is_kept && source == Source::Template { Source::Kept } else { source });
+    }
+
+    /// The Secret or the ConfigMap of its revision.
+    pub fn record(&self) -> ObjectRef {
+        let name = format!("{}{}.v{}", records::PREFIX, self.name, self.revision);
+        let namespace = Some(self.storage_namespace.clone());
+        ObjectRef { resource: Resource::known(&format!("{}s", self.driver)), namespace, name }
     }
 
     /// `NAMESPACE/NAME`, as its objects have it.

@@ -28,6 +28,11 @@ impl Info {
         self.status == "uninstalling"
     }
 
+    /// Whether only its history is left.
+    pub fn is_uninstalled(&self) -> bool {
+        self.status == "uninstalled"
+    }
+
     pub fn is_pending(&self) -> bool {
         self.status.starts_with("pending")
     }

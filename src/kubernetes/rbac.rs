@@ -146,6 +146,16 @@ impl Rbac {
         Self { roles: roles.into_iter().map(|role| (role.key, role.rules)).collect(), bound }
     }
 
+    pub fn without(mut self, cluster_roles: &[&str]) -> Self {
+        self.roles.retain(|role, _| role.namespace.is_some() || !cluster_roles.contains(&role.name.as_str()));
+        self
+    }
+
+    /// The subjects that are bound to `role`, anywhere.
+    pub fn holders_of<'a>(&'a self, role: &'a Key) -> impl Iterator<Item = &'a Subject> {
+        self.bound.iter().filter(move |(_, roles)| roles.iter().any(|(_, it)| it == role)).map(|(subject, _)| subject)
+    }
+
     /// What `account` may do, by its own name and through its groups.
     pub fn grants(&self, account: &Key) -> impl Iterator<Item = Grant<'_>> + use<'_> {
         let bound = Subject::all_of(account).into_iter().filter_map(|subject| self.bound.get(&subject)).flatten();

@@ -249,7 +249,7 @@ impl<'a> StageRunner<'a> {
         if cluster.reporter().changes() == before {
             let until =
                 self.stage().until.as_ref().map(|until| format!("would see that there is one, and that {until:#}"));
-            cluster.reporter().note(until.unwrap_or("nothing to do".into()));
+            cluster.reporter().note(until.unwrap_or(report::words::NOTHING_TO_DO.into()));
         }
         Ok(())
     }

@@ -36,6 +36,9 @@ pub struct Problem {
     pub line: Option<u64>,
     #[serde(skip)]
     pub excerpt: Option<String>,
+    /// Whether the trouble is that someone keeps undoing a change.
+    #[serde(skip)]
+    pub is_contested: bool,
 }
 
 impl Problem {

@@ -7,6 +7,7 @@ mod failure;
 mod object_ref;
 mod progress;
 mod reporter;
+mod sample;
 mod text;
 pub mod words;
 
@@ -17,5 +18,6 @@ pub use self::{
     failure::{Exit, Failure, LISTED, Outcome, Problem},
     object_ref::ObjectRef,
     progress::Progress,
-    reporter::{Format, Report, Reporter, Sample, seconds},
+    reporter::{Format, Report, Reporter, seconds},
+    sample::Sample,
 };

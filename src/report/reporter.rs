@@ -14,9 +14,10 @@ use super::{
     Action, Event, Exit, Failure, Outcome, Problem, Progress, Summary,
     escape::{escape, escape_json, truncate},
     progress::Board,
+    sample::Sample,
     text,
     text::Text,
-    words,
+    words::NOTHING_TO_DO,
 };
 use crate::plan::Resource;
 
@@ -42,13 +43,6 @@ struct ReporterState {
     warned: HashMap<String, Instant>,
     /// What has been counted in place of being printed.
     condensed: Option<BTreeMap<(Action, Resource), Sample>>,
-}
-
-/// How many objects there are, and the names of the first few.
-#[derive(Default)]
-pub struct Sample {
-    pub count: usize,
-    pub names: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -102,24 +96,25 @@ impl Reporter {
 
     pub fn emit(&self, event: Event) {
         let mut state = self.state.borrow_mut();
+        let mut is_printed = true;
+        match (&mut state.condensed, &event) {
+            (Some(samples), Event::Object { action, object, detail, dry_run }) => {
+                if !samples.entry((*action, object.resource.clone())).or_default().add(object, detail, *dry_run) {
+                    return;
+                }
+                is_printed = false;
+            }
+            (Some(_), Event::StageStarted { .. } | Event::StageDone { .. }) => return,
+            (Some(_), Event::Note { message }) if message == NOTHING_TO_DO => return,
+            _ => {}
+        }
         match &event {
             Event::Object { action, .. } => *state.changed.entry(*action).or_default() += 1,
             Event::Warning { .. } => state.warnings += 1,
             _ => {}
         }
-        match (&mut state.condensed, &event) {
-            (Some(samples), Event::Object { action, object, .. }) => {
-                let sample = samples.entry((*action, object.resource.clone())).or_default();
-                sample.count += 1;
-                if sample.names.len() < words::NAMED {
-                    sample.names.push(
-                        object.namespace.as_ref().map_or(object.name.clone(), |it| format!("{it}/{}", object.name)),
-                    );
-                }
-                return;
-            }
-            (Some(_), Event::StageStarted { .. } | Event::StageDone { .. }) => return,
-            _ => {}
+        if !is_printed {
+            return;
         }
         match &mut state.text {
             Some(text) => text.print(&event),

@@ -2,6 +2,8 @@
 
 use jiff::Timestamp;
 
+/// What a dry run says of a stage whose outcome holds already.
+pub const NOTHING_TO_DO: &str = "nothing to do";
 /// A long list names this many items and counts the rest.
 pub const NAMED: usize = 3;
 

@@ -1,54 +1,71 @@
-//! Turns a survey into two plans: one for before Helm's uninstall, and one for after it. All of it is pure.
+//! Turns the evidence into two plans: one for before Helm's uninstall, and one for after it. All of it is pure.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
-
 use super::{
-    fates::Fates,
-    journal::{self, Journal, Proposal},
-    words,
+    evidence::Evidence,
+    fates::{self, Fates, Spared},
+    finalizers,
+    journal::{self, Journal},
+    leftovers::Leftovers,
+    purge, words,
 };
 use crate::{
-    attribution::{
-        identity::has_word,
-        operator::{kinds::CustomKind, survey::Survey},
-    },
-    draft::Parts,
-    inventory::snapshot::{Snapshot, SnapshotEntry},
+    attribution::{identity::has_word, operator::registrations::Owner},
+    helm::release::Source,
+    inventory::snapshot::SnapshotEntry,
+    kubernetes::rbac,
     plan::{
-        Labels, Resource, Scope, Selector, Stage, Verb, known,
-        names::{HELM_NAMESPACE_ANNOTATION, HELM_RELEASE_ANNOTATION},
+        Duration, Resource, Selector, Stage, Verb, known,
+        names::{HELM_HOOK, HELM_NAMESPACE_ANNOTATION, HELM_POLICY_ANNOTATION, HELM_RELEASE_ANNOTATION},
     },
     plan_writer::{Entry, Is, NotedStage, PlanWriter},
     report::{ObjectRef, Outcome},
 };
 
-/// The stages that only see to Helm's part, and that a preview would show twice.
-pub const HELMS_PART: [&str; 2] = ["pods", "templates"];
+pub const DEAD_WEBHOOKS: &str = "dead-webhooks";
+pub const CRDS: &str = "crds";
+pub const HOOKS: [&str; 2] = ["hooks", "cluster-hooks"];
+/// The stages that a preview leaves out, since it has better words for them.
+pub const UNPREVIEWED: [&str; 7] =
+    ["workloads", "templates", "webhooks", CRDS, "purge-crds", "namespaces", "purge-operators"];
 
 pub struct Decision {
     /// The plan for while the operator is still there, as YAML.
     pub before: String,
-    /// The objects that have to lose their owners before those go.
-    pub orphaned: Vec<ObjectRef>,
     pub journal: Journal,
 }
 
+/// Whether the stage of this name ends only when the operator has done its clean-up.
+pub fn waits_for_the_operator(stage: &str) -> bool {
+    ["chart-objects", purge::STAGE, "purge-clean-up"].contains(&stage)
+}
+
+/// Whether such a hook serves only while Helm runs it. One of another kind may hold data.
+pub fn is_spent_hook(hook: &ObjectRef) -> bool {
+    let is_one_of = |resources: &[&str]| hook.resource.is_one_of(resources);
+    is_one_of(&[known::JOBS, known::PODS, "serviceaccounts", "networkpolicies.networking.k8s.io"])
+        || is_one_of(&rbac::ROLES)
+        || is_one_of(&rbac::BINDINGS)
+}
+
 /// One selector for each kind and namespace.
-fn by_name(objects: impl IntoIterator<Item = ObjectRef>) -> impl Iterator<Item = Selector> {
-    let mut places = BTreeMap::<_, Vec<_>>::new();
+pub fn by_name(objects: impl IntoIterator<Item = ObjectRef>) -> impl Iterator<Item = Selector> {
+    let mut places = BTreeMap::<_, BTreeSet<_>>::new();
     for ObjectRef { resource, namespace, name } in objects {
-        places.entry((resource, namespace)).or_default().push(name);
+        places.entry((resource, namespace)).or_default().insert(name);
     }
-    places.into_iter().map(|((resource, namespace), names)| Selector::by_names(&resource, namespace.as_deref(), names))
+    let selector = |((resource, namespace), names): ((Resource, Option<String>), BTreeSet<_>)| {
+        Selector::by_names(&resource, namespace.as_deref(), Vec::from_iter(names))
+    };
+    places.into_iter().map(selector)
 }
 
 fn references<'a>(entries: &'a [&SnapshotEntry]) -> impl Iterator<Item = ObjectRef> + 'a {
     entries.iter().map(|entry| entry.reference())
 }
 
-fn stage(name: &str, verb: Verb, selectors: impl IntoIterator<Item = Selector>) -> NotedStage {
+pub fn stage(name: &str, verb: Verb, selectors: impl IntoIterator<Item = Selector>) -> NotedStage {
     NotedStage::new(name, verb, "", selectors.into_iter().map(|selector| Entry::sure("", selector)).collect())
 }
 
@@ -57,107 +74,125 @@ fn written(stages: &[NotedStage]) -> Outcome<String> {
     writer.line(0, "version: 1");
     writer.line(0, "teardown:");
     writer.line(2, "onFailure: fail");
-    writer.stages(2, stages);
+    let sure = |stage: &NotedStage| {
+        let entries = stage.entries.iter().filter(|it| it.sure).map(|it| Entry::sure("", it.selector.clone()));
+        NotedStage { note: String::new(), entries: entries.collect(), ..stage.clone() }
+    };
+    writer.stages(2, &Vec::from_iter(stages.iter().map(sure)));
     writer.finish()
 }
 
-/// The kinds that `--purge` empties. A CRD that another release has, or that was there before, may serve others.
-fn purged(survey: &Survey) -> impl Iterator<Item = &CustomKind> {
-    survey.own_crds().filter(|crd| crd.source.is_some() || (crd.is_new && !crd.is_anothers))
-}
-
-/// The pods that could put a finalizer back.
-fn operators_pods(survey: &Survey) -> impl Iterator<Item = Selector> {
-    survey.operator.components.iter().filter(|component| component.rights.writes()).map(|component| {
-        let object = component.object();
-        let labels = Labels::try_from(Value::from(component.workload.selector.to_string())).unwrap_or_default();
-        let pods = Selector::of_kind(
-            &Resource::known(known::PODS),
-            Scope::Namespaced,
-            object.namespace.iter().cloned().collect(),
-        );
-        Selector { labels, ..pods }.with("metadata.name", Is::like([format!("{}-*", object.name)]))
-    })
-}
-
-fn proposals(survey: &Survey, parts: &Parts) -> Vec<Proposal> {
-    // Much is newer than a release on a cluster that is in use, so only a name makes such an object likely.
-    let is_named = |name: &String| survey.identity.is_named_in(name) || has_word(name, &survey.release.name);
-    let doubtful =
-        parts.leftovers.iter().map(|stage| (stage, true)).chain(parts.unexplained.iter().map(|it| (it, false)));
-    let mut proposals = Vec::new();
-    for (stage, is_tied) in doubtful.filter(|(stage, _)| stage.verb == Verb::Delete) {
-        for Entry { note, selector, .. } in stage.entries.iter().filter(|entry| !entry.sure) {
-            let names: Vec<_> = selector.names.iter().filter(|name| is_tied || is_named(name)).cloned().collect();
-            let mut words = names.iter().chain(&selector.namespaces);
-            let is_peers = words.any(|text| parts.peer_names.iter().any(|peer| has_word(text, peer)));
-            if !names.is_empty() && !is_peers {
-                let namespace = selector.namespaces.first().cloned();
-                proposals.push(Proposal {
-                    why: note.clone(),
-                    resource: selector.resource.to_string(),
-                    namespace,
-                    names,
-                });
-            }
-        }
-    }
-    proposals
-}
-
-pub fn decide(survey: &Survey, now: &Snapshot, parts: Parts, purge: bool) -> Outcome<Decision> {
+fn before_helm(evidence: &Evidence) -> Vec<NotedStage> {
+    let Evidence { survey, parts, .. } = evidence;
     let release = &survey.release;
-    let purged: Vec<_> = purged(survey).filter(|_| purge).collect();
-    let purged_names: Vec<_> = purged.iter().map(|crd| crd.resource.as_str()).collect();
-    let fates = Fates::of(survey, now, &parts.deleted, &purged_names);
+    let is_served =
+        |service| survey.operator.components.iter().any(|it| it.has_ready_pod && it.services.contains(service));
+    let mut stages = Vec::new();
+    if !survey.registrations.iter().all(|it| is_served(&it.service)) {
+        // An operator that is running may undo it.
+        let timeout = Some(Duration::seconds(10));
+        let stage = Stage { name: DEAD_WEBHOOKS.into(), optional: true, timeout, ..Stage::default() };
+        stages.push(NotedStage { stage, ..parts.disarm.clone() });
+    }
+    if evidence.is_at_work {
+        stages.extend(purge::with_the_operator(evidence));
+    }
+    // The chart's own hook may count on its objects, or delete them in an order of its own.
+    if evidence.is_at_work && release.pre_delete_weight.is_none() && release.teardown_hooks.is_empty() {
+        stages.push(parts.chart_objects.clone().set(Stage::default()));
+    }
+    stages
+}
+
+fn after_helm(
+    evidence: &Evidence,
+    fates: &Fates,
+    releases: Vec<NotedStage>,
+    leftovers: Vec<NotedStage>,
+) -> Vec<NotedStage> {
+    let Evidence { survey, parts, now, .. } = evidence;
+    let release = &survey.release;
+    let unless_kept = |selector: Selector| selector.with_annotation(HELM_POLICY_ANNOTATION, Is::absent());
     let is_ours = |selector: Selector| {
-        selector
+        unless_kept(selector)
             .with_annotation(HELM_RELEASE_ANNOTATION, Is::equal(&*release.name))
             .with_annotation(HELM_NAMESPACE_ANNOTATION, Is::equal(&*release.namespace))
     };
-    let retain = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}});
-    let with = [("spec".to_owned(), retain)].into_iter().collect();
-    let retain = stage("retain-claims", Verb::Patch, by_name(fates.retaining.iter().cloned()));
-    let mut before = vec![retain.set(Stage { with, ..Stage::default() })];
-    let mut after = vec![stage(HELMS_PART[0], Verb::Wait, operators_pods(survey)), parts.disarm.clone()];
-    after.extend(parts.releases.iter().cloned());
+    // Helm has deleted these two lots already, but for what only an earlier revision has.
+    let workloads = references(&fates.deleted).filter(|it| it.resource.is_one_of(&known::WORKLOADS));
+    let mut stages = vec![
+        stage("workloads", Verb::Delete, by_name(workloads).map(is_ours)),
+        stage("pods", Verb::Wait, evidence.controllers_pods()),
+        parts.disarm.clone(),
+    ];
+    stages.extend(releases);
+    stages.push(stage("templates", Verb::Delete, by_name(references(&fates.deleted)).map(is_ours)));
+    stages.push(purge::without_the_operator(evidence));
+    stages.extend(leftovers.into_iter().chain(parts.keys.clone()));
 
-    let objects = purged.iter().map(|crd| Selector { all: true, ..Selector::everywhere(&crd.resource, crd.scope) });
-    let purge_stage = stage("purge", Verb::Delete, objects).skip_if(parts.peers.clone());
-    if survey.operator.is_running() {
-        // The chart's own hook may count on its objects, or delete them in an order of its own.
-        if release.pre_delete_weight.is_none() {
-            before.push(parts.chart_objects.clone().set(Stage::default()));
-        }
-        before.push(purge_stage);
-    } else {
-        before.insert(0, parts.disarm.clone());
-        after.push(purge_stage);
-    }
-    before.push(parts.aggregated_roles.clone());
+    let hooks = fates::shipped(evidence, now, Source::Hook).map(|(_, hook, _)| hook).filter(is_spent_hook);
+    let (near, far): (Vec<_>, _) =
+        hooks.partition(|hook| has_word(&hook.name, &release.name) && hook.namespace.is_some());
+    let is_hook = |selector: Selector| unless_kept(selector).with_annotation(HELM_HOOK, Is::present());
+    stages.push(stage(HOOKS[0], Verb::Delete, by_name(near).map(is_hook)));
+    stages.push(stage(HOOKS[1], Verb::Delete, by_name(far).map(is_hook)).skip_if(parts.peers.clone()));
 
-    after.push(stage(HELMS_PART[1], Verb::Delete, by_name(references(&fates.deleted)).map(is_ours)));
-    after.extend(parts.leftovers.iter().chain(&parts.keys).cloned());
-    let crds = purged_names.iter().map(|name| ObjectRef {
+    // Kubernetes applies an aggregated role when one of its parts goes, and so may have made it anew.
+    let roles = release.aggregated_roles.iter().map(|role| role.name.clone()).collect::<Vec<_>>();
+    let roles = (!roles.is_empty()).then(|| {
+        Selector::by_names(&Resource::known(known::CLUSTER_ROLES), None, roles)
+            .with("metadata.managedFields[0].manager", Is::equal("clusterrole-aggregation-controller"))
+            .with("metadata.managedFields[1]", Is::absent())
+    });
+    stages.push(stage("aggregated-roles", Verb::Delete, roles));
+
+    let is_in_the_way = |entry: &&&SnapshotEntry| {
+        !entry.traits.finalizers.is_empty() || fates.emptied.iter().any(|it| entry.namespace() == Some(&it.name))
+    };
+    let collected = fates.collected.iter().filter(is_in_the_way).map(|entry| entry.reference());
+    stages.push(stage("dependents", Verb::Wait, by_name(collected)));
+
+    // A hook may yet delete what a CRD holds, so each is looked at when its turn comes.
+    let in_use =
+        fates.spared.iter().filter(|(it, why)| matches!(why, Spared::HasContents(_)) && *it.resource() == known::CRDS);
+    let holders = references(&fates.emptied).chain(in_use.map(|(entry, _)| entry.reference()));
+    let (crds, namespaces): (Vec<_>, _) = holders.partition(|it| it.resource == known::CRDS);
+    let purged = purge::kinds(evidence).map(|crd| ObjectRef {
         resource: Resource::known(known::CRDS),
         namespace: None,
-        name: (*name).into(),
+        name: crd.resource.to_string(),
     });
-    let (crds, namespaces): (BTreeSet<_>, _) =
-        references(&fates.emptied).chain(crds).partition(|it| it.resource == known::CRDS);
-    for (name, containers) in [("crds", crds), ("namespaces", namespaces)] {
+    let each = |crds: Vec<ObjectRef>| crds.into_iter().flat_map(|crd| by_name([crd]));
+    for stage in [
+        stage("purge-crds", Verb::Delete, each(purged.collect())),
+        stage(CRDS, Verb::Delete, each(crds).map(is_ours)),
+        stage("namespaces", Verb::Delete, by_name(namespaces).map(is_ours)),
+    ] {
         // The runner refuses to delete one that someone has put an object into meanwhile, and it then stays.
-        let settings = Stage { optional: true, ..Stage::default() };
-        after.push(stage(name, Verb::Delete, by_name(containers)).set(settings).skip_if(parts.peers.clone()));
+        stages.push(stage.set(Stage { optional: true, ..Stage::default() }).skip_if(parts.peers.clone()));
     }
+    stages
+}
 
+pub fn decide(evidence: &Evidence, purge: bool) -> Outcome<Decision> {
+    let survey = &evidence.survey;
+    let fates = Fates::of(evidence, &evidence.now, purge);
+    let leftovers = Leftovers::of(evidence, purge);
+    let (releases, doubtful) = finalizers::stages(evidence);
+    let converted = survey.kinds.crds.iter().filter(|crd| crd.converter.is_some());
+    let may_stay = survey.registrations.iter().filter(|it| it.is_shared || it.owner != Owner::Chart(Source::Template));
     let journal = Journal {
         version: journal::VERSION,
+        deployed: survey.release.info.last_deployed,
+        witnesses: fates.witnesses(),
+        plan: written(&after_helm(evidence, &fates, releases, leftovers.stages()))?,
+        anchored: BTreeSet::new(),
+        converted: converted.map(|crd| crd.resource.to_string()).collect(),
+        callers: may_stay.map(|it| it.object.clone()).collect(),
+        doubtful,
+        proposals: leftovers.proposals(),
+        purged: words::what_is_purged(evidence),
         purge,
-        notes: words::what_stays(survey, &fates, &purged_names),
-        proposals: proposals(survey, &parts),
-        kept: fates.kept_from_helm.clone(),
-        plan: written(&after)?,
     };
-    Ok(Decision { before: written(&before)?, orphaned: references(&fates.orphaned).collect(), journal })
+    Ok(Decision { before: written(&before_helm(evidence))?, journal })
 }

@@ -2,140 +2,231 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::{anchor::ANCHOR, decide::is_spent_hook, evidence::Evidence, leftovers::Leftovers, purge};
 use crate::{
-    attribution::{operator::survey::Survey, origin::is_system_object},
+    attribution::origin::is_system_object,
     helm::{
         installers::is_user_tool,
         records,
         release::{Shipped, Source},
     },
     inventory::snapshot::{Snapshot, SnapshotEntry, Uid},
-    plan::{Resource, Scope, known},
+    kubernetes::rbac,
+    plan::{Resource, Scope, known, names},
     report::ObjectRef,
 };
 
 /// Helm would take users' data along with these, so it never deletes one.
 const DATA_HOLDERS: [&str; 4] = [known::CRDS, known::NAMESPACES, known::CLAIMS, known::VOLUMES];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Spared {
     TakenOver,
+    /// Someone has annotated the live object, where Helm does not look.
+    Marked,
     HoldsData,
     /// It holds this many objects that stay.
     HasContents(usize),
+    /// That workload follows its kind.
+    Followed(ObjectRef),
     /// What it holds could not be listed.
     Unseen,
 }
 
 #[derive(Default)]
 pub struct Fates<'a> {
-    /// The templates that Helm deletes.
+    /// The templates that go with Helm's uninstall.
     pub deleted: Vec<&'a SnapshotEntry>,
     /// The templates that Helm is told to leave.
     pub kept_from_helm: BTreeSet<Shipped>,
     /// Those of them that stay, and why.
-    pub spared: Vec<(ObjectRef, Spared)>,
+    pub spared: Vec<(&'a SnapshotEntry, Spared)>,
     /// The rest: CRDs and namespaces that bookend deletes last, if they are still empty then.
     pub emptied: Vec<&'a SnapshotEntry>,
-    /// Users' data that the garbage collector would take along with its owners.
-    pub orphaned: Vec<&'a SnapshotEntry>,
-    /// The StatefulSets among those owners.
-    pub retaining: BTreeSet<ObjectRef>,
+    /// What the garbage collector takes along with the chart's objects.
+    pub collected: Vec<&'a SnapshotEntry>,
+    /// What it takes along with the objects of `--purge`.
+    pub purged_along: Vec<&'a SnapshotEntry>,
+    /// Users' data that it would take too, and that has to be anchored.
+    pub rescued: Vec<&'a SnapshotEntry>,
+    anchor: Option<Uid>,
 }
 
-/// Whether the object has to outlast its owners.
-fn is_data(entry: &SnapshotEntry, owner: &SnapshotEntry) -> bool {
-    let is_users = entry.traits.release.is_none() && entry.traits.authors.iter().any(|author| is_user_tool(author));
+fn is_users(entry: &SnapshotEntry) -> bool {
+    let authors = &entry.traits.authors;
+    // A pod that someone has labelled is still its workload's. A custom object may have been adopted.
+    let may_be_adopted = entry.resource().is_custom() || *entry.resource() == known::CONFIG_MAPS;
+    !entry.traits.is_hook()
+        && authors.iter().any(|author| is_user_tool(author))
+        && (may_be_adopted || authors.iter().all(|author| is_user_tool(author)))
+}
+
+/// Whether the object has to outlast `owner`.
+fn is_data(now: &Snapshot, entry: &SnapshotEntry, owner: &SnapshotEntry) -> bool {
+    let is_precious = |it: &SnapshotEntry| *it.resource() == known::CLAIMS || is_users(it);
     match entry.resource().as_str() {
+        _ if entry.traits.is_kept_by_mark() => true,
         // A pod's claim is scratch space, and a ServiceAccount's Secret is its token.
         known::CLAIMS | known::VOLUMES => *owner.resource() != known::PODS,
         known::SECRETS => *owner.resource() != "serviceaccounts",
-        _ => is_users && !entry.traits.is_hook(),
+        known::CRDS => now.of_resource(&entry.name).any(is_precious),
+        known::NAMESPACES => inside(now, entry).any(is_precious),
+        _ => is_users(entry),
     }
 }
 
+fn inside<'a>(now: &'a Snapshot, namespace: &'a SnapshotEntry) -> impl Iterator<Item = &'a SnapshotEntry> {
+    now.entries().iter().filter(|entry| entry.namespace() == Some(&namespace.name))
+}
+
+/// The objects of the chart that come from `source`, each with its live object if it has one.
+pub fn shipped<'e, 'a>(
+    evidence: &'e Evidence,
+    now: &'a Snapshot,
+    source: Source,
+) -> impl Iterator<Item = (&'e Shipped, ObjectRef, Option<&'a SnapshotEntry>)> {
+    let survey = &evidence.survey;
+    let apis: HashMap<_, _> = survey.census.apis.iter().map(|api| ((api.resource.group(), &*api.kind), api)).collect();
+    survey.release.objects.iter().filter(move |(_, it)| **it == source).filter_map(move |(shipped, _)| {
+        let api = apis.get(&(&*shipped.group, &*shipped.kind))?;
+        let namespace = Some(&*shipped.namespace).filter(|_| api.scope == Scope::Namespaced);
+        let live = now.get(api.resource.as_str(), namespace, &shipped.name);
+        Some((shipped, api.reference(namespace, &shipped.name), live))
+    })
+}
+
 impl<'a> Fates<'a> {
-    /// `also_going` are the objects that the uninstall's own stages delete, and `purged` the kinds that they do.
-    pub fn of(survey: &Survey, now: &'a Snapshot, also_going: &BTreeSet<ObjectRef>, purged: &[&str]) -> Self {
-        let ours = survey.release.id();
-        let apis: HashMap<_, _> =
-            survey.census.apis.iter().map(|api| ((api.resource.group(), &*api.kind), api)).collect();
-        let mut fates = Self::default();
+    pub fn of(evidence: &Evidence, now: &'a Snapshot, purge: bool) -> Self {
+        let ours = evidence.survey.release.id();
+        let mut fates = Self { anchor: now.get(known::NAMESPACES, None, ANCHOR).map(|it| it.uid), ..Self::default() };
         let mut holders = Vec::new();
-        for (shipped, _) in survey.release.objects.iter().filter(|(_, source)| **source == Source::Template) {
-            let Some(api) = apis.get(&(&*shipped.group, &*shipped.kind)) else { continue };
-            let namespace = Some(&*shipped.namespace).filter(|_| api.scope == Scope::Namespaced);
-            let is_holder = api.resource.is_one_of(&DATA_HOLDERS);
-            let live = now.get(api.resource.as_str(), namespace, &shipped.name);
-            let is_taken_over = live.and_then(|it| it.traits.release.as_ref()).is_some_and(|release| *release != ours);
-            if is_holder || is_taken_over {
+        for (shipped, object, live) in shipped(evidence, now, Source::Template) {
+            let is_holder = object.resource.is_one_of(&DATA_HOLDERS);
+            let spared = live.and_then(|live| match &live.traits {
+                traits if traits.release.as_ref().is_some_and(|it| *it != ours) => Some(Spared::TakenOver),
+                traits => (traits.is_kept_by_mark() || traits.is_kept_by_policy()).then_some(Spared::Marked),
+            });
+            if is_holder || spared.is_some() {
                 fates.kept_from_helm.insert(shipped.clone());
             }
-            match live {
-                Some(live) if is_taken_over => fates.spared.push((live.reference(), Spared::TakenOver)),
-                Some(live) if is_holder => holders.push(live),
-                Some(live) => fates.deleted.push(live),
-                None => {}
+            match (live, spared) {
+                (Some(live), Some(spared)) => fates.spared.push((live, spared)),
+                (Some(live), None) if is_holder => holders.push(live),
+                (Some(live), None) => fates.deleted.push(live),
+                (None, _) => {}
             }
         }
-        let named = also_going.iter().filter_map(|it| now.get(it.resource.as_str(), it.namespace.as_deref(), &it.name));
-        let mut going = fates.collect_garbage(now, fates.deleted.iter().copied().chain(named).collect());
-        going.extend(purged.iter().flat_map(|resource| now.of_resource(resource)).map(|entry| entry.uid));
+        let hooks = shipped(evidence, now, Source::Hook).filter(|(_, it, _)| is_spent_hook(it));
+        let leftovers = Leftovers::of(evidence, purge);
+        let leftovers = leftovers.deleted();
+        let leftovers = leftovers.filter_map(|it| now.get(it.resource.as_str(), it.namespace.as_deref(), &it.name));
+        let roots = fates.deleted.iter().copied().chain(leftovers).chain(hooks.filter_map(|(.., live)| live)).collect();
+        let purged: Vec<_> = purge::kinds(evidence).filter(|_| purge).map(|crd| crd.resource.as_str()).collect();
+        let purged = now.entries().iter().filter(|it| it.resource().is_one_of(&purged) && !it.traits.is_kept_by_mark());
+
+        let mut going = fates.collect_garbage(now, roots, purged.collect());
         for holder in holders {
-            match contents(survey, now, holder, &going) {
-                Some(spared) => fates.spared.push((holder.reference(), spared)),
+            match contents(evidence, now, holder, &going) {
+                Some(spared) => fates.spared.push((holder, spared)),
                 None => fates.emptied.push(holder),
             }
         }
+        // An empty CRD or namespace may still own something.
+        let emptied = fates.emptied.clone();
+        fates.follow(now, emptied, &mut going, true);
         fates
     }
 
-    /// Returns `roots` and all that goes with them, and notes the data that has to be taken out of that.
-    fn collect_garbage(&mut self, now: &'a Snapshot, mut roots: Vec<&'a SnapshotEntry>) -> HashSet<Uid> {
+    /// Returns all that goes with `roots` and with `purged`. Only what goes with the former is spared for being data.
+    fn collect_garbage(
+        &mut self,
+        now: &'a Snapshot,
+        roots: Vec<&'a SnapshotEntry>,
+        purged: Vec<&'a SnapshotEntry>,
+    ) -> HashSet<Uid> {
+        let mut going = HashSet::new();
+        let own: HashSet<_> = roots.iter().map(|entry| entry.uid).collect();
+        let (charts, users): (Vec<_>, _) = purged.into_iter().partition(|entry| own.contains(&entry.uid));
+        going.extend(charts.iter().map(|entry| entry.uid));
+        self.purged_along = self.follow(now, users, &mut going, false);
+        self.collected = self.follow(now, roots, &mut going, true);
+        going
+    }
+
+    /// Adds `owners` to `going`, and then what the garbage collector would delete. It returns the latter.
+    fn follow(
+        &mut self,
+        now: &'a Snapshot,
+        mut owners: Vec<&'a SnapshotEntry>,
+        going: &mut HashSet<Uid>,
+        spares_data: bool,
+    ) -> Vec<&'a SnapshotEntry> {
         let mut dependents = HashMap::<_, Vec<_>>::new();
         for entry in now.entries() {
             for owner in &entry.owners {
                 dependents.entry(*owner).or_default().push(entry);
             }
         }
-        let mut going: HashSet<_> = roots.iter().map(|entry| entry.uid).collect();
-        let mut orphaned = HashSet::new();
-        while let Some(owner) = roots.pop() {
+        going.extend(owners.iter().map(|entry| entry.uid));
+        let mut rescued: HashSet<_> = self.rescued.iter().map(|entry| entry.uid).collect();
+        let mut collected = Vec::new();
+        while let Some(owner) = owners.pop() {
             for entry in dependents.remove(&owner.uid).unwrap_or_default() {
-                if going.contains(&entry.uid) || !entry.owners.iter().all(|uid| going.contains(uid)) {
+                let is_gone = |uid: &Uid| going.contains(uid) || Some(*uid) == self.anchor;
+                if going.contains(&entry.uid) || !entry.owners.iter().all(is_gone) {
                     continue;
                 }
-                if !is_data(entry, owner) {
+                if self.is_anchored(entry)
+                    || entry.traits.is_kept_by_mark()
+                    || (spares_data && is_data(now, entry, owner))
+                {
+                    self.rescued.extend(rescued.insert(entry.uid).then_some(entry));
+                } else {
                     going.insert(entry.uid);
-                    roots.push(entry);
-                } else if orphaned.insert(entry.uid) {
-                    self.orphaned.push(entry);
-                    if *owner.resource() == known::STATEFUL_SETS {
-                        self.retaining.insert(owner.reference());
-                    }
+                    owners.push(entry);
+                    collected.push(entry);
                 }
             }
         }
-        going
+        collected
+    }
+
+    /// How many of the templates are there that show what the operator is, and that only Helm deletes.
+    pub fn witnesses(&self) -> usize {
+        let kinds = [&known::WORKLOADS[..], &rbac::BINDINGS, &[known::SERVICES, "serviceaccounts"]].concat();
+        self.deleted.iter().filter(|entry| entry.resource().is_one_of(&kinds)).count()
+    }
+
+    fn is_anchored(&self, entry: &SnapshotEntry) -> bool {
+        self.anchor.is_some_and(|anchor| entry.owners.contains(&anchor))
+    }
+
+    pub fn unanchored(&self) -> impl Iterator<Item = ObjectRef> {
+        self.rescued.iter().filter(|entry| !self.is_anchored(entry)).map(|entry| entry.reference())
     }
 }
 
 /// Why a CRD, a namespace, a claim or a volume of the chart has to stay, if it does.
-fn contents(survey: &Survey, now: &Snapshot, holder: &SnapshotEntry, going: &HashSet<Uid>) -> Option<Spared> {
+fn contents(evidence: &Evidence, now: &Snapshot, holder: &SnapshotEntry, going: &HashSet<Uid>) -> Option<Spared> {
+    let survey = &evidence.survey;
     let stays = |entry: &&SnapshotEntry| {
         let is_its_record = records::release_of(&entry.name) == Some(&survey.release.name);
-        !going.contains(&entry.uid) && entry.traits.deleting.is_none() && !is_system_object(entry) && !is_its_record
+        let is_bookends = entry.traits.labels.contains_key(names::PLAN_LABEL);
+        !(going.contains(&entry.uid) || is_system_object(entry) || is_its_record || is_bookends)
+            && entry.traits.deleting.is_none()
     };
     let count = match holder.resource().as_str() {
         known::CRDS => {
-            if !survey.has_seen_all(&Resource::known(&holder.name)) {
+            let kind = Resource::known(&holder.name);
+            if let Some(follower) = evidence.follower_of(&kind) {
+                return Some(Spared::Followed(follower.clone()));
+            }
+            if survey.census.unlisted.contains(&kind) {
                 return Some(Spared::Unseen);
             }
             now.of_resource(&holder.name).filter(|entry| !going.contains(&entry.uid)).count()
         }
-        known::NAMESPACES => {
-            now.entries().iter().filter(|it| it.namespace() == Some(&holder.name)).filter(stays).count()
-        }
+        known::NAMESPACES => inside(now, holder).filter(stays).count(),
         _ => return Some(Spared::HoldsData),
     };
     (count > 0).then_some(Spared::HasContents(count))
@@ -145,23 +236,44 @@ fn contents(survey: &Survey, now: &Snapshot, holder: &SnapshotEntry, going: &Has
 mod tests {
     use super::*;
 
+    fn names(entries: &[&SnapshotEntry]) -> String {
+        Vec::from_iter(entries.iter().map(|entry| &*entry.name).collect::<BTreeSet<_>>()).join(" ")
+    }
+
     #[test]
     fn data_is_taken_out_of_what_the_garbage_collector_would_delete() {
         let now = Snapshot::sketch(
             "statefulsets.apps/n/db
-            pods/n/pod {owners: [db]}
+            pods/n/labelled {owners: [db], authors: [kube-controller-manager, kubectl-label]}
             persistentvolumeclaims/n/data {owners: [db]}
-            persistentvolumeclaims/n/scratch {owners: [pod]}
+            persistentvolumeclaims/n/anchored {owners: [db, kube-system]}
+            persistentvolumeclaims/n/scratch {owners: [labelled]}
             configmaps/n/config {owners: [db], authors: [manager]}
             secrets/n/key {owners: [config], authors: [manager]}
-            configmaps/n/users {owners: [db], authors: [kubectl]}
-            secrets/n/shared {owners: [db, another]}",
+            configmaps/n/users {owners: [db], authors: [kubectl, manager]}
+            secrets/n/shared {owners: [db, another]}
+            namespaces/agents {owners: [db]}
+            namespaces/n {owners: [db]}",
+        );
+        let mut fates = Fates { anchor: Some(Uid::of(ANCHOR)), ..Fates::default() };
+        fates.collect_garbage(&now, now.of_resource(known::STATEFUL_SETS).collect(), Vec::new());
+        assert_eq!(names(&fates.collected), "agents config labelled scratch");
+        assert_eq!(names(&fates.rescued), "anchored data key n users");
+        assert_eq!(fates.unanchored().count(), 4);
+    }
+
+    #[test]
+    fn a_purge_takes_what_users_objects_own_and_not_what_the_charts_do() {
+        let now = Snapshot::sketch(
+            "dbs.acme.io/n/charts
+            dbs.acme.io/n/users
+            persistentvolumeclaims/n/of-chart {owners: [charts]}
+            persistentvolumeclaims/n/of-user {owners: [users]}
+            persistentvolumeclaims/n/marked {owners: [users], annotations: {bookend.dev/keep: []}}",
         );
         let mut fates = Fates::default();
-        let going = fates.collect_garbage(&now, now.of_resource(known::STATEFUL_SETS).collect());
-        assert_eq!(going, ["db", "pod", "scratch", "config"].map(Uid::of).into());
-        let orphaned: BTreeSet<_> = fates.orphaned.iter().map(|entry| &*entry.name).collect();
-        assert_eq!(Vec::from_iter(orphaned), ["data", "key", "users"]);
-        assert_eq!(fates.retaining.len(), 1);
+        let all: Vec<_> = now.of_resource("dbs.acme.io").collect();
+        fates.collect_garbage(&now, all[..1].to_vec(), all);
+        assert_eq!((names(&fates.purged_along), names(&fates.rescued)), ("of-user".into(), "marked of-chart".into()));
     }
 }

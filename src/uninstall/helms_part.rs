@@ -1,6 +1,6 @@
 //! Has Helm uninstall the release, and stands in for a teardown hook whose image cannot be pulled.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use super::words;
 use crate::{
@@ -49,9 +49,8 @@ pub async fn tear_down(cx: &Context) -> Outcome {
 
 /// Deletes what Helm created for the hook of `cx`, since it is not going to run that hook again.
 async fn remove_hook(cx: &Context, release: &Release) -> Outcome {
-    for Shipped { group, kind, name, namespace } in &release.teardown_hooks {
-        let api_version = if group.is_empty() { "v1".to_owned() } else { format!("{group}/v1") };
-        let live = cx.cluster.get(&Kind::Manifest { api_version, kind: kind.clone() }, Some(namespace), name).await?;
+    for hook in &release.teardown_hooks {
+        let live = cx.cluster.get(&hook.kind(), Some(&hook.namespace), &hook.name).await?;
         if let Some(live) = live.filter(|live| cx.plan.has_labelled(&live.value)) {
             cx.cluster.delete_in_background(&live).await?;
         }
@@ -64,10 +63,12 @@ pub async fn run(
     cluster: &Cluster,
     helm: &HelmProgram,
     release: &Release,
-    kept: &BTreeSet<Shipped>,
+    keep: &[Shipped],
     own_plan: Option<&Context>,
 ) -> Outcome {
-    let keep = &Vec::from_iter(kept.iter().cloned());
+    if release.info.is_uninstalled() {
+        return Ok(());
+    }
     let amendment =
         Amendment { keep, status: Some("uninstalling"), description: words::AMENDED, drop_hooks_with: None };
     amend::add_revision(cluster, release, &amendment).await?;

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::words;
+use super::{fates::Fates, words};
 use crate::{
     cluster::{Cluster, Kind, Object, Result},
-    helm::release::Shipped,
+    helm::release::Release,
     plan::{Plan, known, names},
-    report::Outcome,
+    report::{ObjectRef, Outcome},
 };
 
 const KEY: &str = "uninstall.json";
@@ -20,15 +21,32 @@ pub const VERSION: u64 = 1;
 #[serde(rename_all = "camelCase")]
 pub struct Journal {
     pub version: u64,
-    pub purge: bool,
-    /// The templates that Helm is told to leave.
-    pub kept: BTreeSet<Shipped>,
-    /// The plan for after Helm's part, as YAML.
+    /// When the release was last installed, upgraded or rolled back.
+    pub deployed: Option<Timestamp>,
+    /// How many of its workloads, Services, accounts and bindings were there. With fewer, Helm has begun.
+    pub witnesses: usize,
+    /// The plan for after Helm's part, as YAML. It has the stages of a purge too.
     pub plan: String,
-    /// What stays, and why.
-    pub notes: Vec<String>,
+    /// The data that is kept from the garbage collector.
+    pub anchored: BTreeSet<ObjectRef>,
+    /// The CRDs that the release converts.
+    pub converted: Vec<String>,
+    /// The webhook configurations and APIServices that call the release, and may outlast it.
+    pub callers: Vec<ObjectRef>,
+    pub doubtful: Vec<Doubtful>,
     /// What is likely to be the release's, and is left.
     pub proposals: Vec<Proposal>,
+    /// What `--purge` would take, in words.
+    pub purged: Vec<String>,
+    /// Whether the last run had that flag. It is for the command that `why` offers.
+    pub purge: bool,
+}
+
+/// A finalizer that is likely to be the operator's, and is left.
+#[derive(Deserialize, Serialize)]
+pub struct Doubtful {
+    pub resource: String,
+    pub finalizer: String,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -48,6 +66,22 @@ async fn config_map(cluster: &Cluster, release: &str) -> Result<Option<Object>> 
 }
 
 impl Journal {
+    /// A fresh look beats an `earlier` one, unless Helm has since deleted a part of what that one saw.
+    pub fn in_view_of(self, earlier: Option<Self>, release: &Release) -> Self {
+        let Some(earlier) = earlier else { return self };
+        let has_begun = release.info.is_uninstalling() || release.info.is_uninstalled();
+        if has_begun && earlier.deployed == self.deployed && self.witnesses < earlier.witnesses {
+            Self { purge: self.purge, ..earlier }
+        } else {
+            Self { anchored: earlier.anchored, ..self }
+        }
+    }
+
+    /// Takes in a look from just before Helm's part.
+    pub fn note(&mut self, fates: &Fates) {
+        self.anchored.extend(fates.rescued.iter().map(|entry| entry.reference()));
+    }
+
     pub async fn read(cluster: &Cluster, release: &str) -> Outcome<Option<Self>> {
         let Some(stored) = config_map(cluster, release).await? else { return Ok(None) };
         let text = stored.value.get("data").and_then(|data| data.get(KEY)?.as_str()).unwrap_or_default();

@@ -2,35 +2,32 @@
 //!
 //! It drafts a plan from the very cluster, and runs that in two parts with Helm's own uninstall between them.
 
+mod anchor;
+mod closing;
 mod decide;
+mod evidence;
 mod fates;
+mod finalizers;
 mod helms_part;
 mod journal;
+mod leftovers;
+mod plans;
+mod purge;
 mod words;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use serde_json::json;
-
-use self::{
-    decide::{Decision, HELMS_PART},
-    journal::{Journal, Proposal},
-};
+use self::{decide::Decision, evidence::Evidence, fates::Fates, journal::Journal, plans::Plans};
 use crate::{
-    attribution::operator::survey::Survey,
-    cluster::{Cluster, Kind, Patch},
-    draft,
-    helm::{program::HelmProgram, release::Release},
-    inventory::{
-        reader::BestEffortReader,
-        snapshot::{self, Snapshot},
+    cluster::Cluster,
+    helm::{
+        program::HelmProgram,
+        release::{Release, Shipped},
     },
-    phases::{Context, Launch, Phase, Runner},
-    plan::{PlanOrigin, Resource, known, names},
-    record::Record,
-    report::{Action, Event, Exit, Failure, NextStep, ObjectRef, Outcome, Problem, truncate},
-    rules,
-    safety::fields::Checker,
+    inventory::snapshot::{self, Snapshot},
+    managed::crds::conversion,
+    phases::Context,
+    report::{Action, Failure, NextStep, ObjectRef, Outcome},
 };
 
 pub struct Uninstall<'a> {
@@ -45,18 +42,18 @@ pub struct Uninstall<'a> {
 
 /// What is left to do.
 pub struct Work {
-    /// `None` once Helm has removed it.
-    pub release: Option<Release>,
+    /// `None` once Helm has removed the release.
+    evidence: Option<Evidence>,
     /// The plan for before Helm's part.
     before: Option<Context>,
-    orphaned: Vec<ObjectRef>,
-    /// With the plan for after it. A release with a plan of its own has neither.
-    journal: Option<(Journal, Context)>,
+    journal: Journal,
+    after: Context,
 }
 
 impl Work {
-    pub fn has_own_plan(&self) -> bool {
-        self.journal.is_none()
+    /// The release, if Helm has yet to uninstall it.
+    pub fn release(&self) -> Option<&Release> {
+        self.evidence.as_ref().map(|it| &it.survey.release).filter(|release| !release.info.is_uninstalled())
     }
 }
 
@@ -65,183 +62,177 @@ impl Uninstall<'_> {
         words::question(self.name, self.cluster.context())
     }
 
+    fn plans(&self) -> Plans<'_> {
+        Plans { cluster: self.cluster, release: self.name, purge: self.purge, timeout: self.timeout }
+    }
+
     /// Reads the cluster, and changes nothing. `since` is a snapshot from before the install.
     pub async fn look(&self, since: Option<Snapshot>) -> Outcome<Work> {
         let cluster = &self.cluster.within(self.timeout);
         self.helm.check().await?;
-        let release = Release::find(cluster, self.name).await?;
-        let has_begun = release.as_ref().is_none_or(|release| release.info.is_uninstalling());
-        if has_begun && let Some(journal) = Journal::read(cluster, self.name).await? {
-            if journal.purge != self.purge {
-                return Err(words::other_purge(journal.purge));
-            }
+        let earlier = Journal::read(cluster, self.name).await?;
+        let Some(release) = Release::find_in_any_state(cluster, self.name).await? else {
+            let journal = earlier.ok_or_else(|| Release::not_found(cluster, self.name))?;
             cluster.reporter().note(words::RESUMING);
-            let after = self.context(&journal.plan)?;
-            return Ok(Work { release, before: None, orphaned: Vec::new(), journal: Some((journal, after)) });
-        }
-        let release = release.ok_or_else(|| Release::not_found(cluster, self.name))?;
+            closing::read_as_stored(cluster, &journal).await?;
+            return Ok(Work { evidence: None, before: None, after: self.plans().parse(&journal.plan)?, journal });
+        };
         if release.info.is_pending() && !self.unlock {
             return Err(words::pending(&release));
         }
-        if !release.teardown_hooks.is_empty() {
-            let work = Work { release: Some(release), before: None, orphaned: Vec::new(), journal: None };
-            return if self.purge { Err(words::purge_with_a_plan()) } else { Ok(work) };
-        }
-        if release.unread > 0 {
-            return Err(words::unparsed(&release));
-        }
-        let since = match since {
-            Some(since) => since,
-            None => snapshot::as_of(cluster, release.installed).await?,
-        };
-        let reader = BestEffortReader::new(cluster);
-        let survey = Survey::gather(&reader, release, Some(since)).await;
-        let parts = draft::parts(&reader, &survey).await?;
-        let now = survey.census.snapshot.as_ref().ok_or_else(|| words::unseen("anything"))?;
-        if let Some(unseen) =
-            [known::CLAIMS, known::SECRETS].into_iter().find(|it| !survey.has_seen_all(&Resource::known(it)))
-        {
-            return Err(words::unseen(unseen));
-        }
-        for unseen in reader.unseen() {
-            cluster.reporter().emit(Event::Unseen(unseen));
-        }
-        let Decision { before, orphaned, journal } = decide::decide(&survey, now, parts, self.purge)?;
-        let after = self.context(&journal.plan)?;
-        Ok(Work {
-            release: Some(survey.release),
-            before: Some(self.context(&before)?),
-            orphaned,
-            journal: Some((journal, after)),
-        })
-    }
-
-    fn context(&self, plan: &str) -> Outcome<Context> {
-        let name = format!("uninstall-{}", truncate(&names::digest(self.name), 8));
-        let origin = PlanOrigin { label: "the uninstall's plan", name: Some(&name) };
-        let mut plan = rules::parse(plan.as_bytes(), origin).map_err(|errors| {
-            Failure::new(Exit::NotDone, Problem::new(errors.first().map(ToString::to_string).unwrap_or_default()))
-        })?;
-        plan.name = name;
-        plan.namespace = self.cluster.default_namespace().to_owned();
-        let launch = Launch {
-            release: None,
-            revision: None,
-            namespace: plan.namespace.clone(),
-            plan_flags: Vec::new(),
-            commands: self.cluster.commands().clone(),
-        };
-        Ok(Context::new(self.cluster.clone(), plan, launch))
-    }
-
-    async fn run_plan(&self, cx: &Context) -> Outcome {
-        let cx = &cx.within(self.timeout);
-        let stages = cx.plan.teardown.stages.iter().filter(|it| !(cx.is_dry_run() && HELMS_PART.contains(&&*it.name)));
-        let fields = Checker::default();
-        Runner::new(&cx.cluster, &cx.plan, &fields).run(Phase::of(cx, stages, &[]), &Record::default()).await
-    }
-
-    /// Takes the owners off `objects`, so that the garbage collector leaves them. No plan may do that.
-    async fn orphan(&self, objects: &[ObjectRef]) -> Outcome {
-        let cluster = &self.cluster.within(self.timeout);
-        for ObjectRef { resource, namespace, name } in objects {
-            let attempt = async || {
-                let live = cluster.get(&Kind::Resource(resource.clone()), namespace.as_deref(), name).await?;
-                let Some(live) = live.filter(|live| live.owners().next().is_some()) else { return Ok(()) };
-                cluster.patch(&live, "orphan", Patch::Merge(json!({"metadata": {"ownerReferences": null}}))).await?;
-                cluster.report(Action::Patched, live.reference(), Some(words::ORPHANED.into()));
-                Ok(())
-            };
-            cluster.retry(attempt).await?;
-        }
-        Ok(())
+        let evidence = Evidence::gather(cluster, release, since).await?;
+        let Decision { before, journal } = decide::decide(&evidence, self.purge)?;
+        let journal = journal.in_view_of(earlier, &evidence.survey.release);
+        closing::read_as_stored(cluster, &journal).await?;
+        let (before, after) = (self.plans().parse(&before)?, self.plans().parse(&journal.plan)?);
+        Ok(Work { evidence: Some(evidence), before: Some(before), journal, after })
     }
 
     /// Says what would be done. It fails as the real run's checks would.
     pub async fn show(&self, work: &Work, own_plan: Option<&Context>) -> Outcome {
         let reporter = self.cluster.reporter();
-        for line in work.release.iter().flat_map(words::helms_part) {
+        let plans = self.plans();
+        for line in work.evidence.iter().flat_map(|evidence| words::what_goes(evidence, self.purge)) {
             reporter.note(line);
         }
-        if let Some(cx) = own_plan {
-            reporter.note(words::BY_ITS_PLAN);
-            return helms_part::tear_down(&cx.dry_run()).await;
-        }
-        let Some((journal, after)) = &work.journal else { return Ok(()) };
-        let preview = async {
-            for cx in work.before.iter().chain([after]) {
-                self.run_plan(&cx.dry_run()).await?;
+        if self.purge && !work.journal.purged.is_empty() {
+            let is_at_work = work.evidence.as_ref().is_some_and(|evidence| evidence.is_at_work);
+            for line in work.journal.purged.iter().map(String::as_str).chain((!is_at_work).then_some(words::NO_CLEAN_UP))
+            {
+                reporter.note(line);
             }
-            Outcome::Ok(())
+        }
+        let preview = async {
+            if let Some(cx) = own_plan {
+                plans.condensed(helms_part::tear_down(&cx.dry_run())).await?;
+            }
+            let all: Vec<_> = work.before.iter().chain([&work.after]).collect();
+            plans.check_rights(&all).await?;
+            plans.preview(&all).await
         };
-        let (outcome, changes) = reporter.condensed(preview).await;
-        for line in words::preview(&changes).chain(journal.notes.iter().cloned()) {
+        let outcome = preview.await;
+        for line in work.evidence.iter().flat_map(|evidence| words::what_stays(evidence, self.purge)) {
             reporter.note(line);
         }
-        for Proposal { why, resource, names, .. } in &journal.proposals {
-            reporter.note(words::left(resource, names, why));
+        for line in work.journal.proposals.iter().map(words::left).chain(work.journal.doubtful.iter().map(words::doubt))
+        {
+            reporter.note(line);
         }
         outcome
     }
 
-    pub async fn run(&self, work: &Work, own_plan: Option<&Context>) -> Outcome {
-        let cluster = self.cluster;
-        if let Some(before) = &work.before {
-            self.orphan(&work.orphaned).await?;
-            self.run_plan(before).await?;
-            // A StatefulSet takes its claims back until that plan has changed its policy.
-            self.orphan(&work.orphaned).await?;
-        }
-        if let (Some((journal, after)), Some(_)) = (&work.journal, &work.before) {
-            cluster.retry(async || journal.write(cluster, self.name, &after.plan).await).await?;
-        }
-        if let Some(release) = &work.release {
-            let kept = work.journal.as_ref().map(|(journal, _)| journal.kept.clone()).unwrap_or_default();
-            helms_part::run(cluster, self.helm, release, &kept, own_plan).await?;
+    pub async fn run(&self, work: &mut Work, own_plan: Option<&Context>) -> Outcome {
+        let (cluster, plans) = (self.cluster, self.plans());
+        let mut by_helm = Ok(());
+        if let (Some(evidence), Some(before)) = (&work.evidence, &work.before) {
+            by_helm = self.up_to_helm(evidence, before, &mut work.journal, own_plan).await;
+            // Helm also fails for a post-delete hook, and has then removed the release.
             if Release::find(cluster, self.name).await?.is_some() {
-                return Err(words::still_installed(self.name));
+                let failure = by_helm.err().unwrap_or_else(|| words::still_installed(self.name));
+                return Failure::gather([Err(failure), self.back_out(evidence, before, &work.journal).await]);
+            }
+            if Release::find_in_any_state(cluster, self.name).await?.is_none() {
+                cluster.report(Action::Deleted, evidence.survey.release.record(), Some(words::RECORDS.into()));
             }
         }
-        if let Some((_, after)) = &work.journal {
-            self.run_plan(after).await?;
-            cluster.retry(async || after.store.remove().await).await?;
+        plans.finish(&work.after, by_helm.is_ok()).await.map_err(|failure| merged(&by_helm, failure))?;
+        let cluster = &cluster.within(self.timeout);
+        let verified = plans.condensed(closing::close(cluster, &work.journal)).await?;
+        cluster.retry(async || work.after.store.remove().await).await?;
+        cluster.retry(async || Journal::remove(cluster, self.name).await).await?;
+        Failure::gather([by_helm, verified])
+    }
+
+    /// Does what needs the operator alive, and then has Helm uninstall the release.
+    async fn up_to_helm(
+        &self,
+        evidence: &Evidence,
+        before: &Context,
+        journal: &mut Journal,
+        own_plan: Option<&Context>,
+    ) -> Outcome {
+        let (cluster, plans) = (&self.cluster.within(self.timeout), self.plans());
+        plans.run(before, |stage| stage == decide::DEAD_WEBHOOKS).await?;
+        let mut kept = self.protect(evidence, before, journal).await?;
+        let changes = cluster.reporter().changes();
+        plans.run(before, |stage| stage != decide::DEAD_WEBHOOKS).await?;
+        let cluster = &self.cluster.within(self.timeout);
+        for crd in journal.converted.iter().filter(|_| evidence.is_at_work) {
+            plans.condensed(conversion::do_without_webhook(cluster, crd)).await?;
+        }
+        closing::read_as_stored(cluster, journal).await?;
+        if cluster.reporter().changes() > changes {
+            kept = self.protect(evidence, before, journal).await?;
+        }
+        helms_part::run(self.cluster, self.helm, &evidence.survey.release, &Vec::from_iter(kept), own_plan).await
+    }
+
+    /// Looks afresh for data that would go with the release, anchors it, and stores the journal.
+    ///
+    /// Returns the templates that Helm has to keep.
+    async fn protect(&self, evidence: &Evidence, cx: &Context, journal: &mut Journal) -> Outcome<BTreeSet<Shipped>> {
+        let cluster = &self.cluster.within(self.timeout);
+        let mut tried = BTreeSet::<ObjectRef>::new();
+        loop {
+            let now = snapshot::take(cluster).await?;
+            evidence::require_data_kinds(&now)?;
+            let fates = Fates::of(evidence, &now, self.purge);
+            journal.note(&fates);
+            cluster.retry(async || journal.write(cluster, self.name, &cx.plan).await).await?;
+            let loose = anchor::still_loose(fates.unanchored(), &mut tried)?;
+            if loose.is_empty() {
+                return Ok(fates.kept_from_helm);
+            }
+            self.plans().condensed(anchor::set(cluster, &loose)).await?;
+        }
+    }
+
+    /// For a release that is still there. It may yet be rolled back, or be uninstalled by Helm alone.
+    async fn back_out(&self, evidence: &Evidence, cx: &Context, journal: &Journal) -> Outcome {
+        let cluster = &self.cluster.within(self.timeout);
+        let now = snapshot::take(cluster).await?;
+        if Fates::of(evidence, &now, self.purge).witnesses() < journal.witnesses {
+            return Ok(());
+        }
+        self.plans().rearm(cx).await?;
+        if journal.anchored.is_empty() {
             cluster.retry(async || Journal::remove(cluster, self.name).await).await?;
         }
         Ok(())
     }
 
-    /// The commands that delete what was left, as far as it is still there.
+    /// The commands for what was left, as far as it is still there.
     pub async fn leftovers(&self, work: &Work) -> Vec<NextStep> {
-        let mut steps = Vec::new();
-        for Proposal { resource, namespace, names, .. } in work.journal.iter().flat_map(|(it, _)| &it.proposals) {
-            let mut arguments = vec!["delete", resource];
-            for name in names {
-                if !matches!(self.cluster.get(&Kind::known(resource), namespace.as_deref(), name).await, Ok(None)) {
-                    arguments.push(name);
-                }
-            }
-            if arguments.len() > 2 {
-                arguments.extend(namespace.iter().flat_map(|namespace| ["-n", namespace]));
-                let command = self.cluster.commands().spell("kubectl", &arguments);
-                steps.push(NextStep { to: words::delete_if_ours(resource), command });
-            }
-        }
-        steps
+        closing::commands(self.cluster, &work.journal).await
     }
 
     /// The commands for a run that has failed.
-    pub fn ways_forward(&self) -> Vec<NextStep> {
-        let namespace = self.cluster.default_namespace();
-        let mut again = vec!["uninstall", self.name, "-n", namespace];
-        for (flag, is_given) in [("--purge", self.purge), ("--unlock", self.unlock)] {
-            if is_given {
-                again.push(flag);
-            }
+    pub async fn ways_forward(&self, work: &Work, failure: &Failure) -> Vec<NextStep> {
+        let cluster = self.cluster;
+        let namespace = cluster.default_namespace();
+        if matches!(Journal::read(cluster, self.name).await, Ok(None))
+            && matches!(Release::find(cluster, self.name).await, Ok(None))
+        {
+            return self.leftovers(work).await;
         }
-        let step = |to: &str, arguments: &[&str]| NextStep {
+        let step = |to: &str, program, arguments: &[&str]| NextStep {
             to: to.into(),
-            command: self.cluster.commands().spell("bookend", arguments),
+            command: cluster.commands().spell(program, arguments),
         };
-        vec![step(words::SEE_WHY, &["why", "--release", self.name, "-n", namespace]), step(words::TRY_AGAIN, &again)]
+        let mut steps = vec![step(words::SEE_WHY, "bookend", &["why", "--release", self.name, "-n", namespace])];
+        let waited_for_it = failure.stage.as_deref().is_some_and(decide::waits_for_the_operator);
+        for workload in work.evidence.iter().filter(|_| waited_for_it).flat_map(Evidence::controllers) {
+            let (address, home) = (format!("{}/{}", workload.resource, workload.name), workload.namespace.as_deref());
+            let arguments = ["scale", &address, "--replicas=0", "-n", home.unwrap_or(namespace)];
+            steps.push(step(words::STOP_THE_OPERATOR, "kubectl", &arguments));
+        }
+        let mut again = vec!["uninstall", self.name, "-n", namespace];
+        again.extend([("--purge", self.purge), ("--unlock", self.unlock)].iter().filter(|it| it.1).map(|it| it.0));
+        steps.push(step(words::TRY_AGAIN, "bookend", &again));
+        steps
     }
+}
+
+fn merged(first: &Outcome, second: Failure) -> Failure {
+    Failure::gather([first.clone(), Err(second.clone())]).err().unwrap_or(second)
 }

@@ -23,9 +23,12 @@ pub fn acceptor() -> TlsAcceptor {
     let pki = lab_dir().join("pki");
     let (certificate, key) =
         (CertificateDer::from_pem_file(pki.join("api.crt")), PrivateKeyDer::from_pem_file(pki.join("api.key")));
+    acceptor_with(certificate.unwrap(), key.unwrap())
+}
+
+fn acceptor_with(certificate: CertificateDer<'static>, key: PrivateKeyDer<'static>) -> TlsAcceptor {
     #[expect(deprecated, reason = "the provider that kube is built with")]
-    let config =
-        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate.unwrap()], key.unwrap());
+    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key);
     Arc::new(config.unwrap()).into()
 }
 
@@ -48,7 +51,17 @@ impl Server {
     pub fn new(answer: impl Fn(&Value) -> Option<Value> + Send + Sync + 'static) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("https://{}/", listener.local_addr().unwrap());
-        let (answer, acceptor) = (Arc::new(answer), acceptor());
+        let authority = BASE64_STANDARD.encode(std::fs::read(lab_dir().join("pki/ca.crt")).unwrap());
+        Self::on(listener, acceptor(), json!({"url": url, "caBundle": authority}), answer)
+    }
+
+    fn on(
+        listener: TcpListener,
+        acceptor: TlsAcceptor,
+        client: Value,
+        answer: impl Fn(&Value) -> Option<Value> + Send + Sync + 'static,
+    ) -> Self {
+        let answer = Arc::new(answer);
         let service = service_fn(move |request: Request<Incoming>| {
             let answer = answer.clone();
             async move {
@@ -71,30 +84,41 @@ impl Server {
                 });
             }
         });
-        let authority = BASE64_STANDARD.encode(std::fs::read(lab_dir().join("pki/ca.crt")).unwrap());
-        Self { client: json!({"url": url, "caBundle": authority}), task }
+        Self { client, task }
     }
 
     /// A conversion webhook, which asks `behaviour` at each call.
     pub fn converter(behaviour: impl Fn() -> Conversion + Send + Sync + 'static) -> Self {
-        Self::new(move |request| {
-            let behaviour = Some(behaviour()).filter(|it| *it != Conversion::Down)?;
-            let version = request["desiredAPIVersion"].as_str()?;
-            let (from, to) = if version.ends_with("/v2") { ("vault", "secret") } else { ("secret", "vault") };
-            let mut objects = request["objects"].as_array()?.clone();
-            for object in &mut objects {
-                object["apiVersion"] = version.into();
-                let value = object["spec"].as_object_mut().and_then(|spec| spec.remove(from));
-                value.filter(|_| behaviour != Conversion::Drops).into_iter().for_each(|it| object["spec"][to] = it);
-            }
-            Some(json!({"result": {"status": "Success"}, "convertedObjects": objects}))
-        })
+        Self::new(move |request| convert(request, behaviour()))
+    }
+
+    /// The same on the node's address, for a Service whose endpoint the caller points there.
+    pub fn converter_behind(namespace: &str, service: &str, behaviour: fn() -> Conversion) -> Self {
+        let listener = RUNTIME.block_on(TcpListener::bind("10.244.0.1:0")).unwrap();
+        let identity = rcgen::generate_simple_self_signed([format!("{service}.{namespace}.svc")]).unwrap();
+        let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
+        let service = json!({"namespace": namespace, "name": service, "port": listener.local_addr().unwrap().port()});
+        let client = json!({"service": service, "caBundle": BASE64_STANDARD.encode(identity.cert.pem())});
+        let acceptor = acceptor_with(identity.cert.der().clone(), key);
+        Self::on(listener, acceptor, client, move |request| convert(request, behaviour()))
     }
 
     /// The `spec.conversion` of a CRD that calls it.
     pub fn conversion(&self) -> Value {
         json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": self.client}})
     }
+}
+
+fn convert(request: &Value, behaviour: Conversion) -> Option<Value> {
+    let version = request["desiredAPIVersion"].as_str().filter(|_| behaviour != Conversion::Down)?;
+    let (from, to) = if version.ends_with("/v2") { ("vault", "secret") } else { ("secret", "vault") };
+    let mut objects = request["objects"].as_array()?.clone();
+    for object in &mut objects {
+        object["apiVersion"] = version.into();
+        let value = object["spec"].as_object_mut().and_then(|spec| spec.remove(from));
+        value.filter(|_| behaviour != Conversion::Drops).into_iter().for_each(|it| object["spec"][to] = it);
+    }
+    Some(json!({"result": {"status": "Success"}, "convertedObjects": objects}))
 }
 
 impl Drop for Server {

@@ -61,6 +61,11 @@ impl Kinds {
             let crd = reader.get(known::CRDS, None, name).await?;
             let definition = Crd(&crd.value);
             let converter = webhooks::conversion_webhook(&crd).and_then(|webhook| webhook.service_key());
+            let converter = converter.filter(|service| operator.serves(service) && definition.versions().count() > 1);
+            if converter.is_some() {
+                // The release may be down.
+                reader.cluster.read_as_stored(definition);
+            }
             let source = release.source_of(&crd);
             Some(CustomKind {
                 resource: Resource::known(name),
@@ -69,7 +74,7 @@ impl Kinds {
                 may_be_deleted: source == Some(Source::Template) || (source.is_none() && templated.contains(name)),
                 is_anothers: release.is_anothers(&crd),
                 is_new: before.is_some_and(|before| before.lacks(&crd)),
-                converter: converter.filter(|service| operator.serves(service) && definition.versions().count() > 1),
+                converter,
             })
         });
         let crds = join_all(read).await.into_iter().flatten().collect();

@@ -2,6 +2,7 @@
 
 pub mod census;
 pub mod kinds;
+pub mod neighbours;
 pub mod registrations;
 pub mod rights;
 pub mod survey;

@@ -71,6 +71,12 @@ impl Rights {
         })
     }
 
+    /// Whether a rule that names the group lets it watch every object of the kind, as a program that needs it does.
+    pub fn follows(&self, resource: &Resource) -> bool {
+        let is_explicit = |rule: &Rule| rule.names_group(resource.group()) && rule.resource_names.is_empty();
+        self.granting(&["watch"], resource).any(|grant| is_explicit(grant.rule))
+    }
+
     /// Whether a rule names the kind, and lets it watch and change any object of it, as setting a finalizer takes.
     pub fn may_finalize(&self, resource: &Resource) -> bool {
         let names_it = |Grant { rule, .. }: Grant| {

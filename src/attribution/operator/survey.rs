@@ -31,6 +31,8 @@ pub struct Survey {
     pub registrations: Vec<Registration>,
     pub census: Census,
     pub identity: Identity,
+    /// Whether others have been at work in the cluster since the install, so that much is new.
+    pub is_busy: bool,
 }
 
 impl Survey {
@@ -46,7 +48,7 @@ impl Survey {
         let groups = kinds.own_groups(&release.chart_name, &operator.rights);
         let others = kinds.all.iter().map(|it| it.group().to_owned()).filter(|it| !groups.contains(it)).collect();
         let identity = Identity { programs: operator.programs(), ..Identity::new(&release.chart_name, groups, others) };
-        let mut survey = Self { release, before, operator, kinds, registrations, census, identity };
+        let mut survey = Self { release, before, operator, kinds, registrations, census, identity, is_busy: false };
         survey.identity.managers = survey.managers();
         survey
     }
@@ -63,12 +65,6 @@ impl Survey {
         self.census.usages.get(resource)
     }
 
-    /// Whether the census has every object of the kind.
-    pub fn has_seen_all(&self, resource: &Resource) -> bool {
-        self.before.as_ref().is_some_and(|before| before.is_complete(resource))
-            && !self.census.unlisted.contains(resource)
-    }
-
     /// Whether the snapshot shows that the object was not there before the install.
     pub fn is_new(&self, object: &Object) -> bool {
         self.before.as_ref().is_some_and(|before| before.lacks(object))
@@ -78,7 +74,8 @@ impl Survey {
     fn managers(&self) -> BTreeSet<String> {
         let usages = || self.census.usages.iter();
         let own_kinds = || usages().filter(|(resource, _)| self.is_own_kind(resource)).map(|(_, usage)| usage);
-        let leases = self.census.unowned(known::LEASES).iter().filter(|lease| self.operator.holds(lease));
+        let is_its_lease = |lease: &&Object| self.operator.holds(lease) || self.operator.rights.names(lease);
+        let leases = self.census.unowned(known::LEASES).iter().filter(is_its_lease);
         // A configuration with several authors may have a certificate injector among them.
         let registered = self.registrations.iter().filter(|it| it.owner == Owner::Operator && it.authors.len() == 1);
         let finalizers = || usages().flat_map(|(_, usage)| &usage.finalizers);

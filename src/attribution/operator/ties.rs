@@ -96,14 +96,23 @@ impl Ties<'_> {
         self.survey.operator.components.iter().any(|it| it.object().name == name && !is_generic(name))
     }
 
+    /// Whether the operator's field manager has written it, and has a name of its own.
+    fn is_signed(&self, object: &Object) -> bool {
+        authors(object).iter().any(|author| is_distinctive(author) && self.survey.identity.managers.contains(author))
+    }
+
     /// What ties the object itself to the operator.
     fn own(&self, object: &Object) -> Vec<Tie> {
         let Survey { release, operator, identity, .. } = self.survey;
-        let mut names = operator.components.iter().map(|it| &it.object().name).chain([&release.name]);
+        // A user's object may be called like the release, and so may what another operator makes for it.
+        let release_name = Some(&release.name).filter(|_| !self.survey.is_busy || self.is_signed(object));
+        let mut names = operator.components.iter().map(|it| &it.object().name).chain(release_name);
         let is_named =
             identity.is_named_in(object.name()) || names.any(|it| has_word(object.name(), it) && !is_generic(it));
         let is_labelled = metadata::labels(object).any(|(key, value)| {
-            (key == INSTANCE_LABEL && value == release.name) || identity.is_named_in(value) || self.is_a_workload(value)
+            (key == INSTANCE_LABEL && release_name.is_some_and(|name| name == value))
+                || identity.is_named_in(value)
+                || self.is_a_workload(value)
         });
         let subjects = Binding::of(object).subjects;
         let is_account =
@@ -180,8 +189,6 @@ impl Ties<'_> {
         if let Some(tie) = self.through_others(object, is_sound) {
             return Evidence::Ties(vec![tie]);
         }
-        let managers = &self.survey.identity.managers;
-        let is_signed = authors(object).iter().any(|author| is_distinctive(author) && managers.contains(author));
-        if is_signed { Evidence::FieldManager } else { Evidence::None }
+        if self.is_signed(object) { Evidence::FieldManager } else { Evidence::None }
     }
 }

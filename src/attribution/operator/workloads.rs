@@ -54,6 +54,7 @@ impl Operator {
             reader.get(Resource::guess("apps", &it.kind).as_str(), Some(&it.namespace), &it.name).await
         });
         let (live, rbac) = tokio::join!(join_all(live), reader.rbac());
+        let has_lost_one = live.iter().any(Option::is_none);
         let mut live: Vec<_> = live.into_iter().flatten().collect();
         live.retain(|workload| release.source_of(workload) == Some(Source::Template));
 
@@ -74,18 +75,16 @@ impl Operator {
                 services: own,
             });
         }
-        let in_use: BTreeSet<_> = components.iter().map(|component| &component.workload.account).collect();
+        let mut in_use: BTreeSet<_> = components.iter().map(|component| &component.workload.account).collect();
+        // A workload that is gone may have run as any of the accounts, and its roles may be gone too.
+        in_use.extend(accounts.iter().filter(|_| has_lost_one));
         let rights = Rights::of(rbac.as_ref(), in_use);
+        let rights = if has_lost_one && !rights.writes() { Rights::default() } else { rights };
         Self { components, rights, accounts, services }
     }
 
     pub fn serves(&self, service: &Key) -> bool {
         self.services.contains(service)
-    }
-
-    /// Whether a component that may write to the cluster has a pod that is ready.
-    pub fn is_running(&self) -> bool {
-        self.components.iter().any(|component| component.has_ready_pod && component.rights.writes())
     }
 
     pub fn runs_in(&self, namespace: Option<&str>) -> bool {

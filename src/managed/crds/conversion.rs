@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{served, serving, update};
 use crate::{
-    cluster::{Backoff, Cluster, ErrorKind, Kind, Object, Patch, Result, crd::Crd},
+    cluster::{Backoff, Cluster, ErrorKind, Kind, Object, Patch, Result, crd::Crd, owners},
     engine::{converge, pruning, verbs::migrate},
     plan::known,
     record::{Conversion, Record, Serving, Store},
@@ -166,6 +166,29 @@ pub async fn advance(cluster: &Cluster, store: &Store, name: &str, entry: &Conve
         return Ok(());
     }
     note(cluster, store, name, Some(&Conversion { pending: None, ..entry.clone() })).await
+}
+
+/// Stores every object at the version that clients prefer, so that the kind can be listed once its webhook is gone.
+///
+/// All versions stay served, since Helm 3 would not serve one again when it installs the release anew.
+pub async fn do_without_webhook(cluster: &Cluster, name: &str) -> Outcome {
+    let get = async || cluster.get(&Kind::known(known::CRDS), None, name).await;
+    let Some(live) = cluster.retry(get).await? else { return Ok(()) };
+    let crd = Crd(&live.value);
+    let version = crd.preferred();
+    let Some(other) = crd.stored().find(|stored| *stored != version) else { return Ok(()) };
+    if ask(cluster, crd, if crd.storage() == version { other } else { version }).await? != Answer::Converts {
+        return Ok(());
+    }
+    let moved = store_at(cluster, &live, crd.storage(), version).await;
+    // Helm 4 has to be able to write the versions again.
+    let hand_back = async || match get().await?.and_then(|now| Some((owners::handed_back(&live, &now)?, now))) {
+        Some((entries, now)) => cluster.patch(&now, "update", Patch::owners(entries)).await,
+        None => Ok(()),
+    };
+    cluster.retry(hand_back).await?;
+    moved?;
+    converge(cluster, &[migrate::task(name)]).await.map(drop)
 }
 
 /// What it takes to serve a CRD as an earlier release did.

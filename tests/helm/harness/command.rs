@@ -2,9 +2,9 @@
 
 use std::{
     env,
-    io::{Seek, Write},
+    io::{BufRead, BufReader, Seek, Write},
     path::Path,
-    process::Command,
+    process::{Command, Stdio},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +81,18 @@ pub fn run(mut command: Command, arguments: &str, input: &str) -> Outcome {
 /// The binary under test, as run from a laptop.
 pub fn bookend(arguments: &str, input: &str) -> Outcome {
     run(Command::new(env!("CARGO_BIN_EXE_bookend")), arguments, input)
+}
+
+/// Runs the binary under test until it has printed `cue`, kills it, and returns what it had printed.
+pub fn interrupted(arguments: &str, cue: &str) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bookend"));
+    command.args(shlex::split(arguments).unwrap()).env("KUBECONFIG", super::kubeconfig());
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut stdout, mut text) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+    while !text.contains(cue) && stdout.read_line(&mut text).unwrap() > 0 {}
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(text.contains(cue), "it did not say {cue:?}:\n{text}");
+    text
 }
 
 /// A command line as pasted into a shell, with the binary under test on PATH.

@@ -18,7 +18,7 @@ use serde_json::Value;
 pub use self::{
     api::{get, list},
     charts::{Chart, Workspace},
-    command::{Helm, Outcome, bookend, shell},
+    command::{Helm, Outcome, bookend, interrupted, shell},
     common::{
         items, path, request,
         server::{Conversion, Server},

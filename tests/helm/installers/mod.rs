@@ -10,7 +10,7 @@ mod product;
 mod tofu;
 
 /// The CRD of the kind by which an installer is told to install a release.
-fn source_crd(api_version: &str, kind: &str) -> String {
+pub fn source_crd(api_version: &str, kind: &str) -> String {
     let ((group, version), plural) = (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
     format!(
         "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {plural}.{group}}},

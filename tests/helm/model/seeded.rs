@@ -31,6 +31,7 @@ fn draw(rng: &mut Rng) -> Step {
 fn run(seed: u64) {
     let mut rng = Rng::with_seed(seed);
     let mut world = World::new(if seed.is_multiple_of(2) { Helm::V3 } else { Helm::V4 });
+    world.uses_bookend = !seed.is_multiple_of(3);
     if rng.u8(..4) > 0 {
         world.run(Step::Upgrade(Revision::default(), false));
     }

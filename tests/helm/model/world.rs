@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::revision::{BLOCKER, CONVERTER, FINALIZER, Fault, Revision, Schema};
 use crate::harness::{
-    Chart, Conversion, Helm, Outcome, Sandbox, Server, eventually, eventually_eq, finalizers, get, name, path, request,
-    things,
+    Chart, Conversion, Helm, Outcome, Sandbox, Server, bookend, eventually, eventually_eq, finalizers, get, name, path,
+    request, things,
 };
 
 const MERGE: &str = "application/merge-patch+json";
@@ -37,6 +37,8 @@ pub struct World {
     deployed: Vec<(u64, Revision)>,
     is_installed: bool,
     has_failed: bool,
+    /// Whether the user runs bookend's own commands, and not Helm's.
+    pub uses_bookend: bool,
     _converter: Server,
     /// The operator writes until this is dropped.
     _operator: Sender<()>,
@@ -86,6 +88,7 @@ impl World {
             deployed,
             is_installed: false,
             has_failed: false,
+            uses_bookend: false,
             _converter: converter,
             _operator: operator,
         }
@@ -111,7 +114,7 @@ impl World {
             Step::FailedUninstall => {
                 let Some(&(number, revision)) = self.deployed.last() else { return self };
                 self.lab.kubectl(&format!("create configmap {BLOCKER}")).ok();
-                self.lab.helm("uninstall op").fails(BLOCKER);
+                self.try_to_uninstall().fails(BLOCKER);
                 self.lab.kubectl(&format!("delete configmap {BLOCKER}")).ok();
                 self.roll_back(number);
                 Some(revision)
@@ -207,13 +210,22 @@ impl World {
         self.spec = answer["spec"].take();
     }
 
+    fn try_to_uninstall(&self) -> Outcome {
+        let lab = &self.lab;
+        if self.uses_bookend {
+            bookend(&format!("uninstall op --namespace {} --helm {} --yes", lab.id, lab.helm.program()), "")
+        } else {
+            lab.helm("uninstall op")
+        }
+    }
+
     pub fn uninstall(&mut self) {
         eprintln!("{} on {:?}: uninstall", self.lab.id, self.lab.helm);
         let lab = &self.lab;
         if self.is_installed {
-            lab.helm("uninstall op").ok();
+            self.try_to_uninstall().ok();
         }
-        if self.has_failed {
+        if self.has_failed && !(self.uses_bookend && self.is_installed) {
             // Helm forgets what only a failed revision, or only the one before it, has among its templates.
             let is_helms = |it: &Value| it["metadata"]["annotations"]["meta.helm.sh/release-name"].is_string();
             for resource in ["deployments.apps", "configmaps"] {

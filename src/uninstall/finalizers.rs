@@ -1,0 +1,58 @@
+//! The finalizers on the operator's own kinds that a draft leaves. Here the cluster can show more. All of it is pure.
+
+use super::{
+    decide::{by_name, stage},
+    evidence::Evidence,
+    journal::Doubtful,
+};
+use crate::{
+    attribution::{
+        domains::{domain, is_reserved},
+        identity::has_word,
+    },
+    kubernetes::finalizers::is_removed_by_kubernetes,
+    plan::{Selector, Stage, Verb, pattern},
+    plan_writer::{Entry, NotedStage},
+};
+
+/// Returns the stages that release the operator's finalizers, and those finalizers that are only likely to be its own.
+pub fn stages(evidence: &Evidence) -> (Vec<NotedStage>, Vec<Doubtful>) {
+    let Evidence { survey, parts, .. } = evidence;
+    let identity = &survey.identity;
+    let mut stages = parts.releases.to_vec();
+    let mut doubtful = Vec::new();
+    let [on_own_kinds, _] = &parts.releases;
+    let (mut kinds, mut names) = (Vec::new(), Vec::new());
+    for crd in survey.own_crds().filter(|crd| evidence.writers_of(&crd.resource).next().is_none()) {
+        for (name, managers) in survey.usage(&crd.resource).iter().flat_map(|usage| &usage.finalizers) {
+            let is_settled = pattern::any_matches(&on_own_kinds.stage.finalizers, name)
+                || is_removed_by_kubernetes(name)
+                || is_reserved(name)
+                || identity.is_others_domain(name);
+            if is_settled || managers.is_empty() || !managers.iter().all(|it| identity.may_write_as(it)) {
+                continue;
+            }
+            // No other workload may write the kind. A bare word, or a framework's name, points to nobody else either.
+            let is_unclaimed = !domain(name).contains('.') || managers.iter().all(|manager| has_word(name, manager));
+            if is_unclaimed && !name.contains('*') && pattern::fault(name).is_none() {
+                kinds.push(Selector::everywhere(&crd.resource, crd.scope));
+                names.push(name.clone());
+            } else {
+                doubtful.push(Doubtful { resource: crd.resource.to_string(), finalizer: name.clone() });
+            }
+        }
+    }
+    kinds.dedup();
+    names.sort();
+    names.dedup();
+    let settings = Stage { finalizers: names, ..Stage::default() };
+    stages.push(stage("unclaimed-finalizers", Verb::Release, kinds).set(settings).skip_if(parts.peers.clone()));
+
+    // With no workload left to compare others with, only their rights can show a second installation.
+    if survey.operator.main().is_none() {
+        let twins = survey.own_crds().flat_map(|crd| evidence.writers_of(&crd.resource));
+        let twins: Vec<_> = by_name(twins.cloned()).map(|it| Entry::sure("", it)).collect();
+        stages = stages.into_iter().map(|stage| stage.skip_if(twins.clone())).collect();
+    }
+    (stages, doubtful)
+}

@@ -1,0 +1,100 @@
+//! What `--purge` takes, and in which stages. All of it is pure.
+
+use super::{decide::stage, evidence::Evidence};
+use crate::{
+    attribution::{
+        identity::{brand, has_brand},
+        operator::kinds::CustomKind,
+    },
+    helm::release::Source,
+    plan::{
+        Selector, Stage, Verb,
+        names::{HELM_NAMESPACE_ANNOTATION, HELM_RELEASE_ANNOTATION, PLAN_LABEL},
+    },
+    plan_writer::{Is, NotedStage},
+    report::ObjectRef,
+};
+
+/// The name of each of its stages begins with this.
+pub const STAGE: &str = "purge";
+
+/// Why a kind of the release is not purged.
+pub enum Objection<'a> {
+    AnothersCrd,
+    /// Nothing shows that the CRD came with this chart.
+    WasThereBefore,
+    Followed(&'a ObjectRef),
+    /// The release only uses it.
+    NotItsOwn,
+}
+
+pub fn objection<'a>(evidence: &'a Evidence, crd: &CustomKind) -> Option<Objection<'a>> {
+    let survey = &evidence.survey;
+    // Helm installs a template only if it is the release's, and leaves a CRD of `crds/` that is there already.
+    let is_named_after_it = brand(&survey.release.chart_name).is_some_and(|it| has_brand(crd.resource.group(), it));
+    let came_with_it = match crd.source {
+        Some(Source::Template | Source::Kept) => true,
+        Some(_) => crd.is_new || is_named_after_it,
+        None => crd.is_new,
+    };
+    match evidence.follower_of(&crd.resource) {
+        _ if crd.is_anothers => Some(Objection::AnothersCrd),
+        _ if !survey.is_own_kind(&crd.resource) => Some(Objection::NotItsOwn),
+        Some(follower) => Some(Objection::Followed(follower)),
+        None => (!came_with_it).then_some(Objection::WasThereBefore),
+    }
+}
+
+pub fn kinds(evidence: &Evidence) -> impl Iterator<Item = &CustomKind> {
+    evidence.survey.kinds.crds.iter().filter(|crd| objection(evidence, crd).is_none())
+}
+
+fn everything(crd: &CustomKind) -> Selector {
+    Selector::everywhere(&crd.resource, crd.scope)
+}
+
+/// Selects all objects but the chart's own, which its hooks may count on.
+fn not_the_charts(evidence: &Evidence, crd: &CustomKind) -> [Selector; 2] {
+    let release = &evidence.survey.release;
+    let all = everything(crd).with_label(PLAN_LABEL, Is::absent());
+    [
+        all.clone().with_annotation(HELM_RELEASE_ANNOTATION, !Is::equal(&*release.name)),
+        all.with_annotation(HELM_RELEASE_ANNOTATION, Is::equal(&*release.name))
+            .with_annotation(HELM_NAMESPACE_ANNOTATION, !Is::equal(&*release.namespace)),
+    ]
+}
+
+/// The stages for while the operator is at work. None of them takes a finalizer off.
+pub fn with_the_operator(evidence: &Evidence) -> Vec<NotedStage> {
+    let identity = &evidence.survey.identity;
+    let (mut users, mut rest) = (Vec::new(), Vec::new());
+    for crd in kinds(evidence) {
+        let unowned = evidence.now.of_resource(crd.resource.as_str()).filter(|entry| entry.owners.is_empty());
+        let by_the_operator =
+            |authors: &[String]| !authors.is_empty() && authors.iter().all(|it| identity.may_write_as(it));
+        let defaults: Vec<_> = unowned.filter(|it| by_the_operator(&it.traits.authors)).map(|it| &it.name).collect();
+        for selector in not_the_charts(evidence, crd) {
+            let mut theirs = selector.clone().with("metadata.ownerReferences", Is::absent());
+            if !defaults.is_empty() {
+                theirs = theirs.with("metadata.name", !Is::any_of(&defaults));
+            }
+            users.push(theirs);
+            rest.push(selector);
+        }
+    }
+    let going = kinds(evidence).map(|crd| everything(crd).with("metadata.deletionTimestamp", Is::present()));
+    // The operator may make its own objects again, or refuse to let them go. Those go after it.
+    let optional = Stage { optional: true, ..Stage::default() };
+    let stages = [
+        stage(STAGE, Verb::Delete, users),
+        stage(&format!("{STAGE}-operators"), Verb::Delete, rest).set(optional),
+        stage(&format!("{STAGE}-clean-up"), Verb::Wait, going),
+    ];
+    stages.map(|stage| stage.skip_if(evidence.parts.peers.clone())).into()
+}
+
+/// The stage for once the operator and its finalizers are gone.
+pub fn without_the_operator(evidence: &Evidence) -> NotedStage {
+    let objects = kinds(evidence).map(|crd| Selector { all: true, ..everything(crd) });
+    stage(&format!("{STAGE}-rest"), Verb::Delete, objects).skip_if(evidence.parts.peers.clone())
+}

@@ -15,5 +15,6 @@ pub mod pod;
 pub mod rbac;
 pub mod service;
 pub mod storage;
+pub mod waits;
 pub mod webhooks;
 pub mod workload;

@@ -90,7 +90,7 @@ pub fn awaits_kubelet(pod: &Object) -> bool {
     view::<i64>(pod, "/metadata/deletionGracePeriodSeconds") > 0
 }
 
-/// The volume claims that it names, and those that Kubernetes makes for its ephemeral volumes.
+/// The volume claims that it names and, until it is shut down, those that Kubernetes makes for its ephemeral volumes.
 pub fn claims(pod: &Object) -> Vec<Key> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
@@ -105,10 +105,11 @@ pub fn claims(pod: &Object) -> Vec<Key> {
     struct Claim<'a> {
         claim_name: &'a str,
     }
+    let is_shut_down = pod.is_deleting() && !awaits_kubelet(pod);
     let claim = |volume: Volume| match (volume.persistent_volume_claim, volume.ephemeral) {
         (Some(claim), _) => Some(Key::new(pod.namespace(), claim.claim_name)),
-        (None, Some(_)) => Some(Key::new(pod.namespace(), &format!("{}-{}", pod.name(), volume.name))),
-        (None, None) => None,
+        (None, Some(_)) if !is_shut_down => Some(Key::new(pod.namespace(), &format!("{}-{}", pod.name(), volume.name))),
+        (None, _) => None,
     };
     view::<Vec<Volume>>(pod, "/spec/volumes").into_iter().filter_map(claim).collect()
 }
@@ -122,6 +123,8 @@ mod tests {
         let yaml = "{metadata: {name: p}, spec: {volumes: [{name: a, persistentVolumeClaim: {claimName: data}},
             {name: b, ephemeral: {volumeClaimTemplate: {}}}, {name: c, emptyDir: {}}]}}";
         assert_eq!(claims(&Object::example("pods", yaml)), [Key::new(None, "data"), Key::new(None, "p-b")]);
+        let shut_down = yaml.replace("name: p}", "name: p, deletionTimestamp: t, deletionGracePeriodSeconds: 0}");
+        assert_eq!(claims(&Object::example("pods", &shut_down)), [Key::new(None, "data")]);
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub struct Suggestion {
     pub priority: Priority,
     pub action: String,
     pub risk: Risk,
-    /// The arguments of a kubectl command that only reads, if one helps.
+    /// The arguments of a kubectl command, if one helps. It only reads, unless `risk` says what it may harm.
     pub kubectl: Vec<String>,
 }
 

@@ -5,10 +5,15 @@ use tokio::sync::OnceCell;
 
 use super::{
     cause::Priority,
-    causes::{conversion::Broken, finalizer::Finalizer},
-    group::{Circumstances, Interception, Membership, ObjectGroup, ObjectGroups},
+    causes::{
+        conversion::Broken,
+        dependents::{self, Dependents},
+        finalizer::Finalizer,
+    },
+    group::{Circumstances, DeletionState, Interception, Membership, ObjectGroup, ObjectGroups},
     probes::{
-        admission::Admission, controller::ControllerSearch, conversion::Conversions, namespaces::Namespaces, pods,
+        admission::Admission, controller::ControllerSearch, conversion::Conversions, holders, namespaces::Namespaces,
+        pods,
     },
     tree::Reason,
     unchecked::Unchecked,
@@ -63,6 +68,7 @@ impl<'a> Diagnoser<'a> {
             interceptions: self.interceptions(object, has_finalizers),
             in_missing_namespace: has_finalizers && object.namespace().is_some_and(|it| self.namespaces.is_missing(it)),
             overdue_on: pods::overdue_on(object, self.reader.cluster.now()),
+            has_finished: object.api.resource == known::PODS && object.has_ended() && !object.is_deleting(),
         }
     }
 
@@ -193,6 +199,15 @@ impl<'a> Diagnoser<'a> {
         let last_write = group.last_writes.get(usage.finalizer);
         let idle_seconds = last_write.map(|time| words::seconds_between(*time, self.reader.cluster.now()));
         let controller = controllers.find(self.reader, &usage, idle_seconds).await;
-        Reason::Finalizer(Finalizer::new(group, &usage, controller, self.age(group), is_blocked))
+        // The box keeps the room for these requests out of the many futures that make none.
+        let holders = Box::pin(holders::of_finalizer(self.reader, group, usage.finalizer)).await;
+        Reason::Finalizer(Finalizer::new(group, &usage, controller, self.age(group), is_blocked).waiting_for(holders))
+    }
+
+    /// Finds the dependents that a group of owners, which are being deleted, have yet to orphan.
+    pub async fn orphaning(&self, group: &ObjectGroup) -> Option<Dependents> {
+        let cause =
+            dependents::of(group).filter(|it| !it.waits_for_deletion() && group.state == DeletionState::Deleting)?;
+        Some(cause.with_attached(Box::pin(holders::attached(self.reader, group)).await))
     }
 }

@@ -60,8 +60,8 @@ pub enum Via {
     Crd,
     /// It blocks the deletion of an owner.
     Owner,
-    /// It uses a claim or a volume, which no selector can express.
-    Volume,
+    /// A finalizer waits for it, as for the user of a claim or a volume. No selector can express that.
+    Holder,
 }
 
 /// Why an object belongs in the answer.
@@ -96,6 +96,8 @@ pub struct Circumstances {
     pub in_missing_namespace: bool,
     /// The node of a pod whose grace period is over.
     pub overdue_on: Option<String>,
+    /// Whether it is a pod that has finished, and is not being deleted. Metadata alone does not show that.
+    pub has_finished: bool,
 }
 
 pub struct ObjectGroup {
@@ -110,7 +112,7 @@ pub struct ObjectGroup {
     pub count: usize,
     pub sample: Vec<Key>,
     /// The uid of each object of the sample.
-    sample_uids: Vec<String>,
+    pub sample_uids: Vec<String>,
     pub namespaces: BTreeSet<String>,
     /// When the first of their deletions began.
     pub since: Option<Timestamp>,
@@ -240,7 +242,7 @@ impl ObjectGroup {
             };
             return by_namespace.into_iter().map(selector).map(owned).collect();
         }
-        if self.via == Via::Volume {
+        if self.via == Via::Holder {
             return Vec::new();
         }
         // Only a CRD or an owner bounds a selector that names no namespace.

@@ -72,7 +72,7 @@ fn unreadable(object: ObjectRef, causes: impl IntoIterator<Item = Reason>) -> (R
 
 /// Explains objects that have been read already. Those of one kind have to be next to each other.
 pub async fn explain_objects(diagnoser: &Diagnoser<'_>, objects: &[Object]) -> Vec<Node> {
-    let walk = Walk { diagnoser, reader: diagnoser.reader, traced: RefCell::default() };
+    let walk = Walk { diagnoser, reader: diagnoser.reader, traced: RefCell::default(), shown: RefCell::default() };
     let member = |object| (object, Membership::new(DeletionState::of(object, false), Via::Itself));
     let kinds = objects.chunk_by(|a, b| a.api.resource == b.api.resource);
     walk.explain_groups(kinds.flat_map(|kind| diagnoser.group(kind.iter().map(member))).collect()).await
@@ -89,6 +89,8 @@ struct Walk<'a> {
     reader: &'a BestEffortReader,
     /// The uids whose dependents have been looked for. Owners can form a circle.
     traced: RefCell<HashSet<String>>,
+    /// The objects that are in the tree by name. Finalizers can wait in a circle too.
+    shown: RefCell<HashSet<ObjectRef>>,
 }
 
 impl Walk<'_> {
@@ -124,10 +126,38 @@ impl Walk<'_> {
     }
 
     async fn explain_group(&self, group: &ObjectGroup) -> Node {
+        self.shown.borrow_mut().extend(group.references());
         let (causes, dependents, users, contents) =
-            tokio::join!(self.diagnoser.causes(group), self.dependents(group), self.users(group), self.contents(group));
-        let children = causes.into_iter().map(Node::leaf).chain(dependents).chain(users).chain(contents).collect();
+            tokio::join!(self.causes(group), self.dependents(group), self.users(group), self.contents(group));
+        let children = causes.into_iter().chain(dependents).chain(users).chain(contents).collect();
         Node { reason: Reason::Objects(Objects::of(group, self.diagnoser.age(group))), children }
+    }
+
+    /// The group's own causes, each with the stuck objects that it waits for.
+    async fn causes(&self, group: &ObjectGroup) -> Vec<Node> {
+        let mut nodes = Vec::new();
+        for reason in self.diagnoser.causes(group).await {
+            let children = match &reason {
+                Reason::Finalizer(finalizer) => self.holders(group, finalizer.deleting_holders()).await,
+                _ => Vec::new(),
+            };
+            nodes.push(Node { reason, children });
+        }
+        nodes
+    }
+
+    /// Explains those of `holders`, which are of one kind, that are nowhere else in the tree.
+    async fn holders(&self, held: &ObjectGroup, holders: &[ObjectRef]) -> Vec<Node> {
+        let mut objects = Vec::new();
+        for holder in holders {
+            let is_listed = held.via == Via::Namespace && holder.namespace.is_some();
+            if !is_listed && self.shown.borrow_mut().insert(holder.clone()) {
+                let read = self.reader.get(holder.resource.as_str(), holder.namespace.as_deref(), &holder.name);
+                objects.extend(Box::pin(read).await);
+            }
+        }
+        let member = |object| (object, Membership::new(DeletionState::of(object, false), Via::Holder));
+        self.explain_groups(self.diagnoser.group(objects.iter().map(member))).await
     }
 
     /// Explains what is left in a group of namespaces, or under a group of CRDs.
@@ -180,9 +210,12 @@ impl Walk<'_> {
 
     /// Explains the dependents that block a deletion in the foreground.
     async fn dependents(&self, group: &ObjectGroup) -> Option<Node> {
+        if let Some(cause) = self.diagnoser.orphaning(group).await {
+            return Some(Node::leaf(Reason::Dependents(cause)));
+        }
         let cause = dependents::of(group)?;
         // The dependents of an owner in a listed namespace are in the tree already.
-        if !cause.waits_for_deletion() || group.state != DeletionState::Deleting || group.via == Via::Namespace {
+        if group.state != DeletionState::Deleting || group.via == Via::Namespace {
             return Some(Node::leaf(Reason::Dependents(cause)));
         }
         let is_new = |uid: &&String| self.traced.borrow_mut().insert((*uid).clone());
@@ -214,15 +247,15 @@ impl Walk<'_> {
         let used: HashSet<_> = group.members.values().collect();
         let select = |user: &Object| {
             let uses_one = link::storage_of(user).iter().any(|key| used.contains(key));
-            uses_one.then(|| Membership::new(DeletionState::of(user, false), Via::Volume))
+            uses_one.then(|| Membership::new(DeletionState::of(user, false), Via::Holder))
         };
         let query = Query::all(Kind::known(cause.users()), group.namespace()).whole();
         let lists = self.diagnoser.list([query], select).await;
-        let has_live_user = lists.iter().any(|listed| match listed {
-            Listed::Groups(users) => users.iter().any(|users| users.state == DeletionState::Live),
-            Listed::Hidden(_) => false,
+        let groups = lists.iter().flat_map(|listed| match listed {
+            Listed::Groups(users) => &users[..],
+            Listed::Hidden(_) => &[],
         });
-        let children = self.explain_listed(lists).await;
-        Some(Node { reason: Reason::VolumeInUse(cause.with_live_user(has_live_user)), children })
+        let cause = cause.with_users(&groups.filter(|users| users.state == DeletionState::Live).collect::<Vec<_>>());
+        Some(Node { reason: Reason::VolumeInUse(cause), children: self.explain_listed(lists).await })
     }
 }

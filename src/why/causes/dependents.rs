@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::holders::Holders;
 use crate::{
     cluster::Object,
     kubernetes::finalizers::{FOREGROUND, ORPHAN},
@@ -18,18 +19,25 @@ pub struct Dependents {
     finalizer: &'static str,
     /// Whether they are shown under another branch already.
     repeated: bool,
+    /// The dependents that have yet to be orphaned.
+    #[serde(rename = "waitsFor", skip_serializing_if = "Option::is_none")]
+    attached: Option<Holders>,
 }
 
 /// Returns the garbage collector's finalizer on the group, if it has one.
 pub fn of(group: &ObjectGroup) -> Option<Dependents> {
     let finalizer = [FOREGROUND, ORPHAN].into_iter().find(|name| group.finalizers.contains_key(*name))?;
-    Some(Dependents { finalizer, repeated: false })
+    Some(Dependents { finalizer, repeated: false, attached: None })
 }
 
 impl Dependents {
     /// Whether the dependents have to go first. An orphaned one only loses its reference.
     pub fn waits_for_deletion(&self) -> bool {
         self.finalizer == FOREGROUND
+    }
+
+    pub fn with_attached(self, attached: Option<Holders>) -> Self {
+        Self { attached, ..self }
     }
 
     pub fn repeated(self) -> Self {
@@ -55,7 +63,11 @@ impl fmt::Display for Dependents {
 
 impl Cause for Dependents {
     fn identity(&self) -> Vec<String> {
-        vec![self.finalizer.to_owned()]
+        [vec![self.finalizer.to_owned()], self.details()].concat()
+    }
+
+    fn details(&self) -> Vec<String> {
+        self.attached.iter().map(|attached| format!("it waits for {attached}")).collect()
     }
 
     fn suggestion(&self) -> Option<Suggestion> {

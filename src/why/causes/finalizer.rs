@@ -4,10 +4,16 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::Serialize;
 
-use super::controller::{ControllerState, ControllerStatus};
+use super::{
+    controller::{ControllerState, ControllerStatus},
+    holders::Holders,
+};
 use crate::{
     attribution::controller::FinalizerUse,
-    kubernetes::finalizers::{self, BuiltIn},
+    kubernetes::{
+        finalizers::{self, BuiltIn},
+        waits::Until,
+    },
     plan::Selector,
     plan_writer::{Entry, Is},
     report::{ObjectRef, words},
@@ -25,6 +31,10 @@ pub struct Finalizer {
     #[serde(skip_serializing_if = "Option::is_none")]
     seconds: Option<u64>,
     controller: ControllerStatus,
+    #[serde(rename = "waitsFor", skip_serializing_if = "Option::is_none")]
+    holders: Option<Holders>,
+    #[serde(skip)]
+    until: Option<Until>,
     #[serde(skip)]
     objects: HeldObjects,
 }
@@ -49,14 +59,31 @@ impl Finalizer {
         let first = group.references().next();
         let objects =
             HeldObjects { state: group.state, count: group.count, first, selectors: group.selectors(), is_blocked };
-        Self { finalizer: usage.finalizer.to_owned(), managers: usage.managers.clone(), seconds, controller, objects }
+        let finalizer = usage.finalizer.to_owned();
+        Self { finalizer, managers: usage.managers.clone(), seconds, controller, holders: None, until: None, objects }
+    }
+
+    pub fn waiting_for(self, found: Option<(Holders, Until)>) -> Self {
+        let (holders, until) = found.unzip();
+        Self { holders, until, ..self }
+    }
+
+    /// The objects that it waits for, and whose own deletion has begun.
+    pub fn deleting_holders(&self) -> &[ObjectRef] {
+        self.holders.as_ref().map_or(&[], Holders::deleting)
+    }
+
+    /// What to do about the objects that it waits for. A controller that is known to be down comes first.
+    fn step_for_holders(&self) -> Option<Suggestion> {
+        let may_run = matches!(self.controller.state, ControllerState::Running | ControllerState::Unknown);
+        self.holders.as_ref().filter(|_| may_run)?.suggestion(self.until?)
     }
 
     /// Completes "it stays until ...", for a finalizer of Kubernetes' own.
     fn built_in_condition(&self) -> Option<&'static str> {
         match finalizers::built_in(&self.finalizer)? {
             BuiltIn::Until(condition) => Some(condition),
-            BuiltIn::Traced => None,
+            BuiltIn::Traced | BuiltIn::Prescribed => None,
         }
     }
 
@@ -168,15 +195,20 @@ impl fmt::Display for Finalizer {
 impl Cause for Finalizer {
     fn identity(&self) -> Vec<String> {
         let ControllerStatus { workload, state, .. } = &self.controller;
-        vec![self.finalizer.clone(), format!("{workload:?}"), format!("{state:?}")]
+        let holders = self.holders.as_ref().map(Holders::to_string).unwrap_or_default();
+        vec![self.finalizer.clone(), format!("{workload:?}"), format!("{state:?}"), holders]
     }
 
     fn details(&self) -> Vec<String> {
         let condition = self.built_in_condition().map(|condition| format!("it stays until {condition}"));
-        condition.into_iter().chain([self.controller.to_string()]).collect()
+        let holders = self.holders.as_ref().map(|holders| format!("it waits for {holders}"));
+        condition.into_iter().chain(holders).chain([self.controller.to_string()]).collect()
     }
 
     fn suggestion(&self) -> Option<Suggestion> {
+        if let Some(step) = self.step_for_holders() {
+            return Some(step);
+        }
         let (action, command) = self.remedy();
         let kubectl = command.or(self.objects.first.as_ref().map(|object| kubectl("describe", object)))?;
         let (priority, risk, action) = match self.objects.state {

@@ -9,6 +9,7 @@ pub mod controller;
 pub mod conversion;
 pub mod dependents;
 pub mod finalizer;
+pub mod holders;
 pub mod hook_pod;
 pub mod missing_namespace;
 pub mod objects;

@@ -23,6 +23,9 @@ pub struct Objects {
     /// The time since the first of their deletions began.
     #[serde(skip_serializing_if = "Option::is_none")]
     seconds: Option<u64>,
+    /// Whether they are pods that have finished.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    finished: bool,
 }
 
 impl Objects {
@@ -30,7 +33,8 @@ impl Objects {
         let ObjectGroup { api, count, state, .. } = group;
         let sample = group.references().collect();
         let namespaces = group.namespaces.len();
-        Self { resource: api.resource.clone(), count: *count, sample, namespaces, state: *state, seconds }
+        let finished = group.circumstances.has_finished;
+        Self { resource: api.resource.clone(), count: *count, sample, namespaces, state: *state, seconds, finished }
     }
 }
 
@@ -49,6 +53,9 @@ impl fmt::Display for Objects {
         match &sample[..] {
             [only] => write!(f, "{only}: ")?,
             _ => write!(f, "{count} {resource}{place} ({}): ", words::some_of(sample.iter().map(name), *count))?,
+        }
+        if self.finished {
+            f.write_str("finished, and ")?;
         }
         let age = words::age(self.seconds.unwrap_or_default());
         match self.state {

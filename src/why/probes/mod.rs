@@ -7,6 +7,7 @@ pub mod api_service;
 pub mod backend;
 pub mod controller;
 pub mod conversion;
+pub mod holders;
 mod memo;
 pub mod namespaces;
 pub mod pods;

@@ -83,8 +83,7 @@ async fn on_group(diagnoser: &Diagnoser<'_>, stuck: &Stuck, position: usize, gro
         return vec![Hold::without_group(Reason::VolumeInUse(InUse::by(group)), stuck.waiters.behind(&group.blocks))];
     }
     let hold = |reason| Hold { reason, held: stuck.waiters.with_group(position, group), group: Some(position) };
-    let orphaning =
-        dependents::of(group).filter(|it| !it.waits_for_deletion() && group.state == DeletionState::Deleting);
+    let orphaning = diagnoser.orphaning(group).await;
     diagnoser.causes(group).await.into_iter().chain(orphaning.map(Reason::Dependents)).map(hold).collect()
 }
 

@@ -90,7 +90,7 @@ impl Scan<'_> {
             Some(Link::Namespace(_)) => (DeletionState::Pending, Via::Namespace),
             Some(Link::Crd(_)) => (DeletionState::Pending, Via::Crd),
             Some(_) => {
-                return Some(Membership { blocks: waiting, ..Membership::new(DeletionState::Live, Via::Volume) });
+                return Some(Membership { blocks: waiting, ..Membership::new(DeletionState::Live, Via::Holder) });
             }
             None => return None,
         };

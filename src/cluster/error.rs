@@ -163,6 +163,11 @@ impl ErrorKind {
             )
     }
 
+    /// Whether the API server's own validation has rejected the object.
+    pub fn is_invalid(&self) -> bool {
+        matches!(self, Self::Invalid | Self::Immutable)
+    }
+
     /// Admission goes by caches, so it can still deny for a moment after its reason has gone.
     pub fn is_denial(&self) -> bool {
         matches!(self, Self::Denied(_))

@@ -179,6 +179,12 @@ impl Cluster {
         }
     }
 
+    /// Has admission and validation judge an update of `object` that changes nothing. It stores nothing.
+    pub async fn try_update(&self, object: &Object) -> Result<()> {
+        let call = self.patch_call(object, "try an update of", Patch::Exact(json!({})));
+        self.dry_run().fetch(&call).await.map(drop)
+    }
+
     /// Sets the fields of `object` on `live`. It cannot bring a deleted object back.
     pub async fn apply(&self, api: &Rc<Api>, live: &Object, object: Value) -> Result<Object> {
         let object = with_metadata(object, "uid", live.uid());

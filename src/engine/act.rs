@@ -1,9 +1,9 @@
 //! Carries out one change on one object, among other writers.
 
-use super::{ActionError, Change, Task, Verdict, WriteKind};
+use super::{ActionError, Change, Task, Verdict, WriteKind, mutated};
 use crate::{
     cluster::{Cluster, DenialTimer, ErrorKind, Object},
-    report::{Failure, Problem},
+    report::{Action, Failure, Problem},
 };
 
 /// An object that changes this often between a read and a write waits for the next pass.
@@ -28,6 +28,13 @@ impl PassError {
                 Self { failure: Failure::new(failure.exit, problem), kind }
             }
         }
+    }
+
+    fn advise(mut self, advice: String) -> Self {
+        if let Some(problem) = self.failure.problems.first_mut() {
+            problem.advice = Some(advice);
+        }
+        self
     }
 
     pub fn is_final(&self, cluster: &Cluster, denials: &mut DenialTimer) -> bool {
@@ -70,6 +77,12 @@ pub async fn perform(
         }
         let Some(fresh) = cluster.refresh(&object).await? else { return Ok(()) };
         if fresh.resource_version() == object.resource_version() {
+            if error.kind.is_invalid()
+                && matches!(change.action, Action::Released | Action::Forced)
+                && let Some(advice) = Box::pin(mutated::advice(cluster, &fresh)).await
+            {
+                return fail(error).map_err(|error| error.advise(advice));
+            }
             return fail(error);
         }
         races += 1;

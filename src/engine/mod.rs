@@ -9,6 +9,7 @@ mod converge;
 pub mod finalizers;
 mod followed;
 mod goal;
+mod mutated;
 pub mod pruning;
 mod resume;
 mod task;

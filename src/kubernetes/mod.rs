@@ -10,6 +10,7 @@ pub mod job;
 pub mod lease;
 pub mod managed_fields;
 pub mod metadata;
+pub mod mutation;
 pub mod namespace;
 pub mod pod;
 pub mod rbac;

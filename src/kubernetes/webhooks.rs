@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::core::Selector;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
@@ -40,13 +40,19 @@ impl ClientConfig {
 pub struct Webhook {
     pub name: String,
     pub client_config: ClientConfig,
-    pub match_conditions: Vec<IgnoredAny>,
+    pub match_conditions: Vec<MatchCondition>,
     failure_policy: String,
     rules: Vec<Rule>,
     #[serde(deserialize_with = "admission::selector")]
     object_selector: Selector,
     #[serde(deserialize_with = "admission::selector")]
     namespace_selector: Selector,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct MatchCondition {
+    pub expression: String,
 }
 
 impl Webhook {

@@ -12,8 +12,8 @@ use super::{
     },
     group::{Circumstances, DeletionState, Interception, Membership, ObjectGroup, ObjectGroups},
     probes::{
-        admission::Admission, controller::ControllerSearch, conversion::Conversions, holders, namespaces::Namespaces,
-        pods,
+        admission::Admission, controller::ControllerSearch, conversion::Conversions, holders, mutation,
+        namespaces::Namespaces, pods,
     },
     tree::Reason,
     unchecked::Unchecked,
@@ -179,7 +179,7 @@ impl<'a> Diagnoser<'a> {
         let mut others = Vec::new();
         others.extend(pod.map(Reason::Pod));
         others.extend(namespace.map(Reason::MissingNamespace));
-        others.extend(admission);
+        others.extend(mutation::confirm(self.reader, group, admission).await);
         others.extend(conversion.map(Reason::ConversionWebhook));
         let is_blocked = others.iter().any(|reason| reason.priority() == Some(Priority::Blocker));
 

@@ -1,4 +1,4 @@
-//! `bookend why`: from what is stuck down to its causes, and the safest way out. It only reads.
+//! `bookend why`: from what is stuck down to its causes, and the safest way out. It stores nothing.
 //!
 //! There are three ways in. `walk` starts from one object, `scan` from every object, and `release`
 //! from a Helm release. They share the `diagnoser`, which sorts objects into groups and asks the

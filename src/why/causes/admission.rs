@@ -1,4 +1,4 @@
-//! A webhook that fails a needed write because it is down, or a webhook or policy that may refuse one.
+//! A webhook that fails a needed write because it is down, or that makes it invalid, and what may refuse one.
 
 use std::fmt;
 
@@ -6,7 +6,10 @@ use serde::Serialize;
 
 use super::backend::{self, DeadService};
 use crate::{
-    kubernetes::admission::Operation,
+    kubernetes::{
+        admission::Operation,
+        mutation::{self, Mutator},
+    },
     plan::Selector,
     plan_writer::Entry,
     report::{ObjectRef, truncate, words},
@@ -42,6 +45,15 @@ pub struct MayRefuse {
     /// Its refusal, where Kubernetes has reported one. That makes it a cause for certain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub says: Option<String>,
+}
+
+/// An update that changes nothing was invalid in a dry run, so a webhook has changed it.
+#[derive(Serialize)]
+pub struct Invalidates {
+    /// Each live mutating webhook that sees the update. The API server does not say which of them it was.
+    pub webhooks: Vec<Mutator>,
+    pub tried: ObjectRef,
+    pub says: String,
 }
 
 fn joined(operations: &[Operation], separator: &str) -> String {
@@ -123,5 +135,40 @@ impl Cause for MayRefuse {
 
     fn fixes(&self) -> Vec<Fix> {
         if self.is_certain() { vec![Fix::Manual(format!("the {} refuses", self.who()))] } else { Vec::new() }
+    }
+}
+
+impl fmt::Display for Invalidates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} makes every UPDATE invalid, so no finalizer can be removed", mutation::culprit(&self.webhooks))
+    }
+}
+
+impl Cause for Invalidates {
+    fn identity(&self) -> Vec<String> {
+        vec![mutation::culprit(&self.webhooks)]
+    }
+
+    fn details(&self) -> Vec<String> {
+        vec![format!("a dry run that changes nothing in {} fails: {}", self.tried, self.says)]
+    }
+
+    fn suggestion(&self) -> Option<Suggestion> {
+        let first = self.webhooks.first()?;
+        let mut action =
+            format!("Keep the webhook {} from the removal of finalizers, with a match condition.", first.name);
+        if self.webhooks.len() > 1 {
+            action.push_str(" If it was another, running this again names the next.");
+        }
+        let risk = Risk::Of(
+            "In the whole cluster, the webhook then sees no update that removes a finalizer, and none of an object \
+             that is being deleted and has one. Its installer may take the condition out again.",
+        );
+        Some(Suggestion { priority: Priority::Blocker, action, risk, kubectl: first.exempt() })
+    }
+
+    fn fixes(&self) -> Vec<Fix> {
+        let culprit = mutation::culprit(&self.webhooks);
+        vec![Fix::Manual(format!("{culprit}, which fails the plan too. Take the step that `why` gives for it first"))]
     }
 }

@@ -10,6 +10,7 @@ use crate::{
     inventory::reader::BestEffortReader,
     kubernetes::{
         admission::{Matcher, Operation, POLICIES, POLICY_BINDINGS, Policy, PolicyBinding, Request, Validation},
+        mutation,
         webhooks::{self, Webhook},
     },
     plan::known,
@@ -40,6 +41,8 @@ struct Interceptor {
 enum Mechanism {
     Webhook {
         fails_closed: bool,
+        /// Whether a match condition is known to keep it from the update that removes a finalizer.
+        is_exempt: bool,
         /// A webhook that is called by URL has none.
         service: Option<Key>,
     },
@@ -111,7 +114,7 @@ impl Admission {
             says: quote_after(errors, marker).filter(|_| *operations != [Operation::Update]),
         };
         let (fails_closed, service) = match mechanism {
-            Mechanism::Webhook { fails_closed, service } => (*fails_closed, service),
+            Mechanism::Webhook { fails_closed, service, .. } => (*fails_closed, service),
             Mechanism::Policy { policy, demands } => {
                 let cause =
                     may_refuse(&format!("Policy '{name}' with binding '{}' denied request", configuration.name));
@@ -141,6 +144,11 @@ impl Admission {
 
 impl Interceptor {
     fn sees(&self, request: &Request) -> bool {
+        if request.operation == Operation::Update
+            && matches!(self.mechanism, Mechanism::Webhook { is_exempt: true, .. })
+        {
+            return false;
+        }
         // The API server exempts the objects that configure admission, so that they can always be repaired.
         let exempt = match self.mechanism {
             Mechanism::Webhook { .. } => known::WEBHOOK_CONFIGURATIONS,
@@ -163,6 +171,7 @@ fn webhooks_in(configuration: Object) -> Vec<Interceptor> {
         is_conditional: !webhook.match_conditions.is_empty(),
         mechanism: Mechanism::Webhook {
             fails_closed: webhook.fails_closed(),
+            is_exempt: mutation::is_exempt(&webhook),
             service: webhook.client_config.service_key(),
         },
         matchers: vec![webhook.matcher()],

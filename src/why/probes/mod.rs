@@ -9,5 +9,6 @@ pub mod controller;
 pub mod conversion;
 pub mod holders;
 mod memo;
+pub mod mutation;
 pub mod namespaces;
 pub mod pods;

@@ -1,7 +1,13 @@
 //! The commands that take a release on from an unfinished operation. Nothing here talks to the cluster.
 
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use super::release;
 use crate::{
-    cluster::Commands,
+    cluster::{Commands, Object},
+    plan,
     report::{NextStep, shell},
 };
 
@@ -28,6 +34,31 @@ impl Way {
         Self::helm("get the release back", &["rollback", release, revision], namespace)
     }
 
+    /// `bookend uninstall`, for a release in this `status`. One that Helm has removed has none.
+    pub fn bookend_uninstall(to: &str, release: &str, namespace: &str, status: &str) -> Self {
+        let arguments = ["uninstall", release, "-n", namespace].map(String::from).into();
+        let mut way = Self { to: to.to_owned(), program: "bookend".into(), arguments };
+        if status.starts_with("pending") {
+            way.to.push_str(", once you are sure that no Helm is working on it");
+            way.arguments.push("--unlock".into());
+        }
+        way
+    }
+
+    /// The same, for a run of it that has begun, which goes on only with the `purge` that it had.
+    pub fn resume_uninstall(release: &str, namespace: &str, status: &str, purge: bool) -> Self {
+        let to = format!("finish the `bookend uninstall` of {release}, unless it is still running");
+        let mut way = Self::bookend_uninstall(&to, release, namespace, status);
+        if purge {
+            way.arguments.push("--purge".into());
+        }
+        way
+    }
+
+    pub fn is_bookend_uninstall(&self) -> bool {
+        self.program == "bookend" && self.arguments.first().is_some_and(|command| command == "uninstall")
+    }
+
     pub fn spelled(self, commands: &Commands) -> NextStep {
         NextStep { command: commands.spell(&self.program, &self.arguments), to: self.to }
     }
@@ -37,6 +68,70 @@ impl Way {
 pub fn skip_flag(to: &str, hook: &str, list: &str) -> NextStep {
     let command = shell(["--set", &format!("bookend.{hook}.skip={{{list}}}")]);
     NextStep { to: format!("{to}, add this to the Helm command"), command }
+}
+
+/// A kind as a manifest has it. Helm fails unless it is served at this very version.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WrittenKind {
+    pub api_version: String,
+    pub kind: String,
+}
+
+/// The kinds that Helm has to find before it can act on a release.
+#[derive(Default)]
+pub struct NeededKinds {
+    /// For an upgrade, a rollback or an uninstall.
+    pub always: BTreeSet<WrittenKind>,
+    /// Those of the delete hooks.
+    pub to_uninstall: BTreeSet<WrittenKind>,
+}
+
+impl NeededKinds {
+    /// Takes the whole record of a revision.
+    pub fn of(record: &Object) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Stored {
+            manifest: String,
+            events: Option<Vec<String>>,
+            /// A hook is stored as a manifest with events.
+            hooks: Option<Vec<Stored>>,
+        }
+        let stored: Stored = release::open(record).unwrap_or_default();
+        let is_for_delete = |hook: &&Stored| hook.events.iter().flatten().any(|event| event.ends_with("-delete"));
+        let hooks = stored.hooks.iter().flatten().filter(is_for_delete);
+        Self { always: kinds_in(&stored.manifest), to_uninstall: hooks.flat_map(|it| kinds_in(&it.manifest)).collect() }
+    }
+}
+
+fn kinds_in(manifest: &str) -> BTreeSet<WrittenKind> {
+    let mut objects: Vec<_> = manifest.split("\n---").flat_map(|it| plan::values(it).unwrap_or_default()).collect();
+    let mut kinds = BTreeSet::new();
+    while let Some(object) = objects.pop() {
+        let Ok(written) = WrittenKind::deserialize(&object) else { continue };
+        if written.kind.ends_with("List")
+            && let Some(items) = object.get("items")
+        {
+            objects.extend(items.as_array().into_iter().flatten().cloned());
+        } else {
+            kinds.insert(written);
+        }
+    }
+    kinds
+}
+
+/// What stands between Helm and the end of an operation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    None,
+    Hook,
+    /// bookend's own teardown hook cannot pull its image.
+    TeardownImage,
+    /// A delete hook has a kind that is not served.
+    UnservedHook,
+    /// The manifest has one, so that every command of Helm's fails.
+    UnservedManifest,
 }
 
 pub struct Situation<'a> {
@@ -49,12 +144,37 @@ pub struct Situation<'a> {
     pub revision: u64,
     /// The last earlier revision that was deployed.
     pub last_good: Option<u64>,
-    pub is_held_by_hook: bool,
+    pub obstacle: Obstacle,
 }
 
 impl Situation<'_> {
+    /// Returns the ways that can work. `reported` are those of bookend's own hook.
+    pub fn ways(&self, reported: Vec<Way>) -> Vec<Way> {
+        let uninstall = |to| Way::bookend_uninstall(to, self.release, self.storage_namespace, self.status);
+        let mut ways = self.helms_ways(reported);
+        match self.obstacle {
+            Obstacle::UnservedManifest => ways = vec![uninstall("remove the release")],
+            Obstacle::UnservedHook => {
+                ways.retain(|way| {
+                    *way.arguments != Way::uninstall_again(self.release, self.storage_namespace).arguments
+                });
+                ways.insert(0, uninstall("remove the release"));
+            }
+            Obstacle::TeardownImage => ways.insert(0, uninstall("uninstall with the plan run from this machine")),
+            // It would run the same hook again.
+            Obstacle::Hook if self.status == "uninstalling" => {}
+            Obstacle::Hook | Obstacle::None => {
+                let is_unfinished = self.status == "failed" || self.status.starts_with("pending");
+                if self.status == "uninstalling" || (is_unfinished && self.last_good.is_none()) {
+                    ways.push(uninstall("remove it, and leave nothing of its operator stuck"));
+                }
+            }
+        }
+        ways
+    }
+
     /// Returns the ways that bookend's own hook `reported`, and then those that Helm offers any release.
-    pub fn ways(&self, mut reported: Vec<Way>) -> Vec<Way> {
+    fn helms_ways(&self, mut reported: Vec<Way>) -> Vec<Way> {
         let helm = |to: &str, verb: &str, rest: &[&str]| {
             Way::helm(to, &[&[verb, self.release], rest].concat(), self.storage_namespace)
         };
@@ -65,7 +185,7 @@ impl Situation<'_> {
                 ways.push(Way::uninstall_again(self.release, self.storage_namespace));
                 ways.push(Way::call_off_uninstall(self.release, self.storage_namespace, &self.revision.to_string()));
                 let to = "uninstall with no hooks, and so without their clean-up";
-                if self.is_held_by_hook {
+                if self.obstacle != Obstacle::None {
                     ways.push(helm(to, "uninstall", &["--no-hooks"]));
                 }
             }
@@ -131,6 +251,10 @@ mod tests {
     use crate::report::{Exit, Report};
 
     fn commands(status: &str, last_good: Option<u64>, report: &str) -> Vec<String> {
+        commands_with(Obstacle::Hook, status, last_good, report)
+    }
+
+    fn commands_with(obstacle: Obstacle, status: &str, last_good: Option<u64>, report: &str) -> Vec<String> {
         let situation = Situation {
             release: "r",
             namespace: "n",
@@ -138,7 +262,7 @@ mod tests {
             status,
             revision: 3,
             last_good,
-            is_held_by_hook: true,
+            obstacle,
         };
         let commands = Commands::default();
         let ways = situation.ways(split_report(report).1).into_iter();
@@ -147,10 +271,29 @@ mod tests {
 
     #[test]
     fn only_commands_that_helm_accepts_in_that_status_are_offered() {
-        assert_eq!(commands("pending-install", None, ""), ["helm uninstall r"]);
+        assert_eq!(commands("pending-install", None, ""), ["helm uninstall r", "bookend uninstall r --unlock"]);
         assert_eq!(commands("pending-upgrade", Some(1), ""), ["helm rollback r 1"]);
-        assert_eq!(commands("failed", None, ""), ["helm upgrade r CHART", "helm uninstall r"]);
+        assert_eq!(commands("failed", None, ""), ["helm upgrade r CHART", "helm uninstall r", "bookend uninstall r"]);
         assert!(commands("deployed", Some(2), "").is_empty());
+    }
+
+    #[test]
+    fn bookend_uninstall_is_offered_where_it_gets_past_the_obstacle() {
+        let uninstalling = |obstacle| commands_with(obstacle, "uninstalling", None, "");
+        let (back, no_hooks) = ("helm rollback r 3", "helm uninstall r --no-hooks");
+        assert_eq!(uninstalling(Obstacle::Hook), ["helm uninstall r", back, no_hooks]);
+        assert_eq!(uninstalling(Obstacle::TeardownImage), ["bookend uninstall r", "helm uninstall r", back, no_hooks]);
+        assert_eq!(uninstalling(Obstacle::UnservedHook), ["bookend uninstall r", back, no_hooks]);
+        let unserved = |status| commands_with(Obstacle::UnservedManifest, status, Some(1), "");
+        assert_eq!(unserved("deployed"), ["bookend uninstall r"]);
+        assert_eq!(unserved("pending-upgrade"), ["bookend uninstall r --unlock"]);
+    }
+
+    #[test]
+    fn the_kinds_of_a_manifest_include_those_in_a_list() {
+        let manifest = "---\n{apiVersion: v1, kind: List, items: [{apiVersion: x/v1, kind: A}]}\n---\nkind: [\n---\n\
+            {apiVersion: x/v2, kind: AllowList}\n---\n{apiVersion: v1, kind: List, items: null}";
+        assert_eq!(Vec::from_iter(kinds_in(manifest).into_iter().map(|it| it.kind)), ["A", "AllowList"]);
     }
 
     #[test]
@@ -173,13 +316,18 @@ mod tests {
             status: "uninstalling",
             revision: 3,
             last_good: None,
-            is_held_by_hook: false,
+            obstacle: Obstacle::None,
         };
         let report = "To skip:\n  kubectl annotate x -n n\nTo try again:\n  helm uninstall r -n n\n";
         let ways = situation.ways(split_report(report).1).into_iter();
         assert_eq!(
             Vec::from_iter(ways.map(|way| way.spelled(&Commands::default()).command)),
-            ["kubectl annotate x -n n", "helm uninstall r -n flux", "helm rollback r 3 -n flux"]
+            [
+                "kubectl annotate x -n n",
+                "helm uninstall r -n flux",
+                "helm rollback r 3 -n flux",
+                "bookend uninstall r -n flux"
+            ]
         );
     }
 

@@ -29,6 +29,18 @@ pub trait Cause: Display {
     fn fixes(&self) -> Vec<Fix> {
         Vec::new()
     }
+
+    /// The controller that a deletion waits for, if that is not seen to run.
+    fn idle_controller(&self) -> Option<IdleController<'_>> {
+        None
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum IdleController<'a> {
+    /// No workload shows it, as after an uninstall.
+    Unseen,
+    Installed(&'a ObjectRef),
 }
 
 pub struct Suggestion {
@@ -95,6 +107,8 @@ pub enum Fix {
     RefuseIf(Selector),
     /// No plan can clear it. The text says what is left for a person to do.
     Manual(String),
+    /// It fails the plan's own writes too, so the plan is no alternative to dealing with it.
+    Obstructed,
 }
 
 impl Fix {

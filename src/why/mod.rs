@@ -26,6 +26,7 @@ use self::{
     causes::objects,
     failures::NoAnswer,
     print::Printer,
+    probes::uninstall,
     rescue::{Anchor, CLUSTER_ANCHOR, Frame, Rescue},
     subject::Subject,
     tree::Node,
@@ -33,6 +34,7 @@ use self::{
 pub use self::{question::Question, target::Target};
 use crate::{
     cluster::Cluster,
+    helm::ways::Way,
     inventory::reader::BestEffortReader,
     plan::known,
     report::{NextStep, Outcome},
@@ -43,17 +45,17 @@ pub struct Options {
     pub print_plan: bool,
 }
 
-/// Answers the question. For a release it also returns the ways forward.
+/// Answers the question. It also returns the ways forward that act on a release.
 pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Vec<NextStep>> {
     let printer = Printer { reporter: cluster.reporter(), commands: cluster.commands() };
     let why = Why { reader: BestEffortReader::new(cluster), printer, print_plan: options.print_plan };
-    match &options.question {
+    let ways = match &options.question {
         Question::Object(target) => why.object(target).await?,
         Question::Namespace => why.scan(Some(cluster.default_namespace())).await?,
         Question::Cluster => why.scan(None).await?,
-        Question::Release(name) => return why.release(name).await,
-    }
-    Ok(Vec::new())
+        Question::Release(name) => why.release(name).await?,
+    };
+    Ok(ways.into_iter().map(|way| way.spelled(cluster.commands())).collect())
 }
 
 struct Why<'a> {
@@ -63,12 +65,13 @@ struct Why<'a> {
 }
 
 impl Why<'_> {
-    async fn object(&self, target: &Target) -> Outcome {
+    async fn object(&self, target: &Target) -> Outcome<Vec<Way>> {
         let (root, tree) = walk::explain(&self.reader, target).await?;
         let subject = Subject::Object(root.object.clone());
         let rescue = Rescue::of(tree.causes());
         if self.print_plan {
-            return self.plan(&subject, &rescue, Frame::around(&root, &rescue)).await;
+            self.plan(&subject, &rescue, Frame::around(&root, &rescue)).await?;
+            return Ok(Vec::new());
         }
         if !self.tree(&tree) {
             if !self.reader.unseen().is_empty() {
@@ -77,29 +80,31 @@ impl Why<'_> {
             self.printer.safest(objects::nothing_found(root.is_deleting));
         }
         self.printer.last_resort(&rescue, &subject);
-        Ok(())
+        Ok(uninstall::ways(&self.reader, &tree.causes()).await)
     }
 
-    async fn scan(&self, namespace: Option<&str>) -> Outcome {
+    async fn scan(&self, namespace: Option<&str>) -> Outcome<Vec<Way>> {
         let overview = scan::explain(&self.reader, namespace).await?;
         let subject = Subject::Stuck(overview.place.clone());
         if self.print_plan {
-            return self.plan(&subject, &overview.rescue, overview.frame).await;
+            self.plan(&subject, &overview.rescue, overview.frame).await?;
+            return Ok(Vec::new());
         }
         self.printer.overview(&overview);
         // With every kind listed and nothing stuck, it does not matter that webhooks could not be read.
         if overview.causes.is_empty() && overview.is_complete {
-            return Ok(());
+            return Ok(Vec::new());
         }
         self.printer.unseen(self.reader.unseen());
         if overview.causes.is_empty() {
             return Err(NoAnswer::NothingSeenStuck.into());
         }
         self.printer.last_resort(&overview.rescue, &subject);
-        Ok(())
+        let causes: Vec<_> = overview.causes.iter().map(|root| root.reason.cause()).collect();
+        Ok(uninstall::ways(&self.reader, &causes).await)
     }
 
-    async fn release(&self, name: &str) -> Outcome<Vec<NextStep>> {
+    async fn release(&self, name: &str) -> Outcome<Vec<Way>> {
         let (tree, ways) = release::explain(&self.reader, name).await?;
         let subject = Subject::Release { name: name.into(), namespace: self.reader.cluster.default_namespace().into() };
         let rescue = Rescue::of(tree.causes());
@@ -109,7 +114,7 @@ impl Why<'_> {
         }
         self.tree(&tree);
         self.printer.last_resort(&rescue, &subject);
-        Ok(ways.into_iter().map(|way| way.spelled(self.printer.commands)).collect())
+        Ok(ways)
     }
 
     /// Prints a tree, what could not be seen, and the safest step. Returns whether it had a step to suggest.

@@ -105,9 +105,9 @@ impl Printer<'_> {
         Advice { safest: true, action, risk: risk.text().into(), command, layout: Layout::Section }
     }
 
-    /// Offers the plan, if it would do anything.
+    /// Offers the plan, if it would do anything and is not known to fail.
     pub fn last_resort(&self, rescue: &Rescue, subject: &Subject) {
-        if !rescue.acts() {
+        if !rescue.acts() || rescue.is_obstructed {
             return;
         }
         let arguments = [vec!["why".into()], subject.arguments(), vec!["--print-plan".into()]].concat();

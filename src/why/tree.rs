@@ -6,7 +6,7 @@ use super::{
     cause::{Cause, Priority},
     causes::{
         admission, api_service, conversion, dependents, finalizer, hook_pod, missing_namespace, objects, pods, release,
-        status, volumes,
+        status, uninstall, volumes,
     },
 };
 use crate::report::ObjectRef;
@@ -44,6 +44,8 @@ pub enum Reason {
     NoPod(hook_pod::NoPod),
     HookPod(hook_pod::HookPod),
     NotReady(release::NotReady),
+    UnservedKind(uninstall::UnservedKind),
+    UnfinishedUninstall(uninstall::UnfinishedUninstall),
 }
 
 impl Reason {
@@ -69,6 +71,8 @@ impl Reason {
             Self::NoPod(cause) => cause,
             Self::HookPod(cause) => cause,
             Self::NotReady(cause) => cause,
+            Self::UnservedKind(cause) => cause,
+            Self::UnfinishedUninstall(cause) => cause,
         }
     }
 

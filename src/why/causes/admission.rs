@@ -169,6 +169,9 @@ impl Cause for Invalidates {
 
     fn fixes(&self) -> Vec<Fix> {
         let culprit = mutation::culprit(&self.webhooks);
-        vec![Fix::Manual(format!("{culprit}, which fails the plan too. Take the step that `why` gives for it first"))]
+        vec![
+            Fix::Manual(format!("{culprit}, which fails the plan too. Take the step that `why` gives for it first")),
+            Fix::Obstructed,
+        ]
     }
 }

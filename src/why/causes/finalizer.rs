@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::Serialize;
 
 use super::{
-    controller::{ControllerState, ControllerStatus},
+    controller::{Confidence, ControllerState, ControllerStatus},
     holders::Holders,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     plan_writer::{Entry, Is},
     report::{ObjectRef, words},
     why::{
-        cause::{Cause, Fix, Priority, RescueStage, Risk, Suggestion, deleting, kubectl},
+        cause::{Cause, Fix, IdleController, Priority, RescueStage, Risk, Suggestion, deleting, kubectl},
         group::{DeletionState, ObjectGroup},
     },
 };
@@ -223,6 +223,23 @@ impl Cause for Finalizer {
             }
         };
         Some(Suggestion { priority, action, risk, kubectl })
+    }
+
+    fn idle_controller(&self) -> Option<IdleController<'_>> {
+        let ControllerStatus { state, confidence, workload, .. } = &self.controller;
+        // An uninstall does not take off a finalizer of Kubernetes' own.
+        if self.objects.state == DeletionState::Live || self.built_in_condition().is_some() {
+            return None;
+        }
+        match state {
+            ControllerState::Gone | ControllerState::Unknown if workload.is_none() => Some(IdleController::Unseen),
+            ControllerState::Crashing | ControllerState::NotStarted | ControllerState::ScaledToZero
+                if *confidence != Confidence::Low =>
+            {
+                workload.as_ref().map(IdleController::Installed)
+            }
+            _ => None,
+        }
     }
 
     fn fixes(&self) -> Vec<Fix> {

@@ -17,4 +17,5 @@ pub mod pod_status;
 pub mod pods;
 pub mod release;
 pub mod status;
+pub mod uninstall;
 pub mod volumes;

@@ -12,3 +12,4 @@ mod memo;
 pub mod mutation;
 pub mod namespaces;
 pub mod pods;
+pub mod uninstall;

@@ -1,14 +1,18 @@
-//! `why --release`: what holds a Helm release that is uninstalling, pending or failed.
+//! `why --release`: what holds a Helm release that is uninstalling, pending or failed, or that Helm cannot act on.
 
 mod events;
 mod hook;
 mod no_pod;
 
 use super::{
-    causes::release::{NotReady, ReleaseStatus},
+    causes::{
+        pod_status::PodState,
+        release::{NotReady, ReleaseStatus},
+        uninstall::UnservedKind,
+    },
     diagnoser::{Diagnoser, a_few_at_a_time},
     failures,
-    probes::pods,
+    probes::{pods, uninstall},
     tree::{Node, Reason},
     walk,
 };
@@ -16,7 +20,7 @@ use crate::{
     cluster::{Kind, Object},
     helm::{
         release::{Release, Shipped, Source},
-        ways::{Situation, Way},
+        ways::{Obstacle, Situation, Way},
     },
     inventory::reader::BestEffortReader,
     kubernetes::workload::{self, Workload},
@@ -26,20 +30,17 @@ use crate::{
 const DESCRIPTION_BYTES: usize = 400;
 
 pub async fn explain(reader: &BestEffortReader, name: &str) -> Outcome<(Node, Vec<Way>)> {
-    let release = Release::read(&reader.cluster, name).await.map_err(failures::point_to_scan)?;
+    let (release, unfinished) = tokio::join!(Release::find(&reader.cluster, name), uninstall::unfinished(reader, name));
+    let Some(release) = release? else {
+        let unfinished =
+            unfinished.ok_or_else(|| failures::point_to_scan(Release::not_found(&reader.cluster, name)))?;
+        let ways = vec![unfinished.way("")];
+        return Ok((Node::leaf(Reason::UnfinishedUninstall(unfinished)), ways));
+    };
     let Release { info, namespace, storage_namespace, revision, .. } = &release;
 
-    let holder = hook::holding(info, &release.hooks);
-    let situation = Situation {
-        release: name,
-        namespace,
-        storage_namespace,
-        status: &info.status,
-        revision: *revision,
-        last_good: release.last_good,
-        is_held_by_hook: holder.is_some(),
-    };
-    let (children, reported) = match holder {
+    let unserved = uninstall::unserved_kinds(reader, &release).await;
+    let (mut children, reported) = match hook::holding(info, &release.hooks) {
         Some((hook, phase)) => {
             let (node, reported) = hook::explain(reader, &release, hook, phase).await;
             (vec![node], reported)
@@ -47,6 +48,23 @@ pub async fn explain(reader: &BestEffortReader, name: &str) -> Outcome<(Node, Ve
         None if info.is_settled() => (Vec::new(), Vec::new()),
         None => (awaited_objects(reader, &release).await, Vec::new()),
     };
+    let situation = Situation {
+        release: name,
+        namespace,
+        storage_namespace,
+        status: &info.status,
+        revision: *revision,
+        last_good: release.last_good,
+        obstacle: obstacle(&release, &unserved, &children),
+    };
+    let mut ways = situation.ways(reported);
+    children.extend(unserved.into_iter().map(Reason::UnservedKind).map(Node::leaf));
+    if let Some(unfinished) = unfinished {
+        ways.retain(|way| !way.is_bookend_uninstall());
+        ways.insert(0, unfinished.way(&info.status));
+        children.push(Node::leaf(Reason::UnfinishedUninstall(unfinished)));
+    }
+
     let began = if info.is_settled() { None } else { info.began() };
     let description = info.description.split_whitespace().collect::<Vec<_>>().join(" ");
     let reason = Reason::Release(ReleaseStatus {
@@ -58,7 +76,22 @@ pub async fn explain(reader: &BestEffortReader, name: &str) -> Outcome<(Node, Ve
         seconds: began.map(|began| words::seconds_between(began, reader.cluster.now())),
         says: info.has_failed().then(|| truncate(&description, DESCRIPTION_BYTES).to_owned()),
     });
-    Ok((Node { reason, children }, situation.ways(reported)))
+    Ok((Node { reason, children }, ways))
+}
+
+/// `causes` are those directly under the release.
+fn obstacle(release: &Release, unserved: &[UnservedKind], causes: &[Node]) -> Obstacle {
+    if unserved.iter().any(|kind| !kind.in_hook) {
+        return Obstacle::UnservedManifest;
+    }
+    if !unserved.is_empty() {
+        return Obstacle::UnservedHook;
+    }
+    let [Node { reason: Reason::Hook(hook), children }] = causes else { return Obstacle::None };
+    let is_teardown = release.teardown_hooks.iter().any(|it| it.kind == hook.kind && it.name == hook.name);
+    let lacks_image =
+        |node: &Node| matches!(&node.reason, Reason::HookPod(pod) if pod.status.state == PodState::ImagePull);
+    if is_teardown && children.iter().any(lacks_image) { Obstacle::TeardownImage } else { Obstacle::Hook }
 }
 
 /// Explains the objects of the release that are stuck being deleted, and the workloads that are not ready.

@@ -26,6 +26,8 @@ pub struct Rescue {
     pub(super) withheld: BTreeSet<(String, Resource)>,
     /// How many finalizers do not fit the plan, on some or all of their objects.
     pub(super) left_out: usize,
+    /// Whether a cause would fail the plan as it is printed.
+    pub is_obstructed: bool,
 }
 
 /// An entry that removes a finalizer.
@@ -53,6 +55,7 @@ impl Rescue {
                 }
                 Fix::RefuseIf(selector) if rescue.recoveries.contains(&selector) => {}
                 Fix::RefuseIf(selector) => rescue.recoveries.push(selector),
+                Fix::Obstructed => rescue.is_obstructed = true,
                 Fix::Manual(what) => {
                     rescue.manual.insert(what);
                 }

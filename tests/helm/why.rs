@@ -1,10 +1,13 @@
 //! `why --release`, on releases that real Helm has left pending, failed or uninstalling.
 
-use std::thread;
+use std::{fs, os::unix::fs::PermissionsExt, thread};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Chart, Helm, Sandbox, Workspace, bookend, eventually, items, shell, yaml};
+use crate::{
+    draft::trial::Trial,
+    harness::{Chart, Helm, Sandbox, Workspace, bookend, eventually, get, items, shell, yaml},
+};
 
 on_both_helms!(
     a_pending_install_and_a_failed_uninstall_are_traced_to_their_hooks,
@@ -12,7 +15,10 @@ on_both_helms!(
     a_failed_upgrade_is_traced_to_a_pod_that_does_not_start_and_the_rollback_works,
     with_no_hook_to_blame_the_objects_that_helm_waits_for_are_explained,
     a_release_that_is_stored_in_another_namespace_is_found_from_both_and_its_commands_work,
+    a_kind_or_a_version_that_is_no_longer_served_is_named_and_the_one_command_works,
 );
+on_helm3!(a_teardown_hook_that_cannot_pull_its_image_leads_to_the_command_that_needs_none);
+on_helm4!(a_dead_operator_and_then_an_interrupted_uninstall_lead_to_the_command_that_frees_its_objects);
 
 /// The JSON events of one run.
 struct Answer(Vec<Value>);
@@ -31,6 +37,12 @@ impl Answer {
     }
 }
 
+fn ask(question: &str) -> Answer {
+    let output = bookend(&format!("why {question} -o json"), "").stdout;
+    eprintln!("{output}");
+    Answer(output.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+}
+
 /// Asks until the finding with this cause says `text`.
 #[track_caller]
 fn await_answer(lab: &Workspace, release: &str, cause: &str, text: &str) -> Answer {
@@ -41,9 +53,7 @@ fn await_answer(lab: &Workspace, release: &str, cause: &str, text: &str) -> Answ
 fn await_answer_in(namespace: &str, release: &str, cause: &str, text: &str) -> Answer {
     let mut answer = Answer(Vec::new());
     eventually(&format!("a {cause} that says {text}"), || {
-        let output = bookend(&format!("why --release {release} -n {namespace} -o json"), "").stdout;
-        eprintln!("{output}");
-        answer = Answer(output.lines().map(|line| serde_json::from_str(line).unwrap()).collect());
+        answer = ask(&format!("--release {release} -n {namespace}"));
         answer.finding(cause).to_string().contains(text)
     });
     answer
@@ -265,4 +275,71 @@ fn a_hook_with_no_pod_is_traced_to_pod_security_a_quota_or_a_dead_webhook() {
     let plan = bookend(&format!("why --release mesh -n {} --print-plan", lab.id), "").output();
     bookend(&format!("teardown --plan - -n {}", lab.id), &plan).ok();
     await_answer(&lab, "mesh", "hook", "has succeeded since");
+}
+
+fn a_kind_or_a_version_that_is_no_longer_served_is_named_and_the_one_command_works(helm: Helm) {
+    let trial = Trial::new(helm, "crds/crds.yaml");
+    let lab = &trial.lab;
+    trial.helm("install blue CHART").ok();
+    let text = if helm == Helm::V3 {
+        lab.kubectl("delete crd widgets.net.example.com").ok();
+        "which the cluster does not serve"
+    } else {
+        let mut crd = get("customresourcedefinitions.apiextensions.k8s.io", "", &trial.fill("widgets.net.example.com"));
+        let mut next = crd["spec"]["versions"][0].clone();
+        json_patch::merge(&mut next, &json!({"name": "v2", "storage": false}));
+        crd["spec"]["versions"][0]["served"] = json!(false);
+        let patch = json!({"spec": {"versions": [crd["spec"]["versions"][0], next]}});
+        lab.kubectl(&format!("patch crd widgets.net.example.com --type merge --patch '{patch}'")).ok();
+        "serves only at another version"
+    };
+    let answer = await_answer(lab, "blue", "unservedKind", text);
+    assert_eq!(answer.finding("unservedKind")["kind"], "Widget");
+    assert!(!json!(answer.0).to_string().contains("None is needed"));
+    // Helm takes a kind to be served for as long as its cache says so.
+    let uninstall = format!("KUBECACHEDIR={} {} uninstall blue -n {}", trial.path("fresh"), helm.program(), lab.id);
+    shell(&uninstall).fails("blue");
+
+    let answer = await_answer(lab, "blue", "unservedKind", text);
+    assert_eq!(items(&answer.0.last().unwrap()["next"]).len(), 1);
+    shell(&format!("{} --yes --helm {}", answer.way("remove"), helm.program())).ok();
+    trial.helm("status blue").fails("not found");
+}
+
+fn a_dead_operator_and_then_an_interrupted_uninstall_lead_to_the_command_that_frees_its_objects(helm: Helm) {
+    let trial = Trial::new(helm, "crds/crds.yaml");
+    let (lab, users) = (&trial.lab, &trial.users);
+    trial.helm("install blue CHART").ok();
+    trial.start_operator(&lab.id, "blue-BRAND-operator");
+    trial.write_as("manager", "net.example.com/v1 Widget USERS/stuck finalizers: [net.example.com/cleanup] |");
+    let widgets = trial.fill("widgets.net.example.com");
+    shell(&format!("kubectl delete {widgets} stuck -n {users} --wait=false")).ok();
+    let uninstall = format!("bookend uninstall blue -n {}", lab.id);
+    assert_eq!(ask(&format!("{widgets}/stuck -n {users}")).way("for good"), uninstall);
+
+    let killing = trial.path("killing-helm");
+    let script = format!("#!/bin/sh\n{} \"$@\" && [ $1 = version ] || kill -KILL $PPID\n", helm.program());
+    fs::write(&killing, script).unwrap();
+    fs::set_permissions(&killing, fs::Permissions::from_mode(0o755)).unwrap();
+    assert_ne!(shell(&format!("{uninstall} --yes --helm {killing}")).code, Some(0));
+    trial.helm("status blue").fails("not found");
+
+    // The uninstalls that other tests have begun are offered too.
+    let scan = ask(&format!("-n {users}"));
+    assert!(items(&scan.0.last().unwrap()["next"]).iter().any(|way| way["command"] == uninstall));
+    let answer = await_answer(lab, "blue", "unfinishedUninstall", "blue-bookend-uninstall");
+    shell(&format!("{} --yes --helm {}", answer.way("finish"), helm.program())).ok();
+    assert!(get(&widgets, users, "stuck").is_null());
+    bookend(&format!("why --release blue -n {}", lab.id), "").fails("no release blue");
+}
+
+fn a_teardown_hook_that_cannot_pull_its_image_leads_to_the_command_that_needs_none(helm: Helm) {
+    let lab = Sandbox::new(helm);
+    let values = lab
+        .values("bookend: {plan: {defaults: [{object: {apiVersion: v1, kind: ConfigMap, metadata: {name: made}}}]}}");
+    lab.helm(&format!("install op {} {values} --no-hooks --set bookend.image.tag=missing", lab.host())).ok();
+    lab.helm("uninstall op --timeout 1s").fails("timed out");
+    let answer = await_answer(&lab, "op", "hookPod", "imagePull");
+    shell(&format!("{} --yes --helm {}", answer.way("from this machine"), helm.program())).ok();
+    lab.helm("status op").fails("not found");
 }

@@ -164,7 +164,8 @@ fn a_load_balancer_and_a_range_in_use_keep_the_finalizers_of_kubernetes() {
     eventually(|| lab.try_apply(&user, "fieldManager=tester").0 < 300);
     lab.delete(&address);
 
-    lab.run(&format!("why {range}/$NS"), "").exits(0).never_says("is gone").says("no Service has an address");
+    let run = lab.run(&format!("why {range}/$NS"), "");
+    run.exits(0).never_says("is gone").says("no Service has an address").says("it waits for services/user in");
     lab.run(&format!("why {range}/$NS --print-plan"), "").exits(1);
 }
 

@@ -5,6 +5,8 @@ mod admission;
 mod controllers;
 mod conversion;
 mod cost;
+mod holders;
+mod mutation;
 mod objects;
 mod rescue;
 mod scan;
@@ -160,6 +162,19 @@ fn claim_in_use(lab: &Sandbox) {
 #[track_caller]
 fn arm(rescue: &Run) {
     let [command] = &rescue.next()[..] else { panic!("not one command:\n{}", rescue.output) };
+    follow(command);
+}
+
+/// Runs a printed command as a shell would.
+#[track_caller]
+fn follow(command: &str) {
     let kubeconfig = lab_dir().join("kubeconfig");
-    assert!(Command::new("sh").args(["-c", command]).env("KUBECONFIG", kubeconfig).output().unwrap().status.success());
+    let output = Command::new("sh").args(["-c", command]).env("KUBECONFIG", kubeconfig).output().unwrap();
+    assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// The command of the first step that `why` advises.
+#[track_caller]
+fn first_step(run: &Run) -> String {
+    run.events("advice")[0]["command"].as_str().unwrap().to_owned()
 }

@@ -228,7 +228,7 @@ fn an_orphaning_owner_waits_for_the_garbage_collector_and_no_plan_takes_its_fina
 
     let run = lab.run("why cm/owner -n $NS", "");
     assert_eq!(the(run.exits(0), "dependents")["finalizer"], "orphan");
-    run.says("waits for the garbage collector to detach its dependents");
+    run.says("waits for the garbage collector to detach its dependents").says("it waits for secrets/kept");
     assert_eq!(the(lab.run("why -n $NS", "").exits(0), "dependents")["holds"]["resources"], json!({"configmaps": 1}));
     lab.run("why cm/owner -n $NS --print-plan", "").exits(1);
 }

@@ -181,8 +181,12 @@ impl Cluster {
 
     /// Has admission and validation judge an update of `object` that changes nothing. It stores nothing.
     pub async fn try_update(&self, object: &Object) -> Result<()> {
-        let call = self.patch_call(object, "try an update of", Patch::Exact(json!({})));
-        self.dry_run().fetch(&call).await.map(drop)
+        let call = self.patch_call(object, "try an update of", Patch::Merge(json!({})));
+        match self.dry_run().fetch(&call).await {
+            // Another object has taken its name, which fails the guard and says nothing of admission.
+            Err(error) if error.message.contains("metadata.uid") => Err(error.with_kind(ErrorKind::Conflict)),
+            outcome => outcome.map(drop),
+        }
     }
 
     /// Sets the fields of `object` on `live`. It cannot bring a deleted object back.

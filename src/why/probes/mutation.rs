@@ -53,7 +53,7 @@ async fn try_updates(reader: &BestEffortReader, group: &ObjectGroup, webhooks: V
             Err(error) if error.kind == ErrorKind::Forbidden || error.kind.is_outage() => {
                 return reader.seen(Err(error));
             }
-            // It passed, it lost a race, or it was refused by a webhook that stays a possible cause.
+            // It passed, the object has gone, or it was refused by a webhook that stays a possible cause.
             _ => {}
         }
     }

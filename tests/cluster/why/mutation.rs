@@ -43,6 +43,7 @@ fn register(lab: &Sandbox, servers: &[(&str, &Server)]) {
     ));
 }
 
+#[track_caller]
 fn await_updates(lab: &Sandbox, pod: &str, code: u16) {
     let patch = json!({"metadata": {"finalizers": null}});
     eventually(|| lab.request("PATCH", &format!("pods/{pod}?dryRun=All"), &patch).0 == code);
@@ -60,7 +61,15 @@ fn a_dry_run_shows_that_a_webhook_is_to_blame_and_the_steps_narrow_it_down_and_f
 
     register(&lab, &[("harmless.acme.test", &harmless), ("inject.acme.test", &injector)]);
     await_updates(&lab, "old", 422);
-    let proxy = Proxy::new(|_| Reply::Pass);
+    // The pod changes between the read and the dry run, as it does when a controller writes its status.
+    let space = lab.space();
+    let proxy = Proxy::new(move |request| {
+        if request.method == "PATCH" {
+            let status = json!({"status": {"message": "changed"}});
+            assert_eq!(space.request("PATCH", "pods/old/status?fieldManager=kubelet", &status).0, 200);
+        }
+        Reply::Pass
+    });
     let run = lab.bookend("why pod/old -n $NS", "").through(&proxy).run();
     run.exits(0).says("one of the mutating webhooks harmless.acme.test").says("may not add or remove containers");
     run.never_says("--print-plan");

@@ -6,7 +6,7 @@ use super::{
     cause::{Cause, Priority},
     causes::{
         admission, api_service, conversion, dependents, finalizer, hook_pod, missing_namespace, objects, pods, release,
-        status, volumes,
+        status, uninstall, volumes,
     },
 };
 use crate::report::ObjectRef;
@@ -32,6 +32,7 @@ pub enum Reason {
     AdmissionWebhook(admission::Down),
     LiveWebhook(admission::MayRefuse),
     AdmissionPolicy(admission::MayRefuse),
+    MutatingWebhook(admission::Invalidates),
     MissingNamespace(missing_namespace::MissingNamespace),
     ConversionWebhook(conversion::Broken),
     ApiService(api_service::Unavailable),
@@ -43,6 +44,8 @@ pub enum Reason {
     NoPod(hook_pod::NoPod),
     HookPod(hook_pod::HookPod),
     NotReady(release::NotReady),
+    UnservedKind(uninstall::UnservedKind),
+    UnfinishedUninstall(uninstall::UnfinishedUninstall),
 }
 
 impl Reason {
@@ -56,6 +59,7 @@ impl Reason {
             Self::Pod(cause) => cause,
             Self::AdmissionWebhook(cause) => cause,
             Self::LiveWebhook(cause) | Self::AdmissionPolicy(cause) => cause,
+            Self::MutatingWebhook(cause) => cause,
             Self::MissingNamespace(cause) => cause,
             Self::ConversionWebhook(cause) => cause,
             Self::ApiService(cause) => cause,
@@ -67,6 +71,8 @@ impl Reason {
             Self::NoPod(cause) => cause,
             Self::HookPod(cause) => cause,
             Self::NotReady(cause) => cause,
+            Self::UnservedKind(cause) => cause,
+            Self::UnfinishedUninstall(cause) => cause,
         }
     }
 

@@ -222,6 +222,8 @@ impl Release {
                 if source == Source::Template && !self.objects.contains_key(&shipped) {
                     let live = cluster.get(&shipped.kind(), Some(&shipped.namespace), &shipped.name).await?;
                     if live.is_some_and(|it| it.helm_release().is_some() && !self.is_anothers(&it) && !is_kept(&it)) {
+                        self.aggregated_roles
+                            .extend(earlier.aggregated_roles.iter().find(|it| **it == shipped).cloned());
                         self.objects.insert(shipped, source);
                     }
                 }

@@ -118,10 +118,13 @@ fn after_helm(
             .with_annotation(HELM_RELEASE_ANNOTATION, Is::equal(&*release.name))
             .with_annotation(HELM_NAMESPACE_ANNOTATION, Is::equal(&*release.namespace))
     };
-    // Helm has deleted these two lots already, but for what only an earlier revision has.
-    let workloads = references(&fates.deleted).filter(|it| it.resource.is_one_of(&known::WORKLOADS));
+    // Helm has deleted these already, but for what only an earlier revision has.
+    let is_aggregated = |it: &ObjectRef| {
+        it.resource == known::CLUSTER_ROLES && release.aggregated_roles.iter().any(|role| role.name == it.name)
+    };
+    let first = references(&fates.deleted).filter(|it| it.resource.is_one_of(&known::WORKLOADS) || is_aggregated(it));
     let mut stages = vec![
-        stage("workloads", Verb::Delete, by_name(workloads).map(is_ours)),
+        stage("workloads", Verb::Delete, by_name(first).map(is_ours)),
         stage("pods", Verb::Wait, evidence.controllers_pods()),
         parts.disarm.clone(),
     ];
@@ -136,15 +139,6 @@ fn after_helm(
     let is_hook = |selector: Selector| unless_kept(selector).with_annotation(HELM_HOOK, Is::present());
     stages.push(stage(HOOKS[0], Verb::Delete, by_name(near).map(is_hook)));
     stages.push(stage(HOOKS[1], Verb::Delete, by_name(far).map(is_hook)).skip_if(parts.peers.clone()));
-
-    // Kubernetes applies an aggregated role when one of its parts goes, and so may have made it anew.
-    let roles = release.aggregated_roles.iter().map(|role| role.name.clone()).collect::<Vec<_>>();
-    let roles = (!roles.is_empty()).then(|| {
-        Selector::by_names(&Resource::known(known::CLUSTER_ROLES), None, roles)
-            .with("metadata.managedFields[0].manager", Is::equal("clusterrole-aggregation-controller"))
-            .with("metadata.managedFields[1]", Is::absent())
-    });
-    stages.push(stage("aggregated-roles", Verb::Delete, roles));
 
     let is_in_the_way = |entry: &&&SnapshotEntry| {
         !entry.traits.finalizers.is_empty() || fates.emptied.iter().any(|it| entry.namespace() == Some(&it.name))

@@ -35,13 +35,13 @@ pub enum Spared {
 
 #[derive(Default)]
 pub struct Fates<'a> {
-    /// The templates that go with Helm's uninstall.
+    /// The templates that go, by Helm or after it.
     pub deleted: Vec<&'a SnapshotEntry>,
     /// The templates that Helm is told to leave.
     pub kept_from_helm: BTreeSet<Shipped>,
-    /// Those of them that stay, and why.
+    /// The templates that stay, and why.
     pub spared: Vec<(&'a SnapshotEntry, Spared)>,
-    /// The rest: CRDs and namespaces that bookend deletes last, if they are still empty then.
+    /// The CRDs and namespaces that bookend deletes last, if they are still empty then.
     pub emptied: Vec<&'a SnapshotEntry>,
     /// What the garbage collector takes along with the chart's objects.
     pub collected: Vec<&'a SnapshotEntry>,
@@ -99,14 +99,17 @@ impl<'a> Fates<'a> {
     pub fn of(evidence: &Evidence, now: &'a Snapshot, purge: bool) -> Self {
         let ours = evidence.survey.release.id();
         let mut fates = Self { anchor: now.get(known::NAMESPACES, None, ANCHOR).map(|it| it.uid), ..Self::default() };
-        let mut holders = Vec::new();
+        let (aggregated, mut holders) = (&evidence.survey.release.aggregated_roles, Vec::new());
         for (shipped, object, live) in shipped(evidence, now, Source::Template) {
             let is_holder = object.resource.is_one_of(&DATA_HOLDERS);
             let spared = live.and_then(|live| match &live.traits {
                 traits if traits.release.as_ref().is_some_and(|it| *it != ours) => Some(Spared::TakenOver),
                 traits => (traits.is_kept_by_mark() || traits.is_kept_by_policy()).then_some(Spared::Marked),
             });
-            if is_holder || spared.is_some() {
+            // Kubernetes applies an aggregated role when one of its parts goes, even if that makes it anew.
+            let may_be_a_part =
+                object.resource == known::CLUSTER_ROLES && !aggregated.is_empty() && !aggregated.contains(shipped);
+            if is_holder || may_be_a_part || spared.is_some() {
                 fates.kept_from_helm.insert(shipped.clone());
             }
             match (live, spared) {

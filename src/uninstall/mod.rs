@@ -97,7 +97,8 @@ impl Uninstall<'_> {
         }
         if self.purge && !work.journal.purged.is_empty() {
             let is_at_work = work.evidence.as_ref().is_some_and(|evidence| evidence.is_at_work);
-            for line in work.journal.purged.iter().map(String::as_str).chain((!is_at_work).then_some(words::NO_CLEAN_UP))
+            for line in
+                work.journal.purged.iter().map(String::as_str).chain((!is_at_work).then_some(words::NO_CLEAN_UP))
             {
                 reporter.note(line);
             }

@@ -13,6 +13,8 @@ on_helm4!(
     a_chart_with_a_plan_keeps_its_data_too_and_needs_no_image
 );
 
+const ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
+
 fn claim(name: &str) -> String {
     format!("---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {{name: {name}}}\n{CLAIM}\n")
 }
@@ -49,6 +51,7 @@ fn users_data_outlasts_the_charts_crds_namespace_and_claims_and_a_new_install_wo
     uninstall(lab, "blue", "--yes").ok();
     assert_eq!(finalizers(&widget(&trial)), ["backup.test/hold"]);
     assert!(lab.get("secrets", "key")["metadata"]["ownerReferences"].is_null());
+    assert!(get(ROLES, "", &trial.fill("blue-BRAND-operator-private")).is_null());
     let used = format!("{id}-used");
     lab.assert_inventory(
         &before,
@@ -154,7 +157,8 @@ fn what_serves_a_users_object_stays_though_it_has_no_owner(helm: Helm) {
     let output = uninstall(lab, "blue", "--yes").ok();
     assert_says(&output, &["they may serve users' objects", "a controller that outlives the release"]);
     assert!(!output.contains("kubectl delete secrets") && finalizers(&widget(&trial)).is_empty(), "{output}");
-    let staying = ["//widgets.", "/precious", "/default", "/beside", "-pod", "/pod", "-password", "-private"];
+    let staying = ["//widgets.", "/precious", "/default", "/beside", "-pod", "/pod", "-password"];
+    assert!(get(ROLES, "", &trial.fill("blue-BRAND-operator-private")).is_object());
     lab.assert_inventory(&before, &staying);
     lab.kubectl(&format!("delete mutatingwebhookconfiguration {id}-pod")).ok();
 }

@@ -23,6 +23,10 @@ impl Sample {
         self.seen.len()
     }
 
+    pub fn covers(&self, other: &Self) -> bool {
+        self.seen.is_superset(&other.seen)
+    }
+
     /// Returns whether the object is new to it.
     pub(super) fn add(&mut self, object: &ObjectRef, detail: &Option<String>, dry_run: bool) -> bool {
         if !self.seen.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(object)) {

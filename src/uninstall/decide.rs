@@ -140,6 +140,14 @@ fn after_helm(
     stages.push(stage(HOOKS[0], Verb::Delete, by_name(near).map(is_hook)));
     stages.push(stage(HOOKS[1], Verb::Delete, by_name(far).map(is_hook)).skip_if(parts.peers.clone()));
 
+    // An earlier try by Helm alone may have had Kubernetes make an aggregated role anew, with nothing but its name.
+    let is_bare = |it: Selector| it.with("aggregationRule", Is::absent()).with("metadata.labels", Is::absent());
+    stages.push(stage(
+        "bare-roles",
+        Verb::Delete,
+        by_name(references(&fates.deleted).filter(is_aggregated)).map(is_bare),
+    ));
+
     let is_in_the_way = |entry: &&&SnapshotEntry| {
         !entry.traits.finalizers.is_empty() || fates.emptied.iter().any(|it| entry.namespace() == Some(&it.name))
     };

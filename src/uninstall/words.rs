@@ -184,7 +184,12 @@ pub fn what_is_purged(evidence: &Evidence) -> Vec<String> {
 }
 
 pub fn changes(changes: &BTreeMap<(Action, Resource), Sample>) -> impl Iterator<Item = String> {
-    changes.iter().map(|((action, resource), sample)| {
+    // A preview does not see that the objects of a purge will be gone before any is released.
+    let is_moot = |((action, resource), sample): &(&(Action, Resource), &Sample)| {
+        let deleted = changes.get(&(Action::Deleted, resource.clone()));
+        sample.dry_run && *action == Action::Released && deleted.is_some_and(|it| it.covers(sample))
+    };
+    changes.iter().filter(move |change| !is_moot(change)).map(|((action, resource), sample)| {
         let (Sample { names, detail, dry_run, .. }, count) = (sample, sample.count());
         let verb = if *dry_run { format!("would {}", action.infinitive()) } else { action.to_string() };
         let detail = detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();

@@ -23,7 +23,7 @@ impl Cluster {
     /// One question that may spare hundreds.
     pub async fn may_do_anything(&self) -> Result<bool> {
         let resource = Resource::new("*", "*");
-        self.may(&Permission { resource, subresource: None, namespace: None, name: None, verb: "*".into() }).await
+        self.may(&Permission { resource, subresource: None, namespace: None, name: None, verb: "*" }).await
     }
 
     /// For a permission that is refused. One on a whole group may be there for each of its kinds.

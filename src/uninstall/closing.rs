@@ -82,7 +82,7 @@ pub async fn close(cluster: &Cluster, journal: &Journal) -> Outcome<Outcome> {
     }
     for doubtful in &journal.doubtful {
         if let count @ 1.. = carriers(cluster, doubtful).await? {
-            found.push(words::abandoned(doubtful, count));
+            found.push(words::abandoned(&doubtful.resource, &doubtful.finalizer, count));
         }
     }
     for name in &journal.converted {

@@ -1,6 +1,6 @@
 //! Turns the evidence into two plans: one for before Helm's uninstall, and one for after it. All of it is pure.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{
     evidence::Evidence,
@@ -8,13 +8,13 @@ use super::{
     finalizers,
     journal::{self, Journal},
     leftovers::Leftovers,
-    purge, words,
+    preview, purge,
+    stages::{CRDS, DEAD_WEBHOOKS, HOOKS, NAMESPACES, by_name, is_spent_hook, stage},
 };
 use crate::{
     attribution::{identity::has_word, operator::registrations::Owner},
     helm::release::Source,
     inventory::snapshot::SnapshotEntry,
-    kubernetes::rbac,
     plan::{
         Duration, Resource, Selector, Stage, Verb, known,
         names::{HELM_HOOK, HELM_NAMESPACE_ANNOTATION, HELM_POLICY_ANNOTATION, HELM_RELEASE_ANNOTATION},
@@ -23,50 +23,14 @@ use crate::{
     report::{ObjectRef, Outcome},
 };
 
-pub const DEAD_WEBHOOKS: &str = "dead-webhooks";
-pub const CRDS: &str = "crds";
-pub const HOOKS: [&str; 2] = ["hooks", "cluster-hooks"];
-/// The stages that a preview leaves out, since it has better words for them.
-pub const UNPREVIEWED: [&str; 7] =
-    ["workloads", "templates", "webhooks", CRDS, "purge-crds", "namespaces", "purge-operators"];
-
 pub struct Decision {
     /// The plan for while the operator is still there, as YAML.
     pub before: String,
     pub journal: Journal,
 }
 
-/// Whether the stage of this name ends only when the operator has done its clean-up.
-pub fn waits_for_the_operator(stage: &str) -> bool {
-    ["chart-objects", purge::STAGE, "purge-clean-up"].contains(&stage)
-}
-
-/// Whether such a hook serves only while Helm runs it. One of another kind may hold data.
-pub fn is_spent_hook(hook: &ObjectRef) -> bool {
-    let is_one_of = |resources: &[&str]| hook.resource.is_one_of(resources);
-    is_one_of(&[known::JOBS, known::PODS, "serviceaccounts", "networkpolicies.networking.k8s.io"])
-        || is_one_of(&rbac::ROLES)
-        || is_one_of(&rbac::BINDINGS)
-}
-
-/// One selector for each kind and namespace.
-pub fn by_name(objects: impl IntoIterator<Item = ObjectRef>) -> impl Iterator<Item = Selector> {
-    let mut places = BTreeMap::<_, BTreeSet<_>>::new();
-    for ObjectRef { resource, namespace, name } in objects {
-        places.entry((resource, namespace)).or_default().insert(name);
-    }
-    let selector = |((resource, namespace), names): ((Resource, Option<String>), BTreeSet<_>)| {
-        Selector::by_names(&resource, namespace.as_deref(), Vec::from_iter(names))
-    };
-    places.into_iter().map(selector)
-}
-
 fn references<'a>(entries: &'a [&SnapshotEntry]) -> impl Iterator<Item = ObjectRef> + 'a {
     entries.iter().map(|entry| entry.reference())
-}
-
-pub fn stage(name: &str, verb: Verb, selectors: impl IntoIterator<Item = Selector>) -> NotedStage {
-    NotedStage::new(name, verb, "", selectors.into_iter().map(|selector| Entry::sure("", selector)).collect())
 }
 
 fn written(stages: &[NotedStage]) -> Outcome<String> {
@@ -164,15 +128,13 @@ fn after_helm(
         namespace: None,
         name: crd.resource.to_string(),
     });
-    let each = |crds: Vec<ObjectRef>| crds.into_iter().flat_map(|crd| by_name([crd]));
-    for stage in [
-        stage("purge-crds", Verb::Delete, each(purged.collect())),
-        stage(CRDS, Verb::Delete, each(crds).map(is_ours)),
-        stage("namespaces", Verb::Delete, by_name(namespaces).map(is_ours)),
-    ] {
-        // The runner refuses to delete one that someone has put an object into meanwhile, and it then stays.
-        stages.push(stage.set(Stage { optional: true, ..Stage::default() }).skip_if(parts.peers.clone()));
-    }
+    let each = |objects: Vec<ObjectRef>| objects.into_iter().flat_map(|object| by_name([object]));
+    let containers = [
+        stage(CRDS[0], Verb::Delete, each(purged.collect())),
+        stage(CRDS[1], Verb::Delete, each(crds).map(is_ours)),
+        stage(NAMESPACES, Verb::Delete, each(namespaces).map(is_ours)),
+    ];
+    stages.extend(containers.map(|stage| stage.skip_if(parts.peers.clone())));
     stages
 }
 
@@ -193,7 +155,7 @@ pub fn decide(evidence: &Evidence, purge: bool) -> Outcome<Decision> {
         callers: may_stay.map(|it| it.object.clone()).collect(),
         doubtful,
         proposals: leftovers.proposals(),
-        purged: words::what_is_purged(evidence),
+        purged: preview::what_is_purged(evidence),
         purge,
     };
     Ok(Decision { before: written(&before_helm(evidence))?, journal })

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{anchor::ANCHOR, decide::is_spent_hook, evidence::Evidence, leftovers::Leftovers, purge};
+use super::{anchor::ANCHOR, evidence::Evidence, leftovers::Leftovers, purge, stages::is_spent_hook};
 use crate::{
     attribution::origin::is_system_object,
     helm::{

@@ -1,15 +1,12 @@
 //! The finalizers on the operator's own kinds that a draft leaves. Here the cluster can show more. All of it is pure.
 
 use super::{
-    decide::{by_name, stage},
     evidence::Evidence,
     journal::Doubtful,
+    stages::{by_name, stage},
 };
 use crate::{
-    attribution::{
-        domains::{domain, is_reserved},
-        identity::has_word,
-    },
+    attribution::{domains::domain, identity::has_word, operator::kinds::CustomKind},
     kubernetes::finalizers::is_removed_by_kubernetes,
     plan::{Selector, Stage, Verb, pattern},
     plan_writer::{Entry, NotedStage},
@@ -21,20 +18,25 @@ pub fn stages(evidence: &Evidence) -> (Vec<NotedStage>, Vec<Doubtful>) {
     let identity = &survey.identity;
     let mut stages = parts.releases.to_vec();
     let mut doubtful = Vec::new();
-    let [on_own_kinds, _] = &parts.releases;
+    let [on_own_kinds, on_other_kinds] = &parts.releases;
     let (mut kinds, mut names) = (Vec::new(), Vec::new());
-    for crd in survey.own_crds().filter(|crd| evidence.writers_of(&crd.resource).next().is_none()) {
+    let is_its = |crd: &&CustomKind| {
+        let is_served_by_it = crd.source.is_some() && survey.operator.rights.may_change_some(&crd.resource);
+        (is_served_by_it || survey.is_own_kind(&crd.resource)) && evidence.writers_of(&crd.resource).next().is_none()
+    };
+    for crd in survey.kinds.crds.iter().filter(is_its) {
+        let is_own = survey.is_own_kind(&crd.resource);
+        let released = if is_own { &on_own_kinds.stage.finalizers } else { &on_other_kinds.stage.finalizers };
         for (name, managers) in survey.usage(&crd.resource).iter().flat_map(|usage| &usage.finalizers) {
-            let is_settled = pattern::any_matches(&on_own_kinds.stage.finalizers, name)
-                || is_removed_by_kubernetes(name)
-                || is_reserved(name)
-                || identity.is_others_domain(name);
-            if is_settled || managers.is_empty() || !managers.iter().all(|it| identity.may_write_as(it)) {
+            let is_set_by_it = !managers.is_empty() && managers.iter().all(|it| identity.may_write_as(it));
+            let is_likely =
+                (is_set_by_it && !(is_own && identity.is_others_domain(name))) || identity.has_domain_of(name);
+            if !is_likely || pattern::any_matches(released, name) || is_removed_by_kubernetes(name) {
                 continue;
             }
             // No other workload may write the kind. A bare word, or a framework's name, points to nobody else either.
             let is_unclaimed = !domain(name).contains('.') || managers.iter().all(|manager| has_word(name, manager));
-            if is_unclaimed && !name.contains('*') && pattern::fault(name).is_none() {
+            if is_own && is_set_by_it && is_unclaimed && !name.contains('*') && pattern::fault(name).is_none() {
                 kinds.push(Selector::everywhere(&crd.resource, crd.scope));
                 names.push(name.clone());
             } else {

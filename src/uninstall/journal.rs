@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{fates::Fates, words};
+use super::words;
 use crate::{
     cluster::{Cluster, Kind, Object, Result},
     helm::release::Release,
@@ -77,11 +77,6 @@ impl Journal {
         }
     }
 
-    /// Takes in a look from just before Helm's part.
-    pub fn note(&mut self, fates: &Fates) {
-        self.anchored.extend(fates.rescued.iter().map(|entry| entry.reference()));
-    }
-
     pub async fn read(cluster: &Cluster, release: &str) -> Outcome<Option<Self>> {
         let Some(stored) = config_map(cluster, release).await? else { return Ok(None) };
         let text = stored.value.get("data").and_then(|data| data.get(KEY)?.as_str()).unwrap_or_default();
@@ -106,6 +101,45 @@ impl Journal {
         match config_map(cluster, release).await? {
             Some(stored) => cluster.delete(&stored).await,
             None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VERSION_1: &str = include_str!("../../tests/fixtures/journal-v1.json");
+
+    fn first() -> Journal {
+        serde_json::from_str(VERSION_1).unwrap()
+    }
+
+    #[test]
+    fn version_1_opens_whole() {
+        assert_eq!(json!(first()), serde_json::from_str::<serde_json::Value>(VERSION_1).unwrap());
+        assert_eq!(Plan::example(&first().plan).teardown.stages.len(), 7);
+    }
+
+    #[test]
+    fn an_earlier_look_counts_only_once_helm_has_deleted_a_part_of_the_same_deployment() {
+        for (status, is_same, witnesses, expected) in [
+            ("uninstalling", true, 2, true),
+            ("uninstalled", true, 0, true),
+            ("uninstalling", true, 3, false),
+            ("uninstalling", false, 2, false),
+            ("deployed", true, 2, false),
+        ] {
+            let mut release = Release::default();
+            release.info.status = status.into();
+            let deployed = first().deployed.filter(|_| is_same);
+            let fresh = Journal { plan: String::new(), deployed, witnesses, anchored: BTreeSet::new(), ..first() };
+            let chosen = fresh.in_view_of(Some(first()), &release);
+            assert_eq!(
+                (!chosen.plan.is_empty(), chosen.anchored.len()),
+                (expected, 1),
+                "{status} {is_same} {witnesses}"
+            );
         }
     }
 }

@@ -4,14 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{decide::is_spent_hook, evidence::Evidence, journal::Proposal, purge};
+use super::{evidence::Evidence, journal::Proposal, purge, stages::is_spent_hook};
 use crate::{
     attribution::identity::{has_word, is_generic},
     cluster::Key,
     inventory::snapshot::SnapshotEntry,
     kubernetes::rbac::{self, Subject},
-    plan::{Verb, known},
-    plan_writer::{Entry, Is, NotedStage},
+    plan::{Selector, Verb, known},
+    plan_writer::{Entry, NotedStage},
     report::ObjectRef,
 };
 
@@ -87,15 +87,12 @@ impl<'a> Leftovers<'a> {
                 it.resource == selector.resource
                     && it.namespace.as_ref().is_none_or(|it| selector.namespaces.contains(it))
             };
-            let names: Vec<_> = deleted.iter().filter(is_its).map(|it| &it.name).collect();
+            let is_named = |name: &String| selector.names.is_empty() || selector.names.contains(name);
+            let names: Vec<_> = deleted.iter().filter(is_its).map(|it| it.name.clone()).filter(is_named).collect();
             // An operator may register further webhooks up to its end, and they call only the release.
-            let is_registration =
-                selector.resource.is_one_of(&known::WEBHOOK_CONFIGURATIONS) && selector.names.is_empty();
-            let narrowed = if is_registration {
-                selector.clone()
-            } else {
-                selector.clone().with("metadata.name", Is::any_of(&names))
-            };
+            let is_registration = selector.resource.is_one_of(&known::WEBHOOK_CONFIGURATIONS);
+            let narrowed =
+                if is_registration { selector.clone() } else { Selector { names: names.clone(), ..selector.clone() } };
             (entry.sure && !names.is_empty()).then(|| Entry::sure("", narrowed))
         };
         let narrowed = |stage: &NotedStage| NotedStage {

@@ -12,7 +12,9 @@ mod helms_part;
 mod journal;
 mod leftovers;
 mod plans;
+mod preview;
 mod purge;
+mod stages;
 mod words;
 
 use std::{collections::BTreeSet, time::Duration};
@@ -92,13 +94,13 @@ impl Uninstall<'_> {
     pub async fn show(&self, work: &Work, own_plan: Option<&Context>) -> Outcome {
         let reporter = self.cluster.reporter();
         let plans = self.plans();
-        for line in work.evidence.iter().flat_map(|evidence| words::what_goes(evidence, self.purge)) {
+        for line in work.evidence.iter().flat_map(|evidence| preview::what_goes(evidence, self.purge)) {
             reporter.note(line);
         }
         if self.purge && !work.journal.purged.is_empty() {
             let is_at_work = work.evidence.as_ref().is_some_and(|evidence| evidence.is_at_work);
             for line in
-                work.journal.purged.iter().map(String::as_str).chain((!is_at_work).then_some(words::NO_CLEAN_UP))
+                work.journal.purged.iter().map(String::as_str).chain((!is_at_work).then_some(preview::NO_CLEAN_UP))
             {
                 reporter.note(line);
             }
@@ -112,10 +114,11 @@ impl Uninstall<'_> {
             plans.preview(&all).await
         };
         let outcome = preview.await;
-        for line in work.evidence.iter().flat_map(|evidence| words::what_stays(evidence, self.purge)) {
+        for line in work.evidence.iter().flat_map(|evidence| preview::what_stays(evidence, self.purge)) {
             reporter.note(line);
         }
-        for line in work.journal.proposals.iter().map(words::left).chain(work.journal.doubtful.iter().map(words::doubt))
+        for line in
+            work.journal.proposals.iter().map(preview::left).chain(work.journal.doubtful.iter().map(preview::doubt))
         {
             reporter.note(line);
         }
@@ -153,10 +156,10 @@ impl Uninstall<'_> {
         own_plan: Option<&Context>,
     ) -> Outcome {
         let (cluster, plans) = (&self.cluster.within(self.timeout), self.plans());
-        plans.run(before, |stage| stage == decide::DEAD_WEBHOOKS).await?;
+        plans.run(before, |stage| stage == stages::DEAD_WEBHOOKS).await?;
         let mut kept = self.protect(evidence, before, journal).await?;
         let changes = cluster.reporter().changes();
-        plans.run(before, |stage| stage != decide::DEAD_WEBHOOKS).await?;
+        plans.run(before, |stage| stage != stages::DEAD_WEBHOOKS).await?;
         let cluster = &self.cluster.within(self.timeout);
         for crd in journal.converted.iter().filter(|_| evidence.is_at_work) {
             plans.condensed(conversion::do_without_webhook(cluster, crd)).await?;
@@ -178,7 +181,7 @@ impl Uninstall<'_> {
             let now = snapshot::take(cluster).await?;
             evidence::require_data_kinds(&now)?;
             let fates = Fates::of(evidence, &now, self.purge);
-            journal.note(&fates);
+            journal.anchored.extend(fates.rescued.iter().map(|entry| entry.reference()));
             cluster.retry(async || journal.write(cluster, self.name, &cx.plan).await).await?;
             let loose = anchor::still_loose(fates.unanchored(), &mut tried)?;
             if loose.is_empty() {
@@ -221,7 +224,7 @@ impl Uninstall<'_> {
             command: cluster.commands().spell(program, arguments),
         };
         let mut steps = vec![step(words::SEE_WHY, "bookend", &["why", "--release", self.name, "-n", namespace])];
-        let waited_for_it = failure.stage.as_deref().is_some_and(decide::waits_for_the_operator);
+        let waited_for_it = failure.stage.as_deref().is_some_and(stages::waits_for_the_operator);
         for workload in work.evidence.iter().filter(|_| waited_for_it).flat_map(Evidence::controllers) {
             let (address, home) = (format!("{}/{}", workload.resource, workload.name), workload.namespace.as_deref());
             let arguments = ["scale", &address, "--replicas=0", "-n", home.unwrap_or(namespace)];

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::{decide, purge, words};
+use super::{stages, words};
 use crate::{
     cluster::{Bounds, Cluster, Kind, Query},
     engine::undo,
@@ -37,7 +38,7 @@ impl Plans<'_> {
         })?;
         plan.name = name;
         plan.namespace = self.cluster.default_namespace().to_owned();
-        plan.teardown.stages.retain(|stage| self.purge || !stage.name.starts_with(purge::STAGE));
+        plan.teardown.stages.retain(|stage| self.purge || !stage.name.starts_with(stages::PURGE));
         let launch = Launch {
             release: None,
             revision: None,
@@ -72,7 +73,7 @@ impl Plans<'_> {
     }
 
     pub async fn preview(&self, plans: &[&Context]) -> Outcome {
-        let is_shown = |stage: &&Stage| stage.verb() != Verb::Wait && !decide::UNPREVIEWED.contains(&&*stage.name);
+        let is_shown = |stage: &&Stage| stage.verb() != Verb::Wait && !stages::UNPREVIEWED.contains(&&*stage.name);
         let all = async {
             for cx in plans {
                 self.run_stages(&cx.dry_run(), cx.plan.teardown.stages.iter().filter(is_shown)).await?;
@@ -101,10 +102,10 @@ impl Plans<'_> {
     /// Runs the plan for after Helm's part. A hook that has failed stays, for its log.
     pub async fn finish(&self, cx: &Context, has_helm_succeeded: bool) -> Outcome {
         let stages = &cx.plan.teardown.stages;
-        let last = stages.iter().position(|stage| [decide::CRDS, "namespaces"].contains(&&*stage.name));
-        let (first, last) = stages.split_at(last.unwrap_or(stages.len()));
+        let last = stages.iter().position(|it| stages::CRDS.contains(&&*it.name) || it.name == stages::NAMESPACES);
+        let (first, containers) = stages.split_at(last.unwrap_or(stages.len()));
         let all = async {
-            let is_due = |stage: &&Stage| has_helm_succeeded || !decide::HOOKS.contains(&&*stage.name);
+            let is_due = |stage: &&Stage| has_helm_succeeded || !stages::HOOKS.contains(&&*stage.name);
             for stages in first.chunk_by(|a, b| a.verb() != Verb::Release && b.verb() != Verb::Release) {
                 match self.run_stages(cx, stages.iter().filter(is_due)).await {
                     // The operator's pods are gone, so a finalizer that comes back has another controller.
@@ -114,17 +115,33 @@ impl Plans<'_> {
                     outcome => outcome?,
                 }
             }
-            let mut last = last.to_vec();
-            for stage in last.iter_mut().filter(|stage| stage.name == decide::CRDS) {
-                for selector in std::mem::take(&mut stage.delete) {
-                    if !self.has_objects(selector.names.first().map_or("", String::as_str)).await {
-                        stage.delete.push(selector);
-                    }
-                }
+            for stage in containers {
+                self.delete_if_empty(cx, stage).await?;
             }
-            self.run_stages(cx, last.iter().filter(|stage| !stage.delete.is_empty())).await
+            Ok(())
         };
         self.condensed(all).await
+    }
+
+    /// Each selector of `stage` names one CRD or namespace. The runner refuses one that still holds something.
+    async fn delete_if_empty(&self, cx: &Context, stage: &Stage) -> Outcome {
+        let mut batches = Vec::from_iter(stage.delete.iter().map(|selector| vec![selector.clone()]));
+        if stage.name != stages::NAMESPACES {
+            let is_in_use =
+                join_all(stage.delete.iter().flat_map(|it| &it.names).map(|kind| self.has_objects(kind))).await;
+            batches = vec![
+                stage.delete.iter().zip(is_in_use).filter(|(_, is_in_use)| !is_in_use).map(|it| it.0.clone()).collect(),
+            ];
+        }
+        for delete in batches.into_iter().filter(|batch| !batch.is_empty()) {
+            match self.run_stages(cx, [&Stage { delete, ..stage.clone() }]).await {
+                Err(refusal) if refusal.exit == Exit::Refused => {
+                    self.cluster.reporter().note(words::not_empty(&refusal))
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
     }
 
     /// A kind that cannot be read may have some.

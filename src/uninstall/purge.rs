@@ -1,22 +1,27 @@
 //! What `--purge` takes, and in which stages. All of it is pure.
 
-use super::{decide::stage, evidence::Evidence};
+use jiff::SignedDuration;
+
+use super::{
+    evidence::Evidence,
+    stages::{PURGE, stage},
+};
 use crate::{
     attribution::{
         identity::{brand, has_brand},
         operator::kinds::CustomKind,
     },
-    helm::release::Source,
+    helm::{installers::is_helm, release::Source},
     plan::{
-        Selector, Stage, Verb,
+        Selector, Stage, Verb, known,
         names::{HELM_NAMESPACE_ANNOTATION, HELM_RELEASE_ANNOTATION, PLAN_LABEL},
     },
     plan_writer::{Is, NotedStage},
     report::ObjectRef,
 };
 
-/// The name of each of its stages begins with this.
-pub const STAGE: &str = "purge";
+/// How long Helm waits for the CRDs of `crds/`, with some time to send them and to render the chart.
+const HELMS_WAIT: SignedDuration = SignedDuration::from_secs(90);
 
 /// Why a kind of the release is not purged.
 pub enum Objection<'a> {
@@ -28,13 +33,21 @@ pub enum Objection<'a> {
     NotItsOwn,
 }
 
+/// Helm creates the CRDs of `crds/`, and waits for them, before it takes the time of the install.
+fn is_just_ahead(evidence: &Evidence, crd: &CustomKind) -> bool {
+    let live = evidence.now.get(known::CRDS, None, crd.resource.as_str());
+    let authors = live.map_or(&[][..], |live| &live.traits.authors);
+    let lead = crd.created.map(|created| evidence.survey.release.installed.duration_since(created));
+    lead.is_some_and(|lead| lead <= HELMS_WAIT) && !authors.is_empty() && authors.iter().all(|author| is_helm(author))
+}
+
 pub fn objection<'a>(evidence: &'a Evidence, crd: &CustomKind) -> Option<Objection<'a>> {
     let survey = &evidence.survey;
     // Helm installs a template only if it is the release's, and leaves a CRD of `crds/` that is there already.
     let is_named_after_it = brand(&survey.release.chart_name).is_some_and(|it| has_brand(crd.resource.group(), it));
     let came_with_it = match crd.source {
         Some(Source::Template | Source::Kept) => true,
-        Some(_) => crd.is_new || is_named_after_it,
+        Some(_) => crd.is_new || is_named_after_it || is_just_ahead(evidence, crd),
         None => crd.is_new,
     };
     match evidence.follower_of(&crd.resource) {
@@ -67,18 +80,20 @@ fn not_the_charts(evidence: &Evidence, crd: &CustomKind) -> [Selector; 2] {
 /// The stages for while the operator is at work. None of them takes a finalizer off.
 pub fn with_the_operator(evidence: &Evidence) -> Vec<NotedStage> {
     let identity = &evidence.survey.identity;
-    let (mut users, mut rest) = (Vec::new(), Vec::new());
+    let versions = Vec::from_iter(identity.groups.iter().map(|group| format!("{group}/*")));
+    let (mut first, mut users, mut rest) = (Vec::new(), Vec::new(), Vec::new());
     for crd in kinds(evidence) {
         let unowned = evidence.now.of_resource(crd.resource.as_str()).filter(|entry| entry.owners.is_empty());
         let by_the_operator =
             |authors: &[String]| !authors.is_empty() && authors.iter().all(|it| identity.may_write_as(it));
         let defaults: Vec<_> = unowned.filter(|it| by_the_operator(&it.traits.authors)).map(|it| &it.name).collect();
         for selector in not_the_charts(evidence, crd) {
-            let mut theirs = selector.clone().with("metadata.ownerReferences", Is::absent());
+            let mut theirs = selector.clone();
             if !defaults.is_empty() {
                 theirs = theirs.with("metadata.name", !Is::any_of(&defaults));
             }
-            users.push(theirs);
+            first.push(theirs.clone().with("metadata.ownerReferences[*].apiVersion", !Is::like(&versions)));
+            users.push(theirs.with("metadata.ownerReferences", Is::absent()));
             rest.push(selector);
         }
     }
@@ -86,9 +101,11 @@ pub fn with_the_operator(evidence: &Evidence) -> Vec<NotedStage> {
     // The operator may make its own objects again, or refuse to let them go. Those go after it.
     let optional = Stage { optional: true, ..Stage::default() };
     let stages = [
-        stage(STAGE, Verb::Delete, users),
-        stage(&format!("{STAGE}-operators"), Verb::Delete, rest).set(optional),
-        stage(&format!("{STAGE}-clean-up"), Verb::Wait, going),
+        // A user's object may wait for one that the operator has made for a Job or an Ingress, and would make again.
+        stage(&format!("{PURGE}-together"), Verb::Delete, first).set(optional.clone()),
+        stage(PURGE, Verb::Delete, users),
+        stage(&format!("{PURGE}-operators"), Verb::Delete, rest).set(optional),
+        stage(&format!("{PURGE}-clean-up"), Verb::Wait, going),
     ];
     stages.map(|stage| stage.skip_if(evidence.parts.peers.clone())).into()
 }
@@ -96,5 +113,5 @@ pub fn with_the_operator(evidence: &Evidence) -> Vec<NotedStage> {
 /// The stage for once the operator and its finalizers are gone.
 pub fn without_the_operator(evidence: &Evidence) -> NotedStage {
     let objects = kinds(evidence).map(|crd| Selector { all: true, ..everything(crd) });
-    stage(&format!("{STAGE}-rest"), Verb::Delete, objects).skip_if(evidence.parts.peers.clone())
+    stage(&format!("{PURGE}-rest"), Verb::Delete, objects).skip_if(evidence.parts.peers.clone())
 }

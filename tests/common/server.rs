@@ -93,6 +93,7 @@ impl Server {
     }
 
     /// The same on the node's address, for a Service whose endpoint the caller points there.
+    #[allow(dead_code, reason = "only the Helm tests have a release with such a Service")]
     pub fn converter_behind(namespace: &str, service: &str, behaviour: fn() -> Conversion) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("10.244.0.1:0")).unwrap();
         let identity = rcgen::generate_simple_self_signed([format!("{service}.{namespace}.svc")]).unwrap();

@@ -29,6 +29,7 @@ pub struct CustomKind {
     pub may_be_deleted: bool,
     /// Whether the snapshot shows that it came with the install.
     pub is_new: bool,
+    pub created: Option<jiff::Timestamp>,
     /// Whether another release has it.
     pub is_anothers: bool,
     /// The release's Service that converts between its versions.
@@ -72,6 +73,7 @@ impl Kinds {
                 scope: definition.scope(),
                 source,
                 may_be_deleted: source == Some(Source::Template) || (source.is_none() && templated.contains(name)),
+                created: crd.created(),
                 is_anothers: release.is_anothers(&crd),
                 is_new: before.is_some_and(|before| before.lacks(&crd)),
                 converter,
@@ -124,6 +126,7 @@ mod tests {
             source,
             may_be_deleted: false,
             is_new: false,
+            created: None,
             is_anothers: false,
             converter: None,
         };

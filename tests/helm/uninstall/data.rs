@@ -104,7 +104,7 @@ fn only_a_finalizer_that_is_proven_the_operators_is_taken(helm: Helm) {
     let trial = Trial::new(helm, "templates/crds.yaml");
     let lab = &trial.lab;
     in_use(&trial);
-    let all = "finalizers: [net.example.com/cleanup, bare-word, elsewhere.test/hold]";
+    let all = "finalizers: [net.example.com/cleanup, bare-word, nobodys.invalid/hold]";
     trial.write_as("manager", &format!("net.example.com/v1 Widget USERS/precious {all} |"));
 
     // An account that cannot see the widgets would leave them stuck.
@@ -112,8 +112,8 @@ fn only_a_finalizer_that_is_proven_the_operators_is_taken(helm: Helm) {
     assert_eq!(uninstall(lab, "blue", "--yes --as tenant").code, Some(4));
     trial.helm("status blue").ok();
 
-    let output = uninstall(lab, "blue", "--yes").fails("the finalizer elsewhere.test/hold is left on 1 widgets");
-    assert_eq!(finalizers(&widget(&trial)), ["elsewhere.test/hold"]);
+    let output = uninstall(lab, "blue", "--yes").fails("the finalizer nobodys.invalid/hold is left on 1 widgets");
+    assert_eq!(finalizers(&widget(&trial)), ["nobodys.invalid/hold"]);
     shell(output.lines().find(|line| line.contains("BOOKEND_PLAN=")).unwrap()).ok();
     assert!(finalizers(&widget(&trial)).is_empty());
 }

@@ -81,6 +81,12 @@ fn it_takes_no_kind_that_another_program_follows_or_that_was_there_before(helm: 
     let output = uninstall(lab, "blue", "--purge --yes").ok();
     assert_says(&output, &["is older than the release", "deployments.apps/viewer in"]);
     assert!(widget(&trial).is_object() && has_crd(&trial, "globes.net.example.com"));
+
+    // Helm has created the other CRD, if a moment before it took the time of an install.
+    lab.kubectl(&trial.fill("delete deployment viewer --namespace USERS")).ok();
+    trial.helm("install blue CHART").ok();
+    uninstall(lab, "blue", "--purge --yes").ok();
+    assert!(widget(&trial).is_object() && !has_crd(&trial, "globes.net.example.com"));
 }
 
 fn a_second_installation_keeps_all_that_it_shares(helm: Helm) {

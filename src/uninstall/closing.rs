@@ -85,6 +85,11 @@ pub async fn close(cluster: &Cluster, journal: &Journal) -> Outcome<Outcome> {
             found.push(words::abandoned(&doubtful.resource, &doubtful.finalizer, count));
         }
     }
+    for object in &journal.terminating {
+        if let Some(live) = get(cluster, object).await?.filter(Object::is_deleting) {
+            found.push(words::held(object, &live.finalizers()));
+        }
+    }
     for name in &journal.converted {
         if is_unreadable(cluster, name).await? {
             found.push(words::unreadable(name));

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use super::{
     evidence::Evidence,
-    fates::{self, Fates, Spared},
+    fates::{Fates, Spared},
     finalizers,
     journal::{self, Journal},
     leftovers::Leftovers,
     preview, purge,
-    stages::{CRDS, DEAD_WEBHOOKS, HOOKS, NAMESPACES, by_name, is_spent_hook, stage},
+    stages::{CRDS, DEAD_WEBHOOKS, HOOKS, NAMESPACES, by_name, stage},
 };
 use crate::{
-    attribution::{identity::has_word, operator::registrations::Owner},
+    attribution::operator::registrations::Owner,
     helm::release::Source,
     inventory::snapshot::SnapshotEntry,
     plan::{
@@ -20,7 +20,7 @@ use crate::{
         names::{HELM_HOOK, HELM_NAMESPACE_ANNOTATION, HELM_POLICY_ANNOTATION, HELM_RELEASE_ANNOTATION},
     },
     plan_writer::{Entry, Is, NotedStage, PlanWriter},
-    report::{ObjectRef, Outcome},
+    report::{LISTED, ObjectRef, Outcome},
 };
 
 pub struct Decision {
@@ -68,13 +68,8 @@ fn before_helm(evidence: &Evidence) -> Vec<NotedStage> {
     stages
 }
 
-fn after_helm(
-    evidence: &Evidence,
-    fates: &Fates,
-    releases: Vec<NotedStage>,
-    leftovers: Vec<NotedStage>,
-) -> Vec<NotedStage> {
-    let Evidence { survey, parts, now, .. } = evidence;
+fn after_helm(evidence: &Evidence, fates: &Fates, releases: Vec<NotedStage>, leftovers: &Leftovers) -> Vec<NotedStage> {
+    let Evidence { survey, parts, .. } = evidence;
     let release = &survey.release;
     let unless_kept = |selector: Selector| selector.with_annotation(HELM_POLICY_ANNOTATION, Is::absent());
     let is_ours = |selector: Selector| {
@@ -95,14 +90,13 @@ fn after_helm(
     stages.extend(releases);
     stages.push(stage("templates", Verb::Delete, by_name(references(&fates.deleted)).map(is_ours)));
     stages.push(purge::without_the_operator(evidence));
-    stages.extend(leftovers.into_iter().chain(parts.keys.clone()));
+    stages.extend(leftovers.stages().into_iter().chain(parts.keys.clone()));
 
-    let hooks = fates::shipped(evidence, now, Source::Hook).map(|(_, hook, _)| hook).filter(is_spent_hook);
-    let (near, far): (Vec<_>, _) =
-        hooks.partition(|hook| has_word(&hook.name, &release.name) && hook.namespace.is_some());
+    let (jobs, rights): (Vec<_>, _) =
+        leftovers.delete_hooks().into_iter().partition(|hook| hook.resource.is_one_of(&[known::JOBS, known::PODS]));
     let is_hook = |selector: Selector| unless_kept(selector).with_annotation(HELM_HOOK, Is::present());
-    stages.push(stage(HOOKS[0], Verb::Delete, by_name(near).map(is_hook)));
-    stages.push(stage(HOOKS[1], Verb::Delete, by_name(far).map(is_hook)).skip_if(parts.peers.clone()));
+    stages.push(stage(HOOKS[0], Verb::Delete, by_name(jobs).map(is_hook)));
+    stages.push(stage(HOOKS[1], Verb::Delete, by_name(rights).map(is_hook)).skip_if(parts.peers.clone()));
 
     // An earlier try by Helm alone may have had Kubernetes make an aggregated role anew, with nothing but its name.
     let is_bare = |it: Selector| it.with("aggregationRule", Is::absent()).with("metadata.labels", Is::absent());
@@ -149,11 +143,12 @@ pub fn decide(evidence: &Evidence, purge: bool) -> Outcome<Decision> {
         version: journal::VERSION,
         deployed: survey.release.info.last_deployed,
         witnesses: fates.witnesses(),
-        plan: written(&after_helm(evidence, &fates, releases, leftovers.stages()))?,
+        plan: written(&after_helm(evidence, &fates, releases, &leftovers))?,
         anchored: BTreeSet::new(),
         converted: converted.map(|crd| crd.resource.to_string()).collect(),
         callers: may_stay.map(|it| it.object.clone()).collect(),
         doubtful,
+        terminating: references(&fates.terminating).take(LISTED).collect(),
         proposals: leftovers.proposals(),
         purged: preview::what_is_purged(evidence),
         purge,

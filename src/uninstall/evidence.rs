@@ -9,7 +9,7 @@ use crate::{
         survey::Survey,
         workloads::Component,
     },
-    cluster::{Cluster, Kind, Query},
+    cluster::{Cluster, Key, Kind, Query},
     draft::{self, Parts},
     helm::release::Release,
     inventory::{
@@ -36,7 +36,6 @@ pub struct Evidence {
     /// The stages that a draft would have.
     pub parts: Parts,
     pub rbac: Rbac,
-    /// The other workloads that follow one of the release's kinds.
     pub neighbours: Vec<Neighbour>,
     /// Whether a container of the operator is running. One that is not ready may well be at work.
     pub is_at_work: bool,
@@ -56,10 +55,9 @@ impl Evidence {
         let mut survey = Survey { is_busy: true, ..Survey::gather(&reader, release, Some(since)).await };
         // Unlike a draft's, these stages run when the post-delete hooks have ended.
         survey.release.has_post_delete_hooks = false;
-        let kinds: Vec<_> = survey.kinds.crds.iter().map(|crd| crd.resource.clone()).collect();
         let rbac = reader.rbac().await.unwrap_or_default().without(&ROLES_FOR_PEOPLE);
         let (neighbours, is_at_work) =
-            tokio::join!(neighbours::find(&reader, &survey, &rbac, &kinds), is_at_work(cluster, &survey));
+            tokio::join!(neighbours::find(&reader, &survey, &rbac), is_at_work(cluster, &survey));
         let parts = draft::parts(&reader, &survey).await?;
         if reader.was_forbidden() {
             return Err(words::forbidden(reader.unseen()));
@@ -86,6 +84,12 @@ impl Evidence {
 
     pub fn controllers_pods(&self) -> impl Iterator<Item = Selector> {
         controllers(&self.survey).map(pods)
+    }
+
+    /// Whether it is a ServiceAccount that another workload runs as.
+    pub fn is_anothers_account(&self, object: &ObjectRef) -> bool {
+        let key = Key::new(object.namespace.as_deref(), &object.name);
+        object.resource == "serviceaccounts" && self.neighbours.iter().any(|it| it.account == key)
     }
 
     /// Another workload that would miss `kind`.

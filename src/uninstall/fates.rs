@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{anchor::ANCHOR, evidence::Evidence, leftovers::Leftovers, purge, stages::is_spent_hook};
+use super::{anchor::ANCHOR, evidence::Evidence, leftovers::Leftovers, purge};
 use crate::{
     attribution::origin::is_system_object,
     helm::{
@@ -12,7 +12,7 @@ use crate::{
     },
     inventory::snapshot::{Snapshot, SnapshotEntry, Uid},
     kubernetes::rbac,
-    plan::{Resource, Scope, known, names},
+    plan::{Resource, known, names},
     report::ObjectRef,
 };
 
@@ -43,6 +43,8 @@ pub struct Fates<'a> {
     pub spared: Vec<(&'a SnapshotEntry, Spared)>,
     /// The CRDs and namespaces that bookend deletes last, if they are still empty then.
     pub emptied: Vec<&'a SnapshotEntry>,
+    /// The users' objects that are being deleted already, and go once they are released.
+    pub terminating: Vec<&'a SnapshotEntry>,
     /// What the garbage collector takes along with the chart's objects.
     pub collected: Vec<&'a SnapshotEntry>,
     /// What it takes along with the objects of `--purge`.
@@ -61,16 +63,23 @@ fn is_users(entry: &SnapshotEntry) -> bool {
         && (may_be_adopted || authors.iter().all(|author| is_user_tool(author)))
 }
 
-/// Whether the object has to outlast `owner`.
-fn is_data(now: &Snapshot, entry: &SnapshotEntry, owner: &SnapshotEntry) -> bool {
-    let is_precious = |it: &SnapshotEntry| *it.resource() == known::CLAIMS || is_users(it);
+fn is_marked(entry: &SnapshotEntry) -> bool {
+    entry.traits.is_kept_by_mark() || entry.traits.is_kept_by_policy()
+}
+
+/// Whether the object has to outlast `owner`. A purge takes all that is owned, but nothing else that this holds.
+fn is_data(now: &Snapshot, entry: &SnapshotEntry, owner: &SnapshotEntry, is_purge: bool) -> bool {
+    let is_precious = |it: &SnapshotEntry| {
+        let may_be_data = it.resource().is_one_of(&[known::CLAIMS, known::SECRETS]) || is_users(it);
+        is_marked(it) || (may_be_data && (!is_purge || it.owners.is_empty()))
+    };
     match entry.resource().as_str() {
-        _ if entry.traits.is_kept_by_mark() => true,
+        known::CRDS => now.of_resource(&entry.name).any(is_precious),
+        known::NAMESPACES => inside(now, entry).any(is_precious),
+        _ if is_purge => false,
         // A pod's claim is scratch space, and a ServiceAccount's Secret is its token.
         known::CLAIMS | known::VOLUMES => *owner.resource() != known::PODS,
         known::SECRETS => *owner.resource() != "serviceaccounts",
-        known::CRDS => now.of_resource(&entry.name).any(is_precious),
-        known::NAMESPACES => inside(now, entry).any(is_precious),
         _ => is_users(entry),
     }
 }
@@ -79,17 +88,16 @@ fn inside<'a>(now: &'a Snapshot, namespace: &'a SnapshotEntry) -> impl Iterator<
     now.entries().iter().filter(|entry| entry.namespace() == Some(&namespace.name))
 }
 
-/// The objects of the chart that come from `source`, each with its live object if it has one.
-pub fn shipped<'e, 'a>(
+/// The chart's templates, each with its live object if it has one.
+fn templates<'e, 'a>(
     evidence: &'e Evidence,
     now: &'a Snapshot,
-    source: Source,
 ) -> impl Iterator<Item = (&'e Shipped, ObjectRef, Option<&'a SnapshotEntry>)> {
     let survey = &evidence.survey;
     let apis: HashMap<_, _> = survey.census.apis.iter().map(|api| ((api.resource.group(), &*api.kind), api)).collect();
-    survey.release.objects.iter().filter(move |(_, it)| **it == source).filter_map(move |(shipped, _)| {
+    survey.release.objects.iter().filter(|(_, source)| **source == Source::Template).filter_map(move |(shipped, _)| {
         let api = apis.get(&(&*shipped.group, &*shipped.kind))?;
-        let namespace = Some(&*shipped.namespace).filter(|_| api.scope == Scope::Namespaced);
+        let namespace = api.namespace(Some(&shipped.namespace));
         let live = now.get(api.resource.as_str(), namespace, &shipped.name);
         Some((shipped, api.reference(namespace, &shipped.name), live))
     })
@@ -100,11 +108,11 @@ impl<'a> Fates<'a> {
         let ours = evidence.survey.release.id();
         let mut fates = Self { anchor: now.get(known::NAMESPACES, None, ANCHOR).map(|it| it.uid), ..Self::default() };
         let (aggregated, mut holders) = (&evidence.survey.release.aggregated_roles, Vec::new());
-        for (shipped, object, live) in shipped(evidence, now, Source::Template) {
+        for (shipped, object, live) in templates(evidence, now) {
             let is_holder = object.resource.is_one_of(&DATA_HOLDERS);
             let spared = live.and_then(|live| match &live.traits {
                 traits if traits.release.as_ref().is_some_and(|it| *it != ours) => Some(Spared::TakenOver),
-                traits => (traits.is_kept_by_mark() || traits.is_kept_by_policy()).then_some(Spared::Marked),
+                _ => is_marked(live).then_some(Spared::Marked),
             });
             // Kubernetes applies an aggregated role when one of its parts goes, even if that makes it anew.
             let may_be_a_part =
@@ -119,13 +127,19 @@ impl<'a> Fates<'a> {
                 (None, _) => {}
             }
         }
-        let hooks = shipped(evidence, now, Source::Hook).filter(|(_, it, _)| is_spent_hook(it));
         let leftovers = Leftovers::of(evidence, purge);
-        let leftovers = leftovers.deleted();
+        let hooks = leftovers.delete_hooks();
+        let leftovers = leftovers.deleted().cloned().chain(hooks);
         let leftovers = leftovers.filter_map(|it| now.get(it.resource.as_str(), it.namespace.as_deref(), &it.name));
-        let roots = fates.deleted.iter().copied().chain(leftovers).chain(hooks.filter_map(|(.., live)| live)).collect();
-        let purged: Vec<_> = purge::kinds(evidence).filter(|_| purge).map(|crd| crd.resource.as_str()).collect();
-        let purged = now.entries().iter().filter(|it| it.resource().is_one_of(&purged) && !it.traits.is_kept_by_mark());
+        let kinds: Vec<_> = purge::kinds(evidence).filter(|_| purge).map(|crd| crd.resource.as_str()).collect();
+        let purged = now.entries().iter().filter(|it| it.resource().is_one_of(&kinds) && !is_marked(it));
+        let others = evidence.survey.own_crds().map(|crd| &crd.resource);
+        let others = others.filter(|it| !it.is_one_of(&kinds) && evidence.writers_of(it).next().is_none());
+        let others: Vec<_> = others.map(Resource::as_str).collect();
+        let objects = now.entries().iter().filter(|it| it.resource().is_one_of(&others));
+        fates.terminating =
+            objects.filter(|it| it.traits.deleting.is_some() && it.traits.release.as_ref() != Some(&ours)).collect();
+        let roots = fates.deleted.iter().chain(&fates.terminating).copied().chain(leftovers).collect();
 
         let mut going = fates.collect_garbage(now, roots, purged.collect());
         for holder in holders {
@@ -136,7 +150,7 @@ impl<'a> Fates<'a> {
         }
         // An empty CRD or namespace may still own something.
         let emptied = fates.emptied.clone();
-        fates.follow(now, emptied, &mut going, true);
+        fates.follow(now, emptied, &mut going, false);
         fates
     }
 
@@ -151,8 +165,8 @@ impl<'a> Fates<'a> {
         let own: HashSet<_> = roots.iter().map(|entry| entry.uid).collect();
         let (charts, users): (Vec<_>, _) = purged.into_iter().partition(|entry| own.contains(&entry.uid));
         going.extend(charts.iter().map(|entry| entry.uid));
-        self.purged_along = self.follow(now, users, &mut going, false);
-        self.collected = self.follow(now, roots, &mut going, true);
+        self.purged_along = self.follow(now, users, &mut going, true);
+        self.collected = self.follow(now, roots, &mut going, false);
         going
     }
 
@@ -162,7 +176,7 @@ impl<'a> Fates<'a> {
         now: &'a Snapshot,
         mut owners: Vec<&'a SnapshotEntry>,
         going: &mut HashSet<Uid>,
-        spares_data: bool,
+        is_purge: bool,
     ) -> Vec<&'a SnapshotEntry> {
         let mut dependents = HashMap::<_, Vec<_>>::new();
         for entry in now.entries() {
@@ -179,10 +193,8 @@ impl<'a> Fates<'a> {
                 if going.contains(&entry.uid) || !entry.owners.iter().all(is_gone) {
                     continue;
                 }
-                if self.is_anchored(entry)
-                    || entry.traits.is_kept_by_mark()
-                    || (spares_data && is_data(now, entry, owner))
-                {
+                let is_spared = self.is_anchored(entry) || is_marked(entry) || is_data(now, entry, owner, is_purge);
+                if is_spared && entry.traits.deleting.is_none() {
                     self.rescued.extend(rescued.insert(entry.uid).then_some(entry));
                 } else {
                     going.insert(entry.uid);
@@ -256,13 +268,15 @@ mod tests {
             configmaps/n/users {owners: [db], authors: [kubectl, manager]}
             secrets/n/shared {owners: [db, another]}
             namespaces/agents {owners: [db]}
+            namespaces/vault {owners: [db]}
+            secrets/vault/root {authors: [manager]}
             namespaces/n {owners: [db]}",
         );
         let mut fates = Fates { anchor: Some(Uid::of(ANCHOR)), ..Fates::default() };
         fates.collect_garbage(&now, now.of_resource(known::STATEFUL_SETS).collect(), Vec::new());
         assert_eq!(names(&fates.collected), "agents config labelled scratch");
-        assert_eq!(names(&fates.rescued), "anchored data key n users");
-        assert_eq!(fates.unanchored().count(), 4);
+        assert_eq!(names(&fates.rescued), "anchored data key n users vault");
+        assert_eq!(fates.unanchored().count(), 5);
     }
 
     #[test]
@@ -272,11 +286,18 @@ mod tests {
             dbs.acme.io/n/users
             persistentvolumeclaims/n/of-chart {owners: [charts]}
             persistentvolumeclaims/n/of-user {owners: [users]}
-            persistentvolumeclaims/n/marked {owners: [users], annotations: {bookend.dev/keep: []}}",
+            namespaces/own {owners: [users]}
+            secrets/own/generated {owners: [users]}
+            namespaces/team {owners: [users]}
+            persistentvolumeclaims/team/theirs
+            persistentvolumeclaims/n/marked {owners: [users], annotations: {helm.sh/resource-policy: []}}",
         );
         let mut fates = Fates::default();
         let all: Vec<_> = now.of_resource("dbs.acme.io").collect();
         fates.collect_garbage(&now, all[..1].to_vec(), all);
-        assert_eq!((names(&fates.purged_along), names(&fates.rescued)), ("of-user".into(), "marked of-chart".into()));
+        assert_eq!(
+            (names(&fates.purged_along), names(&fates.rescued)),
+            ("generated of-user own".into(), "marked of-chart team".into())
+        );
     }
 }

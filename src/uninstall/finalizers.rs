@@ -6,11 +6,22 @@ use super::{
     stages::{by_name, stage},
 };
 use crate::{
-    attribution::{domains::domain, identity::has_word, operator::kinds::CustomKind},
+    attribution::{domains::domain, identity::has_word, managers::is_program, operator::kinds::CustomKind},
     kubernetes::finalizers::is_removed_by_kubernetes,
     plan::{Selector, Stage, Verb, pattern},
     plan_writer::{Entry, NotedStage},
+    report::ObjectRef,
 };
+
+/// Whether `object` has finalizers, and none that a draft takes for the operator's.
+pub fn has_only_others(evidence: &Evidence, object: &ObjectRef) -> bool {
+    let [on_own_kinds, _] = &evidence.parts.releases;
+    evidence.now.get(object.resource.as_str(), object.namespace.as_deref(), &object.name).is_some_and(|live| {
+        let finalizers = &live.traits.finalizers;
+        !finalizers.is_empty()
+            && !finalizers.keys().any(|name| pattern::any_matches(&on_own_kinds.stage.finalizers, name))
+    })
+}
 
 /// Returns the stages that release the operator's finalizers, and those finalizers that are only likely to be its own.
 pub fn stages(evidence: &Evidence) -> (Vec<NotedStage>, Vec<Doubtful>) {
@@ -26,11 +37,15 @@ pub fn stages(evidence: &Evidence) -> (Vec<NotedStage>, Vec<Doubtful>) {
     };
     for crd in survey.kinds.crds.iter().filter(is_its) {
         let is_own = survey.is_own_kind(&crd.resource);
-        let released = if is_own { &on_own_kinds.stage.finalizers } else { &on_other_kinds.stage.finalizers };
+        let release = if is_own { on_own_kinds } else { on_other_kinds };
+        let is_in_reach = release.entries.iter().any(|entry| entry.selector.resource.covers(&crd.resource));
+        let released = if is_in_reach { &release.stage.finalizers[..] } else { &[] };
         for (name, managers) in survey.usage(&crd.resource).iter().flat_map(|usage| &usage.finalizers) {
             let is_set_by_it = !managers.is_empty() && managers.iter().all(|it| identity.may_write_as(it));
-            let is_likely =
-                (is_set_by_it && !(is_own && identity.is_others_domain(name))) || identity.has_domain_of(name);
+            // A user may have written it, or an object that has nothing but a name may record no field manager.
+            let is_nobodys = !domain(name).contains('.') && !managers.iter().any(|it| is_program(it));
+            let is_others = is_own && identity.is_others_domain(name);
+            let is_likely = (is_set_by_it && !is_others) || is_nobodys || identity.has_domain_of(name);
             if !is_likely || pattern::any_matches(released, name) || is_removed_by_kubernetes(name) {
                 continue;
             }

@@ -34,6 +34,8 @@ pub struct Journal {
     /// The webhook configurations and APIServices that call the release, and may outlast it.
     pub callers: Vec<ObjectRef>,
     pub doubtful: Vec<Doubtful>,
+    /// Some of the users' objects that were being deleted already.
+    pub terminating: Vec<ObjectRef>,
     /// What is likely to be the release's, and is left.
     pub proposals: Vec<Proposal>,
     /// What `--purge` would take, in words.

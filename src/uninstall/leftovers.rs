@@ -4,10 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{evidence::Evidence, journal::Proposal, purge, stages::is_spent_hook};
+use super::{evidence::Evidence, journal::Proposal, purge, words};
 use crate::{
-    attribution::identity::{has_word, is_generic},
+    attribution::{
+        identity::{has_word, is_generic},
+        operator::survey::Survey,
+    },
     cluster::Key,
+    helm::{release::Shipped, state::HookState},
     inventory::snapshot::SnapshotEntry,
     kubernetes::rbac::{self, Subject},
     plan::{Selector, Verb, known},
@@ -65,17 +69,41 @@ impl<'a> Leftovers<'a> {
             now.get("serviceaccounts", account.namespace.as_deref(), &account.name).is_some_and(|live| {
                 let live = live.reference();
                 let is_deleted = parts.deleted.contains(&live) && !self.may_serve_a_user(&live);
-                !(survey.operator.accounts.contains(account) || is_deleted || survey.release.entry_for(&live).is_some())
+                let is_going = survey.operator.accounts.contains(account) || survey.release.entry_for(&live).is_some();
+                !(is_going || is_deleted) || self.evidence.is_anothers_account(&live)
             })
         })
     }
 
     fn is_in_use(&self, object: &ObjectRef) -> bool {
-        self.may_serve_a_user(object) || self.gives_rights(object)
+        self.may_serve_a_user(object) || self.gives_rights(object) || self.evidence.is_anothers_account(object)
     }
 
     pub fn deleted(&self) -> impl Iterator<Item = &'a ObjectRef> {
-        self.evidence.parts.deleted.iter().filter(|object| !self.is_in_use(object))
+        self.evidence.parts.deleted.iter().filter(|object| !self.is_in_use(object) && !self.is_anyones_hook(object))
+    }
+
+    /// Helm marks no hook with its release, so another chart may have one of the same name.
+    fn is_anyones_hook(&self, object: &ObjectRef) -> bool {
+        let survey = &self.evidence.survey;
+        survey.release.entry_for(object).is_some()
+            && !(survey.identity.is_named_in(&object.name) || has_word(&object.name, &survey.release.name))
+            && survey.registrations.iter().all(|it| it.object != *object)
+    }
+
+    /// The hooks that Helm is about to make for this very uninstall, and that can hold no data.
+    pub fn delete_hooks(&self) -> Vec<ObjectRef> {
+        let Survey { release, census, .. } = &self.evidence.survey;
+        let kinds = [&[known::JOBS, known::PODS, "serviceaccounts"][..], &rbac::ROLES, &rbac::BINDINGS].concat();
+        let is_for_delete = |hook: &&HookState| hook.events.iter().flatten().any(|event| event.ends_with("-delete"));
+        let hooks = release.hooks.iter().filter(is_for_delete).flat_map(|hook| {
+            release.objects.keys().filter(move |shipped| shipped.kind == hook.kind && shipped.name == hook.name)
+        });
+        let reference = |hook: &Shipped| {
+            let api = census.apis.iter().find(|api| api.kind == hook.kind && api.resource.is_one_of(&kinds))?;
+            Some(api.reference(api.namespace(Some(&hook.namespace)), &hook.name))
+        };
+        hooks.filter_map(reference).filter(|hook| !self.is_in_use(hook)).collect()
     }
 
     /// The draft's stages, narrowed to the very objects that were judged.
@@ -113,13 +141,15 @@ impl<'a> Leftovers<'a> {
         };
         let is_peers = |text: &String| parts.peer_names.iter().any(|peer| has_word(text, peer));
         let stages = parts.unexplained.iter().map(|it| (it, false)).chain(parts.leftovers.iter().map(|it| (it, true)));
-        let mut likely = BTreeMap::new();
+        let hooks = self.delete_hooks();
+        let anyones = parts.deleted.iter().filter(|it| self.is_anyones_hook(it) && !hooks.contains(it));
+        let mut likely = BTreeMap::from_iter(anyones.map(|hook| (hook.clone(), words::ANYONES_HOOK)));
         for (stage, is_tied) in stages.filter(|(stage, _)| stage.verb == Verb::Delete) {
             for Entry { note, selector, .. } in stage.entries.iter().filter(|entry| !entry.sure) {
                 for name in &selector.names {
                     let namespace = selector.namespaces.first().cloned();
                     let object = ObjectRef { resource: selector.resource.clone(), namespace, name: name.clone() };
-                    let is_left_out = (release.entry_for(&object).is_some() && is_spent_hook(&object))
+                    let is_left_out = hooks.contains(&object)
                         || object.resource.is_one_of(&known::CONTAINERS)
                         || object.namespace.iter().chain([name]).any(is_peers);
                     if (is_tied || is_named(&object)) && !is_left_out {

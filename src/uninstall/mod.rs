@@ -21,6 +21,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use self::{decide::Decision, evidence::Evidence, fates::Fates, journal::Journal, plans::Plans};
 use crate::{
+    attribution::operator::survey::Survey,
     cluster::Cluster,
     helm::{
         program::HelmProgram,
@@ -83,8 +84,12 @@ impl Uninstall<'_> {
             return Err(words::pending(&release));
         }
         let evidence = Evidence::gather(cluster, release, since).await?;
+        let Survey { release, operator, .. } = &evidence.survey;
+        if let Some(workload) = operator.main().filter(|_| release.info.is_uninstalled() && earlier.is_none()) {
+            return Err(words::restored(workload.object()));
+        }
         let Decision { before, journal } = decide::decide(&evidence, self.purge)?;
-        let journal = journal.in_view_of(earlier, &evidence.survey.release);
+        let journal = journal.in_view_of(earlier, release);
         closing::read_as_stored(cluster, &journal).await?;
         let (before, after) = (self.plans().parse(&before)?, self.plans().parse(&journal.plan)?);
         Ok(Work { evidence: Some(evidence), before: Some(before), journal, after })
@@ -223,8 +228,21 @@ impl Uninstall<'_> {
             to: to.into(),
             command: cluster.commands().spell(program, arguments),
         };
-        let mut steps = vec![step(words::SEE_WHY, "bookend", &["why", "--release", self.name, "-n", namespace])];
-        let waited_for_it = failure.stage.as_deref().is_some_and(stages::waits_for_the_operator);
+        let held = failure.problems.first().and_then(|problem| problem.object.as_ref());
+        let mut steps = vec![match held.filter(|_| failure.stage.is_some()).map(ObjectRef::arguments) {
+            Some(object) => step(
+                words::SEE_WHY_HELD,
+                "bookend",
+                &Vec::from_iter(["why"].into_iter().chain(object.iter().map(String::as_str))),
+            ),
+            None => step(words::SEE_WHY, "bookend", &["why", "--release", self.name, "-n", namespace]),
+        }];
+        let waited_for_it = failure.stage.as_deref().is_some_and(stages::waits_for_the_operator)
+            && !work
+                .evidence
+                .as_ref()
+                .zip(held)
+                .is_some_and(|(evidence, held)| finalizers::has_only_others(evidence, held));
         for workload in work.evidence.iter().filter(|_| waited_for_it).flat_map(Evidence::controllers) {
             let (address, home) = (format!("{}/{}", workload.resource, workload.name), workload.namespace.as_deref());
             let arguments = ["scale", &address, "--replicas=0", "-n", home.unwrap_or(namespace)];

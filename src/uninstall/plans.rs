@@ -64,7 +64,11 @@ impl Plans<'_> {
         // The chart's own plan has bounds of its own.
         cx.cluster.confine(Bounds::default());
         let (fields, stages) = (Checker::default(), Vec::from_iter(stages));
-        Runner::new(&cx.cluster, &cx.plan, &fields).run(Phase::of(cx, stages, &[]), &Record::default()).await
+        let outcome =
+            Runner::new(&cx.cluster, &cx.plan, &fields).run(Phase::of(cx, stages, &[]), &Record::default()).await;
+        // The runner's advice is for the author of a plan.
+        let plain = |problem| Problem { advice: None, ..problem };
+        outcome.map_err(|failure| Failure { problems: failure.problems.into_iter().map(plain).collect(), ..failure })
     }
 
     /// Runs the stages whose names it `picks`.

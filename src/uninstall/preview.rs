@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     evidence::Evidence,
     fates::{Fates, Spared},
+    finalizers,
     journal::{Doubtful, Proposal},
     leftovers::Leftovers,
     purge::{self, Objection},
@@ -13,7 +14,7 @@ use crate::{
     attribution::operator::registrations::Owner,
     helm::release::{Release, Source},
     inventory::snapshot::SnapshotEntry,
-    plan::{Resource, known},
+    plan::{Resource, known, pattern},
     report::{
         ObjectRef,
         words::{counted, few},
@@ -57,6 +58,13 @@ pub fn what_goes(evidence: &Evidence, is_purge: bool) -> Vec<String> {
     }
     if !fates.deleted.is_empty() {
         lines.push(format!("would delete the chart's {}", by_kind(&fates.deleted)));
+    }
+    if !fates.terminating.is_empty() {
+        let objects = few(fates.terminating.iter().map(|entry| entry.reference()));
+        lines.push(format!("these are being deleted already, and would go without the operator's clean-up: {objects}"));
+    }
+    if !fates.collected.is_empty() {
+        lines.push(format!("with those go what they own: {}", by_kind(&fates.collected)));
     }
     if !evidence.survey.release.aggregated_roles.is_empty() {
         lines.push("would have Helm keep the parts of the chart's aggregated roles, and delete them after it".into());
@@ -132,7 +140,8 @@ pub fn what_stays(evidence: &Evidence, is_purge: bool) -> Vec<String> {
         let is_near = |name: &&String| name.starts_with(&format!("{}/", survey.release.namespace));
         let (near, rest): (Vec<_>, Vec<_>) = names.iter().partition(|it| resource == known::SECRETS && is_near(it));
         let names = Vec::from_iter(near.into_iter().cloned().chain((!rest.is_empty()).then(|| few(rest)))).join(", ");
-        lines.push(format!("keeps {} {names}: they may serve users' objects that stay", resource.plural()));
+        lines
+            .push(format!("keeps {} {names}: they may serve users' objects or workloads that stay", resource.plural()));
     }
     for registration in survey.registrations.iter().filter(|it| it.object.resource != known::API_SERVICES) {
         if matches!(registration.owner, Owner::Unclear | Owner::Chart(Source::Kept)) && !registration.is_shared {
@@ -141,12 +150,25 @@ pub fn what_stays(evidence: &Evidence, is_purge: bool) -> Vec<String> {
     }
     let purged: Vec<_> = purge::kinds(evidence).filter(|_| is_purge).map(|crd| &crd.resource).collect();
     let staying: Vec<_> = survey.kinds.crds.iter().filter(|crd| !purged.contains(&&crd.resource)).collect();
-    let deleted: BTreeSet<_> = fates.deleted.iter().chain(&fates.collected).map(|entry| entry.reference()).collect();
+    let deleted: BTreeSet<_> = [&fates.deleted, &fates.terminating, &fates.collected]
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.reference())
+        .collect();
     let own = staying.iter().filter(|crd| crd.source.is_some() || survey.is_own_kind(&crd.resource));
     let objects = own.clone().flat_map(|crd| now.of_resource(crd.resource.as_str()));
     let objects: Vec<_> = objects.filter(|entry| !deleted.contains(&entry.reference())).collect();
     if !objects.is_empty() {
         lines.push(format!("keeps users' objects: {}", by_kind(&objects)));
+    }
+    let (releases, doubtful) = finalizers::stages(evidence);
+    let is_left = |name: &&String| {
+        !releases.iter().any(|it| pattern::any_matches(&it.stage.finalizers, name))
+            && doubtful.iter().all(|it| it.finalizer != **name)
+    };
+    let others: BTreeSet<_> = objects.iter().flat_map(|entry| entry.traits.finalizers.keys()).filter(is_left).collect();
+    if !others.is_empty() {
+        lines.push(format!("keeps their finalizers that are not shown to be the operator's: {}", few(others)));
     }
     let left: Vec<_> =
         own.clone().filter(|crd| crd.source != Some(Source::Template)).map(|crd| &crd.resource).collect();

@@ -14,7 +14,7 @@ use crate::{
     helm::{installers::is_helm, release::Source},
     plan::{
         Selector, Stage, Verb, known,
-        names::{HELM_NAMESPACE_ANNOTATION, HELM_RELEASE_ANNOTATION, PLAN_LABEL},
+        names::{HELM_NAMESPACE_ANNOTATION, HELM_POLICY_ANNOTATION, HELM_RELEASE_ANNOTATION, PLAN_LABEL},
     },
     plan_writer::{Is, NotedStage},
     report::ObjectRef,
@@ -63,7 +63,7 @@ pub fn kinds(evidence: &Evidence) -> impl Iterator<Item = &CustomKind> {
 }
 
 fn everything(crd: &CustomKind) -> Selector {
-    Selector::everywhere(&crd.resource, crd.scope)
+    Selector::everywhere(&crd.resource, crd.scope).with_annotation(HELM_POLICY_ANNOTATION, Is::absent())
 }
 
 /// Selects all objects but the chart's own, which its hooks may count on.
@@ -112,6 +112,6 @@ pub fn with_the_operator(evidence: &Evidence) -> Vec<NotedStage> {
 
 /// The stage for once the operator and its finalizers are gone.
 pub fn without_the_operator(evidence: &Evidence) -> NotedStage {
-    let objects = kinds(evidence).map(|crd| Selector { all: true, ..everything(crd) });
+    let objects = kinds(evidence).map(everything);
     stage(&format!("{PURGE}-rest"), Verb::Delete, objects).skip_if(evidence.parts.peers.clone())
 }

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    kubernetes::rbac,
-    plan::{Resource, Selector, Verb, known},
+    plan::{Resource, Selector, Verb},
     plan_writer::{Entry, NotedStage},
     report::ObjectRef,
 };
@@ -12,7 +11,7 @@ use crate::{
 pub const DEAD_WEBHOOKS: &str = "dead-webhooks";
 pub const CRDS: [&str; 2] = ["purge-crds", "crds"];
 pub const NAMESPACES: &str = "namespaces";
-pub const HOOKS: [&str; 2] = ["hooks", "cluster-hooks"];
+pub const HOOKS: [&str; 2] = ["hook-jobs", "hooks"];
 /// The stages that a preview leaves out, since it has better words for them.
 pub const UNPREVIEWED: [&str; 7] =
     ["workloads", "templates", "webhooks", CRDS[0], CRDS[1], NAMESPACES, "purge-operators"];
@@ -22,14 +21,6 @@ pub const PURGE: &str = "purge";
 /// Whether the stage of this name ends only when the operator has done its clean-up.
 pub fn waits_for_the_operator(stage: &str) -> bool {
     ["chart-objects", PURGE, "purge-clean-up"].contains(&stage)
-}
-
-/// Whether such a hook serves only while Helm runs it. One of another kind may hold data.
-pub fn is_spent_hook(hook: &ObjectRef) -> bool {
-    let is_one_of = |resources: &[&str]| hook.resource.is_one_of(resources);
-    is_one_of(&[known::JOBS, known::PODS, "serviceaccounts", "networkpolicies.networking.k8s.io"])
-        || is_one_of(&rbac::ROLES)
-        || is_one_of(&rbac::BINDINGS)
 }
 
 /// One selector for each kind and namespace.

@@ -14,10 +14,12 @@ use crate::{
 pub const RESUMING: &str = "Helm has removed the release, and the rest of its uninstall is still to do";
 pub const IMAGE_NOT_PULLED: &str = "the image of the teardown's hook cannot be pulled, so its plan is run from here";
 pub const RECORDS: &str = "with the rest of the release, by Helm";
+pub const ANYONES_HOOK: &str = "the chart has such a hook, but so may another.";
 pub const ANCHORED: &str = "kept from the garbage collector";
 pub const ORPHANED: &str = "left with no owner";
 pub const AMENDED: &str = "Made ready for an uninstall by bookend";
 pub const TRY_AGAIN: &str = "go on";
+pub const SEE_WHY_HELD: &str = "see what holds it";
 pub const SEE_WHY: &str = "see what holds the release";
 pub const STOP_THE_OPERATOR: &str = "do without the operator's clean-up and its webhooks, stop it first";
 
@@ -57,6 +59,12 @@ pub fn would_return(why: &str) -> Failure {
     failure(Exit::Refused, message, "Suspend a Flux HelmRelease first. Remove a k3s release by deleting its HelmChart.")
 }
 
+pub fn restored(workload: &ObjectRef) -> Failure {
+    let problem =
+        Problem::about(workload.clone(), "is there although Helm has uninstalled it, so someone has brought it back");
+    Failure::new(Exit::Refused, problem.advise("Delete it first, if it is to go."))
+}
+
 pub fn anchor_undone(object: ObjectRef) -> Failure {
     let problem = Problem::about(object, "would go with the release, and a controller undoes what keeps it");
     Failure::new(Exit::NotDone, problem.advise("Stop that controller, or delete the object if it may go."))
@@ -64,6 +72,10 @@ pub fn anchor_undone(object: ObjectRef) -> Failure {
 
 pub fn lost(object: &ObjectRef) -> Problem {
     Problem::about(object.clone(), "was to stay, and a hook or a controller has deleted it")
+}
+
+pub fn held(object: &ObjectRef, finalizers: &[&str]) -> Problem {
+    Problem::about(object.clone(), format!("is being deleted, and is still held by {}", finalizers.join(", ")))
 }
 
 pub fn blocking(registration: &ObjectRef) -> Problem {

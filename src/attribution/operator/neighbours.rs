@@ -1,27 +1,25 @@
-//! The other programs in the cluster that depend on a kind, as their rights show.
+//! The other programs in the cluster, with the rights that show what they depend on.
 
 use futures::future::join_all;
 
 use super::{rights::Rights, survey::Survey};
 use crate::{
-    cluster::Object,
+    cluster::{Key, Object},
+    helm::release::Source,
     inventory::reader::BestEffortReader,
     kubernetes::{managed_fields::authors, metadata, rbac::Rbac, workload::Workload},
-    plan::{Resource, known},
+    plan::known,
     report::ObjectRef,
 };
 
-/// A workload that is neither the release's, nor one that its operator has made.
+/// A workload that outlasts the release, and that its operator has not made.
 pub struct Neighbour {
     pub workload: ObjectRef,
+    pub account: Key,
     pub rights: Rights,
 }
 
-/// The neighbours that may watch one of `kinds`, by a rule that names its group.
-pub async fn find(reader: &BestEffortReader, survey: &Survey, rbac: &Rbac, kinds: &[Resource]) -> Vec<Neighbour> {
-    if kinds.is_empty() {
-        return Vec::new();
-    }
+pub async fn find(reader: &BestEffortReader, survey: &Survey, rbac: &Rbac) -> Vec<Neighbour> {
     let Survey { release, identity, .. } = survey;
     let neighbour = |object: Object| {
         let authors = authors(&object);
@@ -30,9 +28,11 @@ pub async fn find(reader: &BestEffortReader, survey: &Survey, rbac: &Rbac, kinds
             None => !authors.is_empty() && authors.iter().all(|author| identity.managers.contains(author)),
         };
         let is_operand = metadata::owners(&object).any(|it| identity.groups.contains(it.group()));
-        let rights = Rights::of(Some(rbac), [&Workload::of(&object).account]);
-        (!is_ours && !is_operand && kinds.iter().any(|kind| rights.follows(kind)))
-            .then(|| Neighbour { workload: object.reference(), rights })
+        let is_kept = release.source_of(&object) == Some(Source::Kept);
+        let Workload { object, account, .. } = Workload::of(&object);
+        // One that the chart keeps stays, but not the rights that the chart gave it.
+        let rights = Rights::of(Some(rbac), (!is_kept).then_some(&account));
+        (is_kept || !(is_ours || is_operand)).then_some(Neighbour { workload: object, account, rights })
     };
     let found = join_all(known::WITH_ROLLOUTS.map(|resource| reader.gather(resource, None, neighbour))).await;
     found.into_iter().flatten().flatten().collect()

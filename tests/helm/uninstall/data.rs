@@ -26,7 +26,8 @@ fn users_data_outlasts_the_charts_crds_namespace_and_claims_and_a_new_install_wo
     let marked = "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: marked}\n".to_owned();
     let hook =
         "---\napiVersion: v1\nkind: ServiceAccount\nmetadata: {name: hook, annotations: {helm.sh/hook: post-delete}}\n";
-    let more = [namespace("used"), namespace("empty"), claim("charts"), marked, hook.into()];
+    let shared = "---\napiVersion: v1\nkind: ServiceAccount\nmetadata: {name: runner, annotations: {helm.sh/hook: pre-install}}\n";
+    let more = [namespace("used"), namespace("empty"), claim("charts"), marked, hook.into(), shared.into()];
     trial.chart.write("templates/more.yaml", &more.concat());
     let before = lab.inventory();
     in_use(&trial);
@@ -55,7 +56,7 @@ fn users_data_outlasts_the_charts_crds_namespace_and_claims_and_a_new_install_wo
     let used = format!("{id}-used");
     lab.assert_inventory(
         &before,
-        &["//widgets.", "/precious", "/default", "/key", "/charts", "/marked", "/blue-agent", &used],
+        &["//widgets.", "/precious", "/default", "/key", "/charts", "/marked", "/blue-agent", "/runner", &used],
     );
     trial.helm("install blue CHART").ok();
     assert!(widget(&trial)["metadata"]["deletionTimestamp"].is_null());

@@ -54,8 +54,11 @@ fn it_forces_no_finalizer_of_an_operator_that_runs_but_is_not_ready(helm: Helm) 
 
     lab.kubectl(&trial.fill("scale deployment blue-BRAND-operator --replicas 0")).ok();
     eventually("the end of the pod", || lab.list("pods").is_empty());
-    assert_says(&uninstall(lab, "blue", "--purge --yes").ok(), &["would go without its clean-up"]);
-    lab.assert_inventory(&before, &[]);
+    assert_says(&uninstall(lab, "blue", "--purge --dry-run").ok(), &["would go without its clean-up"]);
+
+    // The user thinks better of it. The widget is past saving, but its data is not.
+    assert_says(&uninstall(lab, "blue", "--yes").ok(), &["are being deleted already"]);
+    lab.assert_inventory(&before, &["/data"]);
 }
 
 fn it_takes_no_kind_that_another_program_follows_or_that_was_there_before(helm: Helm) {

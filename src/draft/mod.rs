@@ -70,7 +70,7 @@ pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
         return Err(Failure::new(Exit::BadInput, problem));
     }
     let reader = BestEffortReader::new(cluster);
-    let survey = &Survey::gather(&reader, release, options.since).await;
+    let survey = &Survey::gather(&reader, release, options.since, false).await;
     let namer = namer(survey);
     let peers = &find_peers(&reader, survey, &namer).await?;
 

@@ -8,7 +8,10 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::Value;
 
 use super::{
@@ -66,6 +69,7 @@ struct StoredChart {
 struct ChartMetadata {
     name: String,
     version: String,
+    dependencies: Option<Vec<IgnoredAny>>,
 }
 
 #[derive(Deserialize)]
@@ -145,6 +149,8 @@ pub struct Release {
     pub info: Info,
     pub hooks: Vec<HookState>,
     pub chart_name: String,
+    /// Helm does not store their `crds/`.
+    pub has_subcharts: bool,
     pub objects: BTreeMap<Shipped, Source>,
     /// The templates by their path in the chart.
     pub templates: BTreeMap<String, Template>,
@@ -247,7 +253,7 @@ impl Release {
     }
 
     fn of(name: &str, storage_namespace: &str, stored: Stored) -> Self {
-        let ChartMetadata { name: chart_name, version } = stored.chart.metadata;
+        let ChartMetadata { name: chart_name, version, dependencies } = stored.chart.metadata;
         let mut release = Self {
             name: name.to_owned(),
             namespace: if stored.namespace.is_empty() { storage_namespace.to_owned() } else { stored.namespace },
@@ -255,6 +261,7 @@ impl Release {
             revision: stored.version,
             chart: format!("{chart_name} {version}"),
             chart_name,
+            has_subcharts: dependencies.is_some_and(|all| !all.is_empty()),
             ..Self::default()
         };
         let is_crd = |file: &&File| {

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use super::words;
 use crate::{
     cluster::{Cluster, Kind, Object, Patch},
-    kubernetes::metadata,
     plan::known,
     report::{Action, Failure, ObjectRef, Outcome},
 };
@@ -55,8 +54,12 @@ async fn set_owners<'a>(
     Ok(gone.into_iter().flatten().collect())
 }
 
+fn is_anchor(owner: &Value) -> bool {
+    owner["kind"] == "Namespace" && owner["name"] == ANCHOR
+}
+
 fn is_anchored(object: &Object) -> bool {
-    metadata::owners(object).any(|owner| owner.kind == "Namespace" && owner.name == ANCHOR)
+    object.owners().any(is_anchor)
 }
 
 pub async fn set(cluster: &Cluster, objects: &[ObjectRef]) -> Outcome {
@@ -65,6 +68,13 @@ pub async fn set(cluster: &Cluster, objects: &[ObjectRef]) -> Outcome {
     let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": ANCHOR, "uid": anchor.uid()});
     let add = |live: &Object| (!is_anchored(live)).then(|| live.owners().chain([&owner]).cloned().collect());
     set_owners(cluster, objects, words::ANCHORED, add).await.map(drop)
+}
+
+/// Takes back what an earlier run has set, from objects that no longer go with the release.
+pub async fn remove(cluster: &Cluster, objects: &[ObjectRef]) -> Outcome {
+    let others =
+        |live: &Object| is_anchored(live).then(|| live.owners().filter(|it| !is_anchor(it)).cloned().collect());
+    set_owners(cluster, objects, words::UNANCHORED, others).await.map(drop)
 }
 
 /// Leaves `objects` with no owner. One of their old owners may still be on its way out. Returns those that are gone.

@@ -66,12 +66,12 @@ async fn is_unreadable(cluster: &Cluster, name: &str) -> Result<bool> {
 }
 
 /// Lifts the anchors. The inner outcome has what is wrong, and what no second run could mend.
-pub async fn close(cluster: &Cluster, journal: &Journal) -> Outcome<Outcome> {
+pub async fn close(cluster: &Cluster, journal: &Journal, is_purge: bool) -> Outcome<Outcome> {
     let mut found = Failure::none(Exit::NotDone);
     for object in anchor::lift(cluster, &journal.anchored).await? {
         if object.resource == known::SECRETS {
             cluster.reporter().warn(words::lost(object).to_string());
-        } else {
+        } else if !(is_purge && object.resource.is_custom()) {
             found.push(words::lost(object));
         }
     }

@@ -126,7 +126,7 @@ fn after_helm(evidence: &Evidence, fates: &Fates, releases: Vec<NotedStage>, lef
     let containers = [
         stage(CRDS[0], Verb::Delete, each(purged.collect())),
         stage(CRDS[1], Verb::Delete, each(crds).map(is_ours)),
-        stage(NAMESPACES, Verb::Delete, each(namespaces).map(is_ours)),
+        stage(NAMESPACES, Verb::Delete, each(namespaces)),
     ];
     stages.extend(containers.map(|stage| stage.skip_if(parts.peers.clone())));
     stages

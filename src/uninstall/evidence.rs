@@ -18,7 +18,7 @@ use crate::{
     },
     kubernetes::{
         pod,
-        rbac::{self, CHANGE, Rbac},
+        rbac::{self, Rbac},
     },
     plan::{Labels, Resource, Scope, Selector, known},
     plan_writer::Is,
@@ -52,7 +52,7 @@ impl Evidence {
             None => snapshot::as_of(cluster, release.installed).await?,
         };
         let reader = BestEffortReader::new(cluster);
-        let mut survey = Survey { is_busy: true, ..Survey::gather(&reader, release, Some(since)).await };
+        let mut survey = Survey::gather(&reader, release, Some(since), true).await;
         // Unlike a draft's, these stages run when the post-delete hooks have ended.
         survey.release.has_post_delete_hooks = false;
         let rbac = reader.rbac().await.unwrap_or_default().without(&ROLES_FOR_PEOPLE);
@@ -94,12 +94,12 @@ impl Evidence {
 
     /// Another workload that would miss `kind`.
     pub fn follower_of(&self, kind: &Resource) -> Option<&ObjectRef> {
-        self.neighbours.iter().find(|it| it.rights.follows(kind)).map(|it| &it.workload)
+        self.neighbours.iter().find(|it| it.uses(&self.survey, kind)).map(|it| &it.workload)
     }
 
     /// The other workloads that could have a finalizer on objects of `kind`.
     pub fn writers_of<'a>(&'a self, kind: &'a Resource) -> impl Iterator<Item = &'a ObjectRef> {
-        let writes = |it: &&Neighbour| it.rights.follows(kind) && !it.rights.reach(CHANGE, kind).is_empty();
+        let writes = |it: &&Neighbour| it.uses(&self.survey, kind) && it.rights.may_change_some(kind);
         self.neighbours.iter().filter(writes).map(|it| &it.workload)
     }
 }

@@ -52,6 +52,7 @@ pub struct Fates<'a> {
     /// Users' data that it would take too, and that has to be anchored.
     pub rescued: Vec<&'a SnapshotEntry>,
     anchor: Option<Uid>,
+    going: HashSet<Uid>,
 }
 
 fn is_users(entry: &SnapshotEntry) -> bool {
@@ -151,7 +152,7 @@ impl<'a> Fates<'a> {
         // An empty CRD or namespace may still own something.
         let emptied = fates.emptied.clone();
         fates.follow(now, emptied, &mut going, false);
-        fates
+        Self { going, ..fates }
     }
 
     /// Returns all that goes with `roots` and with `purged`. Only what goes with the former is spared for being data.
@@ -214,6 +215,17 @@ impl<'a> Fates<'a> {
 
     fn is_anchored(&self, entry: &SnapshotEntry) -> bool {
         self.anchor.is_some_and(|anchor| entry.owners.contains(&anchor))
+    }
+
+    /// An owner that has one itself may be on its way out.
+    pub fn has_an_owner_that_stays(&self, now: &Snapshot, object: &ObjectRef) -> bool {
+        let Some(entry) = now.get(object.resource.as_str(), object.namespace.as_deref(), &object.name) else {
+            return false;
+        };
+        let mut others = entry.owners.iter().filter(|uid| Some(**uid) != self.anchor && !self.going.contains(uid));
+        others.any(|uid| {
+            now.entries().iter().any(|it| it.uid == *uid && it.owners.is_empty() && it.traits.deleting.is_none())
+        })
     }
 
     pub fn unanchored(&self) -> impl Iterator<Item = ObjectRef> {

@@ -6,7 +6,12 @@ use super::{
     stages::{by_name, stage},
 };
 use crate::{
-    attribution::{domains::domain, identity::has_word, managers::is_program, operator::kinds::CustomKind},
+    attribution::{
+        domains::domain,
+        identity::has_word,
+        managers::is_program,
+        operator::{kinds::CustomKind, neighbours::Neighbour},
+    },
     kubernetes::finalizers::is_removed_by_kubernetes,
     plan::{Selector, Stage, Verb, pattern},
     plan_writer::{Entry, NotedStage},
@@ -65,11 +70,19 @@ pub fn stages(evidence: &Evidence) -> (Vec<NotedStage>, Vec<Doubtful>) {
     let settings = Stage { finalizers: names, ..Stage::default() };
     stages.push(stage("unclaimed-finalizers", Verb::Release, kinds).set(settings).skip_if(parts.peers.clone()));
 
-    // With no workload left to compare others with, only their rights can show a second installation.
-    if survey.operator.main().is_none() {
-        let twins = survey.own_crds().flat_map(|crd| evidence.writers_of(&crd.resource));
-        let twins: Vec<_> = by_name(twins.cloned()).map(|it| Entry::sure("", it)).collect();
-        stages = stages.into_iter().map(|stage| stage.skip_if(twins.clone())).collect();
+    // With no workload left to compare others with, only their rights can show a second installation. And a
+    // chart that has brought none of its kinds may be only an add-on to their real controller.
+    let has_brought_some = survey.own_crds().any(|crd| crd.source.is_some() || crd.is_new);
+    let is_twin = |it: &&Neighbour| {
+        survey.own_crds().any(|CustomKind { resource, .. }| match survey.operator.main() {
+            None => evidence.writers_of(resource).any(|writer| *writer == it.workload),
+            Some(_) => !has_brought_some && (it.rights.reconciles(resource) || it.is_seen_on(survey, resource)),
+        })
+    };
+    let twins = evidence.neighbours.iter().filter(is_twin).map(|it| it.workload.clone());
+    let twins: Vec<_> = by_name(twins).map(|it| Entry::sure("", it)).collect();
+    for stage in &mut stages {
+        stage.skip_if.extend(twins.iter().cloned());
     }
     (stages, doubtful)
 }

@@ -44,6 +44,10 @@ impl<'a> Leftovers<'a> {
     /// Whether the operator may have made it for an object that stays. Many set no owner on what they make.
     fn may_serve_a_user(&self, object: &ObjectRef) -> bool {
         let survey = &self.evidence.survey;
+        // To delete one may be to delete its claims.
+        if object.resource == known::STATEFUL_SETS {
+            return true;
+        }
         let is_the_releases = object.resource == known::LEASES
             || survey.release.entry_for(object).is_some()
             || survey.registrations.iter().any(|it| it.object == *object);

@@ -104,9 +104,11 @@ impl Uninstall<'_> {
         }
         if self.purge && !work.journal.purged.is_empty() {
             let is_at_work = work.evidence.as_ref().is_some_and(|evidence| evidence.is_at_work);
-            for line in
-                work.journal.purged.iter().map(String::as_str).chain((!is_at_work).then_some(preview::NO_CLEAN_UP))
-            {
+            for line in work.journal.purged.iter().map(String::as_str).chain([if is_at_work {
+                preview::CLEAN_UP
+            } else {
+                preview::NO_CLEAN_UP
+            }]) {
                 reporter.note(line);
             }
         }
@@ -146,7 +148,7 @@ impl Uninstall<'_> {
         }
         plans.finish(&work.after, by_helm.is_ok()).await.map_err(|failure| merged(&by_helm, failure))?;
         let cluster = &cluster.within(self.timeout);
-        let verified = plans.condensed(closing::close(cluster, &work.journal)).await?;
+        let verified = plans.condensed(closing::close(cluster, &work.journal, self.purge)).await?;
         cluster.retry(async || work.after.store.remove().await).await?;
         cluster.retry(async || Journal::remove(cluster, self.name).await).await?;
         Failure::gather([by_helm, verified])
@@ -186,6 +188,10 @@ impl Uninstall<'_> {
             let now = snapshot::take(cluster).await?;
             evidence::require_data_kinds(&now)?;
             let fates = Fates::of(evidence, &now, self.purge);
+            let reowned: Vec<_> =
+                journal.anchored.iter().filter(|it| fates.has_an_owner_that_stays(&now, it)).cloned().collect();
+            self.plans().condensed(anchor::remove(cluster, &reowned)).await?;
+            journal.anchored.retain(|it| !reowned.contains(it));
             journal.anchored.extend(fates.rescued.iter().map(|entry| entry.reference()));
             cluster.retry(async || journal.write(cluster, self.name, &cx.plan).await).await?;
             let loose = anchor::still_loose(fates.unanchored(), &mut tried)?;

@@ -21,6 +21,7 @@ use crate::{
     },
 };
 
+pub const CLEAN_UP: &str = "the operator would clean up after their objects, and may delete more that way";
 pub const NO_CLEAN_UP: &str = "the operator is not running, so their objects would go without its clean-up";
 
 /// `2 services, 1 secrets`
@@ -190,7 +191,7 @@ pub fn what_stays(evidence: &Evidence, is_purge: bool) -> Vec<String> {
     for crd in staying.iter().filter(|crd| crd.converter.is_some()) {
         if now.of_resource(crd.resource.as_str()).next().is_some() {
             lines.push(format!(
-                "the release converts {}, so they are stored at their preferred version, and no other can be used",
+                "the release converts {}, which then work only at their preferred version. They are stored at that if the webhook answers",
                 crd.resource
             ));
         }

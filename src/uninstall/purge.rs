@@ -1,7 +1,5 @@
 //! What `--purge` takes, and in which stages. All of it is pure.
 
-use jiff::SignedDuration;
-
 use super::{
     evidence::Evidence,
     stages::{PURGE, stage},
@@ -11,7 +9,8 @@ use crate::{
         identity::{brand, has_brand},
         operator::kinds::CustomKind,
     },
-    helm::{installers::is_helm, release::Source},
+    helm::{records, release::Source},
+    inventory::snapshot::SnapshotEntry,
     plan::{
         Selector, Stage, Verb, known,
         names::{HELM_NAMESPACE_ANNOTATION, HELM_POLICY_ANNOTATION, HELM_RELEASE_ANNOTATION, PLAN_LABEL},
@@ -19,9 +18,6 @@ use crate::{
     plan_writer::{Is, NotedStage},
     report::ObjectRef,
 };
-
-/// How long Helm waits for the CRDs of `crds/`, with some time to send them and to render the chart.
-const HELMS_WAIT: SignedDuration = SignedDuration::from_secs(90);
 
 /// Why a kind of the release is not purged.
 pub enum Objection<'a> {
@@ -33,12 +29,19 @@ pub enum Objection<'a> {
     NotItsOwn,
 }
 
-/// Helm creates the CRDs of `crds/`, and waits for them, before it takes the time of the install.
-fn is_just_ahead(evidence: &Evidence, crd: &CustomKind) -> bool {
-    let live = evidence.now.get(known::CRDS, None, crd.resource.as_str());
-    let authors = live.map_or(&[][..], |live| &live.traits.authors);
-    let lead = crd.created.map(|created| evidence.survey.release.installed.duration_since(created));
-    lead.is_some_and(|lead| lead <= HELMS_WAIT) && !authors.is_empty() && authors.iter().all(|author| is_helm(author))
+/// Whether another release has the CRD, and is still installed.
+fn is_anothers(evidence: &Evidence, crd: &CustomKind) -> bool {
+    let now = &evidence.now;
+    let Some(live) = now.get(known::CRDS, None, crd.resource.as_str()) else { return false };
+    let owner = live.traits.release.as_deref().unwrap_or_default();
+    // Flux may store a release in any namespace.
+    let is_of_flux = live.traits.labels.contains_key("helm.toolkit.fluxcd.io/name");
+    let is_its_record = |entry: &SnapshotEntry| {
+        records::release_of(&entry.name).is_some_and(|name| {
+            entry.traits.release.as_deref() == Some(owner) || (is_of_flux && owner.rsplit('/').next() == Some(name))
+        })
+    };
+    crd.is_anothers && now.entries().iter().any(is_its_record)
 }
 
 pub fn objection<'a>(evidence: &'a Evidence, crd: &CustomKind) -> Option<Objection<'a>> {
@@ -47,11 +50,11 @@ pub fn objection<'a>(evidence: &'a Evidence, crd: &CustomKind) -> Option<Objecti
     let is_named_after_it = brand(&survey.release.chart_name).is_some_and(|it| has_brand(crd.resource.group(), it));
     let came_with_it = match crd.source {
         Some(Source::Template | Source::Kept) => true,
-        Some(_) => crd.is_new || is_named_after_it || is_just_ahead(evidence, crd),
-        None => crd.is_new,
+        Some(_) => crd.is_new || is_named_after_it,
+        None => crd.is_new || (crd.is_anothers && is_named_after_it),
     };
     match evidence.follower_of(&crd.resource) {
-        _ if crd.is_anothers => Some(Objection::AnothersCrd),
+        _ if is_anothers(evidence, crd) => Some(Objection::AnothersCrd),
         _ if !survey.is_own_kind(&crd.resource) => Some(Objection::NotItsOwn),
         Some(follower) => Some(Objection::Followed(follower)),
         None => (!came_with_it).then_some(Objection::WasThereBefore),

@@ -16,6 +16,7 @@ pub const IMAGE_NOT_PULLED: &str = "the image of the teardown's hook cannot be p
 pub const RECORDS: &str = "with the rest of the release, by Helm";
 pub const ANYONES_HOOK: &str = "the chart has such a hook, but so may another.";
 pub const ANCHORED: &str = "kept from the garbage collector";
+pub const UNANCHORED: &str = "left to its own owner";
 pub const ORPHANED: &str = "left with no owner";
 pub const AMENDED: &str = "Made ready for an uninstall by bookend";
 pub const TRY_AGAIN: &str = "go on";

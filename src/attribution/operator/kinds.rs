@@ -3,22 +3,28 @@
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
+use jiff::SignedDuration;
 
 use super::{rights::Rights, workloads::Operator};
 use crate::{
     attribution::{
         domains::{is_under, project},
         identity::{brand, has_brand},
+        managers::{is_distinctive, is_one_of, is_program},
     },
     cluster::{Key, Kind, Object, Query, crd::Crd},
     helm::{
+        installers::{is_helm, is_user_tool},
         release::{Release, Source},
         templates,
     },
     inventory::{reader::BestEffortReader, snapshot::Snapshot},
-    kubernetes::webhooks,
+    kubernetes::{managed_fields::authors, rbac::CREATE, webhooks},
     plan::{Resource, Scope, known},
 };
+
+/// How long Helm waits for the CRDs of `crds/`, with some time to send them and to render the chart.
+const HELMS_WAIT: SignedDuration = SignedDuration::from_secs(90);
 
 pub struct CustomKind {
     pub resource: Resource,
@@ -27,9 +33,8 @@ pub struct CustomKind {
     pub source: Option<Source>,
     /// Whether an uninstall deletes it: in this release, or in one whose values turn its template on.
     pub may_be_deleted: bool,
-    /// Whether the snapshot shows that it came with the install.
+    /// Whether it is seen to have come with the install.
     pub is_new: bool,
-    pub created: Option<jiff::Timestamp>,
     /// Whether another release has it.
     pub is_anothers: bool,
     /// The release's Service that converts between its versions.
@@ -43,12 +48,30 @@ pub struct Kinds {
     pub all: Vec<Resource>,
 }
 
+/// Whether Helm or the operator has made `crd` for this release. Where others are at work, being new is not enough.
+fn is_made_by(release: &Release, operator: &Operator, crd: &Object) -> bool {
+    let Some(age) = crd.created().map(|created| created.duration_since(release.installed)) else { return false };
+    let authors = authors(crd);
+    let may_be_its = |author: &String| {
+        let is_named_after_it = brand(&release.chart_name).is_some_and(|brand| has_brand(author, brand));
+        is_program(author) && (!is_distinctive(author) || is_named_after_it || is_one_of(author, &operator.programs()))
+    };
+    // Helm creates the CRDs of `crds/`, and waits for them, before it takes the time of the install.
+    let by_helm = (release.has_subcharts || release.source_of(crd).is_some())
+        && (-HELMS_WAIT..=SignedDuration::ZERO).contains(&age)
+        && authors.iter().any(|author| is_helm(author));
+    let by_operator =
+        !age.is_negative() && operator.rights.allows(CREATE, &crd.api.resource, None) && authors.iter().any(may_be_its);
+    (by_helm || by_operator) && !release.is_anothers(crd) && authors.iter().all(|it| is_helm(it) || !is_user_tool(it))
+}
+
 impl Kinds {
     pub async fn find(
         reader: &BestEffortReader,
         release: &Release,
         operator: &Operator,
         before: Option<&Snapshot>,
+        is_busy: bool,
     ) -> Self {
         let name = |all: &mut Vec<_>, crd: Object| all.push(Resource::known(crd.name()));
         let query = Query::all(Kind::known(known::CRDS), None);
@@ -73,9 +96,12 @@ impl Kinds {
                 scope: definition.scope(),
                 source,
                 may_be_deleted: source == Some(Source::Template) || (source.is_none() && templated.contains(name)),
-                created: crd.created(),
                 is_anothers: release.is_anothers(&crd),
-                is_new: before.is_some_and(|before| before.lacks(&crd)),
+                is_new: if is_busy {
+                    is_made_by(release, operator, &crd)
+                } else {
+                    before.is_some_and(|before| before.lacks(&crd))
+                },
                 converter,
             })
         });
@@ -126,7 +152,6 @@ mod tests {
             source,
             may_be_deleted: false,
             is_new: false,
-            created: None,
             is_anothers: false,
             converter: None,
         };

@@ -36,10 +36,10 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub async fn gather(reader: &BestEffortReader, release: Release, before: Option<Snapshot>) -> Self {
+    pub async fn gather(reader: &BestEffortReader, release: Release, before: Option<Snapshot>, is_busy: bool) -> Self {
         let operator = Operator::find(reader, &release).await;
         let (kinds, registrations) = tokio::join!(
-            Kinds::find(reader, &release, &operator, before.as_ref()),
+            Kinds::find(reader, &release, &operator, before.as_ref(), is_busy),
             registrations::find(reader, &release, &operator)
         );
         let crds: Vec<_> = kinds.crds.iter().map(|crd| &crd.resource).collect();
@@ -48,7 +48,7 @@ impl Survey {
         let groups = kinds.own_groups(&release.chart_name, &operator.rights);
         let others = kinds.all.iter().map(|it| it.group().to_owned()).filter(|it| !groups.contains(it)).collect();
         let identity = Identity { programs: operator.programs(), ..Identity::new(&release.chart_name, groups, others) };
-        let mut survey = Self { release, before, operator, kinds, registrations, census, identity, is_busy: false };
+        let mut survey = Self { release, before, operator, kinds, registrations, census, identity, is_busy };
         survey.identity.managers = survey.managers();
         survey
     }

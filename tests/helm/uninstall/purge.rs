@@ -7,6 +7,7 @@ use crate::{
 };
 
 on_helm3!(
+    a_chart_that_only_has_rights_on_a_kind_takes_nothing_of_it,
     a_purge_lets_the_operator_clean_up_and_leaves_nothing,
     it_takes_no_kind_that_another_program_follows_or_that_was_there_before
 );
@@ -92,6 +93,17 @@ fn it_takes_no_kind_that_another_program_follows_or_that_was_there_before(helm: 
     assert!(widget(&trial).is_object() && !has_crd(&trial, "globes.net.example.com"));
 }
 
+fn a_chart_that_only_has_rights_on_a_kind_takes_nothing_of_it(helm: Helm) {
+    let trial = Trial::new(helm, "later/crds.yaml");
+    trial.chart.write("Chart.yaml", &format!("{{apiVersion: v2, name: x{}, version: 1.0.0}}", &trial.lab.id[2..]));
+    trial.helm("install blue CHART").ok();
+    trial.lab.apply(crate::draft::trial::CRDS);
+    trial.write_as("kubectl", "net.example.com/v1 Widget USERS/precious | spec: {a: 1}");
+    trial.write_as("manager", "net.example.com/v1 Widget USERS/precious finalizers: [net.example.com/cleanup] |");
+    uninstall(&trial.lab, "blue", "--purge --yes").ok();
+    assert!(widget(&trial)["metadata"]["deletionTimestamp"].is_null() && finalizers(&widget(&trial)).len() == 1);
+}
+
 fn a_second_installation_keeps_all_that_it_shares(helm: Helm) {
     let trial = Trial::new(helm, "templates/crds.yaml");
     let lab = &trial.lab;
@@ -106,4 +118,9 @@ fn a_second_installation_keeps_all_that_it_shares(helm: Helm) {
     // The last one takes the finalizers along.
     bookend(&format!("uninstall green --namespace {} --yes", trial.users), "").ok();
     assert!(widget(&trial).is_object() && finalizers(&widget(&trial)).is_empty());
+
+    // The release that the CRDs name is gone, so a purge may take them.
+    trial.helm("install green CHART --namespace USERS").ok();
+    bookend(&format!("uninstall green --namespace {} --purge --yes", trial.users), "").ok();
+    assert!(!has_crd(&trial, WIDGETS));
 }

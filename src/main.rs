@@ -20,6 +20,7 @@ mod rules;
 mod safety;
 mod sidecar;
 mod uninstall;
+mod upgrade;
 mod verify;
 mod why;
 

@@ -7,7 +7,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 use super::{
     explore, snapshots,
     source::{Subject, flag},
-    uninstall,
+    uninstall, upgrade,
 };
 use crate::{
     managed::crds,
@@ -30,6 +30,7 @@ Exit codes:
 #[command(version, max_term_width = 100, after_help = format!("\
 Examples:
   bookend uninstall acme -n acme-system
+  bookend upgrade acme acme/acme -n acme-system
   bookend why ns/acme-system
   bookend draft --release acme -n acme-system
   bookend check --plan values.yaml
@@ -62,6 +63,9 @@ pub enum Command {
     /// Remove any Helm release cleanly, with no change to its chart
     #[command(after_help = uninstall::HELP)]
     Uninstall(uninstall::UninstallArgs),
+    /// Upgrade any Helm release with its CRDs, and check first that it is safe
+    #[command(after_help = upgrade::HELP)]
+    Upgrade(upgrade::UpgradeArgs),
     /// Before an install or an upgrade: check the guards, run the stages, and apply the CRDs
     #[command(after_help = "\
 Examples:
@@ -139,6 +143,7 @@ impl Command {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Uninstall(_) => "uninstall",
+            Self::Upgrade(_) => "upgrade",
             Self::Prepare(_) => "prepare",
             Self::Install(_) => "install",
             Self::Teardown(_) => "teardown",

@@ -9,6 +9,7 @@ mod signals;
 mod snapshots;
 mod source;
 mod uninstall;
+mod upgrade;
 
 use crate::cluster::plugin_host;
 use std::{
@@ -132,6 +133,7 @@ fn print(document: &[u8]) {
 async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> Outcome<Option<Report>> {
     Ok(Some(match command {
         Command::Uninstall(args) => until_signal(signals, with_heartbeat(reporter, args.run(reporter))).await?,
+        Command::Upgrade(args) => with_heartbeat(reporter, args.run(reporter, signals)).await?,
         Command::Prepare(args) => run_prepare(args, reporter, signals).await?,
         Command::Install(args::InstallArgs { hook, subject }) => {
             let cx = hook.context(connect(&subject, reporter, signals).await?);

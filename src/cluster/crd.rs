@@ -19,7 +19,11 @@ impl<'a> Crd<'a> {
     }
 
     pub fn reference(self) -> ObjectRef {
-        ObjectRef { resource: Resource::known(known::CRDS), namespace: None, name: self.name().to_owned() }
+        Self::named(self.name())
+    }
+
+    pub fn named(name: &str) -> ObjectRef {
+        ObjectRef { resource: Resource::known(known::CRDS), namespace: None, name: name.to_owned() }
     }
 
     pub fn annotation(self, key: &str) -> Option<&'a str> {
@@ -76,6 +80,12 @@ impl<'a> Crd<'a> {
 
     pub fn api_version(self, version: &str) -> String {
         format!("{}/{version}", self.0["spec"]["group"].as_str().unwrap_or_default())
+    }
+
+    /// The group and the kind of its objects.
+    pub fn group_kind(self) -> (&'a str, &'a str) {
+        let spec = &self.0["spec"];
+        (spec["group"].as_str().unwrap_or_default(), spec["names"]["kind"].as_str().unwrap_or_default())
     }
 
     pub fn kind_at(self, version: &str) -> Kind {

@@ -27,9 +27,10 @@ pub mod openapi;
 pub mod owners;
 mod query;
 mod read;
-mod redact;
+pub mod redact;
 mod request;
 pub mod schema;
+mod stand_in;
 mod throttle;
 mod token;
 mod transport;
@@ -50,6 +51,7 @@ pub use self::{
     mirror::MirrorEvent,
     object::{FIELD_MANAGER, Key, Object, by_managers},
     query::{Absence, Query},
+    stand_in::WriteMethod,
     watch::WatchEvent,
     write::Patch,
 };

@@ -28,6 +28,10 @@ pub struct PublishedSchema {
     pub items: Option<Box<PublishedSchema>>,
     #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
     pub preserves_unknown_fields: bool,
+    #[serde(rename = "x-kubernetes-patch-strategy")]
+    pub patch_strategy: Box<str>,
+    #[serde(rename = "x-kubernetes-patch-merge-key")]
+    pub patch_merge_key: Box<str>,
     #[serde(rename = "$ref")]
     reference: Box<str>,
     all_of: Box<[PublishedSchema]>,

@@ -14,7 +14,7 @@ use crate::{
         schema::{self, Fields, Schema},
     },
     plan::{FieldPath, names::DROPPED_FIELDS_ANNOTATION},
-    report::{Exit, Failure, ObjectRef, Outcome, Problem},
+    report::{Exit, Failure, ObjectRef, Outcome, Problem, shell},
 };
 
 /// A kind's storage takes a moment to start after its CRD has changed, and never does without its webhook.
@@ -25,9 +25,20 @@ const RACES: usize = 5;
 /// What an object will be once the stages that are yet to run have run. `None` is gone.
 pub type Forecast<'a> = &'a dyn Fn(Object) -> Option<Object>;
 
+/// Who is told the ways on.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Audience {
+    /// Someone who can change the chart and its plan.
+    #[default]
+    Maintainer,
+    /// Someone who runs `bookend upgrade` on another's chart.
+    User,
+}
+
 /// The objects that would lose fields.
 #[derive(Default)]
 pub struct Losses {
+    audience: Audience,
     objects: Option<Failure>,
     fields: Fields,
     /// These are the operator's to write again.
@@ -73,7 +84,7 @@ impl Losses {
             cluster.reporter().warn(format!("{name} will no longer keep {fields}, which is the operator's to write"));
         }
         let Some(mut refusal) = self.objects else { return Ok(()) };
-        let advice = format!("{way_to_keep} {}", way_to_accept(crd, &self.fields));
+        let advice = format!("{way_to_keep} {}", way_to_accept(self.audience, crd, &self.fields));
         for problem in &mut refusal.problems {
             problem.advice = Some(advice.clone());
         }
@@ -85,8 +96,12 @@ fn list(fields: &Fields, separator: &str) -> String {
     fields.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
 }
 
-fn way_to_accept(crd: Crd<'_>, fields: &Fields) -> String {
+fn way_to_accept(audience: Audience, crd: Crd<'_>, fields: &Fields) -> String {
     let entries: Vec<_> = fields.iter().map(|field| format!("{}:{field}", crd.name())).collect();
+    if audience == Audience::User {
+        let flags = shell(entries.iter().flat_map(|entry| ["--drop-field", entry]));
+        return format!("To accept the loss, add: {flags}");
+    }
     format!(
         "To accept the loss, add {} to the chart's `crds.dropFields`, or give each to `prepare --drop-field`. Where \
          no upgrade applies that, as in a rollback, annotate the CRD with {DROPPED_FIELDS_ANNOTATION}={}.",
@@ -108,17 +123,31 @@ pub async fn has_objects(cluster: &Cluster, crd: Crd<'_>) -> Result<bool> {
 
 /// Refuses to turn `live` into `new` if an object would lose a field by that.
 pub async fn check_change(cluster: &Cluster, live: Crd<'_>, new: Crd<'_>, forecast: Forecast<'_>) -> Outcome {
+    check_change_for(Audience::Maintainer, cluster, live, new, forecast).await
+}
+
+pub async fn check_change_for(
+    audience: Audience,
+    cluster: &Cluster,
+    live: Crd<'_>,
+    new: Crd<'_>,
+    forecast: Forecast<'_>,
+) -> Outcome {
     let accepted = new.accepted_losses();
-    let mut losses = Losses::default();
+    let mut losses = Losses { audience, ..Losses::default() };
     for version in live.versions() {
         let schemas: Vec<_> = live.new_paths(version, new).into_iter().map(|to| (to, new.schema(to))).collect();
-        losses.merge(compare(cluster, live, version, &schemas, &accepted, forecast).await?);
+        losses.merge(compare(audience, cluster, live, version, &schemas, &accepted, forecast).await?);
     }
-    losses.refuse(
-        cluster,
-        live,
-        "Keep the fields in the CRD, or take them off the objects first, as a `prepare` stage can.",
-    )
+    let way_to_keep = match audience {
+        Audience::Maintainer => {
+            "Keep the fields in the CRD, or take them off the objects first, as a `prepare` stage can."
+        }
+        Audience::User => {
+            "Take the fields off the objects first. The chart's release notes may say what replaces them."
+        }
+    };
+    losses.refuse(cluster, live, way_to_keep)
 }
 
 /// Refuses to store the objects of `crd` anew if one would lose a field by that.
@@ -130,7 +159,7 @@ pub async fn check_migration(cluster: &Cluster, crd: Crd<'_>) -> Outcome {
         losses.merge(if crd.has_webhook() && crd.serves(version) {
             cluster.retry(async || convert(cluster, crd, version, &accepted).await).await?
         } else {
-            compare(cluster, crd, version, &storage, &accepted, &Some).await?
+            compare(Audience::Maintainer, cluster, crd, version, &storage, &accepted, &Some).await?
         });
     }
     losses.refuse(
@@ -150,6 +179,7 @@ struct Compared {
 /// Holds the objects, as `version` of `live` shows them, against each of `schemas`. It lists none
 /// if no schema could prune anything.
 async fn compare(
+    audience: Audience,
     cluster: &Cluster,
     live: Crd<'_>,
     version: &str,
@@ -181,10 +211,13 @@ async fn compare(
             losses.merge(found.losses);
             return Ok(losses);
         }
+        Err(error) if error.kind == ErrorKind::Forbidden && audience == Audience::User => {
+            (error.to_string(), format!("Have someone run this who may list {} in the whole cluster.", live.name()))
+        }
         Err(error) => (error.to_string(), way_to_look(live, error)?),
     };
     let message = format!("would prune {}, and its objects cannot be checked for that: {why}", list(&at_risk, ", "));
-    let advice = format!("{way_to_look} {}", way_to_accept(live, &at_risk));
+    let advice = format!("{way_to_look} {}", way_to_accept(audience, live, &at_risk));
     Err(Failure::new(Exit::Refused, Problem::about(live.reference(), message).advise(advice)))
 }
 

@@ -18,7 +18,7 @@ use super::{
     release::{self, Release, Shipped},
 };
 use crate::{
-    cluster::{Cluster, Kind, Object},
+    cluster::{Cluster, Kind, Object, Patch},
     kubernetes::metadata::{self, group_of},
     plan::{self, known, names},
     report::{Action, Exit, Failure, Outcome, Problem},
@@ -146,9 +146,20 @@ pub struct Amendment<'a> {
 
 /// Adds a revision, unless its manifest and its hooks would be those of the latest.
 pub async fn add_revision(cluster: &Cluster, release: &Release, amendment: &Amendment<'_>) -> Outcome {
+    add_revision_from(cluster, release, None, amendment).await
+}
+
+/// The same, starting from the revision `base` in place of the latest.
+pub async fn add_revision_from(
+    cluster: &Cluster,
+    release: &Release,
+    base: Option<u64>,
+    amendment: &Amendment<'_>,
+) -> Outcome {
     let revisions = records::revisions(cluster, &release.name, Some(&release.storage_namespace)).await?;
     let Some(latest) = revisions.iter().max_by_key(|revision| revision.number) else { return Ok(()) };
-    let Some(record) = cluster.refresh(&latest.record).await? else { return Ok(()) };
+    let base = revisions.iter().find(|revision| Some(revision.number) == base).unwrap_or(latest);
+    let Some(record) = cluster.refresh(&base.record).await? else { return Ok(()) };
     let fail = |why: &str| Failure::new(Exit::NotDone, Problem::about(record.reference(), why));
     let mut stored: StoredRevision = release::open(&record).map_err(fail)?;
     let unserved = unserved(cluster, &stored).await?;
@@ -175,6 +186,22 @@ pub async fn add_revision(cluster: &Cluster, release: &Release, amendment: &Amen
         encode(&stored, record.api.resource == known::SECRETS).map_err(|_| fail("it cannot be encoded again"))?;
     let created = cluster.create(&record.api, successor(&record, &release.name, &stored, data)).await?;
     cluster.report(Action::Created, created.reference(), Some(amendment.description.into()));
+    Ok(())
+}
+
+/// Changes the status in the record of one revision, as Helm does, unless that has changed since it was read.
+pub async fn set_status(cluster: &Cluster, seen: &Object, status: &str, description: Option<&str>) -> Outcome {
+    let fail = |why: &str| Failure::new(Exit::NotDone, Problem::about(seen.reference(), why));
+    let record = cluster.refresh(seen).await?.filter(|now| now.resource_version() == seen.resource_version());
+    let record = record.ok_or_else(|| fail("it has just been changed, so a Helm is working on the release"))?;
+    let mut stored: StoredRevision = release::open(&record).map_err(fail)?;
+    stored.info.insert("status".into(), status.into());
+    stored.info.extend(description.map(|description| ("description".into(), description.into())));
+    let data =
+        encode(&stored, record.api.resource == known::SECRETS).map_err(|_| fail("it cannot be encoded again"))?;
+    let patch = json!({"metadata": {"labels": {"status": status}}, "data": {"release": data}});
+    cluster.patch(&record, "update", Patch::Exact(patch)).await?;
+    cluster.report(Action::Patched, record.reference(), Some(format!("status: {status}")));
     Ok(())
 }
 

@@ -1,11 +1,20 @@
 //! What bookend knows of Helm: its records, the programs that install charts, and the ways forward.
 
 pub mod amend;
+pub mod arguments;
+pub mod chart;
+pub mod history;
 pub mod installers;
+pub mod manifest;
 pub mod marks;
+mod patch;
+mod process;
 pub mod program;
 pub mod records;
 pub mod release;
 pub mod state;
 pub mod templates;
+pub mod upgrade;
+pub mod values;
 pub mod ways;
+pub mod writer;

@@ -4,7 +4,7 @@ use std::{io, path::PathBuf, process::Stdio};
 
 use tokio::process::Command;
 
-use super::release::Release;
+use super::{arguments::Arguments, process::Process, release::Release};
 use crate::{
     cluster::Cluster,
     report::{Exit, Failure, Outcome, Problem},
@@ -52,6 +52,20 @@ impl HelmProgram {
                 Err(usage(format!("cannot run {}: {error}. Name your Helm with --helm", self.path.display())))
             }
         }
+    }
+
+    /// What came after `--`, for an upgrade.
+    pub fn arguments(&self) -> Outcome<Arguments> {
+        Arguments::parse(&self.arguments).map_err(usage)
+    }
+
+    /// Its path, unless that is the default.
+    pub fn chosen(&self) -> Option<String> {
+        (self.path.as_os_str() != "helm").then(|| self.path.display().to_string())
+    }
+
+    pub(super) fn process(&self) -> Process {
+        Process::new(&self.path)
     }
 
     /// Helm's output goes to standard error. Dropping the future ends it.

@@ -66,9 +66,19 @@ fn every_plan_key_and_flag_is_documented() {
         );
     }
     let commands = page("reference/commands.md");
-    for command in
-        ["prepare", "install", "teardown", "sidecar", "check", "snapshot", "verify", "why", "draft", "uninstall"]
-    {
+    for command in [
+        "prepare",
+        "install",
+        "teardown",
+        "sidecar",
+        "check",
+        "snapshot",
+        "verify",
+        "why",
+        "draft",
+        "uninstall",
+        "upgrade",
+    ] {
         let help = run(&mut bookend(&format!("{command} --help")), "");
         let flags = help
             .exits(0, "")

@@ -9,7 +9,7 @@ use std::{
 /// From the top down. A folder may import only from the rows below its own.
 const LAYERS: [&[&str]; 16] = [
     &["cli"],
-    &["uninstall"],
+    &["uninstall", "upgrade"],
     &["draft"],
     &["sidecar", "verify", "why"],
     &["attribution"],

@@ -7,35 +7,46 @@ use std::{
 };
 
 use futures::future::join_all;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
+    check::Check,
     claim::{self, DroppedField},
     conversion,
     decision::{self, CrdDecision},
     files::{self, Found},
-    lineage::{self, CrdRelease, RELEASE_ANNOTATION},
-    overwrite, retirement,
+    lineage::{CrdRelease, RELEASE_ANNOTATION},
+    retirement,
     retirement::ReleaseHistory,
     served, update,
 };
 use crate::{
     cluster::{Cluster, Kind, Object, Patch, Result, crd::Crd},
-    engine::pruning::{self, Forecast},
+    engine::pruning::{Audience, Forecast},
     plan::{Plan, Resource, known},
     record::{Conversion, Record, Retirement, Store},
-    report::{Action, Exit, Failure, Outcome, Problem, Reporter},
+    report::{Action, Failure, Outcome, Reporter},
 };
 
 pub struct Crds {
     found: Found,
-    release: Option<CrdRelease>,
+    pub(super) release: Option<CrdRelease>,
     dropped: Vec<DroppedField>,
 }
 
 impl Crds {
     pub fn read(paths: &[PathBuf], release: Option<CrdRelease>, dropped: Vec<DroppedField>) -> Outcome<Self> {
         Ok(Self { found: files::read(paths)?, release, dropped })
+    }
+
+    /// The same for objects that are at hand. `source` says where they are from.
+    pub fn of(
+        source: &str,
+        objects: impl IntoIterator<Item = Value>,
+        release: Option<CrdRelease>,
+        dropped: Vec<DroppedField>,
+    ) -> Outcome<Self> {
+        Ok(Self { found: files::gather(source, objects)?, release, dropped })
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -54,11 +65,14 @@ impl Crds {
 
     /// One at a time, since each can take megabytes.
     fn each(&self) -> impl Iterator<Item = Value> {
-        self.found.crds.iter().filter_map(|(name, json)| {
-            let mut crd = serde_json::from_str(json).ok()?;
-            json_patch::merge(&mut crd, &claim::marks(name, &self.dropped, true));
-            Some(crd)
-        })
+        self.found.crds.keys().filter_map(|name| self.get(name))
+    }
+
+    /// The CRD of this name, as it is to be applied.
+    pub fn get(&self, name: &str) -> Option<Value> {
+        let mut crd = self.found.crds.get(name)?.parse().ok()?;
+        json_patch::merge(&mut crd, &claim::marks(name, &self.dropped, true));
+        Some(crd)
     }
 }
 
@@ -81,21 +95,21 @@ struct Applied {
     conversion: Option<Conversion>,
 }
 
-async fn read(cluster: &Cluster, crd: Crd<'_>) -> Result<Option<Object>> {
+pub(super) async fn read(cluster: &Cluster, crd: Crd<'_>) -> Result<Option<Object>> {
     cluster.retry(async || cluster.get(&Kind::known(known::CRDS), None, crd.name()).await).await
 }
 
-async fn create(cluster: &Cluster, new: Value) -> Result<()> {
+pub(super) async fn create(cluster: &Cluster, new: Value) -> Result<()> {
     cluster.create(&cluster.builtin(known::CRDS).await?, new).await.map(drop)
 }
 
-/// Says whether it changed anything. An apply would leave the fields that Helm wrote when it created the CRD.
-async fn replace(cluster: &Cluster, live: &Object, mut new: Value) -> Result<bool> {
+/// An apply would leave the fields that Helm wrote when it created the CRD.
+pub(super) async fn replace(cluster: &Cluster, live: &Object, mut new: Value) -> Result<Object> {
     new["spec"] = update::replacing(&live.value["spec"], new["spec"].take());
-    Ok(cluster.update(live, "update", Patch::Exact(new)).await?.resource_version() != live.resource_version())
+    cluster.update(live, "update", Patch::Exact(new)).await
 }
 
-fn warn_of_later_release(cluster: &Cluster, name: &str, release: &CrdRelease) {
+pub(super) fn warn_of_later_release(cluster: &Cluster, name: &str, release: &CrdRelease) {
     cluster.reporter().warn(format!(
         "the CRD {name} is left as it is, since it comes from {release}. To go back to this one, \
          remove its annotation {RELEASE_ANNOTATION} and upgrade to this release"
@@ -147,7 +161,6 @@ impl Applier<'_> {
         Failure::gather(outcomes)
     }
 
-    /// Refuses `decision` if a stored object would be the worse for it.
     async fn check(
         &self,
         cluster: &Cluster,
@@ -157,30 +170,10 @@ impl Applier<'_> {
         is_migrating: bool,
         forecast: Forecast<'_>,
     ) -> Outcome {
-        let mut old = live.value.clone();
-        let refuse = |problem| Failure::new(Exit::Refused, Problem { object: Some(live.reference()), ..problem });
-        if lineage::is_changed(Crd(&old)) && !self.is_rollback {
-            let left = json!({"metadata": wanted.0["metadata"], "spec": old["spec"]});
-            let new = if let CrdDecision::Leave { .. } = decision { Crd(&left) } else { wanted };
-            let overwritten = decision::overwritten_release(Crd(&old), wanted, self.crds.release.as_ref());
-            overwrite::check(cluster, Crd(&old), new, overwritten).await?;
-        }
-        let CrdDecision::Update { new: Some(new), conversion } = decision else { return Ok(()) };
-        if let Some(problem) = update::refusal(Crd(&old), wanted, is_migrating) {
-            return Err(refuse(problem));
-        }
-        if is_migrating {
-            old["status"]["storedVersions"] = json!([Crd(&old).storage()]);
-        }
-        pruning::check_change(cluster, Crd(&old), Crd(new), forecast).await?;
-        if conversion.is_some()
-            && wanted.storage() != Crd(&old).storage()
-            && let Err(error) = pruning::has_objects(cluster, Crd(&old)).await
-        {
-            let message = format!("would be stored through a conversion webhook that cannot be tried: {error}");
-            return Err(refuse(Problem::new(message).advise(pruning::way_to_look(Crd(&old), error)?)));
-        }
-        Ok(())
+        let Self { crds, is_rollback, .. } = *self;
+        let release = crds.release.as_ref();
+        let check = Check { audience: Audience::Maintainer, release, is_rollback, is_migrating, forecast };
+        check.decision(cluster, live, wanted, decision).await
     }
 
     /// Annotates the CRDs that are there, before any stage runs.
@@ -262,7 +255,7 @@ impl Applier<'_> {
                     Some(Err(refusal)) => return Ok(Err(refusal)),
                     Some(Ok(interim)) => {
                         self.note_retiring(cluster, &name, retirement::leaving(old, wanted)).await?;
-                        if replace(cluster, live, interim).await? {
+                        if replace(cluster, live, interim).await?.resource_version() != live.resource_version() {
                             cluster.report(Action::Updated, wanted.reference(), None);
                         }
                         return Ok(Ok(Some(Applied { name, conversion })));
@@ -270,7 +263,7 @@ impl Applier<'_> {
                     None => new,
                 };
                 self.warn_of_dropped_versions(cluster, old, wanted);
-                if replace(cluster, live, new).await? {
+                if replace(cluster, live, new).await?.resource_version() != live.resource_version() {
                     cluster.report(Action::Updated, wanted.reference(), None);
                 }
             }

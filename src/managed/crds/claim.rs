@@ -37,6 +37,16 @@ impl fmt::Display for DroppedField {
     }
 }
 
+impl DroppedField {
+    /// Has `crd` accept the loss of those of `dropped` that are its own.
+    pub fn accept(dropped: &[Self], crd: &mut Value) {
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        if dropped.iter().any(|field| field.crd == name) {
+            json_patch::merge(crd, &marks(name, dropped, false));
+        }
+    }
+}
+
 /// The merge patch for the CRD `name`. Helm deletes a CRD that has left its templates, and every
 /// object with it, so one that bookend applies `is_kept`.
 pub fn marks(name: &str, dropped: &[DroppedField], is_kept: bool) -> Value {

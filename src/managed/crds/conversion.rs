@@ -27,7 +27,7 @@ enum Answer {
 }
 
 /// The CRD, for as long as it calls the webhook of `entry`.
-async fn read(cluster: &Cluster, name: &str, entry: &Conversion) -> Result<Option<Object>> {
+pub(super) async fn read(cluster: &Cluster, name: &str, entry: &Conversion) -> Result<Option<Object>> {
     let live = cluster.retry(async || cluster.get(&Kind::known(known::CRDS), None, name).await).await?;
     Ok(live.filter(|live| serving::calls(Crd(&live.value), entry)))
 }
@@ -54,7 +54,7 @@ async fn ask(cluster: &Cluster, crd: Crd<'_>, version: &str) -> Result<Answer> {
 }
 
 /// Serves the CRD as `serving`, unless an object would lose a field by that.
-async fn serve(cluster: &Cluster, live: &Object, serving: &Serving) -> Outcome<Object> {
+pub(super) async fn serve(cluster: &Cluster, live: &Object, serving: &Serving) -> Outcome<Object> {
     let attempt = async || {
         let Some(live) = cluster.refresh(live).await? else { return Ok(Ok(live.clone())) };
         let new = json!({"metadata": live.metadata(), "spec": serving::spec(Crd(&live.value), serving)});
@@ -136,36 +136,50 @@ pub async fn advance(cluster: &Cluster, store: &Store, name: &str, entry: &Conve
     let (Some(live), Some(version)) = (read(cluster, name, entry).await?, &entry.pending) else {
         return note(cluster, store, name, None).await;
     };
-    if *version != entry.before.storage {
-        let mut backoff = Backoff::up_to(Duration::from_secs(1));
-        let progress = cluster.reporter().progress();
-        loop {
-            match next_move(ask(cluster, Crd(&live.value), version).await?, is_applied) {
-                StorageMove::Now => break,
-                StorageMove::AtInstall => {
-                    cluster
-                        .reporter()
-                        .note(format!("the install moves {name} to {version}, once its conversion webhook answers"));
-                    return Ok(());
-                }
-                StorageMove::Wait(why) => {
-                    progress.waiting_for(Some(format!("the conversion webhook of {name} to answer")));
-                    if !backoff.pause(cluster).await {
-                        let message = format!(
-                            "does not store {version} yet, since its conversion webhook does not answer: {why}"
-                        );
-                        let problem =
-                            Problem::about(live.reference(), message).advise("Bring the webhook up, or roll back.");
-                        return Err(Failure::new(Exit::NotDone, problem));
-                    }
-                }
-            }
-        }
-        store_at(cluster, &live, &entry.before.storage, version).await?;
-    } else if !is_applied {
+    let is_finished = if *version == entry.before.storage {
+        is_applied
+    } else {
+        move_storage(cluster, &live, &entry.before.storage, version, is_applied).await?
+    };
+    if !is_finished {
         return Ok(());
     }
     note(cluster, store, name, Some(&Conversion { pending: None, ..entry.clone() })).await
+}
+
+/// Has the CRD store at `version` once its webhook answers, and says whether it did.
+pub(super) async fn move_storage(
+    cluster: &Cluster,
+    live: &Object,
+    from: &str,
+    version: &str,
+    is_applied: bool,
+) -> Outcome<bool> {
+    let name = live.name();
+    let mut backoff = Backoff::up_to(Duration::from_secs(1));
+    let progress = cluster.reporter().progress();
+    loop {
+        match next_move(ask(cluster, Crd(&live.value), version).await?, is_applied) {
+            StorageMove::Now => break,
+            StorageMove::AtInstall => {
+                cluster
+                    .reporter()
+                    .note(format!("the install moves {name} to {version}, once its conversion webhook answers"));
+                return Ok(false);
+            }
+            StorageMove::Wait(why) => {
+                progress.waiting_for(Some(format!("the conversion webhook of {name} to answer")));
+                if !backoff.pause(cluster).await {
+                    let message =
+                        format!("does not store {version} yet, since its conversion webhook does not answer: {why}");
+                    let problem =
+                        Problem::about(live.reference(), message).advise("Bring the webhook up, or roll back.");
+                    return Err(Failure::new(Exit::NotDone, problem));
+                }
+            }
+        }
+    }
+    store_at(cluster, live, from, version).await.map(|()| true)
 }
 
 /// Stores every object at the version that clients prefer, so that the kind can be listed once its webhook is gone.

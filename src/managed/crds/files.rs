@@ -55,6 +55,14 @@ pub fn read(paths: &[PathBuf]) -> Outcome<Found> {
     Ok(found)
 }
 
+pub fn gather(source: &str, objects: impl IntoIterator<Item = Value>) -> Outcome<Found> {
+    let mut found = Found::default();
+    for object in objects {
+        found.add(object).map_err(|error| bad(Path::new(source), error))?;
+    }
+    Ok(found)
+}
+
 const TEMPLATE: &str = "it is a Helm template, and CRDs are applied as they are written. Render it once with \
                         `helm template`, or take the plain CRDs that its project publishes";
 

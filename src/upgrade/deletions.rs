@@ -1,0 +1,111 @@
+//! Looks at what Helm would delete, since it has left the chart or is a hook that Helm replaces.
+
+use std::collections::{BTreeSet, HashSet};
+
+use futures::future::join_all;
+
+use super::{
+    findings::{Findings, Remedy, Severity},
+    holdings::reason_to_keep,
+    scene::{Scene, counterpart},
+    words,
+};
+use crate::{
+    cluster::{Kind, Object, Query, Result},
+    helm::manifest::Rendered,
+    kubernetes::metadata,
+    plan::{known, names::HELM_POLICY_ANNOTATION},
+    report::{Problem, words::few},
+};
+
+/// In an upgrade Helm takes no other spelling.
+pub fn is_kept(object: &Object) -> bool {
+    object.annotation(HELM_POLICY_ANNOTATION) == Some("keep")
+}
+
+async fn read(scene: &Scene<'_>, object: &Rendered) -> Result<Option<Object>> {
+    let live = scene.cluster.get(&object.exact_kind(), Some(&object.namespace), &object.name).await?;
+    Ok(live.filter(|live| !live.is_deleting()).and_then(|live| scene.plans.forecast(live)))
+}
+
+/// The live object of `old`, if Helm would delete that.
+async fn leaving(scene: &Scene<'_>, old: &Rendered) -> Result<Option<Object>> {
+    let Some(api) = scene.cluster.api(&old.exact_kind()).await? else { return Ok(None) };
+    if counterpart(&scene.new.objects, &api, old).is_some() {
+        return Ok(None);
+    }
+    Ok(read(scene, old).await?.filter(|live| !is_kept(live)))
+}
+
+pub async fn check(scene: &Scene<'_>) -> Findings {
+    let mut findings = Findings::default();
+    let mut going = Vec::new();
+    for found in join_all(scene.old.iter().map(|old| leaving(scene, old))).await {
+        match found {
+            Ok(live) => going.extend(live),
+            Err(error) => findings.add(Severity::Loss, error.into()),
+        }
+    }
+    let ours = (scene.name, scene.namespace.as_str());
+    for taken in going.extract_if(.., |live| live.helm_release().is_some_and(|release| release != ours)) {
+        findings.keep.insert(taken.reference(), words::taken_over(taken.helm_release().unwrap_or_default()));
+    }
+    let is_plain = |live: &&Object| !live.api.resource.is_one_of(&[known::CLAIMS, known::VOLUMES]);
+    let uids: HashSet<_> = going.iter().filter(is_plain).map(|live| live.uid().to_owned()).collect();
+    for live in &going {
+        if let Some(reason) = reason_to_keep(&scene.cluster, live, &uids).await {
+            findings.keep.insert(live.reference(), reason);
+        }
+    }
+    going.retain(|live| !findings.keep.contains_key(&live.reference()));
+    if !going.is_empty() {
+        let references: Vec<_> = going.iter().map(Object::reference).collect();
+        scene.cluster.reporter().note(format!("Helm deletes {}", few(references)));
+    }
+    check_owned_claims(scene, &going, &mut findings).await;
+    check_hooks(scene, &mut findings).await;
+    findings
+}
+
+/// The garbage collector takes a claim along with its owner, as under a StatefulSet's `whenDeleted: Delete`.
+/// To keep that owner would leave it running, which is for the user to choose.
+async fn check_owned_claims(scene: &Scene<'_>, going: &[Object], findings: &mut Findings) {
+    for namespace in going.iter().filter_map(Object::namespace).collect::<BTreeSet<_>>() {
+        let claims = match scene.cluster.collect(&Query::all(Kind::known(known::CLAIMS), Some(namespace))).await {
+            Ok(claims) => claims,
+            Err(error) => {
+                findings.could_not_check(words::claims_in(namespace), format!("it {error}"));
+                continue;
+            }
+        };
+        for owner in going {
+            let owned = claims.iter().filter(|claim| metadata::is_owned_by(claim, owner));
+            let owned: Vec<_> = owned.map(Object::reference).collect();
+            if !owned.is_empty() {
+                let owner = owner.reference();
+                findings.refuse(Severity::Loss, Problem::about(owner.clone(), words::takes_claims_along(&owned)));
+                let to = words::delete_alone(&owner);
+                findings.remedies.insert(Remedy::kubectl(to, "delete", &owner, &["--cascade=orphan"]));
+            }
+        }
+    }
+}
+
+/// Helm deletes a hook's object before it creates it, whatever its annotations say.
+async fn check_hooks(scene: &Scene<'_>, findings: &mut Findings) {
+    let can_hold_data = |object: &Rendered| {
+        ["Namespace", "PersistentVolumeClaim", "PersistentVolume"].iter().any(|kind| object.is("", kind))
+    };
+    for hook in scene.new.hooks.iter().filter(|hook| hook.replaces && can_hold_data(&hook.object)) {
+        match read(scene, &hook.object).await {
+            Ok(None) => {}
+            Ok(Some(live)) => {
+                if let Some(reason) = reason_to_keep(&scene.cluster, &live, &HashSet::new()).await {
+                    findings.refuse(Severity::Loss, words::replaced_hook(live.reference(), &reason));
+                    findings.remedies.insert(words::WITHOUT_HOOKS);
+                }
+            }
+            Err(error) => findings.add(Severity::Loss, error.into()),
+        }
+    }
+}

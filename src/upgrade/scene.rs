@@ -1,0 +1,64 @@
+//! All that a check holds against the cluster: the release as it is, and as Helm would make it.
+
+use std::rc::Rc;
+
+use super::own_plan::OwnPlans;
+use crate::{
+    cluster::{Api, Cluster},
+    helm::{
+        arguments::Arguments,
+        history::History,
+        manifest::Rendered,
+        upgrade::Rendering,
+        writer::{Method, Writer},
+    },
+    plan::Scope,
+};
+
+pub struct Scene<'a> {
+    /// Nothing can be changed through it.
+    pub cluster: Cluster,
+    pub arguments: &'a Arguments,
+    pub name: &'a str,
+    /// The one that the release is installed to.
+    pub namespace: String,
+    pub history: Option<History>,
+    /// The objects of the manifest that Helm takes for the present one.
+    pub old: Vec<Rendered>,
+    pub new: Rendering,
+    pub plans: OwnPlans,
+    pub writer: Writer,
+    /// Whether this is only a check, so that the upgrade may be left to the tool that installed the release.
+    pub is_for_another_installer: bool,
+}
+
+pub fn method(arguments: &Arguments, rendering: &Rendering) -> Method {
+    if rendering.is_applied_on_the_server {
+        Method::Apply { forces_conflicts: arguments.has(&["force-conflicts"]) }
+    } else if arguments.has(&["force", "force-replace"]) {
+        Method::Replace
+    } else {
+        Method::Patch
+    }
+}
+
+/// The entry of `manifest` that Helm takes for the same object.
+pub fn counterpart<'a>(manifest: &'a [Rendered], api: &Rc<Api>, object: &Rendered) -> Option<&'a Rendered> {
+    manifest.iter().find(|other| other.is_same(object, api.scope == Scope::Namespaced))
+}
+
+impl Scene<'_> {
+    pub fn is_install(&self) -> bool {
+        self.history.as_ref().is_none_or(History::is_uninstalled)
+    }
+
+    /// Whether Helm undoes the upgrade if it fails.
+    pub fn is_atomic(&self) -> bool {
+        self.arguments.has(&["atomic", "rollback-on-failure"])
+    }
+
+    /// The versions at which the present manifest has objects of this group and kind.
+    pub fn versions_in_use(&self, (group, kind): (&str, &str)) -> Vec<String> {
+        self.old.iter().filter(|object| object.is(group, kind)).map(|object| object.version().to_owned()).collect()
+    }
+}

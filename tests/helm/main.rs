@@ -22,6 +22,7 @@ mod removable;
 mod render;
 mod shutdown;
 mod uninstall;
+mod upgrade;
 mod upgrades;
 mod webhook_recipe;
 mod why;

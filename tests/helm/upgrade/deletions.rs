@@ -1,0 +1,68 @@
+//! What Helm would delete.
+
+use super::fixture::{CLAIM, CRDS, FAILING_HOOK, Op, USERS_THING, config_map, workload};
+use crate::harness::{Helm, get};
+
+on_both_helms!(what_holds_data_outlasts_its_template_and_the_rest_goes);
+on_helm3!(a_claim_that_would_go_with_its_owner_or_as_a_hook_is_a_refusal);
+on_helm4!(undoing_a_failure_does_not_delete_what_helm_has_adopted);
+
+fn claim(metadata: &str) -> String {
+    format!("{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{{metadata}}}, {CLAIM}}}")
+}
+
+fn what_holds_data_outlasts_its_template_and_the_rest_goes(helm: Helm) {
+    let op = Op::new(helm);
+    let id = &op.lab.id;
+    let namespace = |name: &str| format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {id}-{name}}}}}");
+    let unused = op.things("v1:size").replace("Thing", "Gadget").replace("things", "gadgets");
+    let (used, empty) = (namespace("used"), namespace("empty"));
+    let maps = [config_map("plain", ""), config_map("moved", "")];
+    op.publish(&[], &[&op.things("v1:size,vault"), &unused, &used, &empty, &claim("name: data"), &maps[0], &maps[1]])
+        .install();
+    op.lab.apply(USERS_THING);
+    op.lab.apply_in(&format!("{id}-used"), &config_map("users", ""));
+    op.lab.kubectl("annotate --overwrite configmap moved meta.helm.sh/release-name=other").ok();
+
+    op.publish(&[], &[]).upgrade("--yes").ok();
+    let stays = |resource: &str, namespace: &str, name: &str| {
+        let object = get(resource, namespace, &op.lab.localize(name));
+        object.is_object() && object["metadata"]["deletionTimestamp"].is_null()
+    };
+    assert!(stays(CRDS, "", "things.acme.io") && !stays(CRDS, "", "gadgets.acme.io"));
+    assert!(stays("namespaces", "", &format!("{id}-used")) && !stays("namespaces", "", &format!("{id}-empty")));
+    assert!(stays("configmaps", id, "moved") && !stays("configmaps", id, "plain"));
+    assert!(stays("persistentvolumeclaims", id, "data"));
+    op.assert_users_thing_is_whole("v1");
+}
+
+fn a_claim_that_would_go_with_its_owner_or_as_a_hook_is_a_refusal(helm: Helm) {
+    let op = Op::new(helm);
+    let hook = claim("name: hook, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}");
+    op.publish(&[], &[&workload("Deployment", "db", "db", ""), &hook]).install();
+    let uid = &op.lab.get("deployments.apps", "db")["metadata"]["uid"];
+    op.lab.apply(&claim(&format!(
+        "name: data, ownerReferences: [{{apiVersion: apps/v1, kind: Deployment, name: db, uid: {uid}}}]"
+    )));
+    let uids = || ["data", "hook"].map(|name| op.lab.get("persistentvolumeclaims", name)["metadata"]["uid"].take());
+    let before = uids();
+    let refusal = op
+        .publish(&[], &[&hook])
+        .is_refused("", &["with it persistentvolumeclaims/data", "persistentvolumeclaims/hook"]);
+    op.follow(&refusal);
+    assert_eq!((uids(), op.revisions().len()), (before, 2));
+}
+
+fn undoing_a_failure_does_not_delete_what_helm_has_adopted(helm: Helm) {
+    let op = Op::new(helm);
+    let crd = op.things("v1:size,vault");
+    op.lab.apply(&crd);
+    op.lab.apply(USERS_THING);
+    let flags = format!("-- --install --take-ownership {}", helm.atomic());
+    op.publish(&[], &[&crd, FAILING_HOOK]).is_refused(&flags, &["deleted if Helm failed"]);
+    op.publish(&[], &[]).install();
+    op.publish(&[], &[&crd, FAILING_HOOK]).upgrade(&format!("--yes {flags}")).fails("Helm's upgrade failed");
+    assert_eq!(op.revisions(), ["superseded", "failed", "deployed"]);
+    assert!(op.crd()["metadata"]["deletionTimestamp"].is_null());
+    op.assert_users_thing_is_whole("v1");
+}

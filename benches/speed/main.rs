@@ -18,6 +18,7 @@ mod shapes;
 mod sidecar;
 mod turns;
 mod uninstall;
+mod upgrade;
 
 /// Prints one row of the results.
 macro_rules! row {
@@ -57,6 +58,7 @@ async fn main() {
         "mixed" => shapes::mixed(lab).await,
         "parents" => shapes::parents(lab).await,
         "pruning" => crds::pruning(lab).await,
+        "upgrade" => upgrade::check_and_upgrade(lab).await,
         "sidecar" => sidecar::footprint(lab).await,
         "fairness" => fairness::fairness(lab).await,
         "reads" => reads::reads(lab).await,

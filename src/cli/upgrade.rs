@@ -101,9 +101,10 @@ impl UpgradeArgs {
         let mut checked = unless(signals.first(), upgrade.check()).await?;
         let shown = unless(signals.first(), upgrade.show(&mut checked)).await;
         if self.dry_run || shown.is_err() {
+            let next = if shown.is_ok() { upgrade.real_run(&checked) } else { upgrade.remedies(&checked) };
             let mut report = reporter.conclude(shown);
             report.summary.dry_run = true;
-            report.summary.next = upgrade.remedies(&checked);
+            report.summary.next = next;
             return Ok(report);
         }
         reporter.restart();

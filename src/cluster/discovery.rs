@@ -55,6 +55,11 @@ impl Cluster {
         self.shared.discovery.served.borrow_mut().remove(kind);
     }
 
+    /// The same for every kind.
+    pub fn forget_all(&self) {
+        self.shared.discovery.served.borrow_mut().clear();
+    }
+
     /// The kind of `crd` at `version`, which look-ups then take from the CRD. Discovery lags behind
     /// that, and never has a CRD that is not established, though objects can be written to one.
     pub fn learn(&self, crd: Crd<'_>, version: &str) -> Kind {

@@ -90,13 +90,25 @@ impl Writer {
                 json_patch::merge(&mut body, &json!({"metadata": {"resourceVersion": live.resource_version()}}));
                 send(WriteMethod::Replace, &body).await
             }
-            Method::Patch => {
-                let old = old.map(|old| placed(&live.api, old));
-                let (method, patch) = self.patch(cluster, live, old.as_ref().unwrap_or(new), new).await?;
-                drop(old);
-                if patch == json!({}) { Ok(None) } else { send(method, &patch).await }
-            }
+            Method::Patch => self.send_patch(cluster, live, old, new).await,
         }
+    }
+
+    /// The same as Helm does it on the client side, whatever the method.
+    pub async fn send_patch(
+        &self,
+        cluster: &Cluster,
+        live: &Object,
+        old: Option<&Rendered>,
+        new: &Value,
+    ) -> Result<Option<Object>> {
+        let old = old.map(|old| placed(&live.api, old));
+        let (method, patch) = self.patch(cluster, live, old.as_ref().unwrap_or(new), new).await?;
+        drop(old);
+        if patch == json!({}) {
+            return Ok(None);
+        }
+        cluster.write_as(FIELD_MANAGER, method, live, &patch).await.map(Some)
     }
 
     async fn patch(&self, cluster: &Cluster, live: &Object, old: &Value, new: &Value) -> Result<(WriteMethod, Value)> {

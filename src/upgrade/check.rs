@@ -70,6 +70,8 @@ async fn set_the_scene<'a>(
     findings: &mut Findings,
 ) -> Outcome<Scene<'a>> {
     let cluster = helm.cluster.within(options.timeout).with_retry_budget(PATIENCE).dry_run();
+    // An earlier check has seen the versions that were served then.
+    cluster.forget_all();
     let history = find(helm, &cluster).await?;
     if history.as_ref().is_none_or(History::is_uninstalled) && !helm.arguments.has(&["install"]) {
         return Err(words::not_installed(helm.name, cluster.default_namespace()));
@@ -152,7 +154,9 @@ impl<'a> Checked<'a> {
         let crds = CrdCheck { scene: &scene, folder: &folder, dropped: &options.dropped };
         let incoming = crds.run(&mut findings).await?;
         let objects = ObjectCheck { crds: &crds, incoming: &incoming };
-        let (of_objects, of_deletions) = tokio::join!(objects.run(), deletions::check(&scene));
+        let sets = scene.plans.0.iter().map(|plan| &plan.crds).chain([&folder]);
+        let files: Vec<_> = sets.flat_map(Crds::names).collect();
+        let (of_objects, of_deletions) = tokio::join!(objects.run(), deletions::check(&scene, &files));
         findings.merge(of_deletions);
         findings.merge(of_objects);
         let unserved = unserved(&scene, &incoming).await?;
@@ -170,6 +174,16 @@ impl<'a> Checked<'a> {
 
     pub fn is_locked(&self) -> bool {
         self.scene.history.as_ref().is_some_and(|history| history.latest.is_pending())
+    }
+
+    /// Whether Helm would fail or destroy something without bookend's steps, even with `crds/` applied.
+    pub fn needs_bookend(&self) -> bool {
+        let is_sent_ahead = |crd: &Incoming| crd.source != Source::Folder && crd.turn == Turn::BeforeHelm;
+        self.is_locked()
+            || !self.unserved.is_empty()
+            || !self.findings.keep.is_empty()
+            || !self.findings.migrate.is_empty()
+            || self.incoming.iter().any(is_sent_ahead)
     }
 
     /// All that bookend would change, in its order, and the CRDs that Helm would.

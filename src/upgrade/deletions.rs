@@ -15,7 +15,7 @@ use crate::{
     helm::manifest::Rendered,
     kubernetes::metadata,
     plan::{known, names::HELM_POLICY_ANNOTATION},
-    report::{Problem, words::few},
+    report::Problem,
 };
 
 /// In an upgrade Helm takes no other spelling.
@@ -37,7 +37,8 @@ async fn leaving(scene: &Scene<'_>, old: &Rendered) -> Result<Option<Object>> {
     Ok(read(scene, old).await?.filter(|live| !is_kept(live)))
 }
 
-pub async fn check(scene: &Scene<'_>) -> Findings {
+/// `files` are the names of the CRDs that the new chart has outside its templates.
+pub async fn check(scene: &Scene<'_>, files: &[String]) -> Findings {
     let mut findings = Findings::default();
     let mut going = Vec::new();
     for found in join_all(scene.old.iter().map(|old| leaving(scene, old))).await {
@@ -50,6 +51,11 @@ pub async fn check(scene: &Scene<'_>) -> Findings {
     for taken in going.extract_if(.., |live| live.helm_release().is_some_and(|release| release != ours)) {
         findings.keep.insert(taken.reference(), words::taken_over(taken.helm_release().unwrap_or_default()));
     }
+    for moved in
+        going.extract_if(.., |live| live.api.resource == known::CRDS && files.iter().any(|it| it == live.name()))
+    {
+        findings.keep.insert(moved.reference(), words::STILL_IN_THE_CHART.into());
+    }
     let is_plain = |live: &&Object| !live.api.resource.is_one_of(&[known::CLAIMS, known::VOLUMES]);
     let uids: HashSet<_> = going.iter().filter(is_plain).map(|live| live.uid().to_owned()).collect();
     for live in &going {
@@ -58,10 +64,7 @@ pub async fn check(scene: &Scene<'_>) -> Findings {
         }
     }
     going.retain(|live| !findings.keep.contains_key(&live.reference()));
-    if !going.is_empty() {
-        let references: Vec<_> = going.iter().map(Object::reference).collect();
-        scene.cluster.reporter().note(format!("Helm deletes {}", few(references)));
-    }
+    findings.deleted = going.iter().map(Object::reference).collect();
     check_owned_claims(scene, &going, &mut findings).await;
     check_hooks(scene, &mut findings).await;
     findings

@@ -52,6 +52,8 @@ pub struct Findings {
     unchecked: BTreeMap<String, Vec<String>>,
     /// The objects that Helm has to be told to keep, each with the reason.
     pub keep: BTreeMap<ObjectRef, String>,
+    /// What Helm deletes all the same.
+    pub deleted: Vec<ObjectRef>,
     /// The CRDs whose objects have to be migrated, each with the versions that it drops.
     pub migrate: BTreeMap<String, String>,
 }
@@ -87,6 +89,7 @@ impl Findings {
         self.refusals.extend(other.refusals);
         self.remedies.extend(other.remedies);
         self.keep.extend(other.keep);
+        self.deleted.extend(other.deleted);
         self.migrate.extend(other.migrate);
         for (why, what) in other.unchecked {
             self.unchecked.entry(why).or_default().extend(what);

@@ -63,6 +63,9 @@ impl Upgrade<'_> {
         for (action, object, detail) in checked.changes() {
             cluster.report(action, object, Some(detail));
         }
+        if !checked.findings.deleted.is_empty() {
+            cluster.reporter().note(words::helm_deletes(&checked.findings.deleted));
+        }
         Box::pin(checked.scene.plans.rehearse(&mut checked.findings)).await;
         checked.findings.report_unchecked(cluster.reporter());
         checked.findings.verdict()
@@ -170,13 +173,27 @@ impl Upgrade<'_> {
 
     fn again(&self, to: &str, flags: &[&str], helm_flags: &[&str]) -> NextStep {
         let own: Vec<_> = self.command.iter().map(String::as_str).chain(flags.iter().copied()).collect();
-        let mut command = self.helm.cluster.commands().spell("bookend", &own);
+        self.spell(to, &own, helm_flags)
+    }
+
+    fn spell(&self, to: &str, own: &[&str], helm_flags: &[&str]) -> NextStep {
+        let mut command = self.helm.cluster.commands().spell("bookend", own);
         let given = self.helm.arguments.printable();
         let for_helm: Vec<_> = given.iter().map(String::as_str).chain(helm_flags.iter().copied()).collect();
         if !for_helm.is_empty() {
             command = format!("{command} -- {}", shell(for_helm));
         }
         NextStep { to: to.into(), command }
+    }
+
+    /// After a dry run that has passed: the real run, if no other installer would do.
+    pub fn real_run(&self, checked: &Checked<'_>) -> Vec<NextStep> {
+        let mut steps = Vec::new();
+        if checked.needs_bookend() {
+            let command = self.command.iter().map(String::as_str).filter(|word| *word != "--dry-run");
+            steps.push(self.spell(words::ONLY_WITH_BOOKEND, &command.collect::<Vec<_>>(), &[]));
+        }
+        steps
     }
 
     /// The commands that clear the refusals. All the flags go into one, since each alone would be refused.

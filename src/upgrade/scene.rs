@@ -52,6 +52,12 @@ impl Scene<'_> {
         self.history.as_ref().is_none_or(History::is_uninstalled)
     }
 
+    /// Whether Helm turns to server-side apply, and so first hands its own fields over to that.
+    pub fn is_first_apply(&self) -> bool {
+        self.new.is_applied_on_the_server
+            && self.history.as_ref().is_some_and(|history| !history.current().is_applied_on_the_server())
+    }
+
     /// Whether Helm undoes the upgrade if it fails.
     pub fn is_atomic(&self) -> bool {
         self.arguments.has(&["atomic", "rollback-on-failure"])

@@ -31,7 +31,7 @@ const EVALUATED: [&str; 15] = [
     "maxProperties",
     "x-kubernetes-list-map-keys",
 ];
-const NOT_EVALUATED: [&str; 6] = ["format", "allOf", "anyOf", "oneOf", "not", "multipleOf"];
+const NOT_EVALUATED: [&str; 5] = ["allOf", "anyOf", "oneOf", "not", "multipleOf"];
 
 /// It never has the value, which may be secret.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,7 +81,10 @@ impl Demands {
             schema[RULES].as_array().into_iter().flatten().map(|rule| rule["rule"].clone()).collect()
         };
         let old_rules = rules(old);
-        if NOT_EVALUATED.iter().any(is_new) || rules(new).iter().any(|rule| !old_rules.contains(rule)) {
+        // The format of a number says only how wide it is.
+        let has_new_format = new["type"] == "string" && is_new(&"format");
+        if has_new_format || NOT_EVALUATED.iter().any(is_new) || rules(new).iter().any(|rule| !old_rules.contains(rule))
+        {
             self.others.insert(path.clone().into());
         }
         let is_open = old["x-kubernetes-preserve-unknown-fields"] == true;

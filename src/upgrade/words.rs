@@ -23,6 +23,7 @@ pub const FORCE_CONFLICTS: Remedy = Remedy::HelmFlag { to: "overwrite those fiel
 pub const WITHOUT_HOOKS: Remedy = Remedy::HelmFlag { to: "go without any of the chart's hooks", flag: "--no-hooks" };
 
 pub const TO_FINISH: &str = "finish the CRDs, once that is cleared";
+pub const ONLY_WITH_BOOKEND: &str = "upgrade, since Helm alone would fail or lose something";
 pub const TO_TRY_AGAIN: &str = "try again";
 pub const TO_UNLOCK: &str = "it is marked as failed, and nothing is rolled back";
 pub const UNLOCKED: &str = "Unlocked by bookend";
@@ -33,6 +34,8 @@ pub const KEEP_THE_FIELD: &str =
     "Set the values so that the field stays as it is. To delete the object could lose data.";
 pub const REPLACE_OR_KEEP_THE_FIELD: &str =
     "Set the values so that the field stays as it is, or delete the object and upgrade at once.";
+pub const WITH_THE_RIGHT: &str = "Have someone run this who has that permission. A dry run needs it too.";
+pub const STILL_IN_THE_CHART: &str = "the chart still has it, outside its templates";
 pub const SETTLE_THE_CONFLICT: &str = "Put the live value into the chart's values, or have Helm overwrite it.";
 pub const DELETE_THE_EMPTY_CRD: &str = "It has no objects, so delete it and upgrade at once.";
 
@@ -57,6 +60,11 @@ pub fn question(release: &str, context: &str, migrated: &[&String]) -> String {
         [] => format!("Upgrade {release} on {context}?"),
         crds => format!("Migrate the objects of {}, and upgrade {release} on {context}?", few(crds)),
     }
+}
+
+pub fn helm_deletes(objects: &[ObjectRef]) -> String {
+    let all: Vec<_> = objects.iter().map(ToString::to_string).collect();
+    format!("Helm deletes what has left the chart: {}", all.join(", "))
 }
 
 pub fn to_mend(kinds: &BTreeSet<String>) -> String {
@@ -124,8 +132,8 @@ pub fn no_way_back(crd: &str, version: &str) -> String {
 
 pub fn awaits_its_webhook(crd: &str) -> String {
     format!(
-        "{crd} serves a version that needs the new chart's conversion webhook. Finish the upgrade, or go back with \
-         `bookend upgrade` and the old chart"
+        "{crd} serves a version that needs the new chart's conversion webhook. Finish the upgrade. If you roll \
+         back, apply the old CRD with kubectl afterwards"
     )
 }
 
@@ -154,7 +162,6 @@ pub fn way_past(kind: &ErrorKind) -> String {
         ErrorKind::WebhookDown(webhook) => format!("Bring the webhook {webhook} up first."),
         ErrorKind::ConversionDown => "Bring the conversion webhook of its CRD up first.".into(),
         ErrorKind::Denied(_) => "Meet the demand through the chart's values, or have it lifted.".into(),
-        ErrorKind::Forbidden => "Have someone run this who has that permission.".into(),
         ErrorKind::NoNamespace => {
             "Create the namespace. For the release's own, add --create-namespace after `--`.".into()
         }

@@ -21,7 +21,7 @@ use crate::{
     },
     kubernetes::managed_fields,
     plan::names::HELM_RELEASE_ANNOTATION,
-    report::Problem,
+    report::{Exit, Failure, Problem},
 };
 
 /// One object that Helm is going to write.
@@ -74,9 +74,21 @@ impl Write<'_> {
         if plans.have_stages() && plans.forecast(live.clone()).is_none() {
             return self.create_anew(new).await.map(|()| None);
         }
-        match writer.update(cluster, live, self.old(), new).await {
+        let outcome = match writer.update(cluster, live, self.old(), new).await {
             Err(error) if self.is_no_conflict(live, &error) => {
                 cluster.write_as(writer::FIELD_MANAGER, WriteMethod::Apply { force: true }, live, new).await.map(Some)
+            }
+            outcome => outcome,
+        };
+        match outcome {
+            // No dry run can hand Helm's fields over, so it keeps those that the real apply removes. A patch does not.
+            Err(error)
+                if self.scene.is_first_apply() && matches!(error.kind, ErrorKind::Invalid | ErrorKind::Immutable) =>
+            {
+                if error.message.contains("not declared in schema") {
+                    return Err(error);
+                }
+                writer.send_patch(cluster, live, self.old(), new).await
             }
             outcome => outcome,
         }
@@ -96,12 +108,10 @@ impl Write<'_> {
     /// Whether the conflicts are only with the installer itself.
     fn is_no_conflict(&self, live: &Object, error: &Error) -> bool {
         let managers = refusals::conflicting_managers(error);
-        // Before its first server-side apply, Helm hands its own fields over to that.
-        let is_first_apply = self.scene.history.as_ref().is_some_and(|it| !it.current().is_applied_on_the_server());
         // Flux applies under a name of its own. Only it can upgrade its releases, so that is the name that counts.
         let installers = managed_fields::history_of_annotation(live, HELM_RELEASE_ANNOTATION);
         let is_installer = |manager: &&str| match *manager {
-            writer::FIELD_MANAGER => is_first_apply,
+            writer::FIELD_MANAGER => self.scene.is_first_apply(),
             other => {
                 self.scene.is_for_another_installer
                     && installers.iter().any(|it| it.is_apply() && it.manager() == other)
@@ -132,6 +142,10 @@ impl Write<'_> {
         let advice = match &error.kind {
             ErrorKind::Unreachable | ErrorKind::Unauthorized | ErrorKind::OutOfTime | ErrorKind::Busy => {
                 return findings.add(Severity::Obstacle, error.into());
+            }
+            ErrorKind::Forbidden => {
+                return findings
+                    .add(Severity::Obstacle, Failure::new(Exit::NoAccess, problem.advise(words::WITH_THE_RIGHT)));
             }
             ErrorKind::Immutable => match self.live.and_then(refusals::way_to_replace) {
                 Some(remedy) => {

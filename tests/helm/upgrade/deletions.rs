@@ -24,7 +24,9 @@ fn what_holds_data_outlasts_its_template_and_the_rest_goes(helm: Helm) {
     op.lab.apply_in(&format!("{id}-used"), &config_map("users", ""));
     op.lab.kubectl("annotate --overwrite configmap moved meta.helm.sh/release-name=other").ok();
 
-    op.publish(&[], &[]).upgrade("--yes").ok();
+    let shown = op.publish(&[], &[]).upgrade("--dry-run --yes").ok();
+    assert!(shown.contains("Helm alone would fail or lose something"), "{shown}");
+    op.follow(&shown);
     let stays = |resource: &str, namespace: &str, name: &str| {
         let object = get(resource, namespace, &op.lab.localize(name));
         object.is_object() && object["metadata"]["deletionTimestamp"].is_null()

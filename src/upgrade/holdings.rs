@@ -23,7 +23,8 @@ fn is_incidental(object: &Object) -> bool {
 async fn contents(cluster: &Cluster, container: &Object, going: &HashSet<String>) -> Result<Option<String>> {
     let is_namespace = container.api.resource == known::NAMESPACES;
     let note = |(count, first): &mut (usize, Vec<String>), object: Object| {
-        if !going.contains(object.uid()) && !(is_namespace && is_incidental(&object)) {
+        let is_no_loss = going.contains(object.uid()) || (is_namespace && is_incidental(&object));
+        if !is_no_loss {
             *count += 1;
             if first.len() < NAMED {
                 first.push(object.reference().to_string());

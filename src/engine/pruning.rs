@@ -191,7 +191,9 @@ async fn compare(
     let mut losses = Losses::default();
     let mut at_risk: Fields = schemas.iter().flat_map(|(_, new)| schema::at_risk(old, *new)).collect();
     losses.drop_harmless(&mut at_risk, accepted);
-    if at_risk.is_empty() {
+    // A user cannot change the CRD, and is told only of a status that some object has.
+    let looks_at_status = audience == Audience::User && !std::mem::take(&mut losses.in_status).is_empty();
+    if at_risk.is_empty() && !looks_at_status {
         return Ok(losses);
     }
     let note = |Compared { losses, is_unserved }: &mut Compared, object: Object| {
@@ -204,6 +206,7 @@ async fn compare(
     };
     let query = objects_at(cluster, live, version).whole();
     let (why, way_to_look) = match cluster.with_retry_budget(STARTING_TIME).fold(&query, note).await {
+        Ok(Compared { is_unserved: true, .. }) | Err(_) if at_risk.is_empty() => return Ok(losses),
         Ok(Compared { is_unserved: true, .. }) => {
             (format!("{version} is not served"), format!("Serve {version} for now."))
         }

@@ -11,7 +11,7 @@ use super::{
     words,
 };
 use crate::{
-    cluster::{Kind, Object, Query, Result},
+    cluster::{Kind, Object, Query, Result, crd::Crd},
     helm::manifest::Rendered,
     kubernetes::metadata,
     plan::{known, names::HELM_POLICY_ANNOTATION},
@@ -37,6 +37,16 @@ async fn leaving(scene: &Scene<'_>, old: &Rendered) -> Result<Option<Object>> {
     Ok(read(scene, old).await?.filter(|live| !is_kept(live)))
 }
 
+/// Whether `live` is a CRD or a namespace that the new chart has objects for, or a CRD among its files.
+fn is_still_needed(scene: &Scene<'_>, files: &[String], live: &Object) -> bool {
+    let (group, kind) = Crd(&live.value).group_kind();
+    match live.api.resource.as_str() {
+        known::CRDS => files.iter().any(|it| it == live.name()) || scene.new.all().any(|it| it.is(group, kind)),
+        known::NAMESPACES => scene.new.all().any(|it| it.namespace == live.name()),
+        _ => false,
+    }
+}
+
 /// `files` are the names of the CRDs that the new chart has outside its templates.
 pub async fn check(scene: &Scene<'_>, files: &[String]) -> Findings {
     let mut findings = Findings::default();
@@ -51,10 +61,8 @@ pub async fn check(scene: &Scene<'_>, files: &[String]) -> Findings {
     for taken in going.extract_if(.., |live| live.helm_release().is_some_and(|release| release != ours)) {
         findings.keep.insert(taken.reference(), words::taken_over(taken.helm_release().unwrap_or_default()));
     }
-    for moved in
-        going.extract_if(.., |live| live.api.resource == known::CRDS && files.iter().any(|it| it == live.name()))
-    {
-        findings.keep.insert(moved.reference(), words::STILL_IN_THE_CHART.into());
+    for needed in going.extract_if(.., |live| is_still_needed(scene, files, live)) {
+        findings.keep.insert(needed.reference(), words::STILL_NEEDED.into());
     }
     let is_plain = |live: &&Object| !live.api.resource.is_one_of(&[known::CLAIMS, known::VOLUMES]);
     let uids: HashSet<_> = going.iter().filter(is_plain).map(|live| live.uid().to_owned()).collect();

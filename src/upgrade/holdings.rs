@@ -9,14 +9,16 @@ use crate::{
     report::words::{NAMED, some_of},
 };
 
-/// What Kubernetes puts into every namespace, and what goes with an owner that is judged itself.
+/// What Kubernetes puts into every namespace, and what it makes for a workload or a Service that is judged itself.
 fn is_incidental(object: &Object) -> bool {
     match object.api.resource.as_str() {
-        known::CLAIMS => false,
         "endpoints" => true,
         "serviceaccounts" if object.name() == "default" => true,
         known::CONFIG_MAPS if ["kube-root-ca.crt", "openshift-service-ca.crt"].contains(&object.name()) => true,
-        _ => object.owners().next().is_some(),
+        known::PODS | known::REPLICA_SETS | "controllerrevisions.apps" | "endpointslices.discovery.k8s.io" => {
+            object.owners().next().is_some()
+        }
+        _ => false,
     }
 }
 

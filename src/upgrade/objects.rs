@@ -19,6 +19,7 @@ use crate::{
         schema::{self, Schema},
     },
     helm::{manifest::Rendered, upgrade::Hook, writer},
+    plan::names::HELM_HOOK,
     report::Problem,
 };
 
@@ -95,7 +96,7 @@ impl ObjectCheck<'_> {
             (Some(hook), Some(_)) if hook.replaces => write.create_anew(&writer::placed(&api, object)).await,
             (Some(_), Some(live)) if !scene.new.is_applied_on_the_server => {
                 findings.refuse(Severity::Failure, words::hook_exists(live.reference()));
-                findings.remedies.extend(refusals::way_to_replace(live));
+                findings.remedies.extend(live.annotation(HELM_HOOK).and_then(|_| refusals::way_to_replace(live)));
                 Ok(())
             }
             (Some(_), _) => scene.writer.create(cluster, &api, &writer::placed(&api, object)).await.map(drop),

@@ -35,7 +35,7 @@ pub const KEEP_THE_FIELD: &str =
 pub const REPLACE_OR_KEEP_THE_FIELD: &str =
     "Set the values so that the field stays as it is, or delete the object and upgrade at once.";
 pub const WITH_THE_RIGHT: &str = "Have someone run this who has that permission. A dry run needs it too.";
-pub const STILL_IN_THE_CHART: &str = "the chart still has it, outside its templates";
+pub const STILL_NEEDED: &str = "the new chart still needs it";
 pub const SETTLE_THE_CONFLICT: &str = "Put the live value into the chart's values, or have Helm overwrite it.";
 pub const DELETE_THE_EMPTY_CRD: &str = "It has no objects, so delete it and upgrade at once.";
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, rc::Rc};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     deletions,
@@ -147,13 +147,15 @@ impl Write<'_> {
                 return findings
                     .add(Severity::Obstacle, Failure::new(Exit::NoAccess, problem.advise(words::WITH_THE_RIGHT)));
             }
-            ErrorKind::Immutable => match self.live.and_then(refusals::way_to_replace) {
-                Some(remedy) => {
-                    findings.remedies.insert(remedy);
-                    words::REPLACE_OR_KEEP_THE_FIELD.into()
+            ErrorKind::Immutable => {
+                match self.live.filter(|live| scene.writer.owns(live)).and_then(refusals::way_to_replace) {
+                    Some(remedy) => {
+                        findings.remedies.insert(remedy);
+                        words::REPLACE_OR_KEEP_THE_FIELD.into()
+                    }
+                    None => words::KEEP_THE_FIELD.into(),
                 }
-                None => words::KEEP_THE_FIELD.into(),
-            },
+            }
             ErrorKind::Conflict if !refusals::conflicting_managers(&error).is_empty() => {
                 findings.remedies.insert(words::FORCE_CONFLICTS);
                 words::SETTLE_THE_CONFLICT.into()
@@ -165,11 +167,6 @@ impl Write<'_> {
 
     /// What Helm sends for a template.
     pub fn body(&self) -> Value {
-        let mut body = self.scene.writer.marked(self.api, self.object);
-        if self.object.is_crd() {
-            // The API server ignores it, and a difference in it is no reason to send a large CRD.
-            json_patch::merge(&mut body, &json!({"status": null}));
-        }
-        body
+        self.scene.writer.marked(self.api, self.object)
     }
 }

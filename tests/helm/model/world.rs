@@ -154,7 +154,12 @@ impl World {
         // With no revision to go back to, Helm cannot undo a failed upgrade.
         let is_atomic = is_atomic && (last.is_some() || !self.is_installed);
         let flag = if is_atomic { lab.helm.atomic() } else { "--wait" };
-        let outcome = lab.helm(&format!("upgrade --install op {} {} {flag}", self.chart, revision.values(lab)));
+        let (chart, flags, before) = (&self.chart, format!("--install {} {flag}", revision.values(lab)), self.latest());
+        let outcome = if self.uses_bookend {
+            bookend(&format!("upgrade op {chart} -n {} --helm {} --yes -- {flags}", lab.id, lab.helm.program()), "")
+        } else {
+            lab.helm(&format!("upgrade op {chart} {flags}"))
+        };
         let (reason, is_early) = match (revision.fault, revision.schema) {
             (Some(Fault::Guard), _) => ("refuses", true),
             (_, Schema::Narrower) => ("would lose spec.", true),
@@ -163,7 +168,14 @@ impl World {
             (Some(Fault::Install), _) => ("kube-root-ca.crt", false),
             (None, _) => return Some(revision).inspect(|_| _ = outcome.ok()),
         };
-        outcome.fails(reason);
+        let output = outcome.fails(reason);
+        let is_foreseeable =
+            matches!(revision.fault, Some(Fault::Guard | Fault::Apply)) || revision.schema == Schema::Narrower;
+        if self.uses_bookend && is_foreseeable {
+            assert_eq!((outcome.code, self.latest()), (Some(3), before), "{output}");
+            last.filter(|_| was_working).into_iter().for_each(|(_, revision)| self.assert_works(revision));
+            return None;
+        }
         if let Some((number, _)) = last.filter(|_| self.needs_a_second_try(&outcome)) {
             self.roll_back(number);
         }

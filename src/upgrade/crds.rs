@@ -244,9 +244,13 @@ impl CrdCheck<'_> {
                 Versions::Refused => return incoming(Effect::Updates, Turn::BeforeHelm),
                 versions => check.is_migrating = versions == Versions::Migration,
             }
-            stored::warn_of_misfits(cluster, Crd(&live.value), wanted, findings).await;
         }
-        let refusal = match change.rehearse(cluster, check).await {
+        let misfits = async {
+            if let Some(live) = &live {
+                stored::warn_of_misfits(cluster, Crd(&live.value), wanted, findings).await;
+            }
+        };
+        let refusal = match tokio::join!(change.rehearse(cluster, check), misfits).0 {
             Ok(effect) => return incoming(effect, Turn::BeforeHelm),
             Err(refusal) => refusal,
         };

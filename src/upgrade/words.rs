@@ -223,11 +223,10 @@ pub fn delete_empty(crd: &str) -> String {
 }
 
 pub fn drops_the_storage_version(version: &str, objects: Option<&(usize, Vec<ObjectRef>)>) -> String {
-    let stored = match objects {
-        Some((0, _)) | None => "objects".into(),
-        Some((count, first)) => some_of(first, *count),
-    };
-    format!("stores {stored} at {version}, which the new CRD drops")
+    match objects {
+        Some((0, _)) | None => format!("has the storage version {version}, which the new CRD drops"),
+        Some((count, first)) => format!("stores {} at {version}, which the new CRD drops", some_of(first, *count)),
+    }
 }
 
 pub fn pass_through(old: &str, new: &str) -> String {

@@ -1,18 +1,20 @@
 //! The state of the release's record, and what happens when Helm fails.
 
+use serde_json::json;
+
 use super::fixture::{FAILING_HOOK, Op, config_map};
-use crate::harness::Helm;
+use crate::harness::{Helm, Outcome};
 
 on_both_helms!(a_pending_release_is_unlocked_and_a_kind_that_has_gone_is_mended);
 on_helm3!(a_release_that_would_outgrow_its_record_is_refused);
-on_helm4!(a_signal_lets_helm_end_and_a_failure_is_explained);
+on_helm4!(a_signal_lets_helm_end_and_a_failure_is_explained, a_release_of_flux_can_be_checked_and_is_left_to_flux);
 
 /// Helm waits for it until it is stopped.
 const ENDLESS_HOOK: &str = "{apiVersion: batch/v1, kind: Job, metadata: {name: endless, annotations: {helm.sh/hook: \
     pre-upgrade}}, spec: {suspend: true, template: {spec: {restartPolicy: Never, containers: [{name: a, image: none}]}}}}";
 
 /// Runs `command` until its hook is there, and then sends it `signal`.
-fn interrupted(op: &Op, command: &str, signal: &str) -> crate::harness::Outcome {
+fn interrupted(op: &Op, command: &str, signal: &str) -> Outcome {
     let wait = format!("kubectl wait --for=create job/endless -n {} --timeout=60s", op.lab.id);
     op.shell(&format!("{command} & {wait}; kill -{signal} $!; wait $!"))
 }
@@ -60,4 +62,21 @@ fn a_signal_lets_helm_end_and_a_failure_is_explained(helm: Helm) {
 
     let idle = op.helm_that_first("exit 0");
     op.publish(&[], &[]).upgrade(&format!("--yes {idle}")).fails("no new revision of the release is deployed");
+}
+
+fn a_release_of_flux_can_be_checked_and_is_left_to_flux(helm: Helm) {
+    let op = Op::new(helm);
+    let (lab, storage) = (&op.lab, op.lab.namespace("flux"));
+    op.publish(&[], &[&config_map("a", "1")]).install();
+    let mut record = lab.get("secrets", "sh.helm.release.v1.op.v1");
+    record["metadata"] = json!({"name": record["metadata"]["name"], "labels": record["metadata"]["labels"]});
+    lab.apply_in(&storage, &record.to_string());
+    lab.kubectl("delete secret sh.helm.release.v1.op.v1").ok();
+    let rename = r#"[{"op": "replace", "path": "/metadata/managedFields/0/manager", "value": "helm-controller"}]"#;
+    lab.kubectl(&format!("patch configmap a --type json --patch '{rename}'")).ok();
+
+    op.publish(&[], &[&config_map("a", "2")]).upgrade("--dry-run").ok();
+    op.upgrade("--yes -- --install").fails("leave the upgrade to its installer");
+    lab.kubectl(r#"patch configmap a --patch '{"data": {"a": "by hand"}}'"#).ok();
+    op.upgrade("--dry-run").fails("conflict with \"kubectl-patch\"");
 }

@@ -8,6 +8,9 @@ use super::{
     request::{Call, JSON},
 };
 
+/// By default the API server would take an unknown field and warn, perhaps by a CRD that is about to be replaced.
+const LENIENT: &str = "&fieldValidation=Ignore";
+
 #[derive(Clone, Copy)]
 pub enum WriteMethod {
     Create,
@@ -21,10 +24,10 @@ impl Cluster {
     /// Sends `body` for `object` as the field manager `manager`. Nothing guards it.
     pub async fn write_as(&self, manager: &str, method: WriteMethod, object: &Object, body: &Value) -> Result<Object> {
         let (verb, content_type, options) = match method {
-            WriteMethod::Create => (Method::POST, JSON, String::new()),
-            WriteMethod::Replace => (Method::PUT, JSON, String::new()),
-            WriteMethod::Merge => (Method::PATCH, "application/merge-patch+json", String::new()),
-            WriteMethod::Strategic => (Method::PATCH, "application/strategic-merge-patch+json", String::new()),
+            WriteMethod::Create => (Method::POST, JSON, LENIENT.into()),
+            WriteMethod::Replace => (Method::PUT, JSON, LENIENT.into()),
+            WriteMethod::Merge => (Method::PATCH, "application/merge-patch+json", LENIENT.into()),
+            WriteMethod::Strategic => (Method::PATCH, "application/strategic-merge-patch+json", LENIENT.into()),
             WriteMethod::Apply { force } => {
                 (Method::PATCH, "application/apply-patch+yaml", format!("&fieldValidation=Strict&force={force}"))
             }

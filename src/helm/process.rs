@@ -92,6 +92,11 @@ impl Process {
         self.command.as_std_mut()
     }
 
+    /// For a run that needs no pipe.
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
     pub fn args(&mut self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> &mut Self {
         self.command.args(words);
         self

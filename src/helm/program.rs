@@ -23,7 +23,7 @@ pub struct HelmProgram {
 
 /// Whether Helm would act on another cluster or namespace for this argument, or not at all.
 fn is_for_bookend(argument: &str) -> bool {
-    ["--kube", "--namespace", "--dry-run"].iter().any(|flag| argument.starts_with(flag))
+    ["--kube", "--namespace", "--dry-run", "--help"].iter().any(|flag| argument.starts_with(flag))
         || (argument.starts_with("-n") && !argument.starts_with("--"))
 }
 
@@ -68,13 +68,34 @@ impl HelmProgram {
         Process::new(&self.path)
     }
 
+    /// What to add to a command of bookend's, for it to call Helm in the same way.
+    pub fn flags(&self) -> Vec<String> {
+        let path = self.chosen().into_iter().flat_map(|path| ["--helm".to_owned(), path]);
+        path.chain(self.arguments.first().map(|_| "--".to_owned())).chain(self.arguments.iter().cloned()).collect()
+    }
+
+    fn uninstalling(&self, cluster: &Cluster, release: &Release) -> Process {
+        let mut helm = self.process();
+        helm.args(["uninstall", &release.name, "--namespace", &release.storage_namespace]);
+        cluster.commands().aim_helm(helm.command());
+        helm.args(&self.arguments).command().env("HELM_DRIVER", release.driver);
+        helm
+    }
+
+    /// Has Helm judge what came after `--`, before anything is changed.
+    pub async fn check_uninstall(&self, cluster: &Cluster, release: &Release) -> Outcome {
+        if self.arguments.is_empty() {
+            return Ok(());
+        }
+        let mut helm = self.uninstalling(cluster, release);
+        helm.args(["--dry-run"]);
+        helm.output("take these arguments").await.map(drop)
+    }
+
     /// Helm's output goes to standard error. Dropping the future ends it.
     pub async fn uninstall(&self, cluster: &Cluster, release: &Release) -> Outcome {
-        let mut command = Command::new(&self.path);
-        command.args(["uninstall", &release.name, "--namespace", &release.storage_namespace]);
-        cluster.commands().aim_helm(command.as_std_mut());
-        command.args(&self.arguments).env("HELM_DRIVER", release.driver);
-        let status = command.stdin(Stdio::null()).stdout(io::stderr()).kill_on_drop(true).status().await;
+        let mut command = self.uninstalling(cluster, release).into_command();
+        let status = command.stdout(io::stderr()).stderr(Stdio::inherit()).kill_on_drop(true).status().await;
         let message = match status {
             Ok(status) if status.success() => return Ok(()),
             Ok(status) => format!("Helm's uninstall failed with {status}"),

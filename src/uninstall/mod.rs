@@ -83,6 +83,9 @@ impl Uninstall<'_> {
         if release.info.is_pending() && !self.unlock {
             return Err(words::pending(&release));
         }
+        if !release.info.is_uninstalled() {
+            self.helm.check_uninstall(cluster, &release).await?;
+        }
         let evidence = Evidence::gather(cluster, release, since).await?;
         let Survey { release, operator, .. } = &evidence.survey;
         if let Some(workload) = operator.main().filter(|_| release.info.is_uninstalled() && earlier.is_none()) {
@@ -256,6 +259,8 @@ impl Uninstall<'_> {
         }
         let mut again = vec!["uninstall", self.name, "-n", namespace];
         again.extend([("--purge", self.purge), ("--unlock", self.unlock)].iter().filter(|it| it.1).map(|it| it.0));
+        let for_helm = self.helm.flags();
+        again.extend(for_helm.iter().map(String::as_str));
         steps.push(step(words::TRY_AGAIN, "bookend", &again));
         steps
     }

@@ -30,7 +30,9 @@ fn uninstall(lab: &Sandbox, release: &str, flags: &str) -> Outcome {
 /// Uninstalls `blue` with a shell script in Helm's place, in which `helm` is the real call.
 fn uninstall_through(trial: &Trial, script: &str, flags: &str) -> Outcome {
     let (path, real) = (trial.path("wrapped-helm"), trial.lab.helm.program());
-    let script = format!("#!/bin/sh\n[ $1 = version ] && exit\nall=$*\nhelm() {{ command {real} $all; }}\n{script}\n");
+    let script = format!(
+        "#!/bin/sh\ncase $* in version | *--dry-run) exit ;; esac\nall=$*\nhelm() {{ command {real} $all; }}\n{script}\n"
+    );
     // A process of its own writes it, or another test's child could hold it open while it is run.
     fs::write(format!("{path}.txt"), script).unwrap();
     fs::set_permissions(format!("{path}.txt"), fs::Permissions::from_mode(0o755)).unwrap();

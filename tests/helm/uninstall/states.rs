@@ -118,6 +118,7 @@ fn a_pending_release_needs_unlock_and_a_driver_that_cannot_be_read_is_refused() 
     assert_eq!(uninstall(&lab, "op", "--yes").code, Some(3));
     shell(&format!("HELM_DRIVER=sql bookend uninstall op --namespace {} --yes --unlock", lab.id)).fails("driver sql");
     uninstall(&lab, "op", "--yes --unlock -- --namespace other").fails("cannot come after");
+    assert_eq!(uninstall(&lab, "op", "--yes --unlock -- --no-such-flag").code, Some(2));
     uninstall(&lab, "op", "--yes --unlock").ok();
     lab.assert_inventory(&before, &["/data"]);
 }

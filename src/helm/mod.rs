@@ -7,7 +7,7 @@ pub mod history;
 pub mod installers;
 pub mod manifest;
 pub mod marks;
-mod patch;
+pub mod patch;
 mod process;
 pub mod program;
 pub mod records;

@@ -172,7 +172,12 @@ impl HelmUpgrade<'_> {
         let helm = self.in_memory("upgrade", namespace, history.map(History::unlocked).unwrap_or_default())?;
         let mut helm = self.with_arguments(helm, &["debug", "output"])?;
         helm.args(["--output=json"]);
-        let (output, all_crds) = tokio::try_join!(helm.output("render the chart"), self.all_crds())?;
+        let rendered = tokio::try_join!(helm.output("render the chart"), self.all_crds());
+        let (output, all_crds) = rendered.map_err(|mut failure| {
+            let texts = self.files.texts(self.arguments);
+            failure.problems.iter_mut().for_each(|it| it.message = redact::hide_with_parts(&it.message, &texts));
+            failure
+        })?;
         // The parser's message may quote a value.
         let release: DryRun = serde_json::from_slice(&output).map_err(|_| unreadable("it is no release in JSON"))?;
         let read = async {

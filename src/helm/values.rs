@@ -9,11 +9,16 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value;
+
 use super::{
     arguments::{Arguments, Flag},
     process::Process,
 };
-use crate::report::{Exit, Failure, Outcome, Problem};
+use crate::{
+    plan,
+    report::{Exit, Failure, Outcome, Problem},
+};
 
 /// A release holds a megabyte, and no text packs this well.
 const MAX_BYTES: u64 = 32 << 20;
@@ -61,6 +66,26 @@ impl ValueFiles {
             }
         }
         Ok(Self(files))
+    }
+
+    /// Every text that the user has given as a value. Until the chart is rendered, any may be a Secret's.
+    pub fn texts(&self, arguments: &Arguments) -> Vec<String> {
+        fn add(value: &Value, all: &mut Vec<String>) {
+            match value {
+                Value::String(text) => all.push(text.clone()),
+                Value::Array(items) => items.iter().for_each(|item| add(item, all)),
+                Value::Object(fields) => fields.values().for_each(|field| add(field, all)),
+                _ => {}
+            }
+        }
+        let set = arguments.0.iter().filter(|flag| flag.name.starts_with("set") && flag.name != "set-file");
+        let set = set.filter_map(|flag| flag.value.as_deref()).map(|it| it.split_once('=').map_or(it, |it| it.1));
+        let mut all: Vec<_> = set.map(str::to_owned).collect();
+        for contents in self.0.values() {
+            let values = plan::values(&String::from_utf8_lossy(contents)).unwrap_or_default();
+            values.iter().for_each(|value| add(value, &mut all));
+        }
+        all
     }
 
     /// Gives `flag` to `helm`, with a pipe in place of each file.

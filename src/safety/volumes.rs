@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Whether `set` loses claims when `change` is merged into it.
-fn loses_claims(set: &Object, change: &Value) -> bool {
+pub fn loses_claims(set: &Object, change: &Value) -> bool {
     let mut changed = set.value.clone();
     json_patch::merge(&mut changed, change);
     let ordinals = |set: &Value| {

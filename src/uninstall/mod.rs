@@ -30,7 +30,7 @@ use crate::{
     inventory::snapshot::{self, Snapshot},
     managed::crds::conversion,
     phases::Context,
-    report::{Action, Failure, NextStep, ObjectRef, Outcome},
+    report::{Action, Failure, NextStep, ObjectRef, Outcome, shell},
 };
 
 pub struct Uninstall<'a> {
@@ -259,9 +259,10 @@ impl Uninstall<'_> {
         }
         let mut again = vec!["uninstall", self.name, "-n", namespace];
         again.extend([("--purge", self.purge), ("--unlock", self.unlock)].iter().filter(|it| it.1).map(|it| it.0));
-        let for_helm = self.helm.flags();
-        again.extend(for_helm.iter().map(String::as_str));
-        steps.push(step(words::TRY_AGAIN, "bookend", &again));
+        let mut again = step(words::TRY_AGAIN, "bookend", &again);
+        // They end in what goes to Helm, so they come after the connection's flags.
+        again.command = format!("{} {}", again.command, shell(self.helm.flags())).trim_end().to_owned();
+        steps.push(again);
         steps
     }
 }

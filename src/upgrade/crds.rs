@@ -185,7 +185,10 @@ impl CrdCheck<'_> {
         }
         DroppedField::accept(self.dropped, &mut body);
         let new = Crd(&body);
-        let forecast = |object| if is_early { Some(object) } else { plans.forecast(object) };
+        let forecast = |object| {
+            let object = self.scene.after_helm(object);
+            if is_early { Some(object) } else { plans.forecast(object) }
+        };
         let check = Check { is_migrating, forecast: &forecast, ..Check::for_user() };
         let (verdict, ()) =
             tokio::join!(check.change(cluster, old, new), stored::warn_of_misfits(cluster, old, new, findings));
@@ -230,7 +233,8 @@ impl CrdCheck<'_> {
             return Ok(Some(Incoming::new(wanted, source, Effect::Updates, Turn::Helm)));
         }
         let change = Change { crds, wanted, in_use: &self.scene.versions_in_use(wanted.group_kind()) };
-        let mut check = Check::for_user();
+        let after_helm = |object| Some(self.scene.after_helm(object));
+        let mut check = Check { forecast: &after_helm, ..Check::for_user() };
         let incoming = |effect, turn| Ok(Some(Incoming::new(wanted, source, effect, turn)));
         if let Some(live) = &live {
             if change.is_outdated(cluster, live) {
@@ -254,7 +258,7 @@ impl CrdCheck<'_> {
             Ok(effect) => return incoming(effect, Turn::BeforeHelm),
             Err(refusal) => refusal,
         };
-        let forecast = |object| plans.forecast(object);
+        let forecast = |object| plans.forecast(self.scene.after_helm(object));
         if plans.have_stages()
             && !self.is_needed_first(live.as_ref(), wanted)
             && let Ok(effect) = change.rehearse(cluster, Check { forecast: &forecast, ..check }).await

@@ -1,21 +1,20 @@
-//! Looks at what Helm would delete, since it has left the chart or is a hook that Helm replaces.
+//! Looks at what Helm would delete, since it has left the chart or is a hook.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use futures::future::join_all;
 
 use super::{
-    findings::{Findings, Remedy, Severity},
+    dependents,
+    findings::{Findings, Severity},
     holdings::reason_to_keep,
     scene::{Scene, counterpart},
     words,
 };
 use crate::{
-    cluster::{Kind, Object, Query, Result, crd::Crd},
+    cluster::{Object, Result, crd::Crd},
     helm::manifest::Rendered,
-    kubernetes::metadata,
     plan::{known, names::HELM_POLICY_ANNOTATION},
-    report::Problem,
 };
 
 /// In an upgrade Helm takes no other spelling.
@@ -73,41 +72,17 @@ pub async fn check(scene: &Scene<'_>, files: &[String]) -> Findings {
     }
     going.retain(|live| !findings.keep.contains_key(&live.reference()));
     findings.deleted = going.iter().map(Object::reference).collect();
-    check_owned_claims(scene, &going, &mut findings).await;
+    dependents::check(&scene.cluster, &going, &mut findings).await;
     check_hooks(scene, &mut findings).await;
     findings
 }
 
-/// The garbage collector takes a claim along with its owner, as under a StatefulSet's `whenDeleted: Delete`.
-/// To keep that owner would leave it running, which is for the user to choose.
-async fn check_owned_claims(scene: &Scene<'_>, going: &[Object], findings: &mut Findings) {
-    for namespace in going.iter().filter_map(Object::namespace).collect::<BTreeSet<_>>() {
-        let claims = match scene.cluster.collect(&Query::all(Kind::known(known::CLAIMS), Some(namespace))).await {
-            Ok(claims) => claims,
-            Err(error) => {
-                findings.could_not_check(words::claims_in(namespace), format!("it {error}"));
-                continue;
-            }
-        };
-        for owner in going {
-            let owned = claims.iter().filter(|claim| metadata::is_owned_by(claim, owner));
-            let owned: Vec<_> = owned.map(Object::reference).collect();
-            if !owned.is_empty() {
-                let owner = owner.reference();
-                findings.refuse(Severity::Loss, Problem::about(owner.clone(), words::takes_claims_along(&owned)));
-                let to = words::delete_alone(&owner);
-                findings.remedies.insert(Remedy::kubectl(to, "delete", &owner, &["--cascade=orphan"]));
-            }
-        }
-    }
-}
-
-/// Helm deletes a hook's object before it creates it, whatever its annotations say.
+/// Every delete policy has Helm delete a hook's object, before or after its run, whatever its other annotations say.
 async fn check_hooks(scene: &Scene<'_>, findings: &mut Findings) {
     let can_hold_data = |object: &Rendered| {
         ["Namespace", "PersistentVolumeClaim", "PersistentVolume"].iter().any(|kind| object.is("", kind))
     };
-    for hook in scene.new.hooks.iter().filter(|hook| hook.replaces && can_hold_data(&hook.object)) {
+    for hook in scene.new.hooks.iter().filter(|hook| can_hold_data(&hook.object)) {
         match read(scene, &hook.object).await {
             Ok(None) => {}
             Ok(Some(live)) => {

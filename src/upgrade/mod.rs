@@ -6,6 +6,7 @@
 mod check;
 mod crds;
 mod deletions;
+mod dependents;
 mod findings;
 mod holdings;
 mod objects;

@@ -19,8 +19,9 @@ use crate::{
         schema::{self, Schema},
     },
     helm::{manifest::Rendered, upgrade::Hook, writer},
-    plan::names::HELM_HOOK,
+    plan::{known, names::HELM_HOOK},
     report::Problem,
+    safety::volumes,
 };
 
 /// Each may fetch a schema of megabytes.
@@ -87,6 +88,11 @@ impl ObjectCheck<'_> {
             "" => None,
             name => cluster.get(&object.exact_kind(), Some(&object.namespace), name).await?,
         };
+        if let Some(set) = live.as_ref().filter(|it| it.api.resource == known::STATEFUL_SETS)
+            && volumes::loses_claims(set, &object.value())
+        {
+            cluster.reporter().warn(words::loses_claims(set));
+        }
         let write = Write { scene, api: &api, object, earlier, live: live.as_ref() };
         let outcome = match (hook, &live) {
             (None, _) => {

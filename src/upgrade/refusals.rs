@@ -34,6 +34,24 @@ pub fn doubt(error: &Error, earlier: &[Rendered], old: &[Rendered]) -> Option<St
     {
         return Some(words::webhook_changes(name, &error.message));
     }
+    let may_be_the_cause = |new: &&Rendered| {
+        let Some(old) = old.iter().find(|old| old.is_same(new, true)).map(Rendered::value) else { return false };
+        let node_ports = |service: &Value| -> Vec<_> {
+            service["spec"]["ports"].as_array().into_iter().flatten().filter_map(|it| it["nodePort"].as_u64()).collect()
+        };
+        let is_freed = |port: &u64| says(&port.to_string()) && !node_ports(&new.value()).contains(port);
+        let is_blamed = match new.kind.as_str() {
+            "ResourceQuota" => says(&format!("quota: {}", new.name)),
+            "LimitRange" => says(" usage per ") || says(" ratio per "),
+            "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => says(&format!("'{}'", new.name)),
+            "Service" => says("already allocated") && node_ports(&old).iter().any(is_freed),
+            _ => false,
+        };
+        is_blamed && old["spec"] != new.value()["spec"]
+    };
+    if let Some(object) = earlier.iter().find(may_be_the_cause) {
+        return Some(words::changes_first(&object.kind, &object.name, &error.message));
+    }
     let is_missed = |object: &&Rendered| {
         let name = &object.name;
         let is_named = says(&format!("\"{name}\" not found")) || says(&format!("with name {name} was found"));
@@ -81,6 +99,25 @@ mod tests {
         ] {
             let doubt = doubt(&Error::new(kind, "write", message), &earlier, &hook("Fail", "a"));
             assert_eq!(doubt.is_some(), expected, "{message}: {doubt:?}");
+        }
+    }
+
+    #[test]
+    fn a_limit_or_a_port_is_in_doubt_only_if_the_upgrade_changes_it() {
+        let object = |kind, port| {
+            objects(&format!("kind: {kind}, metadata: {{name: a}}, spec: {{ports: [{{nodePort: {port}}}]}}"))
+        };
+        for (kind, message, new, expected) in [
+            ("ResourceQuota", "exceeded quota: a, requested", 2, true),
+            ("ResourceQuota", "exceeded quota: a, requested", 30001, false),
+            ("ResourceQuota", "exceeded quota: b, requested", 2, false),
+            ("LimitRange", "maximum storage usage per PersistentVolumeClaim is 1", 2, true),
+            ("Service", "30001: provided port is already allocated", 2, true),
+            ("Service", "30002: provided port is already allocated", 2, false),
+        ] {
+            let doubt =
+                doubt(&Error::new(ErrorKind::Invalid, "write", message), &object(kind, new), &object(kind, 30001));
+            assert_eq!(doubt.is_some(), expected, "{message}");
         }
     }
 

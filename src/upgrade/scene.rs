@@ -4,11 +4,12 @@ use std::rc::Rc;
 
 use super::own_plan::OwnPlans;
 use crate::{
-    cluster::{Api, Cluster},
+    cluster::{Api, Cluster, Object},
     helm::{
         arguments::Arguments,
         history::History,
         manifest::Rendered,
+        patch,
         upgrade::Rendering,
         writer::{Method, Writer},
     },
@@ -61,6 +62,21 @@ impl Scene<'_> {
     /// Whether Helm undoes the upgrade if it fails.
     pub fn is_atomic(&self) -> bool {
         self.arguments.has(&["atomic", "rollback-on-failure"])
+    }
+
+    /// A live object of a custom kind, once Helm has written what the chart changes in it.
+    pub fn after_helm(&self, mut live: Object) -> Object {
+        let is_it = |it: &&Rendered| {
+            it.name == live.name()
+                && (&it.api_version, &it.kind) == (&live.api.api_version, &live.api.kind)
+                && live.namespace().is_none_or(|namespace| namespace == it.namespace)
+        };
+        if live.helm_release() == Some((self.name, &self.namespace))
+            && let Some((old, new)) = self.old.iter().find(is_it).zip(self.new.objects.iter().find(is_it))
+        {
+            json_patch::merge(&mut live.value, &patch::two_way(&old.value(), &new.value()).into());
+        }
+        live
     }
 
     /// The versions at which the present manifest has objects of this group and kind.

@@ -72,7 +72,8 @@ async fn apply_file(cluster: &Cluster, checked: &Checked<'_>, crd: &Incoming, is
     let Some((crds, wanted)) = check.set_of(crd).zip(check.definition(crd)) else { return Ok(Remainder::default()) };
     let wanted = Crd(&wanted);
     let in_use = if is_final { Vec::new() } else { checked.scene.versions_in_use(wanted.group_kind()) };
-    Change { crds, wanted, in_use: &in_use }.apply(cluster).await
+    let forecast = |object| Some(checked.scene.after_helm(object));
+    Change { crds, wanted, in_use: &in_use }.apply(cluster, Check { forecast: &forecast, ..Check::for_user() }).await
 }
 
 /// Sends Helm's own write ahead of it, so that Helm then finds the CRD as it would have made it.
@@ -87,7 +88,8 @@ async fn apply_template(cluster: &Cluster, checked: &Checked<'_>, crd: &Incoming
         Some(live) => {
             let mut new = body.clone();
             DroppedField::accept(check.dropped, &mut new);
-            Check::for_user().change(cluster, Crd(&live.value), Crd(&new)).await?;
+            let forecast = |object| Some(scene.after_helm(object));
+            Check { forecast: &forecast, ..Check::for_user() }.change(cluster, Crd(&live.value), Crd(&new)).await?;
             scene.writer.update(cluster, &live, counterpart(&scene.old, &api, object), &body).await?;
         }
     }

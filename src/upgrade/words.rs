@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, process::ExitStatus};
 
 use super::findings::Remedy;
 use crate::{
-    cluster::{ErrorKind, Object},
+    cluster::{ErrorKind, Object, Query},
     helm::{
         history::{History, StoredRevision},
         manifest::Rendered,
@@ -96,8 +96,16 @@ pub fn the_plan(name: &str) -> String {
     format!("the plan {name}")
 }
 
-pub fn claims_in(namespace: &str) -> String {
-    format!("whether a claim in {namespace} goes with what Helm deletes")
+pub fn owned_by_what_goes(objects: &Query) -> String {
+    format!("whether {objects} go with what Helm deletes")
+}
+
+pub fn loses_claims(set: &Object) -> String {
+    format!("{} gets fewer replicas, and its policy has the claims of the others deleted", set.reference())
+}
+
+pub fn changes_first(kind: &str, name: &str, answer: &str) -> String {
+    format!("Helm first changes the {kind} {name}, which may clear this: {}", one_line(answer))
 }
 
 pub fn against_the_schema(crd: &str) -> String {
@@ -197,7 +205,7 @@ pub fn hook_exists(object: ObjectRef) -> Problem {
 }
 
 pub fn replaced_hook(object: ObjectRef, reason: &str) -> Problem {
-    Problem::about(object, format!("is a hook, which Helm would delete and create anew, and {reason}"))
+    Problem::about(object, format!("is a hook, which Helm would delete, and {reason}"))
         .advise("Turn it off in the values, or delete it yourself if it can go.")
 }
 
@@ -206,12 +214,12 @@ pub fn lost_if_undone(object: ObjectRef, reason: &str) -> Problem {
         .advise("Leave out --atomic or --rollback-on-failure.")
 }
 
-pub fn takes_claims_along(claims: &[ObjectRef]) -> String {
-    format!("has left the chart, so Helm would delete it and with it {}", few(claims))
+pub fn takes_along(data: &[ObjectRef]) -> String {
+    format!("has left the chart, so Helm would delete it and with it {}", few(data))
 }
 
 pub fn delete_alone(object: &ObjectRef) -> String {
-    format!("delete {object}, and keep its pods and claims")
+    format!("delete {object}, and keep what it owns")
 }
 
 pub fn delete_to_replace(object: &ObjectRef) -> String {

@@ -108,10 +108,10 @@ impl Change<'_> {
     }
 
     /// Looks at the objects once more, makes the change, and waits until it is served.
-    pub async fn apply(&self, cluster: &Cluster) -> Outcome<Remainder> {
+    pub async fn apply(&self, cluster: &Cluster, check: Check<'_>) -> Outcome<Remainder> {
         let attempt = async || {
             let live = apply::read(cluster, self.wanted).await?;
-            self.write(cluster, live.as_ref(), Check::for_user()).await
+            self.write(cluster, live.as_ref(), check).await
         };
         let (effect, remainder) = cluster.retry(attempt).await??;
         effect.report(cluster, self.wanted.name());

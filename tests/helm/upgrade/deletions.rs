@@ -4,8 +4,11 @@ use super::fixture::{CLAIM, CRDS, FAILING_HOOK, Op, USERS_THING, config_map, wor
 use crate::harness::{Helm, get};
 
 on_both_helms!(what_holds_data_outlasts_its_template_and_the_rest_goes);
-on_helm3!(a_claim_that_would_go_with_its_owner_or_as_a_hook_is_a_refusal);
-on_helm4!(undoing_a_failure_does_not_delete_what_helm_has_adopted);
+on_helm3!(a_field_that_the_chart_takes_off_its_own_object_is_no_loss);
+on_helm4!(
+    a_claim_that_would_go_with_its_owner_or_as_a_hook_is_a_refusal,
+    undoing_a_failure_does_not_delete_what_helm_has_adopted
+);
 
 fn claim(metadata: &str) -> String {
     format!("{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{{metadata}}}, {CLAIM}}}")
@@ -42,10 +45,14 @@ fn a_claim_that_would_go_with_its_owner_or_as_a_hook_is_a_refusal(helm: Helm) {
     let op = Op::new(helm);
     let hook = claim("name: hook, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}");
     op.publish(&[], &[&workload("Deployment", "db", "db", ""), &hook]).install();
-    let uid = &op.lab.get("deployments.apps", "db")["metadata"]["uid"];
-    op.lab.apply(&claim(&format!(
-        "name: data, ownerReferences: [{{apiVersion: apps/v1, kind: Deployment, name: db, uid: {uid}}}]"
-    )));
+    let owned_by = |resource, api_version, kind, name| {
+        let uid = &op.lab.get(resource, name)["metadata"]["uid"];
+        format!("ownerReferences: [{{apiVersion: {api_version}, kind: {kind}, name: {name}, uid: {uid}}}]")
+    };
+    let owner = owned_by("deployments.apps", "apps/v1", "Deployment", "db");
+    op.lab.apply(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: between, {owner}}}}}"));
+    op.lab.apply(&claim(&format!("name: data, {}", owned_by("configmaps", "v1", "ConfigMap", "between"))));
+    let hook = hook.replace("helm.sh/hook:", "helm.sh/hook-delete-policy: hook-succeeded, helm.sh/hook:");
     let uids = || ["data", "hook"].map(|name| op.lab.get("persistentvolumeclaims", name)["metadata"]["uid"].take());
     let before = uids();
     let refusal = op
@@ -53,6 +60,15 @@ fn a_claim_that_would_go_with_its_owner_or_as_a_hook_is_a_refusal(helm: Helm) {
         .is_refused("", &["with it persistentvolumeclaims/data", "persistentvolumeclaims/hook"]);
     op.follow(&refusal);
     assert_eq!((uids(), op.revisions().len()), (before, 2));
+}
+
+fn a_field_that_the_chart_takes_off_its_own_object_is_no_loss(helm: Helm) {
+    let op = Op::new(helm);
+    let own =
+        |field| format!("{{apiVersion: acme.io/v1, kind: Thing, metadata: {{name: own}}, spec: {{{field}: a}} }}");
+    op.publish(&[("crds/things.json", &op.things("v1:old"))], &[&own("old")]).install();
+    op.publish(&[("crds/things.json", &op.things("v1:new"))], &[&own("new")]).upgrade("--yes").ok();
+    assert_eq!(op.thing("v1", "own")["spec"], serde_json::json!({"new": "a"}));
 }
 
 fn undoing_a_failure_does_not_delete_what_helm_has_adopted(helm: Helm) {

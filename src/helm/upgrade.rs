@@ -257,6 +257,22 @@ impl HelmUpgrade<'_> {
         manifest::objects(&crds, namespace).map_err(unreadable)
     }
 
+    /// Rolls back to the latest revision of `history`, as `--atomic` does.
+    pub async fn roll_back(
+        &self,
+        history: &History,
+        rendering: &Rendering,
+        signal: impl Future<Output = ()>,
+    ) -> Outcome<ExitStatus> {
+        let mut helm = self.helm.process();
+        helm.args(["rollback", self.name, &history.latest.version.to_string(), "--wait"]);
+        helm.args(["--namespace", self.cluster.default_namespace()]);
+        helm.args(self.arguments.only(&["timeout", "no-hooks", "force", "force-replace", "force-conflicts"]));
+        self.cluster.commands().aim_helm(helm.command());
+        helm.command().env("HELM_DRIVER", history.driver());
+        helm.finish(&rendering.secrets(), signal).await
+    }
+
     pub async fn run(
         &self,
         history: Option<&History>,

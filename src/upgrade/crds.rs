@@ -16,8 +16,8 @@ use crate::{
         self, Check, Crds, DroppedField,
         unrecorded::{Change, Effect},
     },
-    plan::known,
-    report::{Exit, Outcome},
+    plan::{known, reflects},
+    report::{Exit, Failure, Outcome},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,6 +88,12 @@ fn takes_something_away(live: Crd<'_>, new: Crd<'_>) -> bool {
     live.served().any(|it| !new.serves(it) || !schema::at_risk(live.schema(it), new.schema(it)).is_empty())
 }
 
+fn lacks_a_right(mut failure: Failure, findings: &mut Findings) {
+    failure.problems.iter_mut().for_each(|problem| problem.advice = Some(words::WITH_THE_RIGHT.into()));
+    findings.add(Severity::Obstacle, failure);
+    findings.remedies.insert(words::WITHOUT_CRDS);
+}
+
 impl CrdCheck<'_> {
     /// The CRD as the chart has it.
     pub fn definition(&self, incoming: &Incoming) -> Option<Value> {
@@ -121,7 +127,12 @@ impl CrdCheck<'_> {
         for (source, set) in plans.chain([(Source::Folder, self.folder)]) {
             for name in set.names() {
                 if let Some(wanted) = set.get(&name).filter(|_| incoming.iter().all(|it: &Incoming| it.name != name)) {
-                    incoming.extend(self.of_files(set, Crd(&wanted), source, findings).await?);
+                    match self.of_files(set, Crd(&wanted), source, findings).await {
+                        Err(failure) if failure.exit == Exit::NoAccess && source == Source::Folder => {
+                            lacks_a_right(failure, findings);
+                        }
+                        found => incoming.extend(found?),
+                    }
                 }
             }
         }
@@ -256,6 +267,13 @@ impl CrdCheck<'_> {
         };
         let refusal = match tokio::join!(change.rehearse(cluster, check), misfits).0 {
             Ok(effect) => return incoming(effect, Turn::BeforeHelm),
+            Err(failure) if failure.exit == Exit::NoAccess => {
+                // bookend would only have marked it.
+                let is_as_wanted = |it: &Object| {
+                    reflects(&it.value["spec"], &wanted.0["spec"]) && !takes_something_away(Crd(&it.value), wanted)
+                };
+                return if live.as_ref().is_some_and(is_as_wanted) { Ok(None) } else { Err(failure) };
+            }
             Err(refusal) => refusal,
         };
         let forecast = |object| plans.forecast(self.scene.after_helm(object));

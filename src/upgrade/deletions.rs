@@ -72,6 +72,9 @@ pub async fn check(scene: &Scene<'_>, files: &[String]) -> Findings {
     }
     going.retain(|live| !findings.keep.contains_key(&live.reference()));
     findings.deleted = going.iter().map(Object::reference).collect();
+    for hook in scene.new.hooks.iter().filter(|hook| hook.object.is("apps", "StatefulSet")) {
+        going.extend(read(scene, &hook.object).await.ok().flatten());
+    }
     dependents::check(&scene.cluster, &going, &mut findings).await;
     check_hooks(scene, &mut findings).await;
     findings

@@ -156,14 +156,34 @@ impl Upgrade<'_> {
 
     async fn call_helm(&self, checked: &Checked<'_>, signal: impl Future<Output = ()>) -> Outcome {
         let scene = &checked.scene;
-        let status = self.helm.run(scene.history.as_ref(), &scene.new, signal).await?;
+        let signal = signal.shared();
+        let status = self.helm.run(scene.history.as_ref(), &scene.new, signal.clone()).await?;
         if !status.success() {
+            self.finish_the_rollback(checked, signal).await?;
             return Err(words::helm_failed(status));
         }
         let is_upgraded = |it: &History| it.latest.is_deployed() && Some(it.latest.version) > checked.revision();
         let history = self.history().await?.filter(is_upgraded).ok_or_else(words::not_upgraded)?;
         self.helm.cluster.report(Action::Created, history.record.reference(), Some(words::deployed(&history.latest)));
         Ok(())
+    }
+
+    /// Helm cannot go back to an object that is there and that the latest revision lacks. After one try it can.
+    async fn finish_the_rollback(&self, checked: &Checked<'_>, signal: impl Future<Output = ()>) -> Outcome {
+        let scene = &checked.scene;
+        let Some(history) = self.history().await?.filter(|_| scene.is_atomic() && !checked.findings.keep.is_empty())
+        else {
+            return Ok(());
+        };
+        // The failed upgrade is one revision, and the failed rollback the next.
+        let has_tried = |before: &&History| {
+            before.latest.is_deployed()
+                && history.latest.version > before.latest.version + 1
+                && !history.latest.is_deployed()
+        };
+        let Some(before) = scene.history.as_ref().filter(has_tried) else { return Ok(()) };
+        self.helm.cluster.reporter().note(words::ROLLING_BACK_AGAIN);
+        self.helm.roll_back(before, &scene.new, signal).await.map(drop)
     }
 
     /// Says what `why --release` would, and returns its ways forward.

@@ -1,6 +1,6 @@
 //! What bookend itself changes, before Helm's upgrade and after it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     check::Checked,
@@ -82,7 +82,7 @@ async fn apply_template(cluster: &Cluster, checked: &Checked<'_>, crd: &Incoming
     let Some(object) = check.template(crd) else { return Ok(()) };
     let scene = &checked.scene;
     let api = cluster.builtin(known::CRDS).await?;
-    let body = scene.writer.marked(&api, object);
+    let mut body = scene.writer.marked(&api, object);
     match cluster.get(&Kind::known(known::CRDS), None, &crd.name).await? {
         None => _ = scene.writer.create(cluster, &api, &body).await?,
         Some(live) => {
@@ -90,7 +90,15 @@ async fn apply_template(cluster: &Cluster, checked: &Checked<'_>, crd: &Incoming
             DroppedField::accept(check.dropped, &mut new);
             let forecast = |object| Some(scene.after_helm(object));
             Check { forecast: &forecast, ..Check::for_user() }.change(cluster, Crd(&live.value), Crd(&new)).await?;
-            scene.writer.update(cluster, &live, counterpart(&scene.old, &api, object), &body).await?;
+            let old = counterpart(&scene.old, &api, object);
+            // Helm moves the storage version itself. Until it has, it can still roll back to the old CRD.
+            let storage = Crd(&live.value).storage();
+            if old.is_some() && Crd(&body).entry(storage).is_some() {
+                for entry in body.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten() {
+                    json_patch::merge(entry, &json!({"storage": entry["name"] == storage}));
+                }
+            }
+            scene.writer.update(cluster, &live, old, &body).await?;
         }
     }
     crd.effect.report(cluster, &crd.name);

@@ -21,7 +21,10 @@ pub const UNLOCK: Remedy = Remedy::Flag { to: "go on once no Helm is working on 
 pub const TAKE_OWNERSHIP: Remedy = Remedy::HelmFlag { to: "take those objects over", flag: "--take-ownership" };
 pub const FORCE_CONFLICTS: Remedy = Remedy::HelmFlag { to: "overwrite those fields", flag: "--force-conflicts" };
 pub const WITHOUT_HOOKS: Remedy = Remedy::HelmFlag { to: "go without any of the chart's hooks", flag: "--no-hooks" };
+pub const WITHOUT_CRDS: Remedy = Remedy::HelmFlag { to: "leave the CRDs of crds/ as they are", flag: "--skip-crds" };
 
+pub const ROLLING_BACK_AGAIN: &str =
+    "Helm's rollback has failed, as its first try does over an object that was kept, so it gets a second";
 pub const TO_FINISH: &str = "finish the CRDs, once that is cleared";
 pub const ONLY_WITH_BOOKEND: &str = "upgrade, since Helm alone would fail or lose something";
 pub const TO_TRY_AGAIN: &str = "try again";
@@ -215,7 +218,7 @@ pub fn lost_if_undone(object: ObjectRef, reason: &str) -> Problem {
 }
 
 pub fn takes_along(data: &[ObjectRef]) -> String {
-    format!("has left the chart, so Helm would delete it and with it {}", few(data))
+    format!("Helm would delete it, and with it {}", few(data))
 }
 
 pub fn delete_alone(object: &ObjectRef) -> String {

@@ -3,7 +3,10 @@
 use super::fixture::{CLAIM, CRDS, FAILING_HOOK, Op, USERS_THING, config_map, workload};
 use crate::harness::{Helm, get};
 
-on_both_helms!(what_holds_data_outlasts_its_template_and_the_rest_goes);
+on_both_helms!(
+    an_atomic_upgrade_that_has_kept_something_is_still_rolled_back,
+    what_holds_data_outlasts_its_template_and_the_rest_goes
+);
 on_helm3!(a_field_that_the_chart_takes_off_its_own_object_is_no_loss);
 on_helm4!(
     a_claim_that_would_go_with_its_owner_or_as_a_hook_is_a_refusal,
@@ -69,6 +72,23 @@ fn a_field_that_the_chart_takes_off_its_own_object_is_no_loss(helm: Helm) {
     op.publish(&[("crds/things.json", &op.things("v1:old"))], &[&own("old")]).install();
     op.publish(&[("crds/things.json", &op.things("v1:new"))], &[&own("new")]).upgrade("--yes").ok();
     assert_eq!(op.thing("v1", "own")["spec"], serde_json::json!({"new": "a"}));
+}
+
+fn an_atomic_upgrade_that_has_kept_something_is_still_rolled_back(helm: Helm) {
+    let op = Op::new(helm);
+    op.publish(&[], &[&op.things("v1:size,vault")]);
+    op.shell(&format!("helm3 install op {} -n {}", op.chart, op.lab.id)).ok();
+    op.lab.apply(USERS_THING);
+    let flags = format!("--yes -- {}", helm.atomic());
+    op.publish(&[], &[FAILING_HOOK]).upgrade(&flags).fails("Helm's upgrade failed");
+    assert_eq!(op.revisions().last().unwrap(), "deployed");
+
+    // A CRD that was sent ahead does not store its new version yet, so the old one can come back.
+    let own = "{apiVersion: acme.io/v2, kind: Thing, metadata: {name: own}, spec: {size: s} }";
+    let templates = [&op.things("v1:size,vault v2:size,vault"), own, &FAILING_HOOK.replace("post-", "pre-")];
+    op.publish(&[], &templates).upgrade(&flags).fails("Helm's upgrade failed");
+    assert_eq!((op.revisions().last().unwrap().as_str(), op.served().as_str()), ("deployed", "*v1"));
+    op.assert_users_thing_is_whole("v1");
 }
 
 fn undoing_a_failure_does_not_delete_what_helm_has_adopted(helm: Helm) {

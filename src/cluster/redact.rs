@@ -14,12 +14,7 @@ pub fn values_of(secret: &Value) -> Vec<String> {
     let spellings = written.flat_map(|text| {
         let decoded = BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
         let plain = decoded.into_iter().chain([text]);
-        plain.flat_map(|text| {
-            let in_url = form_urlencoded::byte_serialize(text.as_bytes()).collect();
-            let escaped = text.escape_default().to_string();
-            let in_json = escaped.replace('&', r"\u0026").replace('<', r"\u003c").replace('>', r"\u003e");
-            [BASE64_STANDARD.encode(&text), in_url, in_json, escaped, text]
-        })
+        plain.flat_map(|text| [BASE64_STANDARD.encode(&text), text.escape_default().to_string(), text])
     });
     // Hiding the likes of `1` would garble a message and give the value away as well.
     let mut values: Vec<_> = spellings.filter(|text| text.len() >= 4).collect();
@@ -48,9 +43,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_is_hidden_however_a_template_or_a_parser_spells_it() {
+    fn a_value_is_hidden_however_a_parser_spells_it() {
         let values = values_of(&json!({"stringData": {"a": "p&ss/word", "b": {"braced": null}}}));
-        assert_eq!(hide(r"p%26ss%2Fword p\u0026ss/word map[braced]", &values), "[hidden] [hidden] map[[hidden]]");
+        assert_eq!(hide("p&ss/word map[braced]", &values), "[hidden] map[[hidden]]");
         let said = r#"it's an unknown anchor 'starred', and the key "tail" has no value in 'a.yaml'"#;
         let hidden = hide_with_parts(said, &["*starred".into(), "head,tail".into()]);
         assert_eq!(hidden, r#"it's an unknown anchor '[hidden]', and the key "[hidden]" has no value in 'a.yaml'"#);

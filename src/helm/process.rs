@@ -144,14 +144,15 @@ impl Process {
         Err(Failure::new(Exit::BadInput, Problem::new(format!("Helm cannot {task}: {}", truncate(&why, 2000)))))
     }
 
-    /// Runs a command that writes, and prints what it prints but for `secrets`.
+    /// Runs a command that writes, and prints its errors but for `secrets`. Its standard output is dropped, since
+    /// the chart's notes and a dump of the release may have a password that Helm has only now made up.
     ///
     /// A Helm that is killed leaves its release pending. So at `signal` it is asked to end, and waited for.
     pub async fn finish(mut self, secrets: &[String], signal: impl Future<Output = ()>) -> Outcome<ExitStatus> {
+        self.command.stdout(Stdio::null());
         let mut child = self.start().map_err(|error| self.cannot_run(&error))?;
         let id = child.id();
-        let output = futures::future::join(relay(child.stdout.take(), secrets), relay(child.stderr.take(), secrets));
-        let mut output = pin!(output);
+        let mut output = pin!(relay(child.stderr.take(), secrets));
         // Until it is waited for, no other process can have its id.
         tokio::select! {
             _ = &mut output => {}

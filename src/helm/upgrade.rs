@@ -38,6 +38,8 @@ struct DryRun {
     config: Value,
     #[serde(default)]
     apply_method: String,
+    #[serde(default)]
+    info: Value,
 }
 
 #[derive(Deserialize)]
@@ -60,6 +62,8 @@ pub struct Hook {
     pub object: Rendered,
     /// Whether Helm first deletes the object that has its name.
     pub replaces: bool,
+    /// Whether it runs before Helm writes the templates.
+    pub is_first: bool,
 }
 
 /// What Helm would install.
@@ -72,6 +76,7 @@ pub struct Rendering {
     /// What is in `crds/`, in the chart and in the subcharts that are turned on.
     pub crds_folder: Vec<Rendered>,
     pub is_applied_on_the_server: bool,
+    pub has_notes: bool,
     /// How large the record would be, where it could be too large.
     pub record_bytes: Option<usize>,
     pub values_digest: String,
@@ -196,6 +201,7 @@ impl HelmUpgrade<'_> {
             hooks,
             crds_folder,
             is_applied_on_the_server: release.apply_method == "ssa",
+            has_notes: release.info["notes"].as_str().is_some_and(|notes| !notes.trim().is_empty()),
             record_bytes,
             values_digest: names::digest(&release.config.to_string()),
         })
@@ -208,8 +214,9 @@ impl HelmUpgrade<'_> {
         for hook in release.hooks.iter().flatten().filter(is_run).filter(|_| !self.arguments.has(&["no-hooks"])) {
             let policies = hook.delete_policies.as_deref().unwrap_or_default();
             let is_deleted_first = policies.is_empty() || policies.iter().any(|it| it == "before-hook-creation");
+            let is_first = hook.events.iter().flatten().any(|event| event == events[0]);
             for object in manifest::objects(&hook.manifest, namespace).map_err(unreadable)? {
-                hooks.push(Hook { replaces: is_deleted_first && !object.is_crd(), object });
+                hooks.push(Hook { replaces: is_deleted_first && !object.is_crd(), is_first, object });
             }
         }
         Ok(hooks)

@@ -106,6 +106,10 @@ fn check_the_record(scene: &Scene<'_>, options: &Options, findings: &mut Finding
         findings.refuse(Severity::Obstacle, words::pending(scene.name, &history.latest));
         findings.remedies.insert(words::UNLOCK);
     }
+    if scene.new.is_applied_on_the_server && scene.arguments.has(&["force", "force-replace"]) {
+        findings.refuse(Severity::Failure, Problem::new(words::NO_REPLACING));
+        findings.remedies.insert(words::ON_THE_CLIENT);
+    }
     match scene.new.record_bytes {
         Some(bytes) if bytes > RECORD_BYTES + PACKING_TOLERANCE => {
             findings.refuse(Severity::Obstacle, words::too_large(bytes));

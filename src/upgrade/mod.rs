@@ -85,7 +85,7 @@ impl Upgrade<'_> {
         if checked.agreed() == agreed { Ok(checked) } else { Err(words::changed_meanwhile()) }
     }
 
-    /// Returns the outcome, and the commands to run after a failure.
+    /// Returns the outcome, and the commands to run next.
     pub async fn run(&self, checked: &Checked<'_>, signal: impl Future<Output = ()>) -> (Outcome, Vec<NextStep>) {
         let signal = signal.shared();
         let mut remainders = Remainders::new();
@@ -100,6 +100,11 @@ impl Upgrade<'_> {
                         let finish = async { steps::finish_crds(&self.cluster(), checked, &remainders).await };
                         let outcome = unless(signal, finish).await;
                         next.extend(outcome.is_err().then(|| self.again(words::TO_FINISH, &[], &[])));
+                        let arguments = ["get", "notes", self.helm.name, "-n", self.helm.cluster.default_namespace()];
+                        let command = self.helm.cluster.commands().spell("helm", &arguments);
+                        next.extend(
+                            latest.scene.new.has_notes.then(|| NextStep { to: words::READ_THE_NOTES.into(), command }),
+                        );
                         return (outcome, next);
                     }
                     Err(failure) => {

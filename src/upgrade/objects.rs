@@ -19,7 +19,7 @@ use crate::{
         schema::{self, Schema},
     },
     helm::{manifest::Rendered, upgrade::Hook, writer},
-    plan::{known, names::HELM_HOOK},
+    plan::{Scope, known, names::HELM_HOOK},
     report::Problem,
     safety::volumes,
 };
@@ -41,7 +41,11 @@ impl ObjectCheck<'_> {
         let hooks = all.get(scene.new.objects.len()..).unwrap_or_default();
         let templates =
             templates.map(|(at, object)| (object, None, [hooks, all.get(..at).unwrap_or_default()].concat()));
-        let hooks = scene.new.hooks.iter().map(|hook| (&hook.object, Some(hook), all.clone()));
+        let hooks = scene
+            .new
+            .hooks
+            .iter()
+            .map(|hook| (&hook.object, Some(hook), if hook.is_first { hooks.to_vec() } else { all.clone() }));
         let check = async |(object, hook, earlier): (&Rendered, Option<&Hook>, Vec<Rendered>)| {
             let mut findings = Findings::default();
             if let Err(error) = self.one(object, hook, &earlier, &mut findings).await {
@@ -96,6 +100,11 @@ impl ObjectCheck<'_> {
         let write = Write { scene, api: &api, object, earlier, live: live.as_ref() };
         let outcome = match (hook, &live) {
             (None, _) => {
+                let is_namespaced = api.scope == Scope::Namespaced;
+                let copies = scene.new.objects.iter().filter(|it| it.is_same(object, is_namespaced));
+                if live.is_none() && !scene.new.is_applied_on_the_server && copies.count() > 1 {
+                    findings.refuse(Severity::Failure, words::rendered_twice(object));
+                }
                 write.check_owner(findings).await;
                 write.send(&write.body()).await.map(drop)
             }

@@ -45,6 +45,7 @@ pub fn doubt(error: &Error, earlier: &[Rendered], old: &[Rendered]) -> Option<St
             "LimitRange" => says(" usage per ") || says(" ratio per "),
             "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => says(&format!("'{}'", new.name)),
             "Service" => says("already allocated") && node_ports(&old).iter().any(is_freed),
+            "Namespace" => return says("violates PodSecurity") && old["metadata"] != new.value()["metadata"],
             _ => false,
         };
         is_blamed && old["spec"] != new.value()["spec"]

@@ -21,10 +21,13 @@ pub const UNLOCK: Remedy = Remedy::Flag { to: "go on once no Helm is working on 
 pub const TAKE_OWNERSHIP: Remedy = Remedy::HelmFlag { to: "take those objects over", flag: "--take-ownership" };
 pub const FORCE_CONFLICTS: Remedy = Remedy::HelmFlag { to: "overwrite those fields", flag: "--force-conflicts" };
 pub const WITHOUT_HOOKS: Remedy = Remedy::HelmFlag { to: "go without any of the chart's hooks", flag: "--no-hooks" };
+pub const ON_THE_CLIENT: Remedy = Remedy::HelmFlag { to: "have Helm replace the objects", flag: "--server-side=false" };
 pub const WITHOUT_CRDS: Remedy = Remedy::HelmFlag { to: "leave the CRDs of crds/ as they are", flag: "--skip-crds" };
 
 pub const ROLLING_BACK_AGAIN: &str =
     "Helm's rollback has failed, as its first try does over an object that was kept, so it gets a second";
+pub const NO_REPLACING: &str = "Helm cannot replace objects while it applies them on the server";
+pub const READ_THE_NOTES: &str = "read the chart's notes, which may have passwords";
 pub const TO_FINISH: &str = "finish the CRDs, once that is cleared";
 pub const ONLY_WITH_BOOKEND: &str = "upgrade, since Helm alone would fail or lose something";
 pub const TO_TRY_AGAIN: &str = "try again";
@@ -192,6 +195,11 @@ pub fn not_served(object: &Rendered) -> Problem {
         object.api_version
     );
     Problem::new(message).advise("Install its CRD first, or turn the object off in the values.")
+}
+
+pub fn rendered_twice(object: &Rendered) -> Problem {
+    Problem::new(format!("{} is in the chart twice, so Helm would fail to create it", name_of(object)))
+        .advise("Turn one of them off in the values.")
 }
 
 pub fn not_ours(live: &Object) -> Problem {

@@ -6,6 +6,7 @@ use super::fixture::{Op, config_map, workload};
 use crate::harness::{Helm, Server, eventually};
 
 on_both_helms!(each_refusal_is_found_at_once_and_its_command_works, what_helm_can_write_raises_no_alarm);
+on_helm3!(an_object_that_is_rendered_twice_is_a_refusal);
 on_helm4!(a_denial_is_found_and_no_secret_is_printed);
 
 fn each_refusal_is_found_at_once_and_its_command_works(helm: Helm) {
@@ -58,7 +59,7 @@ fn a_denial_is_found_and_no_secret_is_printed(helm: Helm) {
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: '{{ .Values.key }}' } }";
     op.publish(&[("templates/NOTES.txt", "It is {{ .Values.key }}.")], &[secret]);
     let output = op.upgrade("--yes -- --install --set key=hunter1").ok();
-    assert!(output.contains("It is [hidden].") && !output.contains("hunter"), "{output}");
+    assert!(output.contains("helm get notes op") && !output.contains("hunter"), "{output}");
 
     let server = Server::new(|request| {
         let message = format!("{} is not {}", request["object"]["data"], request["oldObject"]["data"]);
@@ -75,4 +76,11 @@ fn a_denial_is_found_and_no_secret_is_printed(helm: Helm) {
     let refusal =
         op.is_refused("-vv -- --debug --set key=hunter2", &["deny.acme.test\" denied the request", "[hidden]"]);
     assert!(!refusal.contains("hunter") && !refusal.contains("aHVudGVy"), "{refusal}");
+}
+
+fn an_object_that_is_rendered_twice_is_a_refusal(helm: Helm) {
+    let op = Op::new(helm);
+    op.publish(&[], &[]).install();
+    op.publish(&[], &[&config_map("twice", "a"), &config_map("twice", "b")]).is_refused("", &["in the chart twice"]);
+    op.lab.helm(&format!("upgrade op {}", op.chart)).fails("twice");
 }

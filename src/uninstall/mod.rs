@@ -15,11 +15,12 @@ mod plans;
 mod preview;
 mod purge;
 mod stages;
+mod ways;
 mod words;
 
 use std::{collections::BTreeSet, time::Duration};
 
-use self::{decide::Decision, evidence::Evidence, fates::Fates, journal::Journal, plans::Plans};
+use self::{decide::Decision, evidence::Evidence, fates::Fates, journal::Journal, plans::Plans, ways::Ways};
 use crate::{
     attribution::operator::survey::Survey,
     cluster::Cluster,
@@ -30,7 +31,7 @@ use crate::{
     inventory::snapshot::{self, Snapshot},
     managed::crds::conversion,
     phases::Context,
-    report::{Action, Failure, NextStep, ObjectRef, Outcome, shell},
+    report::{Action, Failure, NextStep, ObjectRef, Outcome},
 };
 
 pub struct Uninstall<'a> {
@@ -107,13 +108,8 @@ impl Uninstall<'_> {
         }
         if self.purge && !work.journal.purged.is_empty() {
             let is_at_work = work.evidence.as_ref().is_some_and(|evidence| evidence.is_at_work);
-            for line in work.journal.purged.iter().map(String::as_str).chain([if is_at_work {
-                preview::CLEAN_UP
-            } else {
-                preview::NO_CLEAN_UP
-            }]) {
-                reporter.note(line);
-            }
+            work.journal.purged.iter().for_each(|line| reporter.note(line));
+            reporter.note(if is_at_work { preview::CLEAN_UP } else { preview::NO_CLEAN_UP });
         }
         let preview = async {
             if let Some(cx) = own_plan {
@@ -139,17 +135,21 @@ impl Uninstall<'_> {
         let (cluster, plans) = (self.cluster, self.plans());
         let mut by_helm = Ok(());
         if let (Some(evidence), Some(before)) = (&work.evidence, &work.before) {
-            by_helm = self.up_to_helm(evidence, before, &mut work.journal, own_plan).await;
+            let kept = match self.prepare(evidence, before, &mut work.journal).await {
+                Ok(kept) => Vec::from_iter(kept),
+                Err(failure) => return Err(merged(failure, self.back_out(evidence, before, &work.journal).await)),
+            };
+            by_helm = helms_part::run(cluster, self.helm, &evidence.survey.release, &kept, own_plan).await;
             // Helm also fails for a post-delete hook, and has then removed the release.
             if Release::find(cluster, self.name).await?.is_some() {
                 let failure = by_helm.err().unwrap_or_else(|| words::still_installed(self.name));
-                return Failure::gather([Err(failure), self.back_out(evidence, before, &work.journal).await]);
+                return Err(merged(failure, self.back_out(evidence, before, &work.journal).await));
             }
             if Release::find_in_any_state(cluster, self.name).await?.is_none() {
                 cluster.report(Action::Deleted, evidence.survey.release.record(), Some(words::RECORDS.into()));
             }
         }
-        plans.finish(&work.after, by_helm.is_ok()).await.map_err(|failure| merged(&by_helm, failure))?;
+        plans.finish(&work.after, by_helm.is_ok()).await.map_err(|failure| merged(failure, by_helm.clone()))?;
         let cluster = &cluster.within(self.timeout);
         let verified = plans.condensed(closing::close(cluster, &work.journal, self.purge)).await?;
         cluster.retry(async || work.after.store.remove().await).await?;
@@ -157,14 +157,13 @@ impl Uninstall<'_> {
         Failure::gather([by_helm, verified])
     }
 
-    /// Does what needs the operator alive, and then has Helm uninstall the release.
-    async fn up_to_helm(
+    /// Does what needs the operator alive. Returns the templates that Helm has to keep.
+    async fn prepare(
         &self,
         evidence: &Evidence,
         before: &Context,
         journal: &mut Journal,
-        own_plan: Option<&Context>,
-    ) -> Outcome {
+    ) -> Outcome<BTreeSet<Shipped>> {
         let (cluster, plans) = (&self.cluster.within(self.timeout), self.plans());
         plans.run(before, |stage| stage == stages::DEAD_WEBHOOKS).await?;
         let mut kept = self.protect(evidence, before, journal).await?;
@@ -178,7 +177,7 @@ impl Uninstall<'_> {
         if cluster.reporter().changes() > changes {
             kept = self.protect(evidence, before, journal).await?;
         }
-        helms_part::run(self.cluster, self.helm, &evidence.survey.release, &Vec::from_iter(kept), own_plan).await
+        Ok(kept)
     }
 
     /// Looks afresh for data that would go with the release, anchors it, and stores the journal.
@@ -226,47 +225,12 @@ impl Uninstall<'_> {
 
     /// The commands for a run that has failed.
     pub async fn ways_forward(&self, work: &Work, failure: &Failure) -> Vec<NextStep> {
-        let cluster = self.cluster;
-        let namespace = cluster.default_namespace();
-        if matches!(Journal::read(cluster, self.name).await, Ok(None))
-            && matches!(Release::find(cluster, self.name).await, Ok(None))
-        {
-            return self.leftovers(work).await;
-        }
-        let step = |to: &str, program, arguments: &[&str]| NextStep {
-            to: to.into(),
-            command: cluster.commands().spell(program, arguments),
-        };
-        let held = failure.problems.first().and_then(|problem| problem.object.as_ref());
-        let mut steps = vec![match held.filter(|_| failure.stage.is_some()).map(ObjectRef::arguments) {
-            Some(object) => step(
-                words::SEE_WHY_HELD,
-                "bookend",
-                &Vec::from_iter(["why"].into_iter().chain(object.iter().map(String::as_str))),
-            ),
-            None => step(words::SEE_WHY, "bookend", &["why", "--release", self.name, "-n", namespace]),
-        }];
-        let waited_for_it = failure.stage.as_deref().is_some_and(stages::waits_for_the_operator)
-            && !work
-                .evidence
-                .as_ref()
-                .zip(held)
-                .is_some_and(|(evidence, held)| finalizers::has_only_others(evidence, held));
-        for workload in work.evidence.iter().filter(|_| waited_for_it).flat_map(Evidence::controllers) {
-            let (address, home) = (format!("{}/{}", workload.resource, workload.name), workload.namespace.as_deref());
-            let arguments = ["scale", &address, "--replicas=0", "-n", home.unwrap_or(namespace)];
-            steps.push(step(words::STOP_THE_OPERATOR, "kubectl", &arguments));
-        }
-        let mut again = vec!["uninstall", self.name, "-n", namespace];
-        again.extend([("--purge", self.purge), ("--unlock", self.unlock)].iter().filter(|it| it.1).map(|it| it.0));
-        let mut again = step(words::TRY_AGAIN, "bookend", &again);
-        // They end in what goes to Helm, so they come after the connection's flags.
-        again.command = format!("{} {}", again.command, shell(self.helm.flags())).trim_end().to_owned();
-        steps.push(again);
-        steps
+        let Self { cluster, helm, name, purge, unlock, .. } = *self;
+        Ways { cluster, helm, name, purge, unlock }.after(work.evidence.as_ref(), &work.journal, failure).await
     }
 }
 
-fn merged(first: &Outcome, second: Failure) -> Failure {
-    Failure::gather([first.clone(), Err(second.clone())]).err().unwrap_or(second)
+fn merged(mut failure: Failure, other: Outcome) -> Failure {
+    other.err().into_iter().for_each(|other| failure.merge(other));
+    failure
 }

@@ -38,7 +38,7 @@ async fn peak_mib(lab: &Lab) -> f64 {
 pub async fn uninstall(lab: &Lab) {
     let (helm, dir) = (lab.dir.join("timed-helm"), lab.dir.display());
     let script = format!(
-        "#!/bin/sh\necho $PPID >{dir}/caller\nexec /usr/bin/time --format=%e --output={dir}/helm helm \"$@\"\n"
+        "#!/bin/sh\necho $PPID >{dir}/caller\nexec /usr/bin/time --format=%e --output={dir}/seconds helm \"$@\"\n"
     );
     fs::write(&helm, script).and_then(|()| fs::set_permissions(&helm, fs::Permissions::from_mode(0o755))).unwrap();
     install(lab, KINDS).await;
@@ -59,7 +59,7 @@ pub async fn uninstall(lab: &Lab) {
             let _ = fs::remove_file(lab.dir.join("caller"));
             let arguments = ["uninstall", "many", "-n", "n0", "--yes", "--helm", helm.to_str().unwrap()];
             let (run, peak) = tokio::join!(lab.bookend(&arguments), peak_mib(lab));
-            let helms_own: f64 = fs::read_to_string(lab.dir.join("helm")).unwrap().trim().parse().unwrap();
+            let helms_own: f64 = fs::read_to_string(lab.dir.join("seconds")).unwrap().trim().parse().unwrap();
             added.push(run.seconds - helms_own);
             helms.push(helms_own);
             peaks.push(peak);

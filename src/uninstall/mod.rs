@@ -14,35 +14,23 @@ mod leftovers;
 mod plans;
 mod preview;
 mod purge;
+mod request;
 mod stages;
 mod ways;
 mod words;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
-use self::{decide::Decision, evidence::Evidence, fates::Fates, journal::Journal, plans::Plans, ways::Ways};
+pub use self::request::Uninstall;
+use self::{decide::Decision, evidence::Evidence, fates::Fates, journal::Journal, plans::Plans};
 use crate::{
     attribution::operator::survey::Survey,
-    cluster::Cluster,
-    helm::{
-        program::HelmProgram,
-        release::{Release, Shipped},
-    },
+    helm::release::{Release, Shipped},
     inventory::snapshot::{self, Snapshot},
     managed::crds::conversion,
     phases::Context,
     report::{Action, Failure, NextStep, ObjectRef, Outcome},
 };
-
-pub struct Uninstall<'a> {
-    pub cluster: &'a Cluster,
-    pub helm: &'a HelmProgram,
-    pub name: &'a str,
-    pub purge: bool,
-    pub unlock: bool,
-    /// For the look, and for each of the two plans.
-    pub timeout: Duration,
-}
 
 /// What is left to do.
 pub struct Work {
@@ -225,8 +213,7 @@ impl Uninstall<'_> {
 
     /// The commands for a run that has failed.
     pub async fn ways_forward(&self, work: &Work, failure: &Failure) -> Vec<NextStep> {
-        let Self { cluster, helm, name, purge, unlock, .. } = *self;
-        Ways { cluster, helm, name, purge, unlock }.after(work.evidence.as_ref(), &work.journal, failure).await
+        ways::after(self, work.evidence.as_ref(), &work.journal, failure).await
     }
 }
 

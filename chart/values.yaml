@@ -116,6 +116,15 @@ rbac:
 commonLabels: {}
 commonAnnotations: {}
 
+# Values of the host chart for the Jobs to follow, each as a list of paths such as `controller.tolerations`.
+# The first that is set counts, and is added to the value of that name below. A `createRbac` that is
+# false turns `rbac.create` off.
+inherit:
+  tolerations: []
+  nodeSelector: []
+  imagePullSecrets: []
+  createRbac: []
+
 # --- Every container: the Jobs' and the sidecar ---
 
 # More environment variables, as in a pod spec.

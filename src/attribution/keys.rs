@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use super::{
     domains::{domain, is_bookkeeping_key, is_in_project, is_under},
     identity::Identity,
-    managers::{is_distinctive, is_kubernetes, is_program},
+    managers::{is_distinctive, is_program},
     users::Users,
 };
 use crate::{
     inventory::snapshot::{KeyField, Snapshot},
     kubernetes::finalizers,
+    plan::installers::is_kubernetes,
 };
 
 /// One fact about a key. Several may hold, and they may point different ways.

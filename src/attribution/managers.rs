@@ -5,24 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::helm::installers::is_user_tool;
-
-/// Whether the manager is a part of Kubernetes. A prefix would not do: `kube-vip` is not one.
-pub fn is_kubernetes(manager: &str) -> bool {
-    const NAMES: [&str; 8] = [
-        "kube-apiserver",
-        "kube-controller-manager",
-        "kube-scheduler",
-        "kube-proxy",
-        "kubelet",
-        "kubeadm",
-        "k3s",
-        "clusterrole-aggregation-controller",
-    ];
-    NAMES.contains(&manager)
-        || manager.starts_with("api-priority-and-fairness-")
-        || manager.ends_with("cloud-controller-manager")
-}
+use crate::plan::installers::{is_kubernetes, is_user_tool};
 
 /// Whether the name tells one program from another. Scaffolds and client libraries have defaults that do not.
 pub fn is_distinctive(manager: &str) -> bool {
@@ -63,14 +46,4 @@ pub fn is_one_of(manager: &str, programs: &BTreeSet<String>) -> bool {
 /// Whether a field manager is neither a person's tool nor Kubernetes.
 pub fn is_program(manager: &str) -> bool {
     !is_user_tool(manager) && !is_kubernetes(manager)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_program_is_not_taken_for_the_one_that_it_is_named_after() {
-        assert!(is_kubernetes("kubelet") && !is_kubernetes("kube-webhook-certgen"));
-    }
 }

@@ -5,12 +5,13 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use super::{managers::is_kubernetes, users::Users};
+use super::users::Users;
 use crate::{
-    helm::{installers::is_helm, records},
+    helm::records,
     inventory::snapshot::{Snapshot, SnapshotEntry, Uid},
     plan::{
         Scope,
+        installers::{is_helm, is_kubernetes},
         known::{self, CLAIMS, NODES, VOLUMES},
         names,
     },

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{helm::installers::is_user_tool, inventory::snapshot::SnapshotEntry};
+use crate::{inventory::snapshot::SnapshotEntry, plan::installers::is_user_tool};
 
 #[derive(Default)]
 pub struct Users {

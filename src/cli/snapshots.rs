@@ -8,11 +8,10 @@ use std::{
 
 use clap::Args;
 
-use super::{process::off_thread, source::label_value};
+use super::{confirm, process::off_thread, source::label_value};
 use crate::{
     cluster::{Cluster, Connection},
-    draft,
-    draft::adopt,
+    draft::{self, adopt},
     inventory::{snapshot, snapshot::ReadError},
     plan::Duration,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
@@ -42,9 +41,12 @@ pub struct DraftArgs {
     /// Add the plan, the dependency and the include to the chart in this folder
     #[arg(long, value_name = "CHART")]
     write: Option<PathBuf>,
-    /// Where the chart is to fetch bookend's chart from
-    #[arg(long, value_name = "URL", default_value = "file://../bookend/chart", requires = "write")]
-    repository: String,
+    /// Where the chart is to fetch bookend's chart from. Without it, a copy goes into `charts/`
+    #[arg(long, value_name = "URL", requires = "write")]
+    repository: Option<String>,
+    /// Mark the CRDs among the templates to be kept, without asking
+    #[arg(short, long, requires = "write")]
+    yes: bool,
     /// Where you pushed bookend's image
     #[arg(long, value_name = "REPOSITORY[:TAG]", requires = "write")]
     image: Option<String>,
@@ -141,7 +143,10 @@ impl DraftArgs {
         let write = self.write.as_deref().map(adopt::Chart::open).transpose()?.map(|chart| (chart, sources));
         let (cluster, mut snapshots) = open(self.since.as_slice(), &self.connection, reporter).await?;
         let options = draft::Options { release: self.release, since: snapshots.pop(), write };
-        draft::run(&cluster.within(self.timeout.0), options).await?;
+        let agrees = async |question: &str| {
+            self.yes || (confirm::has_terminal(false) && confirm::yes_or_no(question).await.is_ok())
+        };
+        draft::run(&cluster.within(self.timeout.0), options, agrees).await?;
         Ok(conclude(reporter))
     }
 }

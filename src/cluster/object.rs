@@ -14,7 +14,7 @@ use crate::{
     report::ObjectRef,
 };
 
-pub const FIELD_MANAGER: &str = "bookend";
+pub use crate::plan::names::FIELD_MANAGER;
 
 /// Tells apart the objects of one resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Api, Error, ErrorKind, Kind, Object, Result};
-use crate::plan::{FieldPath, Filter, Labels, Scope, Selector};
+use crate::plan::{FieldPath, Filter, Labels, Scope, Selector, WrittenBy};
 
 /// What to make of a kind that is not served, where bookend may not read its CRD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,7 @@ pub struct Query {
     pub name: Option<String>,
     pub labels: Labels,
     pub filter: Filter,
+    pub written_by: WrittenBy,
     /// Whether the caller needs more than metadata.
     pub whole: bool,
     /// The fields that decide the version at which it is read.
@@ -41,6 +42,7 @@ impl Query {
             name: None,
             labels: Labels::default(),
             filter: Filter::default(),
+            written_by: WrittenBy::default(),
             whole: false,
             fields: Vec::new(),
             absence: Absence::Assumed,
@@ -58,6 +60,7 @@ impl Query {
             name: name.map(str::to_owned),
             labels: selector.labels.clone(),
             filter: selector.filter.clone(),
+            written_by: selector.written_by.clone(),
             fields: selector.filter.paths(),
             ..Self::all(Kind::Resource(selector.resource.clone()), namespace)
         };
@@ -75,12 +78,13 @@ impl Query {
 
     /// Whether a change to an object can take it out of this query.
     pub fn is_conditional(&self) -> bool {
-        !self.labels.is_empty() || !self.filter.is_empty()
+        !(self.labels.is_empty() && self.filter.is_empty() && self.written_by.is_empty())
     }
 
     /// The same objects, whatever their labels and fields have become.
     pub fn unconditional(&self) -> Self {
-        Self { labels: Labels::default(), filter: Filter::default(), whole: self.needs_body(), ..self.clone() }
+        let (labels, filter, written_by) = Default::default();
+        Self { labels, filter, written_by, whole: self.needs_body(), ..self.clone() }
     }
 
     pub(super) fn needs_body(&self) -> bool {
@@ -92,6 +96,7 @@ impl Query {
         self.name.as_ref().is_none_or(|name| name == object.name())
             && self.labels.matches(&object.metadata()["labels"])
             && self.filter.matches(&object.value)
+            && self.written_by.matches(&object.value)
     }
 
     /// A cluster-scoped kind has no namespace to keep a selector within, so one that was taken

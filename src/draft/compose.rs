@@ -8,16 +8,17 @@ use super::{
     keys,
     leftovers::Leftovers,
     names::Namer,
-    sharing::{Sharing, peers},
+    own_objects, rights, settings, sharing,
     stages::Stages,
     text::Draft,
     unexplained, webhooks,
-    words::preface,
+    words::{self, preface},
 };
 use crate::{
     attribution::{keys::KeyOrigins, operator::ties::Ties, users::Users},
-    plan_writer::{Entry, NotedStage, PlanWriter},
-    report::{ObjectRef, Unseen},
+    plan::{LastInstallation, Plan, Verb},
+    plan_writer::{Entry, NotedStage, PlanWriter, parsed},
+    report::{ObjectRef, Outcome, Unseen},
 };
 
 /// The stages of a teardown, for a caller to put in order.
@@ -27,6 +28,7 @@ pub struct Parts {
     pub disarm: NotedStage,
     conversion: NotedStage,
     pub releases: [NotedStage; 2],
+    own_objects: NotedStage,
     servers: NotedStage,
     pub leftovers: Vec<NotedStage>,
     /// The objects that `leftovers` delete as they are.
@@ -34,7 +36,9 @@ pub struct Parts {
     pub keys: Vec<NotedStage>,
     aggregated_roles: NotedStage,
     pub unexplained: Vec<NotedStage>,
-    /// What matches while another installation is in the cluster.
+    /// What stays, and has no name that a plan for another cluster could give.
+    local: BTreeSet<ObjectRef>,
+    /// In a plan for one release, what matches while another installation is in the cluster.
     pub peers: Vec<Entry>,
     /// The release names and namespaces of those that are there now.
     pub peer_names: BTreeSet<String>,
@@ -45,7 +49,10 @@ impl Parts {
         let survey = ties.survey;
         let stages = Stages { survey, finalizers, namer };
         let (controllers, servers) = stages.stops();
-        let (leftovers, mentioned) = Leftovers::find(ties, namer).stages();
+        let (own_objects, taken) = own_objects::stage(survey, namer);
+        let mut leftovers = Leftovers::find(ties, namer, taken);
+        let mut local = std::mem::take(&mut leftovers.local);
+        let (leftovers, mentioned) = leftovers.stages();
         let releases = [stages.release_own_kinds(), stages.release_other_kinds()];
         let keys = keys::stages(survey, origins, namer);
         Self {
@@ -53,12 +60,14 @@ impl Parts {
             disarm: webhooks::disarm(ties, namer),
             conversion: stages.conversion(),
             aggregated_roles: stages.aggregated_roles(),
-            unexplained: unexplained::stages(ties, namer, &[&releases[..], &keys].concat(), &mentioned),
+            unexplained: unexplained::stages(ties, namer, &[&releases[..], &keys].concat(), &mentioned, &mut local),
             deleted: mentioned.into_iter().filter(|(_, is_sure)| *is_sure).map(|(object, _)| object).collect(),
-            peers: peers(survey, namer, Sharing::Cluster),
+            local,
+            peers: Vec::new(),
             peer_names: ties.peers.clone(),
             controllers,
             releases,
+            own_objects,
             servers,
             leftovers,
             keys,
@@ -70,7 +79,7 @@ impl Parts {
         let dead_webhooks = webhooks::disarm_ahead_of(&self.chart_objects, &self.disarm);
         let mut all = vec![dead_webhooks, self.chart_objects, self.controllers, self.disarm, self.conversion];
         all.extend(self.releases);
-        all.push(self.servers);
+        all.extend([self.own_objects, self.servers]);
         all.extend(self.leftovers);
         all.extend(self.keys);
         all.push(self.aggregated_roles);
@@ -80,39 +89,84 @@ impl Parts {
 }
 
 /// Returns the stages, and the finalizers that they go by.
-pub fn parts<'a>(ties: &Ties<'a>, namer: &Namer) -> (Parts, Finalizers<'a>) {
+fn parts<'a>(ties: &Ties<'a>, namer: &Namer) -> (Parts, Finalizers<'a>) {
     let survey = ties.survey;
     let users = Users::default();
     let origins = KeyOrigins::new(&survey.identity, &users, survey.before.as_ref());
-    let finalizers = Finalizers::of(survey, &origins);
+    let finalizers = Finalizers::of(survey, &origins, &namer.locals);
     (Parts::of(ties, namer, &origins, &finalizers), finalizers)
 }
 
-pub fn draft(ties: &Ties, namer: &Namer, unseen: &[Unseen]) -> Draft {
+/// The stages for this very release. Each stands alone, with no `installations`.
+pub fn literal_parts(ties: &Ties, namer: &Namer) -> Parts {
+    let (mut parts, _) = parts(ties, namer);
+    for noted in parts.releases.iter_mut().chain(&mut parts.leftovers).chain(&mut parts.keys) {
+        let reach = std::mem::take(&mut noted.stage.last_installation);
+        noted.skip_if.extend(sharing::others(ties.survey, namer, reach));
+    }
+    Parts { peers: sharing::others(ties.survey, namer, LastInstallation::InCluster), ..parts }
+}
+
+/// The plan's `installations`, which look no further than its stages need. Without any, no stage can go by them.
+fn installations(ties: &Ties, namer: &Namer, stages: &mut [NotedStage]) -> Vec<Entry> {
+    let reach = stages.iter().filter(|it| !it.entries.is_empty()).map(|it| it.stage.last_installation).max();
+    let sure = stages.iter().any(|it| it.is_on() && it.stage.last_installation != LastInstallation::No);
+    let selectors = sharing::installations(ties.survey, namer, reach.unwrap_or_default());
+    if selectors.is_empty() {
+        stages.iter_mut().for_each(|it| it.stage.last_installation = LastInstallation::No);
+    }
+    let mut note = words::INSTALLATIONS;
+    selectors.into_iter().map(|selector| Entry { sure, ..Entry::sure(std::mem::take(&mut note), selector) }).collect()
+}
+
+/// Stopping and disarming only clear the way for the other stages.
+fn has_work(stages: &[NotedStage]) -> bool {
+    stages.iter().any(|stage| stage.is_on() && !matches!(stage.verb, Verb::Stop | Verb::Disarm))
+}
+
+pub fn draft(ties: &Ties, namer: &Namer, unseen: &[Unseen]) -> Outcome<Draft> {
     let survey = ties.survey;
-    let (parts, finalizers) = parts(ties, namer);
-    let all = parts.in_order();
+    let (mut parts, finalizers) = parts(ties, namer);
+    let local = std::mem::take(&mut parts.local);
+    let mut stages = parts.in_order();
+    if !has_work(&stages) {
+        stages.iter_mut().flat_map(|stage| &mut stage.entries).for_each(|entry| entry.sure = false);
+    }
     let guards = guards(survey, namer);
+    let installations = installations(ties, namer, &mut stages);
 
     let mut body = PlanWriter::with_templates(namer.templates());
+    body.selectors(2, "installations", &installations);
     body.line(2, "teardown:");
-    body.line(4, "timeout: 4m");
-    body.guards(4, "refuseIf", &guards);
-    body.stages(4, &all);
+    body.selectors(4, "refuseIf", &guards);
+    body.stages(4, &stages);
     let body = body.text();
     let warnings = preface::warnings(survey, namer);
 
     let mut notes = PlanWriter::default();
-    for paragraph in preface::paragraphs(survey, &finalizers, namer, &warnings, unseen) {
-        notes.paragraph(&paragraph);
+    for paragraph in preface::paragraphs(survey, &finalizers, namer, &warnings, &local, unseen) {
+        notes.comment(0, &paragraph);
     }
     let legends = namer.legends(&body);
     if !legends.is_empty() {
-        notes.paragraph(preface::LEGENDS);
+        notes.comment(0, preface::LEGENDS);
     }
     for legend in &legends {
         notes.line(0, legend);
     }
-    let key = if legends.is_empty() { "plan:" } else { "plan: |" };
-    Draft { warnings, notes: notes.text(), plan: format!("{key}\n{body}") }
+    let draft = Draft {
+        warnings,
+        notes: notes.text(),
+        settings: settings::of(survey),
+        plan: format!("plan: |\n{body}"),
+        rights: String::new(),
+        is_idle: guards.is_empty() && !has_work(&stages),
+    };
+    let plan = Plan { namespace: survey.release.namespace.clone(), ..parsed(&draft.values())? };
+    let mut rights = PlanWriter::default();
+    for (heading, rules) in rights::cluster_wide(&plan) {
+        rights.comment(0, heading);
+        rules.iter().for_each(|rule| rights.item(rule));
+    }
+    Ok(Draft { rights: rights.text(), ..draft })
 }

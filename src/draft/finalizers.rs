@@ -1,7 +1,11 @@
 //! Tells the operator's finalizers from other controllers', and finds patterns for those not seen yet.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    slice,
+};
 
+use super::locals::Locals;
 use crate::{
     attribution::{
         domains::{ancestors, domain, is_in_project, is_reserved, project},
@@ -26,6 +30,8 @@ pub struct Finalizers<'a> {
     pub for_own_kinds: Vec<String>,
     /// The names and patterns to remove from kinds that other controllers use too.
     pub for_other_kinds: Vec<String>,
+    /// Those of `ours` that are named after something of this cluster, in a way that no pattern can cover.
+    pub local: Vec<&'a str>,
 }
 
 /// A draft's threshold: something has to show that the finalizer is the operator's, and nothing that it is not.
@@ -68,7 +74,7 @@ fn domains<'a>(identity: &'a Identity, chart: &str, ours: &Seen<'a>, others: &Se
 }
 
 impl<'a> Finalizers<'a> {
-    pub fn of(survey: &'a Survey, origins: &KeyOrigins) -> Self {
+    pub fn of(survey: &'a Survey, origins: &KeyOrigins, locals: &Locals) -> Self {
         let Survey { release, operator, census, identity, .. } = survey;
         let mut seen = Seen::new();
         let mut on_own_kinds = BTreeSet::new();
@@ -86,9 +92,17 @@ impl<'a> Finalizers<'a> {
         }
         let (ours, mut others): (Seen, Seen) =
             seen.into_iter().partition(|(name, managers)| is_ours(origins, name, managers));
-        let names_outside = |is_covered: &dyn Fn(&str) -> bool| {
-            ours.keys().filter(|name| !is_covered(name)).map(|name| (*name).to_owned()).collect::<Vec<_>>()
+        let is_sound = |pattern: &String| {
+            pattern::fault(pattern).is_none()
+                && !others.keys().any(|it| pattern::any_matches(slice::from_ref(pattern), it))
         };
+        let general = |name: &str| locals.pattern(name).filter(is_sound);
+        let names_outside = |is_covered: &dyn Fn(&str) -> bool| {
+            let names = ours.keys().filter(|name| !is_covered(name));
+            names.map(|name| general(name).unwrap_or_else(|| (*name).to_owned())).collect::<BTreeSet<_>>()
+        };
+        let local =
+            ours.keys().copied().filter(|name| locals.glob(name).is_some() && general(name).is_none()).collect();
 
         let wide = domains(identity, &release.chart_name, &ours, &others);
         let forms =
@@ -104,7 +118,7 @@ impl<'a> Finalizers<'a> {
 
         others
             .retain(|name, _| on_own_kinds.contains(name) || identity.groups.iter().any(|it| is_in_project(name, it)));
-        Self { ours, others, for_own_kinds, for_other_kinds }
+        Self { ours, others, for_own_kinds, for_other_kinds, local }
     }
 }
 

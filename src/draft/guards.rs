@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{names::Namer, sharing::not_owned_within, words};
+use super::{names::Namer, own_objects, sharing::not_owned_within, words};
 use crate::{
     attribution::{
         domains::is_reserved,
-        operator::{census::Usage, kinds::CustomKind, survey::Survey},
+        operator::{kinds::CustomKind, survey::Survey},
     },
     cluster::Object,
-    helm::installers::user_tools,
-    kubernetes::managed_fields::{Write, writes},
     plan::{
-        Resource, Scope, Selector, known,
+        Resource, Scope, Selector, WrittenBy,
+        installers::user_tools,
+        known,
         names::{HELM_HOOK, HELM_NAMESPACE_ANNOTATION, HELM_POLICY_ANNOTATION, HELM_RELEASE_ANNOTATION},
     },
     plan_writer::{Entry, Is},
@@ -35,38 +35,22 @@ fn left_by_helm(selector: Selector, namer: &Namer) -> Vec<Selector> {
     ]
 }
 
-/// The objects that only the operator has written, in its own namespace or in none.
-fn operators_objects<'t>(survey: &Survey, namer: &Namer, usage: &'t Usage) -> Vec<&'t Object> {
-    let is_operators = |object: &&Object| {
-        let writers: Vec<_> = writes(object).map(Write::manager).collect();
-        !writers.is_empty()
-            && writers.iter().all(|writer| survey.identity.managers.contains(*writer))
-            && object.namespace().is_none_or(|namespace| namer.is_home(namespace))
-    };
-    usage.unowned.iter().filter(is_operators).collect()
-}
-
-/// Whether the object cannot have been made for a user: the chart knew its name before there was one.
-fn is_proven_default(survey: &Survey, object: &Object) -> bool {
-    survey.is_new(object) && survey.operator.rights.names(object)
-}
-
 /// Narrows `pick` to all but `defaults`, for as long as nobody but the operator has written to those.
 fn all_but(selector: &Selector, defaults: &[&Object], survey: &Survey, namer: &Namer) -> Vec<Selector> {
-    let names: Vec<_> = defaults.iter().flat_map(|object| namer.of(&object.reference())).collect();
-    let mut selectors = vec![selector.clone().with("metadata.name", !Is::any_of(&names))];
+    let name = |object: &&Object| match namer.locals.glob(object.name()) {
+        Some(glob) => namer.guess(&glob).into_iter().map(|it| it.text).collect(),
+        None => namer.of(&object.reference()),
+    };
+    let names: Vec<_> = defaults.iter().flat_map(name).collect();
+    let mut selectors = vec![selector.clone().written_by(!WrittenBy::only(&survey.identity.managers))];
+    if names.iter().all(|name| name != "*") {
+        let names = if names.iter().any(|name| name.contains('*')) { Is::like(&names) } else { Is::any_of(&names) };
+        selectors.push(selector.clone().with("metadata.name", !names));
+    }
     // A user may have one of the same name in another namespace.
     if let Some(home) = defaults.iter().find_map(|object| namer.namespace(object.namespace()?)) {
         selectors.push(selector.clone().with("metadata.namespace", !Is::equal(home)));
     }
-    // A condition can ask for a stranger among the writers only position by position.
-    let named = selector.clone().with("metadata.name", Is::any_of(&names));
-    let is_stranger = !Is::any_of(&survey.identity.managers).or_absent();
-    let count = defaults.iter().map(|object| writes(object).count()).max().unwrap_or(0);
-    for at in 0..count {
-        selectors.push(named.clone().with(&format!("metadata.managedFields[{at}].manager"), is_stranger.clone()));
-    }
-    selectors.push(named.with(&format!("metadata.managedFields[{count}]"), Is::present()));
     selectors
 }
 
@@ -80,6 +64,9 @@ fn noted(entry: fn(String, Selector) -> Entry, mut note: String, selectors: Vec<
 /// That the operator wrote an object is no such proof, nor is an owner: either may stand for a user's volume.
 fn users_objects(survey: &Survey, namer: &Namer, crd: &CustomKind, selector: Selector) -> Vec<Entry> {
     let Some(usage) = survey.usage(&crd.resource) else { return vec![Entry::sure("", selector)] };
+    if let Some(written_by) = own_objects::for_each_node(survey, namer, usage) {
+        return vec![Entry::sure(words::BUT_THE_NODES, selector.written_by(!written_by))];
+    }
     let guards = |selector: Selector, defaults: &[&Object]| {
         let selectors = if defaults.is_empty() { vec![selector] } else { all_but(&selector, defaults, survey, namer) };
         if usage.chart_objects.is_empty() {
@@ -87,8 +74,8 @@ fn users_objects(survey: &Survey, namer: &Namer, crd: &CustomKind, selector: Sel
         }
         selectors.into_iter().flat_map(|selector| left_by_helm(selector, namer)).collect()
     };
-    let operators = operators_objects(survey, namer, usage);
-    let proven: Vec<_> = operators.iter().copied().filter(|object| is_proven_default(survey, object)).collect();
+    let operators = own_objects::unowned(survey, namer, usage);
+    let proven: Vec<_> = operators.iter().copied().filter(|object| own_objects::is_default(survey, object)).collect();
     let note = words::exceptions(!usage.chart_objects.is_empty(), !proven.is_empty());
     let mut entries = noted(Entry::sure, note.to_owned(), guards(selector.clone(), &proven));
 
@@ -101,7 +88,8 @@ fn users_objects(survey: &Survey, namer: &Namer, crd: &CustomKind, selector: Sel
         let groups = survey.identity.groups.union(&usage.groups_of_owners);
         let narrower = if has_dependents { not_owned_within(selector, groups) } else { selector };
         let defaults = if has_doubtful_defaults { &operators } else { &proven };
-        let names: Vec<_> = operators.iter().filter(|_| has_doubtful_defaults).map(|object| object.name()).collect();
+        let name = |object: &&Object| namer.locals.glob(object.name()).unwrap_or_else(|| object.name().to_owned());
+        let names: Vec<_> = operators.iter().filter(|_| has_doubtful_defaults).map(name).collect();
         let note = words::narrower_guard(&crd.resource, &names, has_dependents);
         entries.extend(noted(Entry::unsure, note, guards(narrower, defaults)));
     }
@@ -157,7 +145,8 @@ fn crd_guards(survey: &Survey, namer: &Namer) -> Vec<Entry> {
         let of_kind =
             |crd: &&CustomKind| users_objects(survey, namer, crd, Selector::everywhere(&crd.resource, crd.scope));
         let entries: Vec<_> = crds.iter().flat_map(of_kind).collect();
-        let is_plain = entries.iter().all(|entry| entry.selector.filter.is_empty());
+        let is_plain =
+            entries.iter().all(|entry| entry.selector.filter.is_empty() && entry.selector.written_by.is_empty());
         if is_plain && !is_reserved(group) && survey.kinds.fill_a_group(&crds) {
             vec![Entry::sure("", whole_group(group))]
         } else {

@@ -2,11 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    names::Namer,
-    sharing::{Sharing, peers},
-    words,
-};
+use super::{names::Namer, words};
 use crate::{
     attribution::{
         domains::{domain, is_under},
@@ -17,7 +13,7 @@ use crate::{
     },
     inventory::snapshot::KeyField,
     kubernetes::rbac::CHANGE,
-    plan::{Resource, Scope, Selector, Stage, Verb, known, pattern},
+    plan::{LastInstallation, Resource, Scope, Selector, Stage, Verb, known, pattern},
     plan_writer::{Entry, NotedStage},
 };
 
@@ -79,6 +75,7 @@ pub fn stages(survey: &Survey, origins: &KeyOrigins, namer: &Namer) -> Vec<Noted
         let JudgedKeys { proven, set_by, taints, possible } = judge(identity, origins, &release.chart_name, usage);
         let selector = Selector { all: true, ..Selector::everywhere(&resource, Scope::Cluster) };
         let mut add = |name: &str, note: &str, sure: bool, keys: Vec<String>, set_by: Vec<String>| {
+            let keys = Vec::from_iter(keys.iter().map(|key| namer.locals.general(key)).collect::<BTreeSet<_>>());
             if !keys.is_empty() {
                 let entry = Entry { sure, ..Entry::sure("", selector.clone()) };
                 let stage = NotedStage::new(name, Verb::Strip, note, vec![entry]).set(Stage {
@@ -86,7 +83,7 @@ pub fn stages(survey: &Survey, origins: &KeyOrigins, namer: &Namer) -> Vec<Noted
                     set_by,
                     ..Stage::default()
                 });
-                stages.push(stage.skip_if(peers(survey, namer, Sharing::Cluster)));
+                stages.push(stage.shared(LastInstallation::InCluster));
             }
         };
         let sure = operator.rights.is_known();

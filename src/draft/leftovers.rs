@@ -1,12 +1,13 @@
 //! The stages that delete what the operator made at run time, and what Helm leaves of the chart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use wildmatch::WildMatch;
 
 use super::{
     doubts::Objection,
     names::{Name, Namer},
     proof::{Judgement, judge},
-    sharing::{Sharing, peers},
     webhooks, words,
 };
 use crate::{
@@ -27,7 +28,7 @@ use crate::{
         storage::{CSI_DRIVERS, STORAGE_CLASSES},
     },
     plan::{
-        Resource, Scope, Selector, Verb, known,
+        LastInstallation, Resource, Scope, Selector, Verb, WrittenBy, known,
         names::{HELM_HOOK, is_object_name},
     },
     plan_writer::{Entry, Is, NotedStage},
@@ -73,13 +74,15 @@ pub struct Leftovers<'a> {
     survey: &'a Survey,
     ties: &'a Ties<'a>,
     namer: &'a Namer<'a>,
-    entries: BTreeMap<Sharing, Vec<Entry>>,
+    entries: BTreeMap<LastInstallation, Vec<Entry>>,
     /// These have a stage for each kind, which is skipped while a user's object refers to one.
     referenced: BTreeMap<Resource, Vec<Entry>>,
     /// The selectors for those objects of users.
     references: BTreeMap<Resource, Vec<Entry>>,
     /// The objects that the entries are for, each with whether its entry is sure.
     mentioned: BTreeMap<ObjectRef, bool>,
+    /// Those that would be proposed, if the next cluster had them too.
+    pub local: BTreeSet<ObjectRef>,
 }
 
 /// The kind whose objects refer to those of `resource` by name, and the field in which they do.
@@ -87,10 +90,8 @@ fn reference(resource: &Resource) -> Option<(Resource, &'static str)> {
     REFERENCED.iter().find(|(it, ..)| resource == it).map(|(_, kind, path)| (Resource::known(kind), *path))
 }
 
-/// The field manager of an object that nobody else has ever written to.
-fn sole_manager(object: &Object) -> Option<&str> {
-    let mut writes = writes(object);
-    Some(writes.next()?.manager()).filter(|_| writes.next().is_none())
+fn programs(object: &Object) -> WrittenBy {
+    WrittenBy::only(authors(object).into_iter().filter(|author| is_program(author)))
 }
 
 /// Whether it is a ConfigMap with anything in it. That the operator wrote it does not show that it could again.
@@ -100,7 +101,8 @@ fn has_data(object: &Object) -> bool {
 }
 
 impl<'a> Leftovers<'a> {
-    pub fn find(ties: &'a Ties<'a>, namer: &'a Namer<'a>) -> Self {
+    /// `taken` are the objects that another stage deletes.
+    pub fn find(ties: &'a Ties<'a>, namer: &'a Namer<'a>, taken: Vec<ObjectRef>) -> Self {
         let survey = ties.survey;
         let mut found = Self {
             survey,
@@ -109,7 +111,8 @@ impl<'a> Leftovers<'a> {
             entries: BTreeMap::new(),
             referenced: BTreeMap::new(),
             references: BTreeMap::new(),
-            mentioned: BTreeMap::new(),
+            mentioned: taken.into_iter().map(|object| (object, true)).collect(),
+            local: BTreeSet::new(),
         };
         for (resource, usage) in &survey.census.usages {
             for hook in &usage.hooks {
@@ -126,7 +129,7 @@ impl<'a> Leftovers<'a> {
     }
 
     /// Adds an entry for `object`, or its names to an entry that is the same in all else.
-    fn add(&mut self, object: ObjectRef, sharing: Sharing, entry: Entry) {
+    fn add(&mut self, object: ObjectRef, sharing: LastInstallation, entry: Entry) {
         let entries = match reference(&entry.selector.resource).filter(|_| entry.sure) {
             Some(_) => self.referenced.entry(entry.selector.resource.clone()).or_default(),
             None => self.entries.entry(sharing).or_default(),
@@ -186,9 +189,14 @@ impl<'a> Leftovers<'a> {
 
     fn propose(&mut self, object: &Object, note: String) {
         // No line of a draft deletes users' data, even as a comment.
-        if is_object_name(object.name()) && !object.api.resource.is_one_of(&[known::CLAIMS, known::VOLUMES]) {
+        if !is_object_name(object.name()) || object.api.resource.is_one_of(&[known::CLAIMS, known::VOLUMES]) {
+            return;
+        }
+        if self.namer.is_local(&object.reference()) {
+            self.local.insert(object.reference());
+        } else {
             let selector = Selector { names: self.namer.of(&object.reference()), ..self.place(object) };
-            self.add(object.reference(), Sharing::Nobody, Entry::unsure(note, selector));
+            self.add(object.reference(), LastInstallation::No, Entry::unsure(note, selector));
         }
     }
 
@@ -209,7 +217,11 @@ impl<'a> Leftovers<'a> {
                     selector = selector.with("metadata.managedFields[1]", Is::absent());
                 }
                 let sharing = self.namer.guess(hook.name()).iter().map(|name| self.sharing(hook, Some(name))).max();
-                self.add(hook.reference(), sharing.unwrap_or(Sharing::Cluster), Entry::sure(words::HOOKS, selector));
+                self.add(
+                    hook.reference(),
+                    sharing.unwrap_or(LastInstallation::InCluster),
+                    Entry::sure(words::HOOKS, selector),
+                );
             }
             (objection, _) => self.propose(hook, words::doubtful_hook(objection.unwrap_or(Objection::NameUnknown))),
         }
@@ -220,18 +232,20 @@ impl<'a> Leftovers<'a> {
         self.survey.registrations.iter().any(|it| it.object == object.reference())
     }
 
-    fn sharing(&self, object: &Object, name: Option<&Name>) -> Sharing {
+    fn sharing(&self, object: &Object, name: Option<&Name>) -> LastInstallation {
         let is_at_home = object.namespace().is_some_and(|namespace| self.namer.is_home(namespace));
         let is_ambiguous = self.namer.is_ambiguous(&self.survey.release.name);
         match name {
-            Some(name) if name.has_release && !is_ambiguous && (is_at_home || name.has_namespace) => Sharing::Nobody,
-            // Helm lets two releases in different namespaces have one name, but then their ClusterRoles clash.
-            Some(name) if name.has_release && !is_ambiguous && object.namespace().is_none() => Sharing::Nobody,
-            Some(name) if name.has_namespace && !self.namer.is_ambiguous(&self.survey.release.namespace) => {
-                Sharing::Namespace
+            Some(name) if name.has_release && !is_ambiguous && (is_at_home || name.has_namespace) => {
+                LastInstallation::No
             }
-            _ if is_at_home => Sharing::Namespace,
-            _ => Sharing::Cluster,
+            // Helm lets two releases in different namespaces have one name, but then their ClusterRoles clash.
+            Some(name) if name.has_release && !is_ambiguous && object.namespace().is_none() => LastInstallation::No,
+            Some(name) if name.has_namespace && !self.namer.is_ambiguous(&self.survey.release.namespace) => {
+                LastInstallation::InNamespace
+            }
+            _ if is_at_home => LastInstallation::InNamespace,
+            _ => LastInstallation::InCluster,
         }
     }
 
@@ -239,7 +253,9 @@ impl<'a> Leftovers<'a> {
         if resource.is_one_of(&[known::API_SERVICES, known::NAMESPACES, known::CRDS, known::NODES]) {
             return;
         }
-        let unowned = usage.unowned.iter().filter(|object| !self.is_registration(object));
+        let is_open =
+            |object: &&Object| !self.is_registration(object) && !self.mentioned.contains_key(&object.reference());
+        let unowned = usage.unowned.iter().filter(is_open);
         let judged: Vec<_> = unowned.map(|object| (object, judge(self.ties, object))).collect();
         for (object, judgement) in &judged {
             let state = has_data(object).then_some(Objection::MayHoldState);
@@ -253,8 +269,9 @@ impl<'a> Leftovers<'a> {
                     // A selector that is wider than a name is safe only if all that it would take is proven.
                     let unproven =
                         judged.iter().filter(|(_, it)| !matches!(it, Judgement::Proven(_))).map(|(it, _)| *it);
-                    let rivals = unproven
-                        .filter(|it| it.namespace() == object.namespace() && sole_manager(it) == sole_manager(object));
+                    let written_by = programs(object);
+                    let rivals =
+                        unproven.filter(|it| it.namespace() == object.namespace() && written_by.matches(&it.value));
                     let rivals: Vec<_> = rivals.collect();
                     self.add_proven(object, ties, (!usage.has_more_unowned).then_some(&rivals));
                 }
@@ -264,26 +281,31 @@ impl<'a> Leftovers<'a> {
 
     /// The selector repeats the proof, so that it takes nothing of a user's in the next cluster.
     fn add_proven(&mut self, object: &Object, ties: &[Tie], rivals: Option<&Vec<&Object>>) {
-        let managers: Vec<_> = authors(object).into_iter().filter(|author| is_program(author)).collect();
-        let note = words::proven(&managers, ties);
-        let mut selector = match sole_manager(object) {
-            Some(manager) => self
-                .place(object)
-                .with("metadata.managedFields[0].manager", Is::equal(manager))
-                .with("metadata.managedFields[1]", Is::absent()),
-            None => self.place(object).with("metadata.managedFields[*].manager", Is::any_of(&managers)),
-        };
+        let written_by = programs(object);
+        if written_by.managers.iter().any(|manager| self.namer.locals.glob(manager).is_some()) {
+            return self.propose(object, words::proven_but(ties, Objection::NameUnknown));
+        }
+        let note = words::proven(ties);
+        let mut selector = self.place(object).written_by(written_by);
         if object.api.resource == known::CONFIG_MAPS {
             selector = selector.with("data", Is::absent()).with("binaryData", Is::absent());
         }
         let names = self.namer.guess(object.name());
-        let is_own_name = names.iter().all(|name| self.sharing(object, Some(name)) == Sharing::Nobody);
+        let is_own_name = names.iter().all(|name| self.sharing(object, Some(name)) == LastInstallation::No);
         // What refers to a later object can be found only for a driver, whose name has the operator's in it.
         let is_findable = reference(&object.api.resource).is_none()
             || (object.api.resource == CSI_DRIVERS && self.survey.identity.is_named_in(object.name()));
         let may_be_users = object.api.resource.is_one_of(&WORKLOADS) || object.api.resource == known::CONFIG_MAPS;
-        let may_widen = sole_manager(object).is_some() && !may_be_users && !is_own_name && is_findable;
+        let may_widen = selector.written_by.managers.len() == 1 && !may_be_users && !is_own_name && is_findable;
         let wide = rivals.filter(|_| may_widen).and_then(|rivals| self.widen(object, &selector, rivals));
+        if wide.is_none() {
+            if let Some((sharing, selector)) = rivals.and_then(|rivals| self.by_glob(object, &selector, rivals)) {
+                return self.add(object.reference(), sharing, Entry::sure(note, selector));
+            }
+            if self.namer.is_local(&object.reference()) {
+                return self.propose(object, note);
+            }
+        }
         self.guard_references(object, &names.iter().map(|name| name.text.as_str()).collect::<Vec<_>>(), wide.is_some());
         match wide {
             Some(selector) => self.add(object.reference(), self.sharing(object, None), Entry::sure(note, selector)),
@@ -296,6 +318,25 @@ impl<'a> Leftovers<'a> {
         }
     }
 
+    /// A selector for an object that is named after a node, a pod or a sample, whatever those are called elsewhere.
+    fn by_glob(
+        &self,
+        object: &Object,
+        selector: &Selector,
+        rivals: &[&Object],
+    ) -> Option<(LastInstallation, Selector)> {
+        let (locals, resource) = (&self.namer.locals, &object.api.resource);
+        let glob =
+            if resource.is_one_of(&WORKLOADS) { locals.glob(object.name()) } else { locals.loose_glob(object.name()) }?;
+        let name = self.namer.guess(&glob).into_iter().next()?;
+        let is_telling = (self.survey.identity.is_named_in(&glob) || name.has_release)
+            && !rivals.iter().any(|rival| WildMatch::new(&glob).matches(rival.name()));
+        // The glob may also match the objects of a release whose name begins like this one's.
+        let sharing = self.sharing(object, None);
+        (is_telling && reference(resource).is_none())
+            .then(|| (sharing, selector.clone().with("metadata.name", Is::like([name.text]))))
+    }
+
     /// A selector that also takes what the operator makes for objects that users create later.
     fn widen(&self, object: &Object, selector: &Selector, rivals: &[&Object]) -> Option<Selector> {
         let Survey { release, identity, census, .. } = self.survey;
@@ -303,7 +344,11 @@ impl<'a> Leftovers<'a> {
             Mark::Label(_, Some(value)) => !has_word(value, &release.name) || self.namer.is_ambiguous(&release.name),
             _ => true,
         };
-        let mut marks = self.ties.marks(object).into_iter().filter(is_constant);
+        let is_general = |mark: &Mark| match mark {
+            Mark::Label(_, Some(value)) => self.namer.locals.glob(value).is_none(),
+            _ => self.namer.locals.pattern(mark.key()).is_none(),
+        };
+        let mut marks = self.ties.marks(object).into_iter().filter(is_constant).filter(is_general);
         if let Some(mark) = marks.find(|mark| !rivals.iter().any(|rival| mark.is_on(rival))) {
             return Some(match mark {
                 Mark::Label(key, value) => selector.clone().with_label(&key, value.map_or(Is::present(), Is::equal)),
@@ -318,7 +363,9 @@ impl<'a> Leftovers<'a> {
             prefixes.filter(|it| it.ends_with('-') && it.matches('-').count() >= 2).min_by_key(|it| it.len())?;
         let chart = format!("{}-", release.chart_name);
         let prefix = if release.chart_name.contains('-') && prefix.starts_with(&chart) { &chart } else { prefix };
-        let is_telling = identity.is_named_in(prefix) && !rivals.iter().any(|rival| rival.name().starts_with(prefix));
+        let is_telling = identity.is_named_in(prefix)
+            && self.namer.locals.glob(prefix).is_none()
+            && !rivals.iter().any(|rival| rival.name().starts_with(prefix));
         let pattern = self.namer.guess(&format!("{prefix}*")).pop().filter(|_| is_telling)?;
         Some(selector.clone().with("metadata.name", Is::like([pattern.text])))
     }
@@ -343,20 +390,20 @@ impl<'a> Leftovers<'a> {
 
     /// Returns the stages, and the objects that they delete or propose to.
     pub fn stages(mut self) -> (Vec<NotedStage>, BTreeMap<ObjectRef, bool>) {
-        let mut stage = |name, sharing, note: &str| {
-            let stage = NotedStage::new(name, Verb::Delete, note, self.entries.remove(&sharing).unwrap_or_default());
-            stage.skip_if(peers(self.survey, self.namer, sharing))
+        let mut stage = |name, sharing| {
+            let stage = NotedStage::new(name, Verb::Delete, "", self.entries.remove(&sharing).unwrap_or_default());
+            stage.shared(sharing)
         };
         let mut stages = vec![
-            stage("leftovers", Sharing::Nobody, words::LEFTOVERS),
-            stage("namespace-leftovers", Sharing::Namespace, words::NAMESPACE_LEFTOVERS),
-            stage("cluster-leftovers", Sharing::Cluster, words::CLUSTER_LEFTOVERS),
+            stage("leftovers", LastInstallation::No),
+            stage("namespace-leftovers", LastInstallation::InNamespace),
+            stage("cluster-leftovers", LastInstallation::InCluster),
         ];
         for (resource, entries) in self.referenced {
             let note = words::REFERENCED_LEFTOVERS;
             let references = self.references.remove(&resource).unwrap_or_default();
-            let skip_if = [peers(self.survey, self.namer, Sharing::Cluster), references].concat();
-            stages.push(NotedStage::new(resource.plural(), Verb::Delete, note, entries).skip_if(skip_if));
+            let stage = NotedStage::new(resource.plural(), Verb::Delete, note, entries);
+            stages.push(stage.shared(LastInstallation::InCluster).skip_if(references));
         }
         (stages, self.mentioned)
     }

@@ -9,8 +9,12 @@ mod finalizers;
 mod guards;
 mod keys;
 mod leftovers;
+mod locals;
 mod names;
+mod own_objects;
 mod proof;
+mod rights;
+mod settings;
 mod sharing;
 mod stages;
 mod text;
@@ -21,17 +25,17 @@ mod words;
 use std::collections::BTreeSet;
 
 pub use self::compose::Parts;
-use self::names::Namer;
+use self::{locals::Locals, names::Namer, words::preface};
 use crate::{
     attribution::operator::{survey::Survey, ties::Ties, workloads::Component},
-    cluster::Cluster,
+    cluster::{Cluster, Kind, Query},
     helm::{
         records,
         release::{Release, Source},
     },
     inventory::{reader::BestEffortReader, snapshot::Snapshot},
-    plan_writer::checked,
-    report::{Event, Exit, Failure, Outcome, Problem},
+    plan::known,
+    report::{Event, Exit, Failure, Outcome, Problem, words::few},
 };
 
 pub struct Options {
@@ -61,45 +65,77 @@ async fn find_peers(reader: &BestEffortReader, survey: &Survey, namer: &Namer<'_
 pub async fn parts(reader: &BestEffortReader, survey: &Survey) -> Outcome<Parts> {
     let namer = namer(survey).literal();
     let peers = &find_peers(reader, survey, &namer).await?;
-    Ok(compose::parts(&Ties { survey, peers }, &namer).0)
+    Ok(compose::literal_parts(&Ties { survey, peers }, &namer))
 }
 
-pub async fn run(cluster: &Cluster, options: Options) -> Outcome {
+/// `agrees` puts a question to the maintainer.
+pub async fn run(cluster: &Cluster, options: Options, agrees: impl AsyncFn(&str) -> bool) -> Outcome {
     let release = Release::read(cluster, &options.release).await?;
     if let Some(problem) = misfit(&release, &options) {
         return Err(Failure::new(Exit::BadInput, problem));
     }
     let reader = BestEffortReader::new(cluster);
-    let survey = &Survey::gather(&reader, release, options.since, false).await;
-    let namer = namer(survey);
-    let peers = &find_peers(&reader, survey, &namer).await?;
+    let mut survey = Survey::gather(&reader, release, options.since, false).await;
+    // Whoever may not list nodes has not given an operator that right either.
+    let nodes = cluster.collect(&Query::all(Kind::known(known::NODES), None)).await.unwrap_or_default();
+    let locals = Locals::of(&survey, nodes.iter().map(|node| node.name().to_owned()).collect());
+    let peers = &find_peers(&reader, &survey, &namer(&survey)).await?;
 
-    let unseen = reader.unseen();
-    let reporter = cluster.reporter();
-    let draft = compose::draft(&Ties { survey, peers }, &namer, &unseen);
-    let text = checked(draft.values())?;
-    for unseen in unseen {
-        reporter.emit(Event::Unseen(unseen));
+    let (unseen, reporter) = (reader.unseen(), cluster.reporter());
+    for unseen in &unseen {
+        reporter.emit(Event::Unseen(unseen.clone()));
     }
+    require_evidence(&reader, &survey, options.write.is_some())?;
+    let mut keeping = adopt::Keeping::default();
+    if let Some((chart, _)) = &options.write {
+        keeping = offer_to_keep(chart, &survey, agrees).await?;
+        survey.kinds.keep(&keeping.crds);
+    }
+    let draft = compose::draft(&Ties { survey: &survey, peers }, &namer(&survey).avoiding(locals), &unseen)?;
+    let Some((chart, sources)) = &options.write else {
+        reporter.emit(Event::Plan { text: draft.values() });
+        return Ok(());
+    };
+    reporter.warn_of_each(&draft.warnings);
+    chart.adopt(&draft, keeping, sources, reporter)?;
+    if let Some(hooks) = preface::delete_hooks(&survey.release).filter(|_| !draft.is_idle) {
+        reporter.note(hooks);
+    }
+    Ok(())
+}
+
+/// The edits that keep Helm from deleting the chart's CRDs, if the maintainer wants them.
+async fn offer_to_keep(
+    chart: &adopt::Chart,
+    survey: &Survey,
+    agrees: impl AsyncFn(&str) -> bool,
+) -> Outcome<adopt::Keeping> {
+    let doomed = survey.kinds.crds.iter().filter(|crd| crd.may_be_deleted).map(|crd| crd.resource.to_string());
+    let reads_files = survey.release.templates.values().any(|template| {
+        template.text.contains(".Files") && template.rendered.iter().any(|it| it.kind == "CustomResourceDefinition")
+    });
+    let keeping = chart.keeping(&doomed.collect(), reads_files)?;
+    let question = format!(
+        "Helm would delete the CRDs {} with users' objects. Mark them `helm.sh/resource-policy: keep`?",
+        few(&keeping.crds)
+    );
+    Ok(if !keeping.has_edits() || agrees(&question).await { keeping } else { adopt::Keeping::default() })
+}
+
+/// Fails where a plan from what could be read would be unsafe.
+fn require_evidence(reader: &BestEffortReader, survey: &Survey, writes: bool) -> Outcome {
     let shipped = survey.release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
     let mut doomed = shipped.filter(|(_, source)| *source == Source::Template).map(|(crd, _)| &crd.name);
     if let Some(name) = doomed.find(|name| survey.kinds.crds.iter().all(|crd| crd.resource.as_str() != *name)) {
         let problem = Problem::new(format!("the CRD {name} cannot be read, and a draft has to guard its objects"));
         return Err(Failure::new(if reader.was_forbidden() { Exit::NoAccess } else { Exit::NotDone }, problem));
     }
-    if options.write.is_some() && reader.was_forbidden() {
+    if writes && reader.was_forbidden() {
         let problem = Problem::new("some of the evidence is forbidden, so the chart is left as it is");
         let advice = "Use an account that may read it, or leave out --write to see what can be drafted.";
         return Err(Failure::new(Exit::NoAccess, problem.advise(advice)));
     }
-    let Some((chart, sources)) = &options.write else {
-        reporter.emit(Event::Plan { text });
-        return Ok(());
-    };
-    for warning in &draft.warnings {
-        reporter.warn(warning);
-    }
-    chart.adopt(&draft.section(), sources, reporter)
+    Ok(())
 }
 
 /// Says why the chart or the snapshot does not fit the release, if it does not.

@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
+use super::locals::{Locals, WELL_KNOWN};
 use crate::{
     attribution::identity::{has_word, is_generic},
     helm::{
@@ -18,8 +19,6 @@ use crate::{
 
 const NAME: &str = "{{ .Release.Name }}";
 const NAMESPACE: &str = "{{ .Release.Namespace }}";
-/// Every cluster has these, so a plan may name them.
-const WELL_KNOWN: [&str; 3] = ["kube-system", "kube-public", "default"];
 
 /// A name as it is written in the plan.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +41,8 @@ pub struct Namer<'a> {
     used: RefCell<BTreeMap<String, String>>,
     templates: RefCell<BTreeSet<String>>,
     /// Whether the plan is for this release alone, and so has no templates.
-    is_literal: bool,
+    pub is_literal: bool,
+    pub locals: Locals,
 }
 
 /// The lone action in `template`, and what it must have given for the whole to be `value`.
@@ -73,11 +73,25 @@ impl<'a> Namer<'a> {
             used: RefCell::default(),
             templates: RefCell::default(),
             is_literal: false,
+            locals: Locals::default(),
         }
     }
 
     pub fn literal(self) -> Self {
         Self { is_literal: true, ..self }
+    }
+
+    pub fn avoiding(self, locals: Locals) -> Self {
+        Self { locals, ..self }
+    }
+
+    /// Whether the next cluster will have it under another name or in another namespace, if at all.
+    pub fn is_local(&self, object: &ObjectRef) -> bool {
+        !self.is_literal
+            && self.release.entry_for(object).is_none()
+            && (self.locals.nodes.contains(&object.name)
+                || self.locals.glob(&object.name).is_some()
+                || self.namespaces(object.namespace.as_deref()).is_none())
     }
 
     /// The texts that were handed out and are templates for a YAML scalar.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{names::Namer, words};
+use super::names::Namer;
 use crate::{
     attribution::{
         identity::has_word,
@@ -10,25 +10,17 @@ use crate::{
     },
     cluster::Object,
     inventory::reader::BestEffortReader,
-    kubernetes::workload::{Workload, base_name},
-    plan::{Scope, Selector, names::HELM_RELEASE_ANNOTATION},
+    kubernetes::{
+        rbac::CREATE,
+        workload::{Workload, base_name},
+    },
+    plan::{LastInstallation, Scope, Selector, names::HELM_RELEASE_ANNOTATION},
     plan_writer::{Entry, Is},
 };
 
 /// The labels by which charts say what a workload is, with the most telling first.
 const NAME_LABELS: [&str; 5] = ["app.kubernetes.io/name", "app", "k8s-app", "name", "app.kubernetes.io/part-of"];
 const COMPONENT: &str = "app.kubernetes.io/component";
-
-/// Which other installations would use the same object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sharing {
-    /// Its name follows the release, so no other has it.
-    Nobody,
-    /// An installation in the same namespace would.
-    Namespace,
-    /// An installation anywhere would.
-    Cluster,
-}
 
 /// The labels that say what the workload is, where they are the same in every release and the name `suits`.
 pub fn constant_labels<'e>(
@@ -75,12 +67,19 @@ pub fn unless_anothers(selector: Selector, namer: &Namer) -> Selector {
     selector.with_annotation(HELM_RELEASE_ANNOTATION, Is::equal(namer.release_name()).or_absent())
 }
 
-/// The ways to know the operator's workload in another release. A user may have overridden either, but hardly both.
-fn twins(survey: &Survey, namer: &Namer, component: &Component) -> Vec<(&'static str, Selector)> {
-    let Survey { identity, .. } = survey;
-    let any = Selector::of_kind(&component.object().resource, Scope::Namespaced, Vec::new());
+/// The ways to know the operator's workload in any release. A user may have overridden either, but hardly both.
+pub fn installations(survey: &Survey, namer: &Namer, reach: LastInstallation) -> Vec<Selector> {
+    let Survey { identity, operator, .. } = survey;
+    let Some(component) = operator.main().filter(|_| reach != LastInstallation::No) else { return Vec::new() };
+    let object = component.object();
+    let mut any = Selector::everywhere(&object.resource, Scope::Namespaced);
+    if reach == LastInstallation::InNamespace {
+        any.namespaces = namer.namespaces(object.namespace.as_deref()).unwrap_or_default();
+    }
     // What the operator deploys for its users may look the same, but one of its objects owns that.
-    let any = not_owned_within(any, &identity.groups);
+    if !operator.rights.reach(CREATE, &object.resource).is_empty() {
+        any = not_owned_within(any, &identity.groups);
+    }
     let labels = own_labels(survey, namer, component);
     let image = image(&component.workload);
     let name = base_name(&image);
@@ -93,42 +92,27 @@ fn twins(survey: &Survey, namer: &Namer, component: &Component) -> Vec<(&'static
     };
     let mut twins = Vec::new();
     if !labels.is_empty() {
-        twins.push(("label", any.clone().labelled(labels)));
+        twins.push(any.clone().labelled(labels));
     }
     if !globs.is_empty() {
-        twins.push(("image", any.with("spec.template.spec.containers[*].image", Is::like(globs))));
+        twins.push(any.with("spec.template.spec.containers[*].image", Is::like(globs)));
     }
     twins
 }
 
-/// Selectors that match while another installation that shares that much is in the cluster.
-pub fn peers(survey: &Survey, namer: &Namer, sharing: Sharing) -> Vec<Entry> {
-    let operator = &survey.operator;
-    let Some(main) = operator.main().filter(|_| sharing != Sharing::Nobody) else { return Vec::new() };
-    let namespace = main.object().namespace.as_deref();
-    let home = namespace.and_then(|namespace| namer.namespace(namespace)).filter(|_| sharing == Sharing::Cluster);
-    let ours = operator.components.iter().map(Component::object).filter(|it| it.resource == main.object().resource);
-    let ours: Vec<_> = ours.flat_map(|object| namer.of(object)).collect();
-    let mut entries = Vec::new();
-    for (by, twin) in twins(survey, namer, main) {
-        let mut add = |place: &str, selector| {
-            let note = if entries.is_empty() { words::OTHER_INSTALLATION } else { "" };
-            entries.push(Entry { anchor: Some(format!("{by}-{place}")), ..Entry::sure(note, selector) });
-        };
-        let beside = Selector { namespaces: namer.namespaces(namespace).unwrap_or_default(), ..twin.clone() };
-        add(
-            "here",
-            beside.clone().with_annotation(HELM_RELEASE_ANNOTATION, !Is::equal(namer.release_name()).or_absent()),
-        );
-        // Argo CD and kubectl write no release on it, and nor on ours.
-        let unreleased = beside.with_annotation(HELM_RELEASE_ANNOTATION, Is::absent());
-        add("applied", unreleased.with("metadata.name", !Is::any_of(&ours)));
-        if let Some(home) = &home {
-            let everywhere = Selector { namespaces: vec!["*".into()], ..twin };
-            add("elsewhere", everywhere.with("metadata.namespace", !Is::equal(home.as_str())));
-        }
-    }
-    entries
+/// `lastInstallation` as a `skipIf`, for a plan that outlasts its release and so cannot ask which workloads are its own.
+pub fn others(survey: &Survey, namer: &Namer, reach: LastInstallation) -> Vec<Entry> {
+    let Survey { release, operator, .. } = survey;
+    let Some(home) = operator.main().and_then(|main| main.object().namespace.clone()) else { return Vec::new() };
+    let narrow = |twin: Selector| {
+        let ours = operator.components.iter().map(Component::object).filter(|it| it.resource == twin.resource);
+        let beside = Selector { namespaces: vec![home.clone()], ..twin.clone() }
+            .with_annotation(HELM_RELEASE_ANNOTATION, !Is::equal(&*release.name))
+            .with("metadata.name", !Is::any_of(ours.map(|it| &it.name)));
+        let elsewhere = twin.with("metadata.namespace", !Is::equal(&*home));
+        [beside].into_iter().chain((reach == LastInstallation::InCluster).then_some(elsewhere))
+    };
+    installations(survey, namer, reach).into_iter().flat_map(narrow).map(|it| Entry::sure("", it)).collect()
 }
 
 /// The release names and namespaces of the other installations that are in the cluster now.

@@ -1,15 +1,12 @@
 //! The stages that stop the operator and release users' objects.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-};
+use std::{collections::BTreeMap, rc::Rc};
 
 use super::{
     finalizers::Finalizers,
     guards::whole_group,
     names::Namer,
-    sharing::{Sharing, constant_labels, peers, unless_anothers},
+    sharing::{constant_labels, unless_anothers},
     words,
 };
 use crate::{
@@ -22,7 +19,7 @@ use crate::{
     helm::release::Source,
     kubernetes::rbac::CHANGE,
     plan::{
-        Duration, Force, Resource, Scope, Selector, Stage, Verb, known,
+        Duration, Force, LastInstallation, Resource, Scope, Selector, Stage, Verb, known,
         names::{HELM_NAMESPACE_ANNOTATION, HELM_POLICY_ANNOTATION, HELM_RELEASE_ANNOTATION, INSTANCE_LABEL},
     },
     plan_writer::{Entry, Is, NotedStage, no_conversion},
@@ -49,7 +46,7 @@ impl Stages<'_> {
                 entries.push(entry);
             }
         }
-        let finalizers = self.finalizers.ours.keys().map(|name| (*name).to_owned()).collect();
+        let finalizers = self.finalizers.for_other_kinds.clone();
         let settings = Stage { force: Some(Force { after: Duration::seconds(60), finalizers }), ..Stage::default() };
         NotedStage::new("chart-objects", Verb::Delete, words::CHART_OBJECTS, entries).set(settings)
     }
@@ -60,8 +57,7 @@ impl Stages<'_> {
         let aggregated =
             registrations.iter().filter(|it| it.object.resource == known::API_SERVICES).map(|it| &it.service);
         let mut needed = kinds.crds.iter().filter_map(|crd| crd.converter.as_ref()).chain(aggregated);
-        let mut finalized =
-            census.usages.keys().filter(|it| self.survey.is_own_kind(it) || !self.seen_on(it).is_empty());
+        let mut finalized = census.usages.keys().filter(|it| self.survey.is_own_kind(it) || self.is_seen_on(it));
         needed.any(|service| workload.services.contains(service))
             && finalized.all(|resource| !workload.rights.may_change_some(resource))
     }
@@ -103,8 +99,7 @@ impl Stages<'_> {
         let serves = self.survey.registrations.iter().any(|it| workload.services.contains(&it.service));
         let reasons = [
             (!workload.rights.is_known(), words::RIGHTS_UNKNOWN),
-            (workload.rights.writes(), words::MAY_WRITE),
-            (serves, words::SERVES),
+            (workload.rights.writes() || serves, ""),
             // It would renew the Lease that a later stage deletes.
             (workload.rights.may_change_some(&Resource::known(known::LEASES)), words::MAY_HOLD_A_LEASE),
         ];
@@ -160,13 +155,8 @@ impl Stages<'_> {
             names: roles.flat_map(|role| self.namer.of(&role)).collect(),
             ..Selector::of_kind(&resource, Scope::Cluster, Vec::new())
         };
-        let mut entries = Vec::new();
-        if !selector.names.is_empty() {
-            entries.push(match release.pre_delete_weight {
-                Some(1..) => Entry::unsure(words::NEEDED_BY_A_LATER_HOOK, self.deleted_by_helm(selector)),
-                _ => Entry::sure("", self.deleted_by_helm(selector)),
-            });
-        }
+        let entries = (!selector.names.is_empty()).then(|| Entry::sure("", self.deleted_by_helm(selector)));
+        let entries = Vec::from_iter(entries);
         NotedStage::new("aggregated-roles", Verb::Delete, words::AGGREGATED_ROLES, entries)
     }
 
@@ -178,47 +168,47 @@ impl Stages<'_> {
             .with_annotation(HELM_POLICY_ANNOTATION, Is::absent())
     }
 
-    /// The operator's finalizers that are on a kind now, with their field managers.
-    fn seen_on(&self, resource: &Resource) -> Vec<(&String, &BTreeSet<String>)> {
-        let finalizers = self.survey.usage(resource).into_iter().flat_map(|usage| &usage.finalizers);
-        finalizers.filter(|(name, _)| self.finalizers.ours.contains_key(name.as_str())).collect()
-    }
-
-    fn note_on(&self, api: &Api) -> String {
-        words::finalizers_on(&api.resource, &self.seen_on(&api.resource))
+    /// Whether one of the operator's finalizers is on an object of the kind now.
+    fn is_seen_on(&self, resource: &Resource) -> bool {
+        let mut finalizers = self.survey.usage(resource).into_iter().flat_map(|usage| &usage.finalizers);
+        finalizers.any(|(name, _)| self.finalizers.ours.contains_key(name.as_str()))
     }
 
     /// Selects a kind wherever the operator may write it. Anywhere else, a finalizer is another installation's.
-    fn within_reach(&self, api: &Api) -> Option<(Selector, Sharing)> {
+    fn within_reach(&self, api: &Api) -> Option<(Selector, LastInstallation)> {
         let reach = self.survey.operator.rights.reach(CHANGE, &api.resource);
         let everywhere = Selector::everywhere(&api.resource, api.scope);
         let is_home = |namespace: &Option<String>| namespace.as_ref().is_some_and(|it| self.namer.is_home(it));
         match &reach[..] {
             [] => None,
-            _ if api.scope == Scope::Cluster => reach.contains(&None).then_some((everywhere, Sharing::Cluster)),
+            _ if api.scope == Scope::Cluster => {
+                reach.contains(&None).then_some((everywhere, LastInstallation::InCluster))
+            }
             [only] if is_home(only) => Some((
                 Selector { namespaces: self.namer.namespaces(only.as_deref())?, ..everywhere },
-                Sharing::Namespace,
+                LastInstallation::InNamespace,
             )),
             // The namespaces that it watches here are not those that the next user will give it.
-            _ => Some((everywhere, Sharing::Cluster)),
+            _ => Some((everywhere, LastInstallation::InCluster)),
         }
     }
 
-    fn release(&self, name: &str, note: &str, entries: Vec<(Entry, Sharing)>, finalizers: &[String]) -> NotedStage {
-        let sharing = entries.iter().map(|(_, sharing)| *sharing).max().unwrap_or(Sharing::Nobody);
+    fn release(
+        &self,
+        name: &str,
+        note: &str,
+        entries: Vec<(Entry, LastInstallation)>,
+        finalizers: &[String],
+    ) -> NotedStage {
+        let sharing = entries.iter().map(|(_, sharing)| *sharing).max().unwrap_or_default();
         let entries = entries.into_iter().map(|(entry, _)| entry).filter(|_| !finalizers.is_empty()).collect();
         let settings = Stage { finalizers: finalizers.to_vec(), ..Stage::default() };
-        NotedStage::new(name, Verb::Release, note, entries).set(settings).skip_if(peers(
-            self.survey,
-            self.namer,
-            sharing,
-        ))
+        NotedStage::new(name, Verb::Release, note, entries).set(settings).shared(sharing)
     }
 
-    fn entry(&self, api: &Api) -> Option<(Entry, Sharing)> {
+    fn entry(&self, api: &Api) -> Option<(Entry, LastInstallation)> {
         let (selector, sharing) = self.within_reach(api)?;
-        Some((Entry::sure(self.note_on(api), selector), sharing))
+        Some((Entry::sure("", selector), sharing))
     }
 
     /// Takes in the kinds that have no objects yet, since users will make some.
@@ -230,21 +220,35 @@ impl Stages<'_> {
         let of_group = |(group, mut apis): (&str, Vec<&Rc<Api>>)| {
             apis.sort_by_key(|api| &api.resource);
             let entries: Vec<_> = apis.iter().filter_map(|api| self.entry(api)).collect();
-            let is_whole = entries.len() == apis.len() && entries.iter().all(|(_, it)| *it == Sharing::Cluster);
+            let is_whole =
+                entries.len() == apis.len() && entries.iter().all(|(_, it)| *it == LastInstallation::InCluster);
             // In another cluster, a vendor's group may also hold the kinds of its other products.
             let Survey { release, operator, .. } = self.survey;
             let is_exclusive = brand(&release.chart_name).is_some_and(|brand| has_brand(group, brand))
                 || operator.rights.has_whole_group(group);
-            if !is_whole || !is_exclusive || is_reserved(group) || apis.len() == 1 {
-                return entries;
+            // An operator may define a kind for each of a user's objects.
+            let is_local = |resource: &Resource| self.namer.locals.glob(resource.plural()).is_some();
+            let is_made_up = apis.iter().all(|api| self.survey.kinds.source_of(&api.resource).is_none())
+                && apis.iter().any(|api| is_local(&api.resource));
+            if is_whole && !is_reserved(group) && (is_made_up || (is_exclusive && apis.len() > 1)) {
+                return vec![(Entry::sure("", whole_group(group)), LastInstallation::InCluster)];
             }
-            let notes: Vec<_> = apis.iter().map(|api| self.note_on(api)).filter(|note| !note.is_empty()).collect();
-            vec![(Entry::sure(notes.join(" "), whole_group(group)), Sharing::Cluster)]
+            entries
         };
-        let entries = by_group.into_iter().flat_map(of_group).collect();
-        self.release("finalizers", words::OWN_KINDS, entries, &self.finalizers.for_own_kinds)
+        let mut entries: Vec<_> = by_group.into_iter().flat_map(of_group).collect();
+        // With an object of every kind and no finalizer on any, the operator has none.
+        if !self.namer.is_literal && self.finalizers.ours.is_empty() && self.survey.unused_kinds().next().is_none() {
+            entries.clear();
+        }
+        self.release(
+            "finalizers",
+            if self.finalizers.ours.is_empty() { words::NO_FINALIZER_YET } else { words::OWN_KINDS },
+            entries,
+            &self.finalizers.for_own_kinds,
+        )
     }
 
+    /// Each kind costs the hook a right, so a plan for a chart takes only those with evidence, and proposes the rest.
     pub fn release_other_kinds(&self) -> NotedStage {
         let Survey { operator, census, registrations, .. } = self.survey;
         let is_served_by_it = |api: &Api| {
@@ -252,12 +256,23 @@ impl Stages<'_> {
             aggregated.filter_map(|it| it.object.name.split_once('.')).any(|(_, group)| group == api.resource.group())
         };
         let may_be_finalized = |api: &Api| {
-            !self.seen_on(&api.resource).is_empty()
-                || (operator.rights.may_finalize(&api.resource) && !is_served_by_it(api))
+            self.is_seen_on(&api.resource) || (operator.rights.may_finalize(&api.resource) && !is_served_by_it(api))
         };
         let mut apis: Vec<_> = census.apis.iter().filter(|api| !self.survey.is_own_kind(&api.resource)).collect();
         apis.sort_by_key(|api| &api.resource);
-        let entries = apis.into_iter().filter(|api| may_be_finalized(api)).filter_map(|api| self.entry(api)).collect();
-        self.release("other-finalizers", words::OTHER_KINDS, entries, &self.finalizers.for_other_kinds)
+        let has_evidence = |api: &&Rc<Api>| {
+            self.namer.is_literal
+                || self.is_seen_on(&api.resource)
+                || self.survey.kinds.source_of(&api.resource).is_some()
+        };
+        let (seen, unseen): (Vec<_>, Vec<_>) =
+            apis.into_iter().filter(|api| may_be_finalized(api)).partition(has_evidence);
+        let mut entries: Vec<_> = seen.into_iter().filter_map(|api| self.entry(api)).collect();
+        let example = unseen.iter().find_map(|api| self.entry(api)).filter(|_| !self.finalizers.ours.is_empty());
+        if let Some((Entry { selector, .. }, sharing)) = example {
+            let note = words::kinds_with_no_evidence(unseen.iter().map(|api| &api.resource));
+            entries.push((Entry::unsure(note, selector), sharing));
+        }
+        self.release("other-finalizers", "", entries, &self.finalizers.for_other_kinds)
     }
 }

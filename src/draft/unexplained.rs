@@ -28,8 +28,9 @@ const NAMES: usize = 10;
 /// What one proposal covers. The order puts first what is most likely to be the operator's.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Proposal<'a> {
-    is_peers: bool,
     is_far: bool,
+    /// Whether it is for keys on objects that the next cluster lacks, and so takes every object of the kind.
+    is_local: bool,
     /// `None` for the objects themselves.
     field: Option<KeyField>,
     resource: &'a Resource,
@@ -37,12 +38,13 @@ struct Proposal<'a> {
     managers: &'a [String],
 }
 
-/// `mentioned` are the objects that `stages` delete or propose to.
+/// `mentioned` are the objects that `stages` delete or propose to. What only this cluster has is added to `local`.
 pub fn stages(
     ties: &Ties,
     namer: &Namer,
     stages: &[NotedStage],
     mentioned: &BTreeMap<ObjectRef, bool>,
+    local: &mut BTreeSet<ObjectRef>,
 ) -> Vec<NotedStage> {
     let survey = ties.survey;
     let (Some(before), Some(now)) = (&survey.before, &survey.census.snapshot) else { return Vec::new() };
@@ -70,14 +72,21 @@ pub fn stages(
             }
             _ => return,
         };
-        if !goes_with_the_release(entry, now, &ours) {
-            let namespace = entry.namespace();
-            let is_far = namespace.is_some_and(|it| !namer.is_home(it) && it != "kube-system");
-            let is_peers = ties.names_a_peer(&entry.name) || namespace.is_some_and(|it| ties.peers.contains(it));
-            let field = key.map(|(field, _)| field);
-            let proposal = Proposal { is_peers, is_far, field, resource: entry.resource(), namespace, managers };
-            proposals.entry(proposal).or_default().push((entry, key.map(|(_, name)| name)));
+        let namespace = entry.namespace();
+        let is_peers = ties.names_a_peer(&entry.name) || namespace.is_some_and(|it| ties.peers.contains(it));
+        let is_local = namer.is_local(&entry.reference());
+        if is_peers || goes_with_the_release(entry, now, &ours) {
+            return;
         }
+        if is_local && key.is_none() {
+            let may_be_its = managers.iter().any(|manager| survey.identity.may_write_as(manager));
+            return local.extend(may_be_its.then(|| entry.reference()));
+        }
+        let is_far = namespace.is_some_and(|it| !namer.is_home(it) && it != "kube-system");
+        let (field, resource) = (key.map(|(field, _)| field), entry.resource());
+        let namespace = if is_local { namespace.and(Some("*")) } else { namespace };
+        let proposal = Proposal { is_far, is_local, field, resource, namespace, managers };
+        proposals.entry(proposal).or_default().push((entry, key.map(|(_, name)| name)));
     });
     write(&proposals, namer)
 }
@@ -94,7 +103,7 @@ fn write(proposals: &BTreeMap<Proposal, Vec<Leftover>>, namer: &Namer) -> Vec<No
     let mut unlisted: usize = proposals.values().map(Vec::len).sum();
     let mut objects = NotedStage::new("", Verb::Delete, "", Vec::new());
     let mut stages = Vec::new();
-    for (Proposal { is_peers, field, resource, namespace, managers, .. }, leftovers) in proposals.iter().take(SELECTORS)
+    for (Proposal { is_local, field, resource, namespace, managers, .. }, leftovers) in proposals.iter().take(SELECTORS)
     {
         let listed: Vec<_> = leftovers.iter().filter(is_selectable).take(NAMES).collect();
         if listed.is_empty() {
@@ -104,15 +113,18 @@ fn write(proposals: &BTreeMap<Proposal, Vec<Leftover>>, namer: &Namer) -> Vec<No
         let scope = if namespace.is_some() { Scope::Namespaced } else { Scope::Cluster };
         let names: BTreeSet<_> = listed.iter().flat_map(|(entry, _)| namer.of(&entry.reference())).collect();
         let place = Selector::of_kind(resource, scope, namer.namespaces_or_literal(*namespace));
-        let entry = Entry::unsure(
-            words::unexplained_by(managers, *is_peers),
-            Selector { names: names.into_iter().collect(), ..place },
-        );
-        let keys: BTreeSet<_> = listed.iter().filter_map(|(_, key)| key.map(str::to_owned)).collect();
-        let keys = keys.into_iter().collect();
+        let selector = if *is_local {
+            Selector { all: true, ..place }
+        } else {
+            Selector { names: names.into_iter().collect(), ..place }
+        };
+        let entry = Entry::unsure(words::unexplained_by(managers), selector);
+        let general = |key| namer.locals.general(key);
+        let keys = Vec::from_iter(listed.iter().filter_map(|(_, key)| key.map(general)).collect::<BTreeSet<_>>());
+        let set_by = if *is_local && *field != Some(KeyField::Taint) { managers.to_vec() } else { Vec::new() };
         let (verb, settings) = match field {
             Some(KeyField::Finalizer) => (Verb::Release, Stage { finalizers: keys, ..Stage::default() }),
-            Some(_) => (Verb::Strip, Stage { keys, ..Stage::default() }),
+            Some(_) => (Verb::Strip, Stage { keys, set_by, ..Stage::default() }),
             None => {
                 objects.entries.push(entry);
                 continue;

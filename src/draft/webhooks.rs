@@ -1,10 +1,6 @@
 //! The stages for the webhook configurations and APIServices that call the release.
 
-use super::{
-    names::Namer,
-    sharing::{Sharing, unless_anothers},
-    words,
-};
+use super::{names::Namer, sharing::unless_anothers, words};
 use crate::{
     attribution::operator::{
         registrations::{Owner, Registration},
@@ -12,7 +8,7 @@ use crate::{
         ties::{Mark, Ties},
     },
     helm::release::Source,
-    plan::{Duration, Resource, Scope, Selector, Stage, Verb, known},
+    plan::{Duration, LastInstallation, Resource, Scope, Selector, Stage, Verb, known},
     plan_writer::{Entry, Is, NotedStage},
     report::ObjectRef,
 };
@@ -32,7 +28,12 @@ fn select(ties: &Ties, namer: &Namer, registration: &Registration) -> Selector {
     let path = if object.resource == known::API_SERVICES { "spec.service" } else { "webhooks[*].clientConfig.service" };
     let namespace = service.namespace.as_deref().unwrap_or_default();
     let namespace = namer.namespace(namespace).unwrap_or_else(|| namespace.to_owned());
-    let selector = Selector { names: namer.of(object), ..Selector::everywhere(&object.resource, Scope::Cluster) };
+    let selector = Selector::everywhere(&object.resource, Scope::Cluster);
+    let selector = match namer.locals.glob(&object.name).filter(|_| namer.is_local(object)) {
+        Some(glob) if glob == "*" => selector,
+        Some(glob) => selector.with("metadata.name", Is::like(namer.guess(&glob).into_iter().map(|it| it.text))),
+        None => Selector { names: namer.of(object), ..selector },
+    };
     let selector = selector.with(&format!("{path}.namespace"), Is::equal(namespace));
     if registration.owner == Owner::Chart(Source::Template) {
         return unless_anothers(selector, namer);
@@ -78,17 +79,17 @@ pub fn disarm_ahead_of(stage: &NotedStage, disarm: &NotedStage) -> NotedStage {
 }
 
 /// The entry that deletes a registration. One that calls only a Service which is going can serve nobody afterwards.
-pub fn leftover(ties: &Ties, namer: &Namer, registration: &Registration) -> Option<(Sharing, Entry)> {
+pub fn leftover(ties: &Ties, namer: &Namer, registration: &Registration) -> Option<(LastInstallation, Entry)> {
     let selector = || select(ties, namer, registration);
     let is_exact = service_name(ties.survey, namer, registration).is_some();
-    let sharing = if is_exact { Sharing::Nobody } else { Sharing::Namespace };
+    let sharing = if is_exact { LastInstallation::No } else { LastInstallation::InNamespace };
     Some(match registration.owner {
         _ if registration.is_shared => return None,
         Owner::Chart(Source::Template | Source::Kept) => return None,
         Owner::Chart(_) => (sharing, Entry::sure(words::HOOK_REGISTRATION, selector())),
         Owner::Operator => (sharing, Entry::sure(words::OPERATORS_REGISTRATION, selector())),
         Owner::Unclear => {
-            (Sharing::Nobody, Entry::unsure(words::users_registration(&registration.authors), selector()))
+            (LastInstallation::No, Entry::unsure(words::users_registration(&registration.authors), selector()))
         }
     })
 }

@@ -17,7 +17,7 @@ const SAVING_INTERVAL: Duration = Duration::from_millis(250);
 
 fn key(task: &Task<'_>) -> String {
     let query = &task.query;
-    names::digest(&format!("{query} {} {}", query.labels, query.filter))
+    names::digest(&format!("{query} {} {}{}", query.labels, query.filter, query.written_by.managers.concat()))
 }
 
 /// As [`converge`]. What is about to be deleted is written down first.

@@ -1,10 +1,9 @@
-//! What bookend knows of Helm: its records, the programs that install charts, and the ways forward.
+//! What bookend knows of Helm: its records, its program, and the ways forward.
 
 pub mod amend;
 pub mod arguments;
 pub mod chart;
 pub mod history;
-pub mod installers;
 pub mod manifest;
 pub mod marks;
 pub mod patch;

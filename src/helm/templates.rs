@@ -30,7 +30,8 @@ pub fn parts(template: &str) -> Vec<&str> {
     first.into_iter().chain(pieces.flat_map(|it| <[_; 2]>::from(it.split_once("}}").unwrap_or((it, ""))))).collect()
 }
 
-fn actions(template: &str) -> impl Iterator<Item = &str> {
+/// Each action of a template, without its braces.
+pub fn actions(template: &str) -> impl Iterator<Item = &str> {
     parts(template).into_iter().skip(1).step_by(2).map(|action| action.trim_matches(['-', ' ', '\n', '\r', '\t']))
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::cluster::Object;
+use crate::{cluster::Object, plan::written_by::has_content};
 
 /// One entry of `managedFields`. It borrows the set of fields, which is often larger than the object.
 #[derive(Clone, Copy)]
@@ -43,15 +43,6 @@ impl<'a> Write<'a> {
     pub fn has(self, path: &[&str]) -> bool {
         path.iter().try_fold(&self.0["fieldsV1"], |fields, step| fields.get(step)).is_some()
     }
-
-    /// Whether it wrote more than the object's status and finalizers.
-    fn has_content(self) -> bool {
-        let fields = &self.0["fieldsV1"];
-        let mut keys =
-            [fields, &fields["f:metadata"]].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys());
-        self.0["subresource"].is_null()
-            && keys.any(|key| !["f:metadata", "f:status", "f:finalizers", "."].contains(&key.as_str()))
-    }
 }
 
 /// In the API server's order.
@@ -66,7 +57,7 @@ fn managers<'a>(writes: impl Iterator<Item = Write<'a>>) -> Vec<String> {
 
 /// The managers that wrote more than the object's status and finalizers.
 pub fn authors(object: &Object) -> Vec<String> {
-    managers(writes(object).filter(|write| write.has_content()))
+    managers(writes(object).filter(|write| has_content(write.0)))
 }
 
 /// The managers of the field at `path`, through any subresource.

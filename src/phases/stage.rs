@@ -17,7 +17,7 @@ use crate::{
     },
     plan::{Selector, Stage, Target},
     report::{self, Event, Failure, Outcome},
-    safety::guards,
+    safety::{guards, peers},
 };
 
 /// When a stage's outcome is looked at.
@@ -54,6 +54,7 @@ pub struct StageRunner<'a> {
     pub defaults: Vec<Selector>,
     input: Input<'a>,
     parents: &'a Parents,
+    release: Option<&'a str>,
 }
 
 impl<'a> StageRunner<'a> {
@@ -85,7 +86,8 @@ impl<'a> StageRunner<'a> {
                 }
             }
         }
-        Self { tasks, defaults: defaults.iter().map(|owned| owned.selector.clone()).collect(), input, parents }
+        let defaults = defaults.iter().map(|owned| owned.selector.clone()).collect();
+        Self { tasks, defaults, input, parents, release: cx.launch.release.as_deref() }
     }
 
     pub fn stage(&self) -> &'a Stage {
@@ -112,11 +114,17 @@ impl<'a> StageRunner<'a> {
     }
 
     pub async fn reason_to_skip(&self, cluster: &Cluster) -> Outcome<Option<String>> {
-        let reason = guards::reason_to_skip(cluster, &self.input.plan.namespace, self.stage()).await;
-        reason.map_err(|failure| failure.in_stage(&self.stage().name))
+        let Input { stage, plan, store, .. } = self.input;
+        let reason = async {
+            match guards::reason_to_skip(cluster, &plan.namespace, stage).await? {
+                None => Ok(peers::reason_to_skip(cluster, store, plan, self.release, stage).await?),
+                reason => Ok(reason),
+            }
+        };
+        reason.await.map_err(|failure: Failure| failure.in_stage(&stage.name))
     }
 
-    /// Says so if its `skipIf` or `skipUnless` skips it now, and returns whether one does.
+    /// Says so if one of its conditions skips it now, and returns whether one does.
     pub async fn skips_itself(&self, cluster: &Cluster) -> Outcome<bool> {
         let Some(reason) = self.reason_to_skip(cluster).await? else { return Ok(false) };
         cluster.reporter().emit(Event::StageSkipped { stage: self.stage().name.clone(), reason: Some(reason) });

@@ -7,6 +7,7 @@ pub mod drafted;
 mod duration;
 mod filter;
 mod guards;
+pub mod installers;
 mod labels;
 mod manifest;
 pub mod names;
@@ -25,6 +26,7 @@ mod stage;
 mod teardown;
 pub mod template;
 mod wait_for;
+pub mod written_by;
 
 pub use self::{
     defaults::{DefaultObject, Install, Update},
@@ -44,7 +46,8 @@ pub use self::{
     schema::schema,
     selector::{Selector, Target},
     sidecar::{Dependent, Parent, Reference, Sidecar, When},
-    stage::{Force, Stage, Verb},
+    stage::{Force, LastInstallation, Stage, Verb},
     teardown::{OnFailure, Rescue, Teardown},
     wait_for::WaitFor,
+    written_by::WrittenBy,
 };

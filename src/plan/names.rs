@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+/// What bookend writes as.
+pub const FIELD_MANAGER: &str = "bookend";
 pub const PLAN_LABEL: &str = "bookend.dev/plan";
 pub const PLAN_NAMESPACE_LABEL: &str = "bookend.dev/plan-namespace";
 pub const ROLE_LABEL: &str = "bookend.dev/role";

@@ -110,7 +110,7 @@ fn parse_nested(
             name.clone_into(&mut plan.name);
         }
         let problems = (rules.validate)(&plan);
-        if problems.is_empty() { Ok(plan) } else { Err(problems) }
+        if problems.is_empty() { Ok(plan.link()) } else { Err(problems) }
     };
     let mut value = value.clone();
     let mut omissions = Vec::new();

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    DefaultObject, Install, Parent, Prepare, Selector, Sidecar, Stage, Target, Teardown, de::nullable, known, names,
+    DefaultObject, Install, LastInstallation, Parent, Prepare, Selector, Sidecar, Stage, Target, Teardown,
+    de::nullable, known, names,
 };
 
 /// What bookend creates at install, removes at uninstall, and looks after in between.
@@ -18,6 +19,10 @@ pub struct Plan {
     pub name: String,
     /// Where the record is kept, and the default for objects and selectors. The chart fills it in.
     pub namespace: String,
+    /// Finds the operator of every installation of this chart, for the stages with `lastInstallation`.
+    #[serde(deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Selector>>")]
+    pub installations: Vec<Selector>,
     /// What `bookend prepare` does before an install or an upgrade.
     #[serde(deserialize_with = "nullable")]
     #[schemars(with = "Option<Prepare>")]
@@ -47,6 +52,15 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Gives `installations` to the stages that go by them.
+    pub(super) fn link(mut self) -> Self {
+        let stages = self.prepare.stages.iter_mut().chain(&mut self.install.stages).chain(&mut self.teardown.stages);
+        for stage in stages.filter(|stage| stage.last_installation != LastInstallation::No) {
+            stage.installations.clone_from(&self.installations);
+        }
+        self
+    }
+
     /// Equal for two plans that say the same, however they were written down.
     pub fn digest(&self) -> String {
         names::digest(&self.source.to_string())
@@ -172,7 +186,7 @@ impl Plan {
             name: "acme".into(),
             namespace: "ops".into(),
             source: source.clone(),
-            ..Self::deserialize(source).unwrap()
+            ..Self::deserialize(source).unwrap().link()
         }
     }
 }

@@ -6,7 +6,7 @@ use schemars::{
     JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema, transform::RecursiveTransform,
 };
 
-use super::{Duration, FieldPath, Filter, Labels, Manifest, Plan, Resource};
+use super::{Duration, FieldPath, Filter, Labels, LastInstallation, Manifest, Plan, Resource, WrittenBy};
 
 /// In draft 7, the latest that Helm 3 reads.
 pub fn schema() -> Schema {
@@ -49,6 +49,13 @@ schema!(Filter, {
             {"type": "object", "required": ["like"], "maxProperties": 1},
         ],
     },
+});
+schema!(LastInstallation, {"enum": [true, false, "inNamespace"]});
+schema!(WrittenBy, {
+    "anyOf": [
+        {"type": "array", "minItems": 1, "items": {"type": "string", "minLength": 1}},
+        {"type": "object", "required": ["not"], "maxProperties": 1},
+    ],
 });
 schema!(Manifest, {
     "type": "object",

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Filter, Labels, Resource, Scope, de::non_empty, known, names};
+use super::{Filter, Labels, Resource, Scope, WrittenBy, de::non_empty, known, names};
 
 /// Picks objects of one resource. All the fields given must match.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq)]
@@ -30,6 +30,8 @@ pub struct Selector {
     /// A map from field path to a value, a list (any of), null (absent), `{like: GLOB}` or `{not: ...}`.
     #[serde(rename = "where", deserialize_with = "non_empty")]
     pub filter: Filter,
+    /// Only objects that these field managers, and no user or installer, have written. `{not: [...]}` is all others.
+    pub written_by: WrittenBy,
     /// Confirms that every object of the resource is meant.
     pub all: bool,
     /// Stands alone: the defaults on this plan's record, from any revision.
@@ -106,6 +108,7 @@ impl Selector {
             && (self.names.is_empty() || self.names.iter().any(|name| metadata["name"] == **name))
             && self.labels.matches(&metadata["labels"])
             && self.filter.matches(object)
+            && self.written_by.matches(object)
     }
 
     /// The first name, namespace or label value that is malformed, with its key and what it
@@ -148,6 +151,9 @@ impl fmt::Display for Selector {
         }
         if !self.labels.is_empty() {
             write!(f, " labelled {}", self.labels)?;
+        }
+        if !self.written_by.is_empty() {
+            write!(f, " {}", self.written_by)?;
         }
         match (self.filter.is_empty(), self.resource == known::SECRETS) {
             (true, _) => Ok(()),

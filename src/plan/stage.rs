@@ -78,6 +78,12 @@ pub struct Stage {
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<Selector>>")]
     pub skip_unless: Vec<Selector>,
+    /// Skip the stage while the plan's `installations` find a workload that is not this release's.
+    #[serde(default)]
+    pub last_installation: LastInstallation,
+    /// The plan's `installations`, if the stage goes by them.
+    #[serde(skip)]
+    pub installations: Vec<Selector>,
     /// How long the stage may take, within the phase's timeout.
     pub timeout: Option<Duration>,
     /// If the stage fails, warn of what it leaves and go on.
@@ -86,6 +92,30 @@ pub struct Stage {
     /// Whether bookend added the stage because the plan does not place it.
     #[serde(skip)]
     pub implied: bool,
+}
+
+/// Which other installations a stage leaves its objects to. The later, the more of them.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(try_from = "Value")]
+pub enum LastInstallation {
+    #[default]
+    No,
+    /// Those in the plan's namespace, or in one that the stage names.
+    InNamespace,
+    InCluster,
+}
+
+impl TryFrom<Value> for LastInstallation {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::Bool(false) => Ok(Self::No),
+            Value::Bool(true) => Ok(Self::InCluster),
+            _ if value == "inNamespace" => Ok(Self::InNamespace),
+            _ => Err("is true, false or inNamespace"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -140,14 +170,16 @@ impl Stage {
         self.verbs().next().map_or(&[], |(_, selectors)| selectors)
     }
 
-    /// `skipIf` and `skipUnless`. They are read as guards are, and a refusal skips the stage.
+    /// What may skip the stage. It is read as guards are.
     pub fn conditions(&self) -> Guards<'_> {
-        Guards::new(&self.skip_if, &self.skip_unless)
+        let mut conditions = Guards::new(&self.skip_if, &self.skip_unless);
+        conditions.refuse_if.extend(&self.installations);
+        conditions
     }
 
     /// Whether a run that is past it has seen its outcome.
     pub fn is_unconditional(&self) -> bool {
-        !self.optional && self.skip_if.is_empty() && self.skip_unless.is_empty()
+        !self.optional && self.conditions().iter().next().is_none()
     }
 
     pub fn selectors_and_conditions(&self) -> impl Iterator<Item = &Selector> {

@@ -6,6 +6,6 @@ mod yaml;
 
 pub use self::{
     selectors::Is,
-    writer::{Entry, NotedStage, PlanWriter, checked, no_conversion},
+    writer::{Entry, NotedStage, PlanWriter, no_conversion, parsed},
     yaml::scalar,
 };

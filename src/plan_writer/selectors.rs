@@ -4,7 +4,7 @@ use std::ops::Not;
 
 use serde_json::Value;
 
-use crate::plan::{Condition, FieldPath, Labels, Resource, Scope, Segment, Selector, names};
+use crate::plan::{Condition, FieldPath, Labels, Resource, Scope, Segment, Selector, WrittenBy, names};
 
 /// What a `where` asks of a field.
 #[derive(Clone)]
@@ -103,6 +103,10 @@ impl Selector {
 
     pub fn labelled<'a>(self, labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         Self { labels: Labels::equal_to(labels), ..self }
+    }
+
+    pub fn written_by(self, written_by: WrittenBy) -> Self {
+        Self { written_by, ..self }
     }
 
     pub fn saying(self, message: impl Into<String>) -> Self {

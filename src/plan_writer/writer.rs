@@ -6,12 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::yaml::{Field, Yaml, scalar};
 use crate::{
-    plan::{PlanOrigin, Selector, Stage, Verb},
+    plan::{LastInstallation, Plan, PlanOrigin, Selector, Stage, Verb},
     report::{Exit, Failure, Outcome, Problem, escape, wrap},
     rules,
 };
 
-const WIDTH: usize = 100;
+const WIDTH: usize = 116;
 
 /// The patch that takes a CRD's conversion webhook out of the way.
 pub fn no_conversion() -> Map<String, Value> {
@@ -25,13 +25,11 @@ pub struct Entry {
     pub selector: Selector,
     /// An entry that is not sure is commented out, so that it does nothing until a person agrees.
     pub sure: bool,
-    /// The YAML anchor under which the selector is written once, if several stages have it.
-    pub anchor: Option<String>,
 }
 
 impl Entry {
     pub fn sure(note: impl Into<String>, selector: Selector) -> Self {
-        Self { note: note.into(), selector, sure: true, anchor: None }
+        Self { note: note.into(), selector, sure: true }
     }
 
     pub fn unsure(note: impl Into<String>, selector: Selector) -> Self {
@@ -56,16 +54,21 @@ impl NotedStage {
         Self { note: note.into(), verb, entries, skip_if: Vec::new(), stage }
     }
 
-    /// Takes every key of `settings` but the name.
+    /// Takes every key of `settings` but the name and `lastInstallation`.
     pub fn set(self, settings: Stage) -> Self {
-        Self { stage: Stage { name: self.stage.name, ..settings }, ..self }
+        let Stage { name, last_installation, .. } = self.stage;
+        Self { stage: Stage { name, last_installation, ..settings }, ..self }
     }
 
     pub fn skip_if(self, skip_if: Vec<Entry>) -> Self {
         Self { skip_if, ..self }
     }
 
-    fn is_on(&self) -> bool {
+    pub fn shared(self, last_installation: LastInstallation) -> Self {
+        Self { stage: Stage { last_installation, ..self.stage }, ..self }
+    }
+
+    pub fn is_on(&self) -> bool {
         self.entries.iter().any(|entry| entry.sure)
     }
 }
@@ -74,8 +77,6 @@ impl NotedStage {
 pub struct PlanWriter {
     yaml: Yaml,
     lines: Vec<String>,
-    /// The anchors of the selectors that have been written.
-    anchors: BTreeSet<String>,
     /// The messages that have been written under an anchor, which is named after the position.
     messages: Vec<String>,
 }
@@ -96,6 +97,13 @@ impl PlanWriter {
             if !line.is_empty() {
                 self.line(indent, &format!("# {line}"));
             }
+        }
+    }
+
+    /// Writes one item of a list, as a comment at the margin.
+    pub fn item(&mut self, text: &str) {
+        for (position, line) in wrap(&escape(text), WIDTH - 6).iter().enumerate() {
+            self.line(0, &format!("# {} {line}", if position == 0 { '-' } else { ' ' }));
         }
     }
 
@@ -130,22 +138,14 @@ impl PlanWriter {
         }
         let room = WIDTH - indent - 2;
         let flow = format!("{{{}}}", fields.iter().map(Field::flow).collect::<Vec<_>>().join(", "));
-        let mut lines =
+        let lines =
             if flow.len() <= room { vec![flow] } else { fields.iter().flat_map(|field| field.lines(room)).collect() };
-        match &entry.anchor {
-            Some(anchor) if self.anchors.contains(anchor) => lines = vec![format!("*{anchor}")],
-            Some(anchor) if entry.sure => {
-                self.anchors.insert(anchor.clone());
-                lines.insert(0, format!("&{anchor}"));
-            }
-            _ => {}
-        }
         for (position, line) in lines.iter().enumerate() {
             self.code(entry.sure, indent, &format!("{} {line}", if position == 0 { '-' } else { ' ' }));
         }
     }
 
-    pub fn guards(&mut self, indent: usize, key: &str, entries: &[Entry]) {
+    pub fn selectors(&mut self, indent: usize, key: &str, entries: &[Entry]) {
         if entries.is_empty() {
             return;
         }
@@ -160,10 +160,7 @@ impl PlanWriter {
     /// Writes the stages that have at least one entry.
     pub fn stages(&mut self, indent: usize, stages: &[NotedStage]) {
         self.code(stages.iter().any(NotedStage::is_on), indent, "stages:");
-        for (position, stage) in stages.iter().filter(|stage| !stage.entries.is_empty()).enumerate() {
-            if position > 0 {
-                self.line(0, "");
-            }
+        for stage in stages.iter().filter(|stage| !stage.entries.is_empty()) {
             self.stage(indent + 2, stage);
         }
     }
@@ -172,6 +169,11 @@ impl PlanWriter {
         let on = noted.is_on();
         self.comment(indent, &noted.note);
         self.code(on, indent, &format!("- name: {}", scalar(&noted.stage.name)));
+        match noted.stage.last_installation {
+            LastInstallation::No => {}
+            LastInstallation::InNamespace => self.code(on, indent + 2, "lastInstallation: inNamespace"),
+            LastInstallation::InCluster => self.code(on, indent + 2, "lastInstallation: true"),
+        }
         self.code(on, indent + 2, &format!("{}:", noted.verb));
         for entry in &noted.entries {
             self.entry(indent + 4, entry, false);
@@ -181,10 +183,6 @@ impl PlanWriter {
         }
         if noted.skip_if.is_empty() {
             return;
-        }
-        let alias = |entry: &Entry| Some(format!("*{}", self.anchors.get(entry.anchor.as_ref()?)?));
-        if let Some(aliases) = noted.skip_if.iter().map(alias).collect::<Option<Vec<_>>>() {
-            return self.code(on, indent + 2, &format!("skipIf: [{}]", aliases.join(", ")));
         }
         self.code(on, indent + 2, "skipIf:");
         for entry in &noted.skip_if {
@@ -197,23 +195,26 @@ impl PlanWriter {
     }
 
     pub fn finish(self) -> Outcome<String> {
-        checked(self.text())
+        let text = self.text();
+        parsed(&text).map(|_| text)
     }
 }
 
-/// Returns the text, or an error if `bookend check` would refuse it.
-pub fn checked(text: String) -> Outcome<String> {
+/// Fails if `bookend check` would refuse the text.
+pub fn parsed(text: &str) -> Outcome<Plan> {
     let origin = PlanOrigin { label: "cannot write a valid plan for this", name: None };
-    let problems = rules::parse(text.as_bytes(), origin).err().unwrap_or_default();
-    let failures = problems.iter().map(|error| Err(Failure::new(Exit::NotDone, Problem::new(error.to_string()))));
-    Failure::gather(failures).map(|()| text)
+    rules::parse(text.as_bytes(), origin).map_err(|errors| {
+        let mut failure = Failure::none(Exit::NotDone);
+        errors.iter().for_each(|error| failure.push(Problem::new(error.to_string())));
+        failure
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::{
-        plan::{Resource, Scope, known},
+        plan::{Resource, Scope, WrittenBy, known},
         plan_writer::Is,
     };
 
@@ -247,7 +248,9 @@ mod tests {
                 .with_label("acme.io/tier", !Is::any_of(["a", "1"]).or_absent())
                 .with("metadata.name", !Is::like(["acme-*"]))
                 .with("spec.ready", Is::equal(true)),
-            Selector::everywhere(&Resource::known(known::CONFIG_MAPS), Scope::Namespaced).with("data", Is::absent()),
+            Selector::everywhere(&Resource::known(known::CONFIG_MAPS), Scope::Namespaced)
+                .with("data", Is::absent())
+                .written_by(!WrittenBy::only(["a", "no"])),
         ];
         let text = written(selectors.iter().map(|selector| Entry::sure("", selector.clone())).collect()).unwrap();
         assert_eq!(selectors_in(&text), selectors, "{text}");

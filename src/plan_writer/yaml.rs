@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
-    plan::{Condition, FieldPath, Selector, Stage},
+    plan::{Condition, FieldPath, Selector, Stage, WrittenBy},
     report::escape_json,
 };
 
@@ -130,6 +130,11 @@ impl Yaml {
         }
         if selector.all {
             fields.push(Field::inline("all", "true".into()));
+        }
+        if !selector.written_by.is_empty() {
+            let WrittenBy { managers, negated } = &selector.written_by;
+            let managers = self.texts(managers);
+            fields.push(Field::inline("writtenBy", if *negated { format!("{{not: {managers}}}") } else { managers }));
         }
         if !selector.filter.is_empty() {
             let conditions = selector.filter.conditions().iter().map(|condition| self.condition(condition));

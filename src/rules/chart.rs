@@ -14,7 +14,7 @@ pub fn chart_data() -> Value {
     let rights: Value = rights::TABLE.iter().map(|(name, rights)| (*name, json!(rights))).collect();
     let verbs: Value = Verb::ALL.iter().map(|verb| (verb.to_string(), json!(verbs::definition(*verb)))).collect();
     let groups: BTreeSet<_> = builtin_groups().collect();
-    json!({"rights": rights, "verbs": verbs, "rules": rules(), "builtInGroups": groups})
+    json!({"noInstallations": words::NO_INSTALLATIONS, "rights": rights, "verbs": verbs, "rules": rules(), "builtInGroups": groups})
 }
 
 fn has(key: impl ToString) -> Value {

@@ -1,7 +1,7 @@
 //! Whether a controller that runs Helm uninstalls a release only to install it again. All of it is pure.
 
 use super::proof::Proof;
-use crate::{cluster::Object, helm::installers::FLUX};
+use crate::{cluster::Object, plan::installers::FLUX};
 
 /// The namespace and the name of the `HelmRelease` that has installed `object`.
 pub fn helm_release(object: &Object) -> Option<(&str, &str)> {

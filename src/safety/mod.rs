@@ -9,6 +9,7 @@ pub mod helm_controllers;
 pub mod installation;
 pub mod manifest;
 pub mod mistakes;
+pub mod peers;
 pub mod preflight;
 pub mod proof;
 pub mod stuck;

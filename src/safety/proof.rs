@@ -5,12 +5,14 @@
 
 use crate::{
     cluster::Object,
-    helm::installers::{Installer, installer, is_helm},
     kubernetes::{
         conditions,
         managed_fields::{self, Write},
     },
-    plan::names::{HELM_HOOK, HELM_RELEASE_ANNOTATION},
+    plan::{
+        installers::{Installer, installer, is_helm},
+        names::{HELM_HOOK, HELM_RELEASE_ANNOTATION},
+    },
 };
 
 /// On the plan's ConfigMap: the field managers that create the Job only to uninstall.

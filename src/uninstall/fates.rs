@@ -6,13 +6,12 @@ use super::{anchor::ANCHOR, evidence::Evidence, leftovers::Leftovers, purge};
 use crate::{
     attribution::origin::is_system_object,
     helm::{
-        installers::is_user_tool,
         records,
         release::{Shipped, Source},
     },
     inventory::snapshot::{Snapshot, SnapshotEntry, Uid},
     kubernetes::rbac,
-    plan::{Resource, known, names},
+    plan::{Resource, installers::is_user_tool, known, names},
     report::ObjectRef,
 };
 

@@ -12,13 +12,12 @@ use serde::Serialize;
 use super::link::Link;
 use crate::{
     cluster::{Api, Key, Object},
-    helm::installers::is_user_tool,
     kubernetes::{
         admission::Operation,
         finalizers::{CLAIM_PROTECTION, FOREGROUND, VOLUME_PROTECTION},
         managed_fields,
     },
-    plan::{Selector, known},
+    plan::{Selector, installers::is_user_tool, known},
     plan_writer::Is,
     report::ObjectRef,
 };

@@ -52,7 +52,7 @@ fn the_storage_version_waits_for_the_webhook_and_goes_back_before_it_goes() {
     let scene = Scene::new();
     let lab = &scene.lab;
     scene.upgrade();
-    lab.run("install --timeout 8s", NOTHING).exits(1).says("its conversion webhook does not answer");
+    lab.times_out("install", 8, NOTHING, "its conversion webhook does not answer");
     assert_eq!(stored(lab), ["v1"]);
     scene.assert_whole_after_a_write();
 

@@ -53,7 +53,13 @@ fn crds_are_created_served_and_upgraded_and_a_second_run_writes_nothing() {
     lab.patch(CRD, "{metadata: {labels: {theirs: x}}, spec: {names: {shortNames: [old]}}}");
     assert_eq!(prepare(&lab, "v1:a,added", "", NOTHING).exits(0).did("updated").len(), 1);
     assert!(has_field(&lab, "added") && !has_field(&lab, "old") && lab.metadata(CRD, "labels")["theirs"] == "x");
-    let version = lab.metadata(CRD, "resourceVersion");
+    // The API server's own write, which takes the short name out of the status, must not count.
+    let mut version = Value::Null;
+    eventually(|| {
+        let crd = lab.get(CRD);
+        version = crd["metadata"]["resourceVersion"].clone();
+        crd["status"]["acceptedNames"] == crd["spec"]["names"]
+    });
     prepare(&lab, "v1:a,added", "", NOTHING).exits(0).never_says("warning");
     assert_eq!(lab.metadata(CRD, "resourceVersion"), version);
 }
@@ -304,5 +310,5 @@ fn an_install_is_not_done_while_what_prepare_stopped_does_not_start() {
     let plan = "prepare: {stages: [{name: a, stop: [{resource: deployments.apps, names: [operator]}]}]}";
     lab.run("prepare", plan).exits(0);
     lab.patch("deployments/operator", "spec: {template: {spec: {nodeSelector: {on-no: node}}}}");
-    lab.run("install --timeout 8s", plan).exits(1).says("has had no ready pod since");
+    lab.times_out("install", 8, plan, "has had no ready pod since");
 }

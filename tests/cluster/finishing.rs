@@ -85,7 +85,7 @@ fn an_install_waits_for_a_quota_to_count_a_new_kind() {
     eventually(|| lab.get("resourcequotas/q")["status"]["hard"].is_object());
     lab.crd("Thing", "Namespaced");
     let plan = "defaults: [{object: {apiVersion: $GROUP/v1, kind: Thing, metadata: {name: a}}}]";
-    lab.run("install --timeout 6s", plan).exits(1).says("every five minutes").says("the timeout of 6s has run out");
+    lab.times_out("install", 6, plan, "every five minutes").says("the timeout of 6s has run out");
     let mut install = lab.bookend("install", plan).spawn();
     // A change of the quota has it counted before those five minutes are over.
     let mut limit = 5;

@@ -181,7 +181,7 @@ fn wait_for_holds_back_the_next_default() {
     install.finish().exits(0);
 
     lab.patch("widgets/b", "status: {phase: Down}");
-    lab.run("install --timeout 3s", &plan).exits(1).says("not yet so that status.phase is");
+    lab.times_out("install", 3, &plan, "not yet so that status.phase is");
 }
 
 #[test]

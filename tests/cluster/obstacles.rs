@@ -116,7 +116,7 @@ fn a_dead_webhook_is_named_with_the_stage_that_clears_it_and_waited_for() {
     lab.widget("a", &[]);
     let webhook = Webhook::dead(&lab);
 
-    let run = lab.run("teardown --timeout 4s", &stages(DELETE));
+    let run = lab.times_out("teardown", 4, &stages(DELETE), "does not answer");
     let problem = &run.exits(1).events("problem")[0];
     assert_eq!(problem["object"]["name"], "a");
     assert!(

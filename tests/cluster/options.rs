@@ -173,7 +173,7 @@ fn until_waits_for_an_object_to_be_there_and_to_reach_its_state() {
     let plan = "install: {stages: [
         {name: ready, wait: [{resource: widgets.acme.test, names: [a]}], until: {condition: Ready}},
         {name: rollout, wait: [{resource: deployments.apps, names: [operator]}], until: {rolledOut: true}}]}";
-    lab.run("install --timeout 2s", plan).exits(1).says("there are no widgets.acme.test named a");
+    lab.times_out("install", 2, plan, "there are no widgets.acme.test named a");
     let mut install = lab.bookend("install", plan).spawn();
     lab.widget("a", &[]);
     install.wait_for("its condition Ready is True");
@@ -185,7 +185,7 @@ fn until_waits_for_an_object_to_be_there_and_to_reach_its_state() {
     assert_eq!(lab.get("deployments/operator")["status"]["availableReplicas"], 1);
 
     lab.patch("deployments/operator", "spec: {template: {spec: {nodeSelector: {none: such}}}}");
-    lab.run("install --timeout 2s", plan).exits(1).says("its rollout is complete");
+    lab.times_out("install", 2, plan, "its rollout is complete");
     lab.run("install --skip rollout", plan).exits(0);
 }
 
@@ -239,4 +239,68 @@ fn with_set_by_strip_leaves_a_key_that_a_user_set_or_has_just_taken_over() {
     let plan = stages("{name: s, strip: [{resource: configmaps, names: [a]}], keys: ['acme.test/*'], setBy: [op]}");
     lab.bookend("teardown", &plan).through(&proxy).run().exits(0);
     assert_eq!(lab.metadata("configmaps/a", "labels"), json!({"acme.test/users": "x", "acme.test/taken": "mine"}));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn written_by_passes_over_what_a_user_has_written_to_even_at_the_last_moment() {
+    let lab = Sandbox::new();
+    let write = |name: &str, manager: &str, fields: &str| {
+        let object = lab.yaml(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, {fields}}}"));
+        assert!(lab.try_apply(&object, &format!("fieldManager={manager}")).0 < 300);
+    };
+    for name in ["ours", "labelled", "edited", "filled", "raced"] {
+        write(name, "op", "labels: {app: a}}, data: {a: b}");
+    }
+    write("labelled", "policy-engine", "labels: {checked: a}}");
+    write("edited", "kubectl-label", "labels: {mine: a}}");
+    write("filled", "my-script", "}, data: {c: d}");
+    write("users", "kubectl", "labels: {app: a}}, data: {a: b}");
+    let guard = "teardown: {refuseIf: [{resource: configmaps, labels: {app: a}, writtenBy: {not: [op]}}]}";
+    let refusal = lab.run("teardown", guard);
+    let guarded = refusal.exits(3).events("problem");
+    assert_eq!(Vec::from_iter(guarded.iter().map(|it| &it["object"]["name"])), ["edited", "filled", "users"]);
+
+    let space = lab.space();
+    let proxy = Proxy::new(move |seen| {
+        if seen.is("DELETE", "/configmaps/raced") {
+            space.patch("configmaps/raced", "{data: {a: mine}}");
+        }
+        Reply::Pass
+    });
+    let plan = stages("{name: s, delete: [{resource: configmaps, labels: {app: a}, writtenBy: [op]}]}");
+    assert_eq!(lab.bookend("teardown", &plan).through(&proxy).run().exits(0).did("deleted"), ["labelled", "ours"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_stage_for_the_last_installation_waits_for_every_other_and_for_proof() {
+    let lab = Sandbox::new();
+    let deployment = |namespace: &str, name: &str| {
+        let pod = "{metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: none}]}}";
+        lab.apply(&format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: {name}, namespace: {namespace}, labels: {{app: $NS}},
+                annotations: {{meta.helm.sh/release-name: {name}, meta.helm.sh/release-namespace: {namespace}}}}},
+              spec: {{replicas: 0, selector: {{matchLabels: {{a: b}}}}, template: {pod}}}}}"
+        ));
+    };
+    let plan = "installations: [{resource: deployments.apps, namespaces: ['*'], labels: {app: $NS}}]
+teardown: {stages: [
+  {name: here, lastInstallation: inNamespace, delete: [{resource: widgets.acme.test, all: true}]},
+  {name: everywhere, lastInstallation: true, delete: [{resource: gadgets.acme.test, all: true}]}]}";
+    let teardown =
+        |flags: &str| lab.bookend(&format!("teardown --dry-run {flags}"), plan).env("BOOKEND_RELEASE", "blue");
+    let skipped =
+        || Vec::from_iter(teardown("").run().exits(0).events("stageSkipped").iter().map(|it| it["stage"].clone()));
+    deployment("$NS", "blue");
+    assert_eq!(skipped(), NONE);
+    deployment("default", "$NS");
+    assert_eq!(skipped(), ["everywhere"]);
+    lab.delete("default:deployments/$NS");
+    deployment("$NS", "green");
+    assert_eq!(skipped(), ["here", "everywhere"]);
+    teardown("").run().exits(0).says("another installation is there: deployments.apps/green");
+
+    let blind = Proxy::new(|seen| if seen.is("GET", "/v1/deployments") { Reply::Status(403) } else { Reply::Pass });
+    teardown("--timeout 2s").through(&blind).run().exits(1).never_says("stageStarted");
 }

@@ -126,6 +126,6 @@ fn nothing_is_deleted_whose_successor_a_dry_run_refuses() {
     );
     let probe = lab.yaml("{metadata: {name: $NS-probe, labels: {bookend.dev/plan-namespace: $NS}}, provisioner: a}");
     eventually(|| lab.request("POST", "storageclasses?dryRun=All", &probe).0 == 500);
-    lab.run("install --timeout 8s", &plan("parameters: {tier: two}")).exits(1).says("dead.acme.test");
+    lab.times_out("install", 8, &plan("parameters: {tier: two}"), "dead.acme.test");
     assert_eq!(lab.metadata(CLASS, "uid"), uid);
 }

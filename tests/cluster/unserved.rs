@@ -37,7 +37,7 @@ fn parents_that_are_not_served_keep_their_dependents() {
     drop(running);
     let running = sidecar(&lab, &plan);
     running.wait_for("does not serve them");
-    lab.run("teardown --timeout 2s", &plan).exits(1).says("does not serve them");
+    lab.times_out("teardown", 2, &plan, "does not serve them");
     assert_eq!(lab.metadata("gadgets/for-a", "uid"), uid);
 }
 
@@ -51,9 +51,9 @@ fn no_guard_passes_and_no_stage_is_done_on_a_kind_that_is_not_served() {
     let waiting = stages(&format!("{{name: first, wait: [{{resource: things.$GROUP}}]}}, {DELETE}"));
     let deleting = stages(&format!("{{name: first, delete: [{{resource: things.$GROUP, all: true}}]}}, {DELETE}"));
     for plan in [&guarded, &waiting, &deleting] {
-        lab.run("teardown --timeout 2s", plan).exits(1).says("their CRD is there, but does not serve them");
+        lab.times_out("teardown", 2, plan, "their CRD is there, but does not serve them");
     }
-    lab.run("verify --timeout 2s", &deleting).exits(1).says("does not serve them");
+    lab.times_out("verify", 2, &deleting, "does not serve them");
 
     // With rights in the namespace alone, the CRD cannot be read.
     let token = lab.token("hook");

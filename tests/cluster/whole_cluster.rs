@@ -52,9 +52,7 @@ fn a_dead_conversion_webhook_is_named_with_the_stage_that_clears_it() {
     let things = "{name: things, delete: [{resource: things.$GROUP, all: true}]}";
     eventually(|| lab.run("verify --timeout 1s", &stages(things)).output.contains("conversion webhook"));
 
-    lab.run("teardown --timeout 4s", &stages(things))
-        .exits(1)
-        .says("conversion webhook for")
+    lab.times_out("teardown", 4, &stages(things), "conversion webhook for")
         .says("put a `patch` stage on the CRD first");
 
     let clear =

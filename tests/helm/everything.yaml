@@ -1,6 +1,7 @@
 # A plan that reaches every branch of the chart's RBAC derivation. It is only rendered.
 bookend:
   plan:
+    installations: [{resource: statefulsets.apps, namespaces: ["*"], labels: {app: a}}]
     defaults:
       - object: {apiVersion: v1, kind: ConfigMap, metadata: {name: plain}}
       - object: {apiVersion: v1, kind: Endpoints, metadata: {name: irregular, namespace: other}}
@@ -59,6 +60,7 @@ bookend:
         - name: webhooks
           disarm: [{resource: mutatingwebhookconfigurations.admissionregistration.k8s.io, names: [a]}]
         - name: at-shutdown
+          lastInstallation: true
           release: [{resource: pools.a.test, scope: cluster}, {resource: links.a.test}]
           finalizers: [a.test/cleanup]
         - name: not-at-shutdown

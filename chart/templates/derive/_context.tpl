@@ -29,6 +29,7 @@ and, if the chart is enabled:
   {{- end -}}
   {{- if .values.enabled -}}
     {{- include "bookend.internal.refuseOldCluster" . -}}
+    {{- include "bookend.internal.inherit" . -}}
     {{- $_ := set . "data" (include "bookend.internal.data" . | fromJson) -}}
     {{- $_ := set . "kinds" (include "bookend.internal.kinds" . | fromJson) -}}
     {{- $_ := set . "grantsChecks" (ne (toString .values.rbac.safetyChecks) "false") -}}

@@ -252,7 +252,15 @@ that is installed now. Only Helm itself can look that up.
 
 {{/* (needs, stage, key?: where it is in the plan, for messages) */}}
 {{- define "bookend.internal.needStage" -}}
-  {{- range concat (.stage.skipIf | default list) (.stage.skipUnless | default list) -}}
+  {{- $conditions := concat (.stage.skipIf | default list) (.stage.skipUnless | default list) -}}
+  {{- if .stage.lastInstallation -}}
+    {{- $bookend := .needs.bookend -}}
+    {{- if not $bookend.plan.installations -}}
+      {{- fail (printf "%splan.%s.lastInstallation: %s" $bookend.prefix .key $bookend.data.noInstallations) -}}
+    {{- end -}}
+    {{- $conditions = concat $conditions $bookend.plan.installations -}}
+  {{- end -}}
+  {{- range $conditions -}}
     {{- include "bookend.internal.needSelected" (dict "needs" $.needs "rights" $.needs.rights.guard "selector" .) -}}
   {{- end -}}
   {{- include "bookend.internal.needVerb" (dict "needs" .needs "stage" .stage "key" .key "column" "rights") -}}

@@ -28,6 +28,7 @@
     "storage.k8s.io",
     "storagemigration.k8s.io"
   ],
+  "noInstallations": "needs the plan's `installations`, to find the others",
   "rights": {
     "crd": [
       {

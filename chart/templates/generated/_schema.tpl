@@ -266,6 +266,13 @@
         }
       ]
     },
+    "LastInstallation": {
+      "enum": [
+        true,
+        false,
+        "inNamespace"
+      ]
+    },
     "Manifest": {
       "properties": {
         "apiVersion": {
@@ -567,6 +574,14 @@
         "withContents": {
           "description": "Lets `delete` remove a CRD or namespace that holds objects which the plan does not select.",
           "type": "boolean"
+        },
+        "writtenBy": {
+          "allOf": [
+            {
+              "$ref": "#/definitions/WrittenBy"
+            }
+          ],
+          "description": "Only objects that these field managers, and no user or installer, have written. `{not: [...]}` is all others."
         }
       },
       "type": "object"
@@ -653,6 +668,14 @@
           },
           "minItems": 1,
           "type": "array"
+        },
+        "lastInstallation": {
+          "allOf": [
+            {
+              "$ref": "#/definitions/LastInstallation"
+            }
+          ],
+          "description": "Skip the stage while the plan's `installations` find a workload that is not this release's."
         },
         "migrate": {
           "description": "Rewrite every object of these custom kinds at the storage version, and trim `storedVersions`.",
@@ -893,6 +916,25 @@
           "type": "string"
         }
       ]
+    },
+    "WrittenBy": {
+      "anyOf": [
+        {
+          "items": {
+            "minLength": 1,
+            "type": "string"
+          },
+          "minItems": 1,
+          "type": "array"
+        },
+        {
+          "maxProperties": 1,
+          "required": [
+            "not"
+          ],
+          "type": "object"
+        }
+      ]
     }
   },
   "description": "What bookend creates at install, removes at uninstall, and looks after in between.",
@@ -917,6 +959,16 @@
         }
       ],
       "description": "Settings and stages of `bookend install`."
+    },
+    "installations": {
+      "description": "Finds the operator of every installation of this chart, for the stages with `lastInstallation`.",
+      "items": {
+        "$ref": "#/definitions/Selector"
+      },
+      "type": [
+        "array",
+        "null"
+      ]
     },
     "name": {
       "description": "Tells this plan from others in its namespace. The chart fills it in.",

@@ -11,12 +11,11 @@ use crate::{
         managers::{in_kebab_case, is_distinctive, is_one_of},
     },
     cluster::FIELD_MANAGER,
-    helm::installers::is_user_tool,
     kubernetes::{
         finalizers,
         rbac::{CHANGE, Rbac, Rule},
     },
-    plan::Resource,
+    plan::{Resource, installers::is_user_tool},
 };
 
 /// A finalizer, the field managers that set it, and the objects that it is on.

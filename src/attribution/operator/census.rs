@@ -10,10 +10,7 @@ use super::workloads::Operator;
 use crate::{
     attribution::managers::is_program,
     cluster::{Api, Kind, Object, Query},
-    helm::{
-        installers::is_user_tool,
-        release::{Release, Source},
-    },
+    helm::release::{Release, Source},
     inventory::{
         reader::{BestEffortReader, Scanned},
         snapshot::{Builder, KeyField, Line, Snapshot, StoredObject, Traits},
@@ -24,7 +21,8 @@ use crate::{
         rbac::{BINDINGS, CHANGE, CREATE},
         storage::STORAGE_CLASSES,
     },
-    plan::{Resource, Scope, known, names},
+    plan::{Resource, Scope, installers::is_user_tool, known, names},
+    report::ObjectRef,
 };
 
 /// At most this many objects of one kind are kept, so that memory does not grow with the cluster.
@@ -56,6 +54,10 @@ pub struct Usage {
     pub has_more_unowned: bool,
     /// The names of some of the objects, if the kind is a custom one.
     pub names: BTreeSet<String>,
+    /// The authors of those objects.
+    pub authors: BTreeSet<String>,
+    /// Some of the objects that users have made: any of a custom kind, and others if they are new.
+    pub samples: Vec<ObjectRef>,
     /// The authors of the objects that have an owner.
     pub authors_of_dependents: BTreeSet<String>,
     /// The API groups of those owners.
@@ -154,10 +156,16 @@ impl Counter<'_> {
             if usage.names.len() < KEPT {
                 usage.names.insert(object.name().to_owned());
             }
+            usage.authors.extend(traits.authors.iter().cloned());
             if source.is_none() && object.owners().next().is_some() {
                 usage.authors_of_dependents.extend(traits.authors.iter().cloned());
                 usage.groups_of_owners.extend(metadata::owners(&object).map(|owner| owner.group().to_owned()));
             }
+        }
+        let is_users = traits.authors.iter().any(|it| is_user_tool(it)) || (is_custom && traits.authors.is_empty());
+        let is_sample = source.is_none() && is_users && (is_custom || self.before.is_some_and(|it| it.lacks(&object)));
+        if is_sample && usage.samples.len() < KEPT {
+            usage.samples.push(object.reference());
         }
         match source {
             Some(Source::Template) if is_custom => usage.chart_objects.push(object),

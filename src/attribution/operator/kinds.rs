@@ -14,13 +14,16 @@ use crate::{
     },
     cluster::{Key, Kind, Object, Query, crd::Crd},
     helm::{
-        installers::{is_helm, is_user_tool},
         release::{Release, Source},
         templates,
     },
     inventory::{reader::BestEffortReader, snapshot::Snapshot},
     kubernetes::{managed_fields::authors, rbac::CREATE, webhooks},
-    plan::{Resource, Scope, known},
+    plan::{
+        Resource, Scope,
+        installers::{is_helm, is_user_tool},
+        known,
+    },
 };
 
 /// How long Helm waits for the CRDs of `crds/`, with some time to send them and to render the chart.
@@ -131,6 +134,18 @@ impl Kinds {
         let writable = groups(&|crd| came_with_it(crd) && rights.may_change_some(&crd.resource));
         let projects: BTreeSet<_> = writable.iter().map(|group| project(group)).collect();
         if projects.len() == 1 { writable } else { BTreeSet::new() }
+    }
+
+    /// Where the chart has the CRD of `resource`, if it has it.
+    pub fn source_of(&self, resource: &Resource) -> Option<Source> {
+        self.crds.iter().find(|crd| crd.resource == *resource)?.source
+    }
+
+    /// Takes the CRDs of these names to be marked as kept, as the chart's next revision will have them.
+    pub fn keep(&mut self, names: &BTreeSet<String>) {
+        for crd in self.crds.iter_mut().filter(|crd| names.contains(crd.resource.as_str())) {
+            (crd.may_be_deleted, crd.source) = (false, crd.source.and(Some(Source::Kept)));
+        }
     }
 
     /// Whether `crds` are all the kinds of their group in the cluster, and more than one.

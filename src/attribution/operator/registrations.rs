@@ -5,13 +5,10 @@ use futures::future::join_all;
 use super::workloads::Operator;
 use crate::{
     cluster::{Key, Object},
-    helm::{
-        installers::is_user_tool,
-        release::{Release, Source},
-    },
+    helm::release::{Release, Source},
     inventory::reader::BestEffortReader,
     kubernetes::{managed_fields::authors, webhooks},
-    plan::known,
+    plan::{installers::is_user_tool, known},
     report::ObjectRef,
 };
 

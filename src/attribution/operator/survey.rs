@@ -61,6 +61,12 @@ impl Survey {
         self.kinds.crds.iter().filter(|crd| self.is_own_kind(&crd.resource))
     }
 
+    /// The operator's kinds that it may write, and of which there is no object.
+    pub fn unused_kinds(&self) -> impl Iterator<Item = &Resource> {
+        let writable = self.own_crds().map(|crd| &crd.resource).filter(|it| self.operator.rights.may_change_some(it));
+        writable.filter(|resource| self.usage(resource).is_none_or(|usage| usage.names.is_empty()))
+    }
+
     pub fn usage(&self, resource: &Resource) -> Option<&Usage> {
         self.census.usages.get(resource)
     }

@@ -12,6 +12,14 @@ const WHAT: &str = "the dependency";
 #[derive(Deserialize)]
 struct Dependency<'a> {
     name: &'a str,
+    repository: Option<&'a str>,
+}
+
+/// Where the chart gets bookend from. It is empty for a copy in `charts/`.
+pub fn repository(text: &str) -> String {
+    let chart = yaml::parse(text).unwrap_or_default();
+    let mut all = chart[KEY].as_array().into_iter().flatten().filter_map(|it| Dependency::deserialize(it).ok());
+    all.find(|it| it.name == "bookend").and_then(|it| it.repository).unwrap_or_default().to_owned()
 }
 
 pub fn add(text: &str, repository: &str) -> Result<String, EditError> {

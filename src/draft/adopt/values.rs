@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::yaml::{self, EditError};
 use crate::{
-    draft::text::{IMAGE_HINT, indented},
+    draft::text::{Draft, Setting, indented},
     plan::names::digest,
     plan_writer::scalar,
 };
@@ -65,17 +65,14 @@ fn image_line(image: &str) -> String {
     format!("image: {{{}}}", fields.join(", "))
 }
 
-/// Sets `bookend.plan`. It sets `bookend.image` too, unless the file has that already.
-pub fn set(text: &str, plan: &str, image: Option<&str>) -> Result<String, EditError> {
+/// Sets `bookend.plan`. It sets the image and the draft's settings too, unless the file has them already.
+pub fn set(text: &str, draft: &Draft, image: Option<&str>) -> Result<String, EditError> {
     let mut expected = yaml::parse(text)?;
     let ours = expected.as_object_mut().ok_or(EditError::Layout(WHAT))?.entry(KEY).or_insert(Value::Null);
-    let image = match image {
-        _ if ours.get("image").is_some() => String::new(),
-        Some(image) => image_line(image) + "\n",
-        None if ours.is_null() => format!("{IMAGE_HINT}\n"),
-        None => String::new(),
-    };
-    let addition = format!("{image}{BEGIN}{}\n{plan}{END}\n", fingerprint(plan));
+    let image = image.map(|image| Setting { key: "image", text: image_line(image) + "\n" });
+    let missing = image.iter().chain(&draft.settings).filter(|setting| ours.get(setting.key).is_none());
+    let (settings, plan) = (String::from_iter(missing.map(|setting| setting.text.as_str())), draft.section());
+    let addition = format!("{settings}{BEGIN}{}\n{plan}{END}\n", fingerprint(&plan));
     let edited = match ours.get("plan") {
         None => yaml::append(text, KEY, &addition),
         Some(current) => {
@@ -100,6 +97,10 @@ mod tests {
 
     const PLAN: &str = "# A note.\nplan: |\n  teardown:\n\n    timeout: 4m\n";
     const MAP: &str = "plan:\n  teardown: {timeout: null}\n";
+
+    fn set(text: &str, plan: &str, image: Option<&str>) -> Result<String, EditError> {
+        super::set(text, &Draft { plan: plan.into(), ..Draft::default() }, image)
+    }
 
     #[test]
     fn what_was_there_stays_to_the_byte_and_a_second_run_changes_nothing() {

@@ -29,7 +29,7 @@ pub fn exceptions(has_chart_objects: bool, has_defaults: bool) -> &'static str {
 }
 
 /// Proposes a guard that leaves out the objects of these `names`, and with `dependents` those that have an owner.
-pub fn narrower_guard(resource: &Resource, names: &[&str], dependents: bool) -> String {
+pub fn narrower_guard(resource: &Resource, names: &[String], dependents: bool) -> String {
     let mut made = Vec::new();
     if !names.is_empty() {
         made.push(few(names));
@@ -44,8 +44,11 @@ pub fn narrower_guard(resource: &Resource, names: &[&str], dependents: bool) -> 
     )
 }
 
-pub const OTHER_INSTALLATION: &str =
-    "Another installation: in this namespace, by Helm or applied without it, or anywhere else.";
+pub const BUT_THE_NODES: &str = "All but those that the operator makes, one for each node.";
+pub const ONE_FOR_EACH_NODE: &str = "The operator makes one for each node.";
+pub const A_DEFAULT: &str = "A default of the operator's, which its RBAC names.";
+
+pub const INSTALLATIONS: &str = "A stage with `lastInstallation` is left to any other release that these find.";
 
 pub const DEAD_WEBHOOKS: &str = "If the operator is already down, its webhooks would fail the next stage.";
 pub const CHART_OBJECTS: &str = "The chart's own objects. Helm would delete them after the operator, with nobody left \
@@ -54,8 +57,6 @@ pub const CHART_OBJECTS: &str = "The chart's own objects. Helm would delete them
 pub const CONTROLLERS: &str = "From here on, nothing puts back what the later stages remove.";
 pub const SERVERS: &str = "These convert or serve the objects above, so they stop late.";
 pub const RIGHTS_UNKNOWN: &str = "Its rights could not be read.";
-pub const MAY_WRITE: &str = "Its ServiceAccount may write to the cluster.";
-pub const SERVES: &str = "It serves the API server.";
 pub const MAY_HOLD_A_LEASE: &str = "It may hold a Lease.";
 
 pub const WEBHOOKS: &str = "These webhooks call the operator, and would fail the writes that follow.";
@@ -73,55 +74,36 @@ pub const CONVERTED_AND_KEPT: &str = "UNSURE: the release converts it, and it st
                                       without this. With it, a write through another version than the stored one can \
                                       drop users' fields.";
 
-pub const OWN_KINDS: &str = "Users' objects stay, without the operator's finalizers. Another release of the chart \
-                             still needs those, so this waits for the last one.";
-pub const OTHER_KINDS: &str = "The operator's RBAC lets it put a finalizer on these too. The hook gets the right to \
-                               patch each, so remove the kinds that you know it leaves alone.";
+pub const OWN_KINDS: &str = "Users' objects stay, without the operator's finalizers.";
+pub const NO_FINALIZER_YET: &str = "No finalizer was seen, but some of the kinds had no object. Users' objects stay.";
 
-/// Says which of the operator's finalizers are on a kind now, given each with its field managers.
-pub fn finalizers_on(resource: &Resource, finalizers: &[(&String, &BTreeSet<String>)]) -> String {
-    if finalizers.is_empty() {
-        return String::new();
-    }
-    let names = few(finalizers.iter().map(|(name, _)| name));
-    let verb = if finalizers.len() == 1 { "is" } else { "are" };
-    let managers: BTreeSet<_> = finalizers.iter().flat_map(|(_, managers)| *managers).collect();
-    let by = if managers.is_empty() { String::new() } else { format!(", set by {}", few(managers)) };
-    format!("{names} {verb} on {}{by}.", resource.plural())
+pub fn kinds_with_no_evidence<'a>(kinds: impl Iterator<Item = &'a Resource>) -> String {
+    let kinds: BTreeSet<_> = kinds.map(Resource::plural).collect();
+    format!("UNSURE: the operator may write {}, but had no finalizer on any. Add a kind that gets one.", few(kinds))
 }
 
-pub const LEFTOVERS: &str = "Helm will not remove these.";
-pub const NAMESPACE_LEFTOVERS: &str =
-    "Helm will not remove these. They stay while another release of the chart is in the namespace.";
-pub const CLUSTER_LEFTOVERS: &str =
-    "Helm will not remove these. They go with the last release of the chart in the cluster.";
-pub const REFERENCED_LEFTOVERS: &str =
-    "These go with the last release of the chart, and only if nothing refers to them.";
+pub const REFERENCED_LEFTOVERS: &str = "These go only if nothing refers to them.";
 pub const HOOKS: &str = "Hooks of the chart, which Helm leaves.";
 
 pub fn doubtful_hook(objection: Objection) -> String {
     format!("UNSURE: a hook of the chart, which Helm leaves, but {objection}.")
 }
 
-fn ties(ties: &[Tie], separator: &str) -> String {
-    if ties.is_empty() {
-        return "written by the operator's field manager".into();
-    }
-    ties.iter().map(Tie::to_string).collect::<Vec<_>>().join(separator)
+fn best(ties: &[Tie]) -> String {
+    ties.first().map_or("written by the operator's field manager".into(), Tie::to_string)
 }
 
-pub fn proven(authors: &[String], found: &[Tie]) -> String {
-    let best = found.get(..2).unwrap_or(found);
-    format!("New since the snapshot, written by {}, and {}.", few(authors), ties(best, " and "))
+pub fn proven(found: &[Tie]) -> String {
+    format!("New since the snapshot, and {}.", best(found))
 }
 
 pub fn proven_but(found: &[Tie], objection: Objection) -> String {
-    format!("UNSURE: new, {}, but {objection}.", ties(found, ", "))
+    format!("UNSURE: {}, but {objection}.", best(found))
 }
 
 pub fn possible(found: &[Tie], doubt: Doubt, objection: Option<Objection>) -> String {
     let reason = objection.map_or(doubt.to_string(), |objection| objection.to_string());
-    format!("UNSURE: {}, but {reason}.", ties(found, ", "))
+    format!("UNSURE: {}, but {reason}.", best(found))
 }
 
 impl fmt::Display for Tie {
@@ -162,7 +144,7 @@ impl fmt::Display for Objection {
             Self::MayHoldStateOfUsersObject => "it may hold the state of the user's object that it is named after",
             Self::MayHoldState => "it may hold state that users' objects depend on",
             Self::InUsersNamespace => "it is in a user's namespace",
-            Self::KindMayHoldData => "objects of its kind may hold users' data or serve their workloads",
+            Self::KindMayHoldData => "one of its kind may hold users' data or serve them",
             Self::NeededAfterDelete => "a post-delete hook may need it",
             Self::NameUnknown => "its name in another release is not known",
         })
@@ -176,7 +158,6 @@ pub const POSSIBLE_KEYS: &str = "UNSURE: the operator's field manager set these 
 
 pub const AGGREGATED_ROLES: &str =
     "Kubernetes may make these again while Helm deletes the roles that they aggregate, so they go first.";
-pub const NEEDED_BY_A_LATER_HOOK: &str = "UNSURE: a pre-delete hook that runs later may need them.";
 
 /// `unlisted` counts what no stage had room for.
 pub fn unexplained(unlisted: usize) -> String {
@@ -187,9 +168,8 @@ pub fn unexplained(unlisted: usize) -> String {
     )
 }
 
-/// `is_peers` says that its name or its namespace is that of another installation.
-pub fn unexplained_by(managers: &[String], is_peers: bool) -> String {
+pub fn unexplained_by(managers: &[String]) -> String {
     let by =
         if managers.is_empty() { "nothing shows who wrote it".into() } else { format!("written by {}", few(managers)) };
-    format!("UNSURE: {by}{}.", if is_peers { ", and it looks like another installation's" } else { "" })
+    format!("UNSURE: {by}.")
 }

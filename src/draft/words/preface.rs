@@ -1,15 +1,19 @@
 //! What the reader of a draft has to know that the plan itself does not say.
 
+use std::collections::BTreeSet;
+
 use crate::{
     attribution::operator::survey::Survey,
     draft::{finalizers::Finalizers, names::Namer},
-    helm::release::Source,
-    report::{Unseen, words},
+    helm::release::Release,
+    plan::{Resource, known},
+    report::{ObjectRef, Unseen, words},
 };
 
 pub const LEGENDS: &str = "The plan is a template, so that it suits every release. In this one:";
 /// Other controllers' finalizers get a paragraph each up to this many.
 const FINALIZERS_NAMED: usize = 10;
+const PATTERNS_NAMED: usize = 20;
 
 /// Says how the chart would destroy users' objects, and how to stop that.
 pub fn warnings(survey: &Survey, namer: &Namer) -> Vec<String> {
@@ -20,8 +24,8 @@ pub fn warnings(survey: &Survey, namer: &Namer) -> Vec<String> {
         warnings.push(format!(
             "`helm uninstall` deletes the CRDs in this chart's templates ({}), and every user's object with \
              them. So this plan refuses to uninstall while there are any. To keep the CRDs and the objects instead, \
-             add the annotation `helm.sh/resource-policy: keep` to each CRD's template, run `helm upgrade`, and draft \
-             again.",
+             give each CRD's template the annotation `helm.sh/resource-policy: keep`, and draft again. With --write \
+             --yes, the draft makes that edit wherever the template's layout allows.",
             words::few(crds)
         ));
     }
@@ -37,25 +41,57 @@ pub fn warnings(survey: &Survey, namer: &Namer) -> Vec<String> {
     warnings
 }
 
+/// Names the chart's own Jobs and pods that run at an uninstall.
+pub fn delete_hooks(release: &Release) -> Option<String> {
+    let at = |event: &str, when: &str| {
+        let hooks = release.hooks.iter().filter(|hook| {
+            ["Job", "Pod"].contains(&&*hook.kind)
+                && hook.events.iter().flatten().any(|it| it == event)
+                && release.teardown_hooks.iter().all(|ours| ours.name != hook.name)
+        });
+        let names: Vec<_> = hooks.map(|hook| hook.name.replace(&format!("{}-", release.name), "")).collect();
+        (!names.is_empty()).then(|| format!("{} {when} this plan", names.join(", ")))
+    };
+    let hooks: Vec<_> = [at("pre-delete", "before"), at("post-delete", "after")].into_iter().flatten().collect();
+    (!hooks.is_empty()).then(|| {
+        format!(
+            "The chart's own delete hooks still run: {}. Remove any whose work the plan does.",
+            hooks.join(", and ")
+        )
+    })
+}
+
+/// Names what stays and no selector can name, as patterns for `verify`.
+fn left_for_users(namer: &Namer, local: &BTreeSet<ObjectRef>) -> Option<String> {
+    let pattern = |ObjectRef { resource, name, .. }: &ObjectRef| {
+        let name = if namer.locals.nodes.contains(name) { Some("*".into()) } else { namer.locals.glob(name) }
+            .unwrap_or(name.clone());
+        (*resource != known::SECRETS, format!("{resource}/{name}"))
+    };
+    let patterns: BTreeSet<_> = local.iter().map(pattern).collect();
+    let listed: Vec<_> = patterns.iter().take(PATTERNS_NAMED).map(|(_, pattern)| pattern.as_str()).collect();
+    let more = if patterns.len() > listed.len() { ", and more" } else { "" };
+    (!listed.is_empty()).then(|| {
+        format!(
+            "These stay, since they are in users' namespaces or named after their objects. `verify` reports them until \
+             you accept them in its ignore file: {}{more}.",
+            listed.join(", ")
+        )
+    })
+}
+
 pub fn paragraphs(
     survey: &Survey,
     finalizers: &Finalizers,
     namer: &Namer,
     warnings: &[String],
+    local: &BTreeSet<ObjectRef>,
     unseen: &[Unseen],
 ) -> Vec<String> {
-    let Survey { release, before, kinds, operator, .. } = survey;
+    let Survey { release, before, .. } = survey;
     let mut paragraphs: Vec<_> = warnings.iter().map(|warning| format!("WARNING: {warning}")).collect();
-    paragraphs.push(format!(
-        "Drafted from the release {} in {}. Read it before you use it. A comment that begins with UNSURE is a \
-         proposal, which does nothing until you uncomment it.",
-        release.name, release.namespace
-    ));
-    let kept = kinds.crds.iter().filter(|crd| crd.source.is_some_and(|source| source != Source::Template));
-    let kept: Vec<_> = kept.map(|crd| &crd.resource).collect();
-    if !kept.is_empty() {
-        paragraphs.push(format!("These CRDs stay after an uninstall, with users' objects: {}.", words::few(kept)));
-    }
+    paragraphs
+        .push("Read this draft before you use it. What is marked UNSURE does nothing until you uncomment it.".into());
     if before.is_none() {
         paragraphs.push(
             "Without --since, little can be proven to be the operator's, and its keys on nodes cannot be found. Take a \
@@ -69,20 +105,20 @@ pub fn paragraphs(
             release.name
         ));
     }
-    if let Some(weight @ 1..) = release.pre_delete_weight {
-        paragraphs.push(format!(
-            "The chart has a pre-delete hook of weight {weight}, which may run after this plan has stopped the operator. \
-             Remove the hook if the plan does its work, or set `bookend.teardown.weight` above that."
-        ));
-    }
-    let is_unused = |resource| survey.usage(resource).is_none_or(|usage| usage.names.is_empty());
-    let writable = survey.own_crds().map(|crd| &crd.resource).filter(|it| operator.rights.may_change_some(it));
-    let unused: Vec<_> = writable.filter(|resource| is_unused(resource)).collect();
+    paragraphs.extend(delete_hooks(release));
+    paragraphs.extend(left_for_users(namer, local));
+    let unused: Vec<_> = survey.unused_kinds().map(Resource::plural).collect();
     if !unused.is_empty() {
         paragraphs.push(format!(
-            "There are no objects of {}. If the operator gives them a finalizer under another domain, or makes \
-             something for them, this plan misses it. Create one of each and draft again.",
+            "There was no object of {}, so this plan misses whatever the operator makes for one.",
             words::few(unused)
+        ));
+    }
+    if !finalizers.local.is_empty() {
+        paragraphs.push(format!(
+            "WARNING: the finalizer {} is named after an object of this cluster, and no pattern can stand for it. Other \
+             users' objects will keep theirs, until the operator puts it under a domain, as in acme.io/NAME.",
+            words::few(&finalizers.local)
         ));
     }
     for (name, managers) in finalizers.others.iter().take(FINALIZERS_NAMED) {

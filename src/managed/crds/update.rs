@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{FIELD_MANAGER, crd::Crd},
-    helm::installers::is_user_tool,
     kubernetes::managed_fields::Write,
+    plan::installers::is_user_tool,
     report::Problem,
 };
 

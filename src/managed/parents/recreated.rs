@@ -3,7 +3,7 @@
 //! An operator does so for as long as it can read the parent, and a moment longer from its cache.
 //! So each released parent is remembered until it has been gone for a while.
 
-use crate::helm::installers::is_user_tool;
+use crate::plan::installers::is_user_tool;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};

@@ -9,10 +9,9 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{self, Backoff, Cluster, ErrorKind, Kind, Object, Query},
-    helm::installers::FLUX,
     kubernetes::conditions,
     phases::Context,
-    plan::known,
+    plan::{installers::FLUX, known},
     report::{Exit, Failure, Outcome, Problem},
     safety::{
         argo_cd, helm_controllers,

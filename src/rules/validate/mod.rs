@@ -24,6 +24,7 @@ pub fn violations(plan: &Plan) -> Vec<Violation> {
     ] {
         found.forbid(timeout.0.is_zero(), path, "must be more than zero");
     }
+    found.installations(plan);
     found.defaults(plan);
     found.phase(".prepare", &plan.prepare.guards(), &plan.prepare.stages);
     found.phase(".install", &Guards::default(), &plan.install.stages);

@@ -9,10 +9,26 @@ use super::{
 };
 use crate::{
     engine::verbs,
-    plan::{DefaultObject, GUARDS, Guards, Parent, Plan, Stage, Update, Verb, known, names, pattern},
+    plan::{DefaultObject, GUARDS, Guards, LastInstallation, Parent, Plan, Stage, Update, Verb, known, names, pattern},
 };
 
 impl Findings {
+    pub(super) fn installations(&mut self, plan: &Plan) {
+        for (path, selector) in each(".installations", &plan.installations) {
+            self.selector(&path, selector, Place::Condition);
+            let message = "would take every object of its kind for an installation: add `names`, `labels` or `where`";
+            self.forbid(!selector.is_narrowed() && !selector.all, &path, message);
+        }
+        for (section, stages) in
+            [("prepare", &plan.prepare.stages), ("install", &plan.install.stages), ("teardown", &plan.teardown.stages)]
+        {
+            for (path, stage) in each(&format!(".{section}.stages"), stages) {
+                let is_blind = stage.last_installation != LastInstallation::No && plan.installations.is_empty();
+                self.forbid(is_blind, &format!("{path}.lastInstallation"), words::NO_INSTALLATIONS);
+            }
+        }
+    }
+
     pub(super) fn defaults(&mut self, plan: &Plan) {
         let mut seen = HashSet::new();
         for (path, default) in each(".defaults", &plan.defaults) {

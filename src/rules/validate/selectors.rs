@@ -87,6 +87,12 @@ impl Findings {
             &format!("{path}.name"),
             "is only for a guard; did you mean `names`?",
         );
+        // Anyone's edit would take a parent or a dependent out of the sidecar's care.
+        self.forbid(
+            !selector.written_by.is_empty() && matches!(place, Place::Watched | Place::Dependent),
+            &format!("{path}.writtenBy"),
+            "is only for a guard or a stage",
+        );
         let takes_kinds = matches!(place, Place::Stage(verb) if verbs::definition(verb).takes_kinds);
         self.forbid(
             selector.resource.is_whole_group() && (takes_kinds || matches!(place, Place::Watched | Place::Dependent)),
@@ -95,7 +101,11 @@ impl Findings {
         );
         let everywhere = selector.namespaces.is_empty() || selector.namespaces == ["*"];
         self.forbid(
-            takes_kinds && (selector.is_narrowed() || !everywhere || !selector.resource.is_custom()),
+            takes_kinds
+                && (selector.is_narrowed()
+                    || !selector.written_by.is_empty()
+                    || !everywhere
+                    || !selector.resource.is_custom()),
             path,
             "this verb takes every object of a custom kind, so give only its `resource`",
         );

@@ -2,6 +2,7 @@
 
 use crate::plan::Verb;
 
+pub const NO_INSTALLATIONS: &str = "needs the plan's `installations`, to find the others";
 pub const NO_RESOURCE: &str = "needs the key `resource`";
 pub const UNPLACED_DEFAULTS: &str = "the plan has defaults, so a stage has to place them: `delete: [{defaults: true}]`";
 

@@ -7,9 +7,8 @@ use std::{cell::RefCell, collections::HashSet};
 use crate::{
     cluster::{Cluster, Object, Result},
     engine::{StageTasks, Task, cascade},
-    helm::installers::is_user_tool,
     kubernetes::{managed_fields, metadata},
-    plan::{Plan, Stage, known, names},
+    plan::{Plan, Stage, installers::is_user_tool, known, names},
     report::{Exit, Failure, ObjectRef, Outcome, Problem},
 };
 

@@ -9,9 +9,8 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Cluster, ErrorKind, Kind, Object, Query, Result},
-    helm::installers::is_user_tool,
     kubernetes::managed_fields,
-    plan::{Resource, known},
+    plan::{Resource, installers::is_user_tool, known},
     report::ObjectRef,
 };
 

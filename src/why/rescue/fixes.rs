@@ -150,7 +150,7 @@ impl Rescue {
 
 fn written_size(entry: &Entry) -> usize {
     let mut writer = PlanWriter::default();
-    writer.guards(6, "release", std::slice::from_ref(entry));
+    writer.selectors(6, "release", std::slice::from_ref(entry));
     writer.text().len()
 }
 

@@ -169,7 +169,7 @@ impl Document<'_> {
         let guard = |selector: Selector, message: &str| Entry::sure("", selector.saying(message));
         let mut refusals = Vec::new();
         if let Some(anchor) = &self.frame.anchor {
-            writer.guards(2, "refuseUnless", &[guard(anchor.itself(), "It is gone, or this is another cluster.")]);
+            writer.selectors(2, "refuseUnless", &[guard(anchor.itself(), "It is gone, or this is another cluster.")]);
             // A second run may pass over `refuseUnless`, taking itself for a resumed one.
             let namesake = anchor.named().with("metadata.uid", !Is::equal(&*anchor.uid));
             refusals.push(guard(namesake, "This is a new object of the same name."));
@@ -179,7 +179,7 @@ impl Document<'_> {
             refusals.push(guard(revived, "It is not being deleted any more. Print a new plan."));
         }
         refusals.extend(self.rescue.recoveries.iter().map(|selector| Entry::sure("", selector.clone())));
-        writer.guards(2, "refuseIf", &refusals);
+        writer.selectors(2, "refuseIf", &refusals);
     }
 
     fn stages(&self) -> Vec<NotedStage> {

@@ -33,8 +33,23 @@ impl Space {
         Bookend { command, files: TempDir::new().unwrap() }
     }
 
+    #[must_use = "check it with `exits`"]
     pub fn run(&self, arguments: &str, plan: &str) -> Run {
         self.bookend(arguments, plan).run()
+    }
+
+    /// Runs a command that has to run out of time, having said `text`. A busy machine may not get that far
+    /// in `seconds`, so each further try has twice as long.
+    #[track_caller]
+    pub fn times_out(&self, arguments: &str, mut seconds: u64, plan: &str, text: &str) -> Run {
+        loop {
+            let run = self.run(&format!("{arguments} --timeout {seconds}s"), plan);
+            seconds *= 2;
+            if run.exits(1).output.contains(text) || seconds > PATIENCE.as_secs() / 2 {
+                run.says(text);
+                return run;
+            }
+        }
     }
 }
 
@@ -85,6 +100,7 @@ impl Bookend {
         Process { child, output, readers: readers.into(), _files: self.files }
     }
 
+    #[must_use = "check it with `exits`"]
     pub fn run(self) -> Run {
         self.spawn().finish()
     }
@@ -124,12 +140,14 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    #[must_use = "check it with `exits`"]
     pub fn terminate(self) -> Run {
         self.signal(Signal::TERM);
         self.finish()
     }
 
     #[track_caller]
+    #[must_use = "check it with `exits`"]
     pub fn finish(mut self) -> Run {
         super::eventually(|| !self.is_running());
         self.readers.drain(..).for_each(|reader| reader.join().unwrap());
@@ -147,7 +165,6 @@ impl Drop for Process {
     }
 }
 
-#[must_use = "check it with `exits`"]
 pub struct Run {
     pub code: Option<i32>,
     /// Standard output and standard error.

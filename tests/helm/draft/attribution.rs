@@ -6,12 +6,6 @@ use super::trial::Trial;
 use crate::harness::{Helm, bookend};
 
 impl Trial {
-    fn edit_operator(&self, old: &str, new: &str) {
-        let text = self.read("templates/operator.yaml");
-        assert!(text.contains(old), "{old}");
-        self.chart.write("templates/operator.yaml", &text.replace(old, new));
-    }
-
     fn preview(&self, plan: &str) -> String {
         bookend(&format!("teardown --plan - --namespace {} --dry-run", self.lab.id), plan).ok()
     }

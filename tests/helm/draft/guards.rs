@@ -93,9 +93,7 @@ fn a_namespace_that_other_values_would_put_among_the_templates_is_guarded_in_the
     trial.chart.write("templates/namespace.yaml", template);
     trial.snapshot("before");
     trial.helm("install blue CHART").ok();
-    trial.draft().ok();
-    trial.chart.write("values.yaml", &trial.read("values.yaml").replace("after: 60s", "after: 0s"));
-    trial.helm("dependency update CHART").ok();
+    trial.draft("").ok();
     trial.helm("upgrade blue CHART --set aardvark=1").ok();
     trial.write_as("kubectl", &format!("v1 Secret {work}/password | stringData: {{a: b}}"));
     assert_ne!(trial.helm("uninstall blue").code, Some(0));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::trial::{CRDS, FILES, Trial};
+use super::trial::{FILES, Trial};
 use crate::harness::{Helm, bookend, eventually, eventually_eq, finalizers, get};
 
 #[test]
@@ -18,12 +18,14 @@ fn one_draft_cleans_up_after_any_release_and_leaves_what_a_second_shares_until_t
     trial.helm("install teal CHART").ok();
     trial.start_operator(&lab.id, "teal-BRAND-operator");
     trial.write_as("kubectl", "net.example.com/v1 Widget USERS/early | spec: {a: 1}");
+    trial.write_as("kubectl", "v1 Service USERS/early | spec: {clusterIP: None}");
     trial.write_as("backup", "net.example.com/v1 Widget USERS/early finalizers: [backup.test/hold] |");
     let claim = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}, storageClassName";
     trial.write_as(
         "manager",
         &format!(
             "net.example.com/v1 Widget USERS/early finalizers: [BRAND.invalid/cleanup] |
+             v1 Service USERS/early finalizers: [net.example.com/balancer] | spec: {{clusterIP: None}}
              v1 Node /node labels: {{net.example.com/ready: a}}, annotations: {{net.example.com/state: a}} |
              rbac.authorization.k8s.io/v1 ClusterRole /BRAND-operator-agent-early | {rules}
              storage.k8s.io/v1 CSIDriver /early.example.com annotations: {{net.example.com/owner: a}} | spec: {{attachRequired: false}}
@@ -36,20 +38,18 @@ fn one_draft_cleans_up_after_any_release_and_leaves_what_a_second_shares_until_t
     let strangers = format!("stranger-{:08x}", fastrand::u32(..));
     trial.write_as("manager", &format!("rbac.authorization.k8s.io/v1 ClusterRole /{strangers} | {rules}"));
 
-    let shown = trial.draft().ok();
+    let shown = trial.draft("").ok();
     assert!(shown.contains("+  - name: bookend") && shown.contains("+{{ include \"bookend.hooks\" . }}"), "{shown}");
     let values = trial.read("values.yaml");
     assert!(values.starts_with(FILES[1].1) && trial.read("Chart.yaml").starts_with(&trial.fill(FILES[0].1)));
     assert!(values.contains("The finalizer backup.test/hold") && !values.contains("hunter2"), "{values}");
     assert!(!values.contains(&trial.fill("BRAND-data")), "a claim is never proposed:\n{values}");
-    trial.helm("dependency update CHART").ok();
     trial.helm("upgrade teal CHART").ok();
-    trial.draft().ok();
+    trial.draft("").ok();
     // The comments name what other tests have made meanwhile.
     let code = |text: &str| text.lines().filter(|line| !line.trim_start().starts_with('#')).collect::<String>();
     assert_eq!(code(&trial.read("values.yaml")), code(&values), "a second run, after the upgrade");
-    // No operator runs here to finalize the chart's widget, and the test is not about how long that is waited for.
-    trial.chart.write("values.yaml", &values.replace("after: 60s", "after: 0s"));
+    trial.force_at_once();
     trial.helm("upgrade teal CHART").ok();
 
     // The next user's release has another namespace, and a name for which the chart's helper takes its other branch.
@@ -106,9 +106,8 @@ fn crds_among_the_templates_are_guarded_until_the_chart_keeps_them() {
     trial.helm("install blue CHART").ok();
     let printed = bookend(&format!("draft --release blue --namespace {}", trial.lab.id), "").output();
     assert!(printed.starts_with("# WARNING: `helm uninstall` deletes the CRDs"), "{printed}");
-    let shown = trial.draft().ok();
+    let shown = trial.draft("").ok();
     assert!(shown.lines().next().unwrap().contains("helm.sh/resource-policy: keep"), "{shown}");
-    trial.helm("dependency update CHART").ok();
     trial.helm("upgrade blue CHART").ok();
 
     trial.write_as("kubectl", "net.example.com/v1 Widget USERS/precious | spec: {a: 1}");
@@ -125,16 +124,15 @@ fn crds_among_the_templates_are_guarded_until_the_chart_keeps_them() {
         blind.code == Some(4) && blind.fails("").contains("a draft has to guard its objects")
     });
 
-    // The maintainer does as the warning says. An edited plan is not replaced, and an untouched one is.
-    let kept = CRDS.replace("annotations: {}", "annotations: {helm.sh/resource-policy: keep}");
-    trial.chart.write("templates/crds.yaml", &trial.fill(&kept));
-    trial.helm("upgrade blue CHART").ok();
-    let untouched = trial.read("values.yaml");
-    let edited = untouched.replace("timeout: 4m", "timeout: 3m");
+    // An edited plan is not replaced, and then no CRD is marked either.
+    let (untouched, crds) = (trial.read("values.yaml"), trial.read("templates/crds.yaml"));
+    let edited = untouched.replace("name: operator", "name: mine");
     trial.chart.write("values.yaml", &edited);
-    assert_eq!((trial.draft().code, trial.read("values.yaml")), (Some(3), edited));
+    assert_eq!(trial.draft("--yes").code, Some(3));
+    assert_eq!((trial.read("values.yaml"), trial.read("templates/crds.yaml")), (edited, crds));
     trial.chart.write("values.yaml", &untouched);
-    assert!(trial.draft().ok().contains("-      refuseIf:"));
+    let shown = trial.draft("--yes").ok();
+    assert!(shown.contains("-      refuseIf:") && shown.contains("+    helm.sh/resource-policy: keep"), "{shown}");
     trial.helm("upgrade blue CHART").ok();
     trial.helm("uninstall blue").ok();
     eventually_eq("a clean cluster", Vec::<String>::new(), || trial.failures());

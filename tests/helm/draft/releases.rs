@@ -67,8 +67,8 @@ fn a_draft_for_the_example_operator_used_unedited_uninstalls_with_nothing_stuck(
     let network = get(&lab.localize("networks.acme.io"), &users, "blue");
     assert_eq!((finalizers(&network), &network["metadata"]["deletionTimestamp"]), (vec![THEIRS.into()], &Value::Null));
     assert_eq!(finalizers(&lab.get("policies.acme.io", "users")), [""; 0]);
-    // The ConfigMap of a user's policy may hold its state, so it is only proposed.
-    assert!(text.contains("it may hold the state"), "{text}");
+    // The ConfigMap of a user's policy may hold its state, so it is only named.
+    assert!(text.contains("configmaps/policy-*"), "{text}");
     lab.assert_inventory(&before, &["customresourcedefinitions.", "/blue", "/users", "/policy-users"]);
 }
 
@@ -202,6 +202,7 @@ fn a_draft_proposes_what_the_operator_made_and_nothing_of_users_or_of_another_re
 
     // What is commented out is valid too.
     let (notes, plan) = text.split_once("  plan: |").unwrap();
+    let (plan, _rights) = plan.split_once("# Cluster-wide").unwrap();
     let uncommented =
         ["# - ", "#   ", "# delete:"].iter().fold(plan.to_owned(), |text, off| text.replace(off, &off[2..]));
     assert!(bookend("check --plan -", &format!("{notes}  plan: |{uncommented}")).ok().contains("8 stages"));

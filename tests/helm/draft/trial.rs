@@ -74,10 +74,23 @@ impl Trial {
         });
     }
 
-    pub fn draft(&self) -> Outcome {
-        let (chart, before, repository) = (&self.chart, self.path("before"), self.lab.bookend_chart());
-        let write = format!("--write {chart} --repository file://{repository} --image localhost/bookend:test");
+    pub fn draft(&self, flags: &str) -> Outcome {
+        let (chart, before) = (&self.chart, self.path("before"));
+        let write = format!("--write {chart} --image localhost/bookend:test {flags}");
         bookend(&format!("draft --release {} --namespace {} --since {before} {write}", self.release, self.lab.id), "")
+    }
+
+    /// No operator runs here to finalize the chart's widget, and no test is about how long that is waited for.
+    pub fn force_at_once(&self) {
+        let values = self.read("values.yaml");
+        assert!(values.contains("after: 1m"), "{values}");
+        self.chart.write("values.yaml", &values.replace("after: 1m", "after: 0s"));
+    }
+
+    pub fn edit_operator(&self, old: &str, new: &str) {
+        let text = self.read("templates/operator.yaml");
+        assert!(text.contains(old), "{old}");
+        self.chart.write("templates/operator.yaml", &text.replace(old, &self.fill(new)));
     }
 
     pub fn read(&self, file: &str) -> String {

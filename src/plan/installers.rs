@@ -82,6 +82,23 @@ pub fn is_user_tool(manager: &str) -> bool {
     installer(manager).is_some()
 }
 
+/// Whether the manager is a part of Kubernetes. A prefix would not do: `kube-vip` is not one.
+pub fn is_kubernetes(manager: &str) -> bool {
+    const NAMES: [&str; 8] = [
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kube-scheduler",
+        "kube-proxy",
+        "kubelet",
+        "kubeadm",
+        "k3s",
+        "clusterrole-aggregation-controller",
+    ];
+    NAMES.contains(&manager)
+        || manager.starts_with("api-priority-and-fairness-")
+        || manager.ends_with("cloud-controller-manager")
+}
+
 /// Globs for a plan's `like` that match every such tool.
 pub fn user_tools() -> impl Iterator<Item = &'static str> {
     TABLE.into_iter().filter(|(_, installer)| *installer == Other).map(|(glob, _)| glob)
@@ -109,6 +126,7 @@ mod tests {
         ] {
             assert_eq!(installer(manager), expected, "{manager}");
         }
+        assert!(is_kubernetes("kubelet") && !is_kubernetes("kube-webhook-certgen"));
     }
 
     #[test]

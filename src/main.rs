@@ -19,6 +19,7 @@ mod report;
 mod rules;
 mod safety;
 mod sidecar;
+mod test;
 mod uninstall;
 mod upgrade;
 mod verify;

@@ -7,7 +7,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 use super::{
     explore, snapshots,
     source::{Subject, flag},
-    uninstall, upgrade,
+    test, uninstall, upgrade,
 };
 use crate::{
     managed::crds,
@@ -31,6 +31,7 @@ Exit codes:
 Examples:
   bookend uninstall acme -n acme-system
   bookend upgrade acme acme/acme -n acme-system
+  bookend test ./acme --samples samples/
   bookend why ns/acme-system
   bookend draft --release acme -n acme-system
   bookend check --plan values.yaml
@@ -66,6 +67,9 @@ pub enum Command {
     /// Upgrade any Helm release with its CRDs, and check first that it is safe
     #[command(after_help = upgrade::HELP)]
     Upgrade(upgrade::UpgradeArgs),
+    /// Install, upgrade and uninstall a chart, and prove that nothing is stuck, leaked or lost
+    #[command(after_help = test::HELP)]
+    Test(test::TestArgs),
     /// Before an install or an upgrade: check the guards, run the stages, and apply the CRDs
     #[command(after_help = "\
 Examples:
@@ -144,6 +148,7 @@ impl Command {
         match self {
             Self::Uninstall(_) => "uninstall",
             Self::Upgrade(_) => "upgrade",
+            Self::Test(_) => "test",
             Self::Prepare(_) => "prepare",
             Self::Install(_) => "install",
             Self::Teardown(_) => "teardown",
@@ -286,6 +291,9 @@ pub struct VerifyArgs {
     /// How long to keep trying what cannot be read, and to wait for deletions under way
     #[arg(long, value_name = "DURATION", default_value = "1m")]
     pub timeout: Duration,
+    /// Also write a JUnit report here
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     #[command(flatten)]
     pub since: snapshots::Since,
     #[command(flatten)]

@@ -4,10 +4,12 @@ mod args;
 mod check;
 mod confirm;
 mod explore;
+mod junit;
 mod process;
 mod signals;
 mod snapshots;
 mod source;
+mod test;
 mod uninstall;
 mod upgrade;
 
@@ -134,6 +136,7 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
     Ok(Some(match command {
         Command::Uninstall(args) => until_signal(signals, with_heartbeat(reporter, args.run(reporter))).await?,
         Command::Upgrade(args) => with_heartbeat(reporter, args.run(reporter, signals)).await?,
+        Command::Test(args) => with_heartbeat(reporter, Box::pin(args.run(reporter, signals))).await?,
         Command::Prepare(args) => run_prepare(args, reporter, signals).await?,
         Command::Install(args::InstallArgs { hook, subject }) => {
             let cx = hook.context(connect(&subject, reporter, signals).await?);
@@ -175,7 +178,14 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
 }
 
 async fn run_verify(args: args::VerifyArgs, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
-    let args::VerifyArgs { timeout, since, subject } = args;
+    let junit = junit::JunitFile::create(args.junit.as_deref())?;
+    let report = compare(args, reporter, signals).await.unwrap_or_else(|failure| reporter.conclude(Err(failure)));
+    let steps = [report.as_step()];
+    Ok(junit.write("bookend verify", &steps, report, reporter))
+}
+
+async fn compare(args: args::VerifyArgs, reporter: &Reporter, signals: &Signals) -> Outcome<Report> {
+    let args::VerifyArgs { timeout, since, subject, .. } = args;
     let against_plan = async || {
         let cx = connect(&subject, reporter, signals).await?.within(timeout.0);
         until_signal(signals, async { Ok(with_heartbeat(reporter, verify::run(&cx)).await) }).await

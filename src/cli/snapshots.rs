@@ -8,12 +8,16 @@ use std::{
 
 use clap::Args;
 
-use super::{confirm, process::off_thread, source::label_value};
+use super::{
+    confirm,
+    process::off_thread,
+    source::{self, label_value},
+};
 use crate::{
     cluster::{Cluster, Connection},
     draft::{self, adopt},
     inventory::{snapshot, snapshot::ReadError},
-    plan::Duration,
+    plan::{self, Duration},
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
     verify::{Ignore, since},
 };
@@ -68,22 +72,86 @@ pub struct SnapshotArgs {
 
 #[derive(Args)]
 #[command(next_help_heading = "Comparing with a snapshot")]
+#[command(mut_group("IgnoreArgs", |group| group.requires("since")))]
 pub struct Since {
     /// A snapshot from before the install. Give it again for one from just before the uninstall
     #[arg(long, value_name = "FILE", num_args = 1..=2)]
     since: Vec<PathBuf>,
-    /// Leave out these objects: `*.example.com`, `secrets/tls-*`
-    #[arg(long, value_name = "RESOURCE[/NAME]", value_delimiter = ',', requires = "since")]
-    ignore: Vec<String>,
-    /// Leave out these namespaces, and everything in them
-    #[arg(long, value_name = "PATTERN", value_delimiter = ',', requires = "since")]
-    ignore_namespace: Vec<String>,
-    /// Leave out these labels, annotations, taints and finalizers
-    #[arg(long, value_name = "PATTERN", value_delimiter = ',', requires = "since")]
-    ignore_key: Vec<String>,
+    #[command(flatten)]
+    ignore: IgnoreArgs,
     /// A field manager that writes for users, as kubectl does
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "since")]
     user_manager: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct IgnoreArgs {
+    /// Leave out these objects: `*.example.com`, `secrets/tls-*`
+    #[arg(long, value_name = "RESOURCE[/NAME]", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// Leave out these namespaces, and everything in them
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    ignore_namespace: Vec<String>,
+    /// Leave out these labels, annotations, taints and finalizers
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    ignore_key: Vec<String>,
+    /// A file of such patterns, one on each line. May be repeated
+    #[arg(long, value_name = "FILE")]
+    ignore_file: Vec<PathBuf>,
+}
+
+impl IgnoreArgs {
+    pub async fn read(&self) -> Outcome<Ignore> {
+        let mut ignore = Ignore::new(&self.ignore, &self.ignore_namespace, &self.ignore_key);
+        for path in &self.ignore_file {
+            let bad = |why: String| {
+                Failure::new(Exit::BadInput, Problem::new(format!("cannot read {}: {why}", path.display())))
+            };
+            let owned = path.clone();
+            let bytes = off_thread(move || source::read(&owned)).await.map_err(|error| bad(error.to_string()))?;
+            ignore.add_file(&plan::decode(&bytes).map_err(|error| bad(error.to_string()))?).map_err(bad)?;
+        }
+        Ok(ignore)
+    }
+}
+
+/// The flags of `test` that do what `draft --write` does.
+#[derive(Args)]
+#[command(next_help_heading = "Drafting a plan")]
+pub struct TestDraft {
+    /// Write a plan into the chart's folder, from this run
+    #[arg(long)]
+    draft: bool,
+    /// Where the chart is to fetch bookend's chart from. Without it, a copy goes into `charts/`
+    #[arg(long, value_name = "URL", requires = "draft")]
+    repository: Option<String>,
+    /// Where you pushed bookend's image
+    #[arg(long, value_name = "REPOSITORY[:TAG]", requires = "draft")]
+    image: Option<String>,
+}
+
+impl TestDraft {
+    /// Whether a draft is asked for. It fails if `chart` could not take one.
+    pub fn is_wanted(&self, chart: &str) -> Outcome<bool> {
+        if self.draft {
+            adopt::Chart::open(Path::new(chart))?;
+        }
+        Ok(self.draft)
+    }
+
+    pub async fn write(
+        &self,
+        cluster: &Cluster,
+        chart: &str,
+        release: &str,
+        since: snapshot::Snapshot,
+        yes: bool,
+    ) -> Outcome {
+        let sources = adopt::Sources { repository: self.repository.clone(), image: self.image.clone() };
+        let write = Some((adopt::Chart::open(Path::new(chart))?, sources));
+        let agrees = async |question: &str| yes || confirm::yes_or_no(question).await.is_ok();
+        draft::run(cluster, draft::Options { release: release.to_owned(), since: Some(since), write }, agrees).await
+    }
 }
 
 async fn connect(connection: &Connection, reporter: &Reporter) -> Outcome<Cluster> {
@@ -170,6 +238,7 @@ impl Since {
         if self.since.len() > 2 {
             return Err(usage());
         }
+        let ignore = self.ignore.read().await?;
         let (cluster, mut snapshots) = open(&self.since, connection, reporter).await?;
         // In the wrong order, everything that was uninstalled would look lost. The times are good to a second or two.
         if let [first, second] = &snapshots[..]
@@ -183,7 +252,7 @@ impl Since {
             second: snapshots.next(),
             release: release.map(|name| format!("{}/{name}", cluster.default_namespace())),
             user_managers: self.user_manager,
-            ignore: Ignore::new(&self.ignore, &self.ignore_namespace, &self.ignore_key),
+            ignore,
             timeout: timeout.0,
         };
         since::run(&cluster, &options).await

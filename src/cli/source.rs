@@ -55,7 +55,7 @@ fn bad_plan(errors: Vec<PlanError>) -> Failure {
 }
 
 /// Stops just past the limit, so that an endless input is refused too.
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+pub(super) fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     let input: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let mut bytes = Vec::new();

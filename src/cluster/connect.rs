@@ -100,6 +100,7 @@ impl Connection {
         Ok(Cluster {
             shared: Rc::new(shared),
             client,
+            namespace: None,
             deadline: Instant::now() + DECADE,
             retry_budget: RETRY_BUDGET,
             is_hurried: false,

@@ -31,6 +31,8 @@ pub struct Shared {
 pub struct Cluster {
     pub(super) shared: Rc<Shared>,
     pub(super) client: Rc<kube::Client>,
+    /// In place of the connection's own default.
+    pub(super) namespace: Option<Rc<str>>,
     pub(super) deadline: Instant,
     pub(super) retry_budget: Duration,
     pub(super) is_hurried: bool,
@@ -52,7 +54,12 @@ impl Cluster {
 
     /// The namespace of the flag, the context or the pod.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        self.namespace.as_deref().unwrap_or(self.client.default_namespace())
+    }
+
+    /// A handle whose default namespace is another.
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.into()), ..self.clone() }
     }
 
     pub fn reporter(&self) -> &Reporter {

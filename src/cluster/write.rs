@@ -165,6 +165,16 @@ impl Cluster {
         self.server_side_apply(api, "create", with_metadata(object, "resourceVersion", "1")).await
     }
 
+    /// Creates `object` as a user's tool would, under the field manager `manager`. Its name may be generated.
+    pub async fn create_as(&self, api: &Rc<Api>, manager: &str, object: &Value) -> Result<Object> {
+        let namespace = api.namespace(object["metadata"]["namespace"].as_str());
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let path = format!("{}?fieldManager={manager}&fieldValidation=Strict", api.path(namespace, None));
+        let operation = format!("create {}", api.reference(namespace, name));
+        let call = Call { secrets: api.secrets_in(object), ..Call::send(Method::POST, operation, path, object) };
+        Ok(Object { api: api.clone(), value: self.call(call).await? })
+    }
+
     /// Has admission judge a create of `object`, whose name may well be taken. It stores nothing.
     pub async fn try_create(&self, api: &Rc<Api>, object: &Value) -> Result<()> {
         let namespace = object["metadata"]["namespace"].as_str();

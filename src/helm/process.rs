@@ -19,6 +19,9 @@ use crate::{
     report::{Exit, Failure, Outcome, Problem, escape, truncate},
 };
 
+/// A problem quotes this much of Helm's error.
+const ERROR_BYTES: usize = 2000;
+
 struct Pipe {
     reader: PipeReader,
     writer: PipeWriter,
@@ -71,14 +74,21 @@ mod system {
     pub fn terminate(_: u32) {}
 }
 
-/// Copies what Helm prints to standard error.
-async fn relay(output: Option<impl AsyncRead + Unpin>, secrets: &[String]) {
-    let Some(output) = output else { return };
+/// Copies what Helm prints to standard error. Returns the start of its error, if it gave one.
+async fn relay(output: Option<impl AsyncRead + Unpin>, secrets: &[String]) -> String {
+    let mut error = String::new();
+    let Some(output) = output else { return error };
     let mut lines = BufReader::new(output).split(b'\n');
     while let Ok(Some(line)) = lines.next_segment().await {
         let line = redact::hide(&String::from_utf8_lossy(&line), secrets);
         let _ = writeln!(io::stderr(), "{}", escape(&line.replace('\t', "    ")));
+        if let Some(start) = line.strip_prefix("Error: ") {
+            error = start.to_owned();
+        } else if !error.is_empty() && error.len() < ERROR_BYTES && !line.trim().is_empty() {
+            error = format!("{error} {}", line.trim());
+        }
     }
+    error
 }
 
 impl Process {
@@ -141,26 +151,40 @@ impl Process {
         let error = said.split_once("Error: ").map_or(&*said, |(_, error)| error);
         let words: Vec<_> = error.trim_start_matches("UPGRADE FAILED: ").split_whitespace().collect();
         let why = if words.is_empty() { output.status.to_string() } else { words.join(" ") };
-        Err(Failure::new(Exit::BadInput, Problem::new(format!("Helm cannot {task}: {}", truncate(&why, 2000)))))
+        Err(Failure::new(Exit::BadInput, Problem::new(format!("Helm cannot {task}: {}", truncate(&why, ERROR_BYTES)))))
     }
 
     /// Runs a command that writes, and prints its errors but for `secrets`. Its standard output is dropped, since
     /// the chart's notes and a dump of the release may have a password that Helm has only now made up.
     ///
     /// A Helm that is killed leaves its release pending. So at `signal` it is asked to end, and waited for.
-    pub async fn finish(mut self, secrets: &[String], signal: impl Future<Output = ()>) -> Outcome<ExitStatus> {
+    pub async fn finish(self, secrets: &[String], signal: impl Future<Output = ()>) -> Outcome<ExitStatus> {
+        Ok(self.wait(secrets, signal).await?.0)
+    }
+
+    /// The same, but it fails if Helm does, with Helm's own words. `task` completes "Helm's ... failed".
+    pub async fn succeed(self, task: &str, secrets: &[String], signal: impl Future<Output = ()>) -> Outcome {
+        let (status, error) = self.wait(secrets, signal).await?;
+        if status.success() {
+            return Ok(());
+        }
+        let why = if error.is_empty() { status.to_string() } else { truncate(&error, ERROR_BYTES).to_owned() };
+        Err(Failure::new(Exit::NotDone, Problem::new(format!("Helm's {task} failed: {why}"))))
+    }
+
+    async fn wait(mut self, secrets: &[String], signal: impl Future<Output = ()>) -> Outcome<(ExitStatus, String)> {
         self.command.stdout(Stdio::null());
         let mut child = self.start().map_err(|error| self.cannot_run(&error))?;
         let id = child.id();
         let mut output = pin!(relay(child.stderr.take(), secrets));
         // Until it is waited for, no other process can have its id.
-        tokio::select! {
-            _ = &mut output => {}
+        let error = tokio::select! {
+            error = &mut output => error,
             () = signal => {
                 id.into_iter().for_each(system::terminate);
-                output.await;
+                output.await
             }
-        }
-        child.wait().await.map_err(|error| self.cannot_run(&error))
+        };
+        Ok((child.wait().await.map_err(|error| self.cannot_run(&error))?, error))
     }
 }

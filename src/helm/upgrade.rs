@@ -73,6 +73,8 @@ pub struct Rendering {
     /// In the order in which Helm writes them.
     pub objects: Vec<Rendered>,
     pub hooks: Vec<Hook>,
+    /// The hooks of an uninstall.
+    pub delete_hooks: Vec<Rendered>,
     /// What is in `crds/`, in the chart and in the subcharts that are turned on.
     pub crds_folder: Vec<Rendered>,
     pub is_applied_on_the_server: bool,
@@ -199,6 +201,7 @@ impl HelmUpgrade<'_> {
             chart_version: text("version"),
             objects,
             hooks,
+            delete_hooks: self.delete_hooks(&release, namespace)?,
             crds_folder,
             is_applied_on_the_server: release.apply_method == "ssa",
             has_notes: release.info["notes"].as_str().is_some_and(|notes| !notes.trim().is_empty()),
@@ -220,6 +223,15 @@ impl HelmUpgrade<'_> {
             }
         }
         Ok(hooks)
+    }
+
+    fn delete_hooks(&self, release: &DryRun, namespace: &str) -> Outcome<Vec<Rendered>> {
+        let is_run = |hook: &&DryRunHook| hook.events.iter().flatten().any(|event| event.ends_with("-delete"));
+        let mut objects = Vec::new();
+        for hook in release.hooks.iter().flatten().filter(is_run).filter(|_| !self.arguments.has(&["no-hooks"])) {
+            objects.extend(manifest::objects(&hook.manifest, namespace).map_err(unreadable)?);
+        }
+        Ok(objects)
     }
 
     /// The text of every `crds/` in the chart, even in a subchart that is turned off.
@@ -278,6 +290,21 @@ impl HelmUpgrade<'_> {
         self.cluster.commands().aim_helm(helm.command());
         helm.command().env("HELM_DRIVER", history.driver());
         helm.finish(&rendering.secrets(), signal).await
+    }
+
+    /// Installs or upgrades with nothing added, as the chart's users would. `task` says which it is.
+    pub async fn run_plain(&self, task: &str, rendering: &Rendering, signal: impl Future<Output = ()>) -> Outcome {
+        let helm = self.with_arguments(self.process("upgrade", self.cluster.default_namespace()), &[])?;
+        helm.succeed(task, &rendering.secrets(), signal).await
+    }
+
+    /// A plain `helm uninstall`, with those of the arguments that it takes.
+    pub async fn uninstall(&self, rendering: &Rendering, signal: impl Future<Output = ()>) -> Outcome {
+        let mut helm = self.helm.process();
+        helm.args(["uninstall", self.name, "--namespace", self.cluster.default_namespace()]);
+        helm.args(self.arguments.only(&["timeout", "no-hooks", "burst-limit", "qps", "debug"]));
+        self.cluster.commands().aim_helm(helm.command());
+        helm.succeed("uninstall", &rendering.secrets(), signal).await
     }
 
     pub async fn run(

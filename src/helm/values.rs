@@ -24,7 +24,7 @@ use crate::{
 const MAX_BYTES: u64 = 32 << 20;
 
 /// By the path that the user gave.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ValueFiles(BTreeMap<String, Arc<[u8]>>);
 
 /// The parts of a flag that may name files: what comes before the path, and the path.

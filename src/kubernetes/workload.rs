@@ -107,6 +107,21 @@ pub fn pod_labels(workload: &Object) -> LabelMap {
     view(workload, &format!("{}/metadata/labels", template(workload)))
 }
 
+/// Whether all the pods of a Deployment, a StatefulSet or a DaemonSet are ready, and are of its latest spec.
+pub fn is_rolled_out(object: &Object) -> bool {
+    let count = |pointer| view::<i64>(object, pointer);
+    let (updated, all) = match object.api.resource.as_str() {
+        known::DAEMON_SETS => (count("/status/updatedNumberScheduled"), count("/status/desiredNumberScheduled")),
+        _ => (count("/status/updatedReplicas"), count("/status/replicas")),
+    };
+    // With these, old pods stay until someone deletes them.
+    let is_by_hand = view::<&str>(object, "/spec/updateStrategy/type") == "OnDelete"
+        || count("/spec/updateStrategy/rollingUpdate/partition") > 0;
+    Some(count("/status/observedGeneration")) >= object.generation()
+        && (updated >= all || is_by_hand)
+        && is_ready(object)
+}
+
 /// Whether a Deployment, a StatefulSet or a DaemonSet has all its pods ready. Any other object counts as ready.
 pub fn is_ready(object: &Object) -> bool {
     #[derive(Default, Deserialize)]

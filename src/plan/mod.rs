@@ -30,7 +30,7 @@ pub mod written_by;
 
 pub use self::{
     defaults::{DefaultObject, Install, Update},
-    document::{MAX_BYTES, objects, values},
+    document::{MAX_BYTES, decode, objects, values},
     duration::Duration,
     filter::{Condition, Filter, same},
     guards::{GUARDS, Guards},

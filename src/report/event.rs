@@ -33,6 +33,11 @@ pub enum Event {
         changed: u64,
         seconds: f64,
     },
+    /// A step of `test` begins.
+    StepStarted {
+        step: &'static str,
+    },
+    Step(super::Step),
     /// Something was done to an object, or would be in a dry run.
     Object {
         action: Action,

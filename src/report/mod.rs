@@ -4,10 +4,12 @@ mod difference;
 mod escape;
 mod event;
 mod failure;
+pub mod junit;
 mod object_ref;
 mod progress;
 mod reporter;
 mod sample;
+mod step;
 mod text;
 pub mod words;
 
@@ -20,4 +22,5 @@ pub use self::{
     progress::Progress,
     reporter::{Format, Report, Reporter, seconds},
     sample::Sample,
+    step::{Step, StepVerdict},
 };

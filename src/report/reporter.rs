@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{
-    Action, Event, Exit, Failure, Outcome, Problem, Progress, Summary,
+    Action, Event, Exit, Failure, Outcome, Problem, Progress, Step, StepVerdict, Summary,
     escape::{escape, escape_json, truncate},
     progress::Board,
     sample::Sample,
@@ -256,6 +256,14 @@ impl Report {
             failure.push(problem);
         }
         failure
+    }
+
+    /// The whole run as one step of a report for CI.
+    pub fn as_step(&self) -> Step {
+        let Summary { command, outcome, seconds, problems, .. } = self.summary;
+        let verdict = if outcome == Exit::Done { StepVerdict::Passed } else { StepVerdict::Failed };
+        let unlisted = problems.saturating_sub(self.problems.len());
+        Step { step: command, verdict, seconds, problems: self.problems.clone(), unlisted }
     }
 
     pub fn first_problem(&self) -> Option<&Problem> {

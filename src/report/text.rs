@@ -5,7 +5,7 @@ use std::io::Write;
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{Action, Advice, Event, Exit, Finding, Layout, Problem, Summary, escape, wrap};
+use super::{Action, Advice, Event, Exit, Finding, Layout, Problem, Step, StepVerdict, Summary, escape, wrap};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -94,6 +94,8 @@ impl Text {
             Event::StageDone { changed, seconds, .. } => {
                 [self.end_stage(), vec![(GREEN, format!("  done in {seconds:.1}s, {changed} changed"))]].concat()
             }
+            Event::StepStarted { step } => [self.end_stage(), vec![(BOLD, format!("step {step}"))]].concat(),
+            Event::Step(step) => [self.end_stage(), step_lines(step)].concat(),
             Event::Object { action, object, detail, dry_run } => {
                 let is_always_shown = self.verbose || *action == Action::Forced;
                 if !is_always_shown && let Some(objects) = &mut self.objects {
@@ -155,6 +157,18 @@ impl Text {
         }
         lines
     }
+}
+
+fn step_lines(Step { step, verdict, seconds, problems, .. }: &Step) -> Vec<(Style, String)> {
+    let ending = match verdict {
+        StepVerdict::Passed => (GREEN, format!("  {step} passed in {seconds:.1}s")),
+        StepVerdict::Failed => (RED, format!("  {step} failed after {seconds:.1}s")),
+        StepVerdict::Tolerated => (YELLOW, format!("  {step} failed after {seconds:.1}s, without the new plan")),
+        StepVerdict::Skipped => (YELLOW, format!("step {step}: skipped")),
+    };
+    // The closing report has the problems that count.
+    let tolerated = problems.iter().filter(|_| *verdict == StepVerdict::Tolerated);
+    tolerated.map(|problem| (YELLOW, format!("  {problem}"))).chain([ending]).collect()
 }
 
 fn advice_lines(advice: &Advice) -> Vec<(Style, String)> {

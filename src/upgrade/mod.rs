@@ -21,7 +21,10 @@ mod writes;
 
 use futures::FutureExt;
 
-pub use self::check::{Checked, Options};
+pub use self::{
+    check::{Checked, Options},
+    own_plan::crds_of_plans,
+};
 use self::{crds::Turn, findings::Remedy, steps::Remainders};
 use crate::{
     cluster::Cluster,

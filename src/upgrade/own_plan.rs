@@ -101,6 +101,12 @@ impl OwnPlan {
     }
 }
 
+/// The names of the CRDs that the `prepare` hooks of `rendering` apply.
+pub fn crds_of_plans(cluster: &Cluster, release: &str, rendering: &Rendering) -> Vec<String> {
+    let plans = OwnPlans::read(cluster, release, rendering, &mut Findings::default());
+    plans.0.iter().flat_map(|plan| plan.crds.names()).collect()
+}
+
 impl OwnPlans {
     pub fn read(cluster: &Cluster, release: &str, rendering: &Rendering, findings: &mut Findings) -> Self {
         let mut plans = Vec::new();

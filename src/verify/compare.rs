@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// A deletion that is overdue by less than this is taken to be still under way. An empty namespace takes 5 s.
-const DELETION_ALLOWANCE: SignedDuration = SignedDuration::from_secs(20);
+pub const DELETION_ALLOWANCE: SignedDuration = SignedDuration::from_secs(20);
 
 pub struct Comparison<'a> {
     first: &'a Snapshot,

@@ -8,7 +8,11 @@ mod releases;
 pub mod since;
 mod words;
 
-pub use self::{compare::Comparison, discrepancy::DiscrepancyKind, ignore::Ignore};
+pub use self::{
+    compare::{Comparison, DELETION_ALLOWANCE},
+    discrepancy::{DiscrepancyKind, keys_beyond},
+    ignore::Ignore,
+};
 use crate::{
     managed::defaults::Owned,
     phases::{Context, Phase, Runner},

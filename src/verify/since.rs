@@ -37,9 +37,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Report> {
     loop {
         let reading = cluster.within(options.timeout.max(TIME_TO_READ));
         let now = snapshot::take(&reading).await?;
-        let targets = releases::targets(&reading, &now).await;
-        let releases = releases::of_users(first, second, &now, &targets, options.release.as_deref());
-        let users = Users { managers: options.user_managers.clone(), releases };
+        let users = users(&reading, options, &now).await;
         let identity = Comparison::identity(first, second, &now, &users);
         let comparison = Comparison::new(first, second, &now, &users, &identity, &options.ignore);
         if waiting.is_out_of_time() || !comparison.is_settling() {
@@ -50,6 +48,21 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Report> {
         }
         backoff.pause(&waiting).await;
     }
+}
+
+/// Compares once, for a caller that has done its own waiting.
+pub async fn compare(cluster: &Cluster, options: &Options, now: &Snapshot) -> Report {
+    let (first, second) = (&options.first, options.second.as_ref());
+    let users = users(cluster, options, now).await;
+    let identity = Comparison::identity(first, second, now, &users);
+    conclude(cluster, options, &Comparison::new(first, second, now, &users, &identity, &options.ignore), now, &users)
+}
+
+async fn users(cluster: &Cluster, options: &Options, now: &Snapshot) -> Users {
+    let targets = releases::targets(cluster, now).await;
+    let tested = options.release.as_deref();
+    let releases = releases::of_users(&options.first, options.second.as_ref(), now, &targets, tested);
+    Users { managers: options.user_managers.clone(), releases }
 }
 
 fn conclude(cluster: &Cluster, options: &Options, comparison: &Comparison, now: &Snapshot, users: &Users) -> Report {

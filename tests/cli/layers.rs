@@ -7,8 +7,9 @@ use std::{
 };
 
 /// From the top down. A folder may import only from the rows below its own.
-const LAYERS: [&[&str]; 16] = [
+const LAYERS: [&[&str]; 17] = [
     &["cli"],
+    &["test"],
     &["uninstall", "upgrade"],
     &["draft"],
     &["sidecar", "verify", "why"],

@@ -29,7 +29,7 @@ impl Uid {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SnapshotEntry {
     pub place: Arc<Place>,
     pub name: Box<str>,
@@ -65,7 +65,7 @@ impl SnapshotEntry {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub header: Header,
     pub unknown: Vec<Unknown>,
@@ -83,6 +83,15 @@ impl Snapshot {
 
     pub fn entries(&self) -> &[SnapshotEntry] {
         &self.entries
+    }
+
+    /// Replaces the authors of each object for which `authors` returns some.
+    pub fn reattribute(&mut self, authors: impl Fn(&SnapshotEntry) -> Option<Vec<String>>) {
+        for entry in &mut self.entries {
+            if let Some(authors) = authors(entry) {
+                Arc::make_mut(&mut entry.traits).authors = authors;
+            }
+        }
     }
 
     pub fn of_resource<'a>(&'a self, resource: &'a str) -> impl Iterator<Item = &'a SnapshotEntry> {

@@ -30,7 +30,7 @@ pub struct StoredObject {
 pub type ManagersByKey = BTreeMap<String, Vec<String>>;
 
 /// The part of a record that many objects have in common, so that memory holds it once.
-#[derive(Debug, Default, Deserialize, Serialize, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq, Hash)]
 #[serde(default)]
 pub struct Traits {
     /// The field managers that wrote more than its status and finalizers.

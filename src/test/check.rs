@@ -1,0 +1,117 @@
+//! Finds out what the run would create, and refuses if any of it is there already. It changes nothing.
+
+use std::collections::BTreeSet;
+
+use super::{names::Names, samples::Samples, words};
+use crate::{
+    cluster::{Cluster, Kind, crd::Crd},
+    helm::{
+        manifest::Rendered,
+        upgrade::{HelmUpgrade, Rendering},
+    },
+    inventory::snapshot::Snapshot,
+    plan::{Plan, PlanOrigin, Resource, known, names::PLAN_LABEL},
+    report::{Exit, Failure, ObjectRef, Outcome},
+    rules,
+    upgrade::crds_of_plans,
+};
+
+/// One version of the chart, as Helm would install it.
+pub struct Version<'a> {
+    pub helm: &'a HelmUpgrade<'a>,
+    pub rendering: Rendering,
+    /// Its bookend plans.
+    pub plans: Vec<Plan>,
+}
+
+/// The plan that a hook's Job is handed. One that is invalid fails that Job, which then says why.
+fn plan_of(job: &Rendered) -> Option<Plan> {
+    let value = job.value();
+    value["metadata"]["labels"].get(PLAN_LABEL)?;
+    let variables = value.pointer("/spec/template/spec/containers/0/env")?.as_array()?;
+    let text = variables.iter().find(|variable| variable["name"] == "BOOKEND_PLAN")?["value"].as_str()?;
+    let mut plan =
+        rules::parse(text.replace("$$", "$").as_bytes(), PlanOrigin { label: "the plan", name: None }).ok()?;
+    if plan.namespace.is_empty() {
+        plan.namespace.clone_from(&job.namespace);
+    }
+    Some(plan)
+}
+
+/// `None` for a kind that is not served yet, of which no object can be in the way.
+async fn locate(cluster: &Cluster, kind: &Kind, namespace: &str, name: &str) -> Outcome<Option<ObjectRef>> {
+    Ok(cluster.api(kind).await?.map(|api| ObjectRef {
+        resource: api.resource.clone(),
+        namespace: api.namespace(Some(namespace)).map(str::to_owned),
+        name: name.to_owned(),
+    }))
+}
+
+impl<'a> Version<'a> {
+    pub async fn render(helm: &'a HelmUpgrade<'a>) -> Outcome<Self> {
+        let rendering = helm.render(None, helm.cluster.default_namespace()).await?;
+        let plans = rendering.delete_hooks.iter().filter(|it| it.is("batch", "Job")).filter_map(plan_of).collect();
+        Ok(Self { helm, rendering, plans })
+    }
+
+    fn objects(&self) -> impl Iterator<Item = &Rendered> {
+        self.rendering.all().chain(&self.rendering.delete_hooks).chain(&self.rendering.crds_folder)
+    }
+
+    /// Whether one of its CRDs serves `kind`, at that very version.
+    pub fn serves(&self, kind: &Kind) -> bool {
+        self.objects().filter(|object| object.is_crd()).any(|object| {
+            let value = object.value();
+            Crd(&value).served().any(|version| Crd(&value).kind_at(version) == *kind)
+        })
+    }
+
+    /// Its templates, hooks and CRDs, and what its plans create.
+    pub async fn claims(&self, cluster: &Cluster) -> Outcome<BTreeSet<ObjectRef>> {
+        let crds = crds_of_plans(cluster, self.helm.name, &self.rendering);
+        let mut claims: BTreeSet<_> = crds.iter().map(|name| Crd::named(name)).collect();
+        for object in self.objects() {
+            claims.extend(locate(cluster, &object.exact_kind(), &object.namespace, &object.name).await?);
+        }
+        for plan in &self.plans {
+            for object in plan.defaults.iter().map(|default| &default.object) {
+                let namespace = object.namespace().unwrap_or(&plan.namespace);
+                claims.extend(locate(cluster, &Kind::of(object), namespace, object.name()).await?);
+            }
+        }
+        Ok(claims)
+    }
+}
+
+pub async fn refuse_what_is_taken(
+    cluster: &Cluster,
+    first: &Snapshot,
+    names: &Names,
+    claims: &BTreeSet<ObjectRef>,
+    samples: &Samples,
+) -> Outcome {
+    let namespace =
+        ObjectRef { resource: Resource::known(known::NAMESPACES), namespace: None, name: names.namespace.clone() };
+    let mut wanted = vec![(namespace, "the namespace to create")];
+    wanted.extend(claims.iter().map(|claim| (claim.clone(), "an object of the chart")));
+    for sample in &samples.0 {
+        let (namespace, name) = (sample.namespace().unwrap_or(&names.namespace), sample.name().unwrap_or_default());
+        wanted.extend(locate(cluster, &sample.kind(), namespace, name).await?.map(|it| (it, words::SAMPLE)));
+    }
+
+    let mut unreadable = Failure::none(Exit::NoAccess);
+    for unknown in &first.unknown {
+        if unknown.forbidden || wanted.iter().any(|(object, _)| unknown.covers(object.resource.as_str())) {
+            unreadable.push(words::unreadable(&unknown.resource, &unknown.reason));
+        }
+    }
+    unreadable.into_outcome()?;
+
+    let mut taken = Failure::none(Exit::Refused);
+    for (object, what) in wanted {
+        if let Some(live) = first.get(object.resource.as_str(), object.namespace.as_deref(), &object.name) {
+            taken.push(words::taken(object, what, live.traits.release.as_deref()));
+        }
+    }
+    taken.into_outcome()
+}

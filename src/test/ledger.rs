@@ -1,0 +1,428 @@
+//! What this run has made, on a cluster where others may be at work. Nothing here reads the cluster.
+//!
+//! Only an object that the first snapshot shows to be new can be the run's, and it is then known by its UID.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::names::Names;
+use crate::{
+    attribution::{
+        managers::{is_distinctive, is_kubernetes, is_one_of, is_program},
+        origin::{Origin, Origins, is_replica, is_system_object},
+        users::Users,
+    },
+    cluster::{FIELD_MANAGER, Object},
+    helm::installers::{is_helm, is_user_tool},
+    inventory::snapshot::{KeyField, Snapshot, SnapshotEntry, Uid},
+    kubernetes::{
+        finalizers,
+        lease::LeaseSpec,
+        metadata,
+        rbac::{BINDINGS, Binding, Subject},
+        webhooks,
+    },
+    plan::{Scope, known, names::PLAN_NAMESPACE_LABEL},
+    report::ObjectRef,
+};
+
+/// Who has made a new object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Maker {
+    /// It is proven, so the clean-up deletes the object.
+    Run,
+    /// It is none of the chart's fault.
+    Others,
+    /// It counts against the chart as in `verify`, and is not deleted.
+    Unknown,
+}
+
+pub struct Ledger {
+    pub first: Snapshot,
+    names: Names,
+    /// What Helm and the chart's plans are going to create.
+    claimed: BTreeSet<ObjectRef>,
+    made: HashSet<Uid>,
+    others: HashSet<Uid>,
+    /// The field managers that have written to what the run has made.
+    managers: BTreeSet<String>,
+    /// The commands and images of the release's workloads.
+    programs: BTreeSet<String>,
+    /// The field managers that were at work before the run, or have been beside another's workload since.
+    shared: HashSet<String>,
+    /// Whether someone else has started a workload, which may write under any common name.
+    is_busy: bool,
+    /// The names of the run's pods, past ones too.
+    pods: BTreeSet<String>,
+}
+
+/// Everyone who has written to the object, but for its status.
+fn managers(entry: &SnapshotEntry) -> impl Iterator<Item = &String> {
+    // The list of taints is atomic, so its manager says nothing of any one taint.
+    let fields = [KeyField::Label, KeyField::Annotation, KeyField::Finalizer];
+    entry.traits.authors.iter().chain(fields.into_iter().flat_map(|field| entry.traits.keys(field).values().flatten()))
+}
+
+/// Its authors besides Kubernetes.
+fn authors(entry: &SnapshotEntry) -> impl Iterator<Item = &str> {
+    entry.traits.authors.iter().map(String::as_str).filter(|author| !is_kubernetes(author))
+}
+
+fn is_workload(entry: &SnapshotEntry) -> bool {
+    entry.resource().is_one_of(&known::WITH_ROLLOUTS) || entry.resource().is_one_of(&[known::JOBS, known::PODS])
+}
+
+pub fn namespace_of<'a>(now: &'a Snapshot, entry: &SnapshotEntry) -> Option<&'a SnapshotEntry> {
+    now.get(known::NAMESPACES, None, entry.namespace()?)
+}
+
+pub fn crd_of<'a>(now: &'a Snapshot, entry: &SnapshotEntry) -> Option<&'a SnapshotEntry> {
+    now.get(known::CRDS, None, entry.resource().as_str())
+}
+
+/// One snapshot, with what is looked up in it for every object.
+struct View<'a> {
+    now: &'a Snapshot,
+    by_uid: HashMap<Uid, &'a SnapshotEntry>,
+    /// The new objects that an older program puts into every namespace.
+    copies: HashSet<Uid>,
+}
+
+impl Ledger {
+    pub fn new(first: Snapshot, names: Names, claimed: BTreeSet<ObjectRef>) -> Self {
+        let mut shared: HashSet<_> = first.entries().iter().flat_map(managers).cloned().collect();
+        shared.insert(FIELD_MANAGER.into());
+        Self {
+            first,
+            names,
+            claimed,
+            made: HashSet::new(),
+            others: HashSet::new(),
+            managers: BTreeSet::new(),
+            programs: BTreeSet::new(),
+            shared,
+            is_busy: false,
+            pods: BTreeSet::new(),
+        }
+    }
+
+    /// For an object that the run has created itself, or that [`Self::is_tied`].
+    pub fn add(&mut self, uid: Uid) {
+        self.others.remove(&uid);
+        self.made.insert(uid);
+    }
+
+    pub fn add_programs(&mut self, programs: BTreeSet<String>) {
+        self.programs.extend(programs);
+    }
+
+    pub fn has_made(&self, entry: &SnapshotEntry) -> bool {
+        self.made.contains(&entry.uid)
+    }
+
+    pub fn made<'a>(&'a self, now: &'a Snapshot) -> impl Iterator<Item = &'a SnapshotEntry> {
+        now.entries().iter().filter(|entry| self.has_made(entry))
+    }
+
+    /// Everything that others have been seen to make.
+    pub fn others(&self) -> impl Iterator<Item = Uid> {
+        self.others.iter().copied()
+    }
+
+    pub fn had_pod(&self, name: &str) -> bool {
+        self.pods.contains(name)
+    }
+
+    fn is_new(&self, entry: &SnapshotEntry) -> bool {
+        self.first.same(entry).is_none() && self.first.is_complete(entry.resource())
+    }
+
+    /// The new objects whose maker is not known.
+    pub fn unknown<'a>(&'a self, now: &'a Snapshot) -> impl Iterator<Item = &'a SnapshotEntry> {
+        now.entries().iter().filter(|it| self.is_new(it) && !self.has_made(it) && !self.others.contains(&it.uid))
+    }
+
+    /// Whether the field manager is one that the operator or a hook writes as. Others may do so too.
+    pub fn is_operators(&self, manager: &str) -> bool {
+        is_program(manager) && (self.managers.contains(manager) || is_one_of(manager, &self.programs))
+    }
+
+    /// Whether nothing else in the cluster shows a sign of writing under that name.
+    pub fn is_only_operators(&self, manager: &str) -> bool {
+        self.is_operators(manager) && !self.shared.contains(manager) && (is_distinctive(manager) || !self.is_busy)
+    }
+
+    /// Whether a finalizer on an object of the run has no controller once the operator is gone.
+    pub fn is_abandoned(&self, now: &Snapshot, entry: &SnapshotEntry, finalizer: &str) -> bool {
+        let is_of_its_kind = crd_of(now, entry).is_some_and(|crd| self.has_made(crd));
+        let is_anothers = |manager: &String| {
+            let is_older = self.shared.contains(manager) && manager != FIELD_MANAGER;
+            is_program(manager) && is_older && !is_one_of(manager, &self.programs)
+        };
+        let is_in_release = entry.namespace() == Some(&self.names.namespace);
+        let mut setters = entry.traits.finalizers.get(finalizer).into_iter().flatten();
+        finalizers::built_in(finalizer).is_none()
+            && (is_of_its_kind || !setters.any(|it| is_anothers(it) && (is_distinctive(it) || !is_in_release)))
+    }
+
+    /// Takes in a new snapshot.
+    pub fn observe(&mut self, now: &Snapshot) {
+        let new: Vec<_> = now.entries().iter().filter(|entry| self.is_new(entry)).collect();
+        let users = Users::default();
+        let origins = Origins::new(&self.first, now, &users);
+        let copies = new.iter().filter(|it| origins.of(it) == Origin::OlderProgram).map(|it| it.uid).collect();
+        let view = View { now, by_uid: now.entries().iter().map(|entry| (entry.uid, entry)).collect(), copies };
+        // A field manager is the weakest proof, so it counts only once all that others are doing is known.
+        self.spread(&view, &new, false);
+        self.note_neighbours(&new);
+        self.spread(&view, &new, true);
+        for entry in new {
+            match self.judge(&view, entry, true) {
+                Maker::Others => self.others.insert(entry.uid),
+                Maker::Run | Maker::Unknown => self.others.remove(&entry.uid),
+            };
+        }
+    }
+
+    /// Adds what is proven, until that proves nothing more.
+    fn spread(&mut self, view: &View, new: &[&SnapshotEntry], trusts_managers: bool) {
+        loop {
+            let known = (self.made.len(), self.managers.len());
+            for entry in new {
+                if self.judge(view, entry, trusts_managers) == Maker::Run {
+                    self.add(entry.uid);
+                    self.managers.extend(managers(entry).cloned());
+                    if *entry.resource() == known::PODS {
+                        self.pods.insert(entry.name.to_string());
+                    }
+                }
+            }
+            if known == (self.made.len(), self.managers.len()) {
+                return;
+            }
+        }
+    }
+
+    /// Notes the workloads that others have started, and the field managers that write beside them.
+    fn note_neighbours(&mut self, new: &[&SnapshotEntry]) {
+        let foreign = || new.iter().filter(|entry| !self.made.contains(&entry.uid));
+        let started = foreign().filter(|it| is_workload(it) && !is_replica(it) && authors(it).any(is_user_tool));
+        let namespaces: HashSet<_> = started.filter_map(|entry| entry.namespace()).collect();
+        let beside = foreign().filter(|entry| entry.namespace().is_some_and(|it| namespaces.contains(it)));
+        self.shared.extend(beside.flat_map(|entry| managers(entry)).cloned());
+        self.is_busy |= !namespaces.is_empty();
+    }
+
+    fn judge(&self, view: &View, entry: &SnapshotEntry, trusts_managers: bool) -> Maker {
+        let namespace = namespace_of(view.now, entry);
+        let is_in_its_namespace = namespace.is_some_and(|namespace| self.has_made(namespace));
+        if self.has_made(entry) || (is_in_its_namespace && entry.namespace() == Some(&self.names.namespace)) {
+            return Maker::Run;
+        }
+        if is_system_object(entry) || view.copies.contains(&entry.uid) {
+            return if is_in_its_namespace { Maker::Run } else { Maker::Others };
+        }
+        let is_a_persons = authors(entry).any(|author| is_user_tool(author) && !is_helm(author));
+        match &entry.traits.release {
+            // A person may have copied one of the release's objects, with its marks.
+            Some(release) if *release == self.names.id() && (!is_a_persons || self.is_claimed(entry)) => {
+                return Maker::Run;
+            }
+            Some(_) => return Maker::Others,
+            None if is_a_persons => return Maker::Others,
+            None => {}
+        }
+        if self.is_claimed(entry) && authors(entry).any(|author| is_helm(author) || author == FIELD_MANAGER) {
+            return Maker::Run;
+        }
+        if authors(entry).any(is_helm) {
+            return Maker::Others;
+        }
+        if let Some(maker) = self.by_owners(view, entry) {
+            return maker;
+        }
+        let crd = crd_of(view.now, entry);
+        let is_of_its_kind = crd.is_some_and(|crd| self.has_made(crd));
+        let has_author = authors(entry).next().is_some();
+        if (is_in_its_namespace || (is_of_its_kind && has_author)) && authors(entry).all(|it| self.is_operators(it)) {
+            return Maker::Run;
+        }
+        let holds_data = entry.resource().is_one_of(&[known::CLAIMS, known::VOLUMES]);
+        if trusts_managers && has_author && !holds_data && authors(entry).all(|it| self.is_only_operators(it)) {
+            return Maker::Run;
+        }
+        if is_in_its_namespace || is_of_its_kind || authors(entry).any(|author| self.is_operators(author)) {
+            return Maker::Unknown;
+        }
+        let is_in_others = [namespace, crd].into_iter().flatten().any(|it| self.others.contains(&it.uid));
+        let is_known_program = |author: &str| is_distinctive(author) && self.shared.contains(author);
+        if is_in_others || (has_author && authors(entry).all(is_known_program)) {
+            Maker::Others
+        } else {
+            Maker::Unknown
+        }
+    }
+
+    fn is_claimed(&self, entry: &SnapshotEntry) -> bool {
+        self.claimed.contains(&entry.reference())
+    }
+
+    fn by_owners(&self, view: &View, entry: &SnapshotEntry) -> Option<Maker> {
+        if !entry.owners.is_empty() && entry.owners.iter().all(|owner| self.made.contains(owner)) {
+            return Some(Maker::Run);
+        }
+        // An operator may hang its objects on a node or a namespace. That makes them nobody else's.
+        let is_anothers = |uid: &Uid| match view.by_uid.get(uid) {
+            Some(owner) if owner.resource().builtin_scope() == Some(Scope::Cluster) => false,
+            Some(owner) => !self.is_new(owner) || self.others.contains(uid),
+            None => self.others.contains(uid),
+        };
+        entry.owners.iter().any(is_anothers).then_some(Maker::Others)
+    }
+
+    /// Whether the whole object may prove what its entry does not.
+    pub fn is_worth_reading(&self, now: &Snapshot, entry: &SnapshotEntry) -> bool {
+        let resource = entry.resource();
+        let refers = resource.is_one_of(&known::WEBHOOK_CONFIGURATIONS)
+            || resource.is_one_of(&BINDINGS)
+            || resource.is_one_of(&[known::API_SERVICES, known::LEASES]);
+        self.is_new(entry)
+            && !self.has_made(entry)
+            && entry.traits.release.is_none()
+            && !is_system_object(entry)
+            && (refers || self.may_be_marked(now, entry))
+    }
+
+    /// Whether the run's names on it would be proof. Anyone may name an object after the release.
+    fn may_be_marked(&self, now: &Snapshot, entry: &SnapshotEntry) -> bool {
+        let is_its_tool = |author: &str| self.is_operators(author) || author == FIELD_MANAGER;
+        let is_hook = entry.traits.is_hook() && authors(entry).all(is_helm);
+        is_hook
+            || (authors(entry).next().is_some() && authors(entry).all(is_its_tool))
+            || crd_of(now, entry).is_some_and(|crd| self.has_made(crd))
+    }
+
+    /// Whether `object`, which is `entry`, leads to nothing but the run's namespace and pods, or has its marks.
+    pub fn is_tied(&self, now: &Snapshot, entry: &SnapshotEntry, object: &Object) -> bool {
+        let own = Some(self.names.namespace.as_str());
+        let services = webhooks::services_called_by(object);
+        let calls_it = !services.is_empty()
+            && services.iter().all(|service| service.as_ref().is_some_and(|it| it.namespace.as_deref() == own));
+        let subjects = Binding::of(object).subjects;
+        let is_its_account = |it: &Subject| matches!(it, Subject::Account(key) if key.namespace.as_deref() == own);
+        let binds_it = !subjects.is_empty() && subjects.iter().all(is_its_account) && !authors(entry).any(is_user_tool);
+        let is_held = object.api.resource == known::LEASES && self.had_pod(LeaseSpec::of(object).host());
+        let mut texts = metadata::labels(object).chain(metadata::annotations(object)).map(|(_, value)| value);
+        let is_marked = self.names.are_in(object.name())
+            || texts.any(|text| self.names.are_in(text))
+            || object.label(PLAN_NAMESPACE_LABEL) == own;
+        calls_it || binds_it || is_held || (is_marked && self.may_be_marked(now, entry))
+    }
+
+    /// An object in the namespace or of the CRD `container` that the run is not known to have made.
+    pub fn stranger_in<'a>(&self, now: &'a Snapshot, container: &SnapshotEntry) -> Option<&'a SnapshotEntry> {
+        let is_inside = |entry: &SnapshotEntry| match container.resource().as_str() {
+            known::CRDS => *entry.resource() == &*container.name,
+            _ => entry.namespace() == Some(&container.name),
+        };
+        if !container.resource().is_one_of(&known::CONTAINERS) {
+            return None;
+        }
+        now.entries().iter().find(|entry| is_inside(entry) && !self.has_made(entry) && self.is_new(entry))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::crd::Crd;
+
+    const CRD: &str = "customresourcedefinitions.apiextensions.k8s.io/widgets.acme.io";
+    const ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
+
+    /// The names of what is the run's, and of what is unknown. The run has made the namespaces `n` and `team`.
+    fn judged(first: &str, new: &str) -> [Vec<String>; 2] {
+        let claimed = [Crd::named("widgets.acme.io")].into();
+        let mut ledger = Ledger::new(Snapshot::sketch(first), Names::of("n", "rel"), claimed);
+        ["n", "team"].into_iter().for_each(|uid| ledger.add(Uid::of(uid)));
+        let now = Snapshot::sketch(&format!("{first}\nnamespaces/n\nnamespaces/team\n{new}"));
+        ledger.observe(&now);
+        ledger.observe(&now);
+        let names = |entries: Vec<&SnapshotEntry>| {
+            let names = entries.iter().map(|it| it.name.to_string()).filter(|it| it != "n" && it != "team");
+            names.collect::<BTreeSet<_>>().into_iter().collect()
+        };
+        [names(ledger.made(&now).collect()), names(ledger.unknown(&now).collect())]
+    }
+
+    #[test]
+    fn the_release_its_namespace_and_what_they_own_are_the_runs_and_nothing_older() {
+        let new = format!(
+            "{CRD} {{authors: [helm]}}
+            {ROLES}/template {{authors: [helm], release: n/rel}}
+            {ROLES}/owned {{authors: [x], owners: [template]}}
+            secrets/n/by-a-hook {{authors: [kubectl-create]}}
+            {ROLES}/copy {{authors: [kubectl], release: n/rel}}
+            {ROLES}/rel-named {{authors: [kubectl]}}
+            {ROLES}/other-release {{authors: [helm], release: m/rel}}
+            {CRD}2 {{authors: [helm]}}"
+        );
+        let [made, unknown] = judged(&format!("{ROLES}/adopted {{release: n/rel}}"), &new);
+        assert_eq!(made, ["by-a-hook", "owned", "template", "widgets.acme.io"]);
+        assert_eq!(unknown, [""; 0]);
+    }
+
+    #[test]
+    fn a_name_that_the_chart_claims_is_not_enough() {
+        for marks in ["{authors: [kubectl]}", "{authors: [helm], release: m/other}", "{authors: [olm]}"] {
+            assert_eq!(judged("nodes/a", &format!("{CRD} {marks}"))[0], [""; 0], "{marks}");
+        }
+    }
+
+    #[test]
+    fn what_others_put_into_its_kinds_and_namespaces_is_theirs() {
+        let new = format!(
+            "{CRD} {{authors: [helm]}}
+            leases.coordination.k8s.io/n/lock {{authors: [acme]}}
+            widgets.acme.io/old/operators {{authors: [acme]}}
+            widgets.acme.io/old/persons {{authors: [acme, kubectl]}}
+            configmaps/old/for-a-person {{authors: [acme], owners: [persons]}}
+            widgets.acme.io/old/by-script {{authors: [python]}}
+            configmaps/team/guest {{authors: [kubectl]}}
+            serviceaccounts/team/default"
+        );
+        let [made, unknown] = judged("namespaces/old", &new);
+        assert_eq!(made, ["default", "lock", "operators", "widgets.acme.io"]);
+        assert_eq!(unknown, ["by-script"]);
+    }
+
+    #[test]
+    fn a_field_manager_is_proof_only_while_nobody_else_writes_as_it() {
+        let judge = |first: &str, manager: &str, more: &str| {
+            let new = format!("secrets/n/own {{authors: [{manager}]}}\n{ROLES}/leak {{authors: [{manager}]}}{more}");
+            let [made, unknown] = judged(first, &new);
+            (made.contains(&"leak".into()), unknown.contains(&"leak".into()))
+        };
+        let neighbour = "\ndeployments.apps/m/other {authors: [helm], release: m/other}";
+        let twin = format!("{neighbour}\nsecrets/m/theirs {{authors: [acme]}}");
+        assert_eq!(judge("nodes/a", "manager", ""), (true, false));
+        assert_eq!(judge("nodes/a", "acme", neighbour), (true, false));
+        assert_eq!(judge("nodes/a", "manager", neighbour), (false, true));
+        assert_eq!(judge("nodes/a", "acme", &twin), (false, true));
+        assert_eq!(judge("secrets/m/old {authors: [acme]}", "acme", ""), (false, true));
+    }
+
+    #[test]
+    fn what_an_older_program_makes_elsewhere_is_not_the_charts_fault() {
+        let new = "secrets/m/renewed {authors: [cert-manager]}\nsecrets/m/by-anyone {authors: [manager]}";
+        let [made, unknown] = judged("secrets/m/old {authors: [cert-manager, manager]}", new);
+        assert_eq!((made, unknown), (vec![], vec!["by-anyone".to_owned()]));
+    }
+
+    #[test]
+    fn nothing_is_the_runs_of_a_kind_that_could_not_be_listed_before() {
+        let mut ledger = Ledger::new(Snapshot::sketch("? secrets"), Names::of("n", "rel"), BTreeSet::new());
+        let now = Snapshot::sketch("secrets/m/a {authors: [helm], release: n/rel}");
+        ledger.observe(&now);
+        assert_eq!(ledger.made(&now).count(), 0);
+    }
+}

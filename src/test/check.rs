@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{names::Names, samples::Samples, words};
 use crate::{
-    cluster::{Cluster, Kind, crd::Crd},
+    cluster::{Cluster, Kind, Object, crd::Crd},
     helm::{
         manifest::Rendered,
         upgrade::{HelmUpgrade, Rendering},
@@ -64,6 +64,18 @@ impl<'a> Version<'a> {
             let value = object.value();
             Crd(&value).served().any(|version| Crd(&value).kind_at(version) == *kind)
         })
+    }
+
+    /// Its workloads and Jobs, as they are rendered.
+    pub async fn workloads(&self, cluster: &Cluster) -> Outcome<Vec<Object>> {
+        let mut workloads = Vec::new();
+        for object in self.objects() {
+            let resource = Resource::guess(object.group(), &object.kind);
+            if resource.is_one_of(&known::WITH_ROLLOUTS) || resource == known::JOBS {
+                workloads.push(Object { api: cluster.builtin(resource.as_str()).await?, value: object.value() });
+            }
+        }
+        Ok(workloads)
     }
 
     /// Its templates, hooks and CRDs, and what its plans create.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{samples::Sample, scene::Scene, words};
 use crate::{
-    cluster::{Backoff, Cluster, Error, ErrorKind, FIELD_MANAGER, Kind},
+    cluster::{Backoff, Cluster, Error, ErrorKind, Kind},
     inventory::snapshot::Uid,
     plan::{Scope, known},
     report::{Action, Failure, Outcome},
@@ -38,17 +38,16 @@ impl From<Error> for Obstacle {
 }
 
 impl Scene<'_> {
+    /// Stands in for `--create-namespace`, and so writes as Helm. That flag would also take one that is there.
     pub async fn create_release_namespace(&mut self) -> Outcome {
-        let cluster = self.waiting();
-        let options = self.options;
-        Ok(self.create_namespace(&cluster, &options.names.namespace, FIELD_MANAGER).await?)
+        let (cluster, options) = (self.waiting(), self.options);
+        Ok(self.create_namespace(&cluster, &options.names.namespace, "helm").await?)
     }
 
     async fn create_namespace(&mut self, cluster: &Cluster, name: &str, manager: &str) -> Result<(), Error> {
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         let created = cluster.create_as(&cluster.builtin(known::NAMESPACES).await?, manager, &namespace).await?;
         self.ledger.add(Uid::of(created.uid()));
-        self.namespaces.push(Uid::of(created.uid()));
         cluster.report(Action::Created, created.reference(), None);
         Ok(())
     }

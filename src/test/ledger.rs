@@ -20,6 +20,7 @@ use crate::{
         metadata,
         rbac::{BINDINGS, Binding, Subject},
         webhooks,
+        workload::{self, Workload},
     },
     plan::{Scope, known, names::PLAN_NAMESPACE_LABEL},
     report::ObjectRef,
@@ -36,6 +37,22 @@ pub enum Maker {
     Unknown,
 }
 
+/// What some workloads run.
+#[derive(Default)]
+pub struct Programs {
+    images: BTreeSet<String>,
+    /// The names that they may write under.
+    names: BTreeSet<String>,
+}
+
+impl Programs {
+    pub fn add(&mut self, workload: &Object) {
+        let workload = Workload::of(workload);
+        self.images.extend(workload.containers.iter().map(|it| workload::base_name(&it.image).to_owned()));
+        self.names.extend(workload.binaries());
+    }
+}
+
 pub struct Ledger {
     pub first: Snapshot,
     names: Names,
@@ -45,8 +62,10 @@ pub struct Ledger {
     others: HashSet<Uid>,
     /// The field managers that have written to what the run has made.
     managers: BTreeSet<String>,
-    /// The commands and images of the release's workloads.
-    programs: BTreeSet<String>,
+    /// What the chart's workloads and Jobs run.
+    pub own: Programs,
+    /// What everyone else's workloads run.
+    pub neighbours: Programs,
     /// The field managers that were at work before the run, or have been beside another's workload since.
     shared: HashSet<String>,
     /// Whether someone else has started a workload, which may write under any common name.
@@ -98,7 +117,8 @@ impl Ledger {
             made: HashSet::new(),
             others: HashSet::new(),
             managers: BTreeSet::new(),
-            programs: BTreeSet::new(),
+            own: Programs::default(),
+            neighbours: Programs::default(),
             shared,
             is_busy: false,
             pods: BTreeSet::new(),
@@ -109,10 +129,6 @@ impl Ledger {
     pub fn add(&mut self, uid: Uid) {
         self.others.remove(&uid);
         self.made.insert(uid);
-    }
-
-    pub fn add_programs(&mut self, programs: BTreeSet<String>) {
-        self.programs.extend(programs);
     }
 
     pub fn has_made(&self, entry: &SnapshotEntry) -> bool {
@@ -143,12 +159,25 @@ impl Ledger {
 
     /// Whether the field manager is one that the operator or a hook writes as. Others may do so too.
     pub fn is_operators(&self, manager: &str) -> bool {
-        is_program(manager) && (self.managers.contains(manager) || is_one_of(manager, &self.programs))
+        is_program(manager) && (self.managers.contains(manager) || is_one_of(manager, &self.own.names))
     }
 
     /// Whether nothing else in the cluster shows a sign of writing under that name.
     pub fn is_only_operators(&self, manager: &str) -> bool {
-        self.is_operators(manager) && !self.shared.contains(manager) && (is_distinctive(manager) || !self.is_busy)
+        let has_twin = !self.own.images.is_disjoint(&self.neighbours.images);
+        let is_shared = has_twin || self.shared.contains(manager) || is_one_of(manager, &self.neighbours.names);
+        self.is_operators(manager) && !is_shared && (is_distinctive(manager) || !self.is_busy)
+    }
+
+    /// Whether it is a workload that someone else has started since the run began.
+    pub fn is_new_neighbour(&self, entry: &SnapshotEntry) -> bool {
+        let is_the_runs = self.has_made(entry)
+            || entry.namespace() == Some(&self.names.namespace)
+            || entry.traits.release == Some(self.names.id());
+        entry.resource().is_one_of(&known::WITH_ROLLOUTS)
+            && self.is_new(entry)
+            && !is_the_runs
+            && authors(entry).any(is_user_tool)
     }
 
     /// Whether a finalizer on an object of the run has no controller once the operator is gone.
@@ -156,7 +185,7 @@ impl Ledger {
         let is_of_its_kind = crd_of(now, entry).is_some_and(|crd| self.has_made(crd));
         let is_anothers = |manager: &String| {
             let is_older = self.shared.contains(manager) && manager != FIELD_MANAGER;
-            is_program(manager) && is_older && !is_one_of(manager, &self.programs)
+            is_program(manager) && is_older && !is_one_of(manager, &self.own.names)
         };
         let is_in_release = entry.namespace() == Some(&self.names.namespace);
         let mut setters = entry.traits.finalizers.get(finalizer).into_iter().flatten();
@@ -173,10 +202,15 @@ impl Ledger {
         let view = View { now, by_uid: now.entries().iter().map(|entry| (entry.uid, entry)).collect(), copies };
         // A field manager is the weakest proof, so it counts only once all that others are doing is known.
         self.spread(&view, &new, false);
+        self.note_others(&view, &new);
         self.note_neighbours(&new);
         self.spread(&view, &new, true);
+        self.note_others(&view, &new);
+    }
+
+    fn note_others(&mut self, view: &View, new: &[&SnapshotEntry]) {
         for entry in new {
-            match self.judge(&view, entry, true) {
+            match self.judge(view, entry, false) {
                 Maker::Others => self.others.insert(entry.uid),
                 Maker::Run | Maker::Unknown => self.others.remove(&entry.uid),
             };
@@ -246,14 +280,15 @@ impl Ledger {
         if (is_in_its_namespace || (is_of_its_kind && has_author)) && authors(entry).all(|it| self.is_operators(it)) {
             return Maker::Run;
         }
+        let is_in_others = [namespace, crd].into_iter().flatten().any(|it| self.others.contains(&it.uid));
         let holds_data = entry.resource().is_one_of(&[known::CLAIMS, known::VOLUMES]);
-        if trusts_managers && has_author && !holds_data && authors(entry).all(|it| self.is_only_operators(it)) {
+        let is_signed = has_author && authors(entry).all(|author| self.is_only_operators(author));
+        if trusts_managers && is_signed && !holds_data && !is_in_others {
             return Maker::Run;
         }
         if is_in_its_namespace || is_of_its_kind || authors(entry).any(|author| self.is_operators(author)) {
             return Maker::Unknown;
         }
-        let is_in_others = [namespace, crd].into_iter().flatten().any(|it| self.others.contains(&it.uid));
         let is_known_program = |author: &str| is_distinctive(author) && self.shared.contains(author);
         if is_in_others || (has_author && authors(entry).all(is_known_program)) {
             Maker::Others
@@ -409,6 +444,16 @@ mod tests {
         assert_eq!(judge("nodes/a", "manager", neighbour), (false, true));
         assert_eq!(judge("nodes/a", "acme", &twin), (false, true));
         assert_eq!(judge("secrets/m/old {authors: [acme]}", "acme", ""), (false, true));
+    }
+
+    #[test]
+    fn no_field_manager_is_proof_beside_a_workload_with_the_same_image() {
+        let mut ledger = Ledger::new(Snapshot::default(), Names::of("n", "rel"), BTreeSet::new());
+        ledger.managers.insert("acme".into());
+        ledger.own.images.insert("operator".into());
+        assert!(ledger.is_only_operators("acme"));
+        ledger.neighbours.images.insert("operator".into());
+        assert!(!ledger.is_only_operators("acme"));
     }
 
     #[test]

@@ -25,8 +25,10 @@ use self::{
 };
 pub use self::{names::Names, samples::Samples, scene::Options, steps::Steps, words::question};
 use crate::{
+    cluster::{Kind, Query},
     helm::upgrade::HelmUpgrade,
     inventory::snapshot::{self, Snapshot},
+    plan::known,
     report::{Exit, Failure, Outcome},
     upgrade::{Upgrade, unless},
 };
@@ -82,7 +84,15 @@ async fn check<'a>(
     if options.samples.0.is_empty() {
         cluster.reporter().note(words::NO_SAMPLES);
     }
-    Ok((Versions { upgrade, tested, earlier }, Ledger::new(first, options.names.clone(), claims)))
+    let mut ledger = Ledger::new(first, options.names.clone(), claims);
+    for version in earlier.iter().chain([&tested]) {
+        version.workloads(cluster).await?.iter().for_each(|workload| ledger.own.add(workload));
+    }
+    for resource in known::WITH_ROLLOUTS {
+        let query = Query::all(Kind::known(resource), None).whole();
+        cluster.fold(&query, |(), workload| ledger.neighbours.add(&workload)).await?;
+    }
+    Ok((Versions { upgrade, tested, earlier }, ledger))
 }
 
 /// The steps between the check and the clean-up, for as long as they make sense.
@@ -147,7 +157,7 @@ async fn exercise<'v, 'a>(
 }
 
 /// Has Helm install or upgrade, and waits for the release's workloads.
-async fn deploy(scene: &mut Scene<'_>, version: &Version<'_>, task: &str) -> Outcome {
+async fn deploy(scene: &Scene<'_>, version: &Version<'_>, task: &str) -> Outcome {
     let outcome = version.helm.run_plain(task, &version.rendering, scene.signal.clone()).await;
     scene.heed_signal()?;
     if outcome.is_err() {

@@ -243,7 +243,6 @@ impl Scene<'_> {
         let mut ignore = self.options.ignore.clone();
         ignore.add_objects(self.ledger.others());
         ignore.add_objects(doomed.into_iter().filter(|uid| !present.contains(uid)));
-        ignore.add_objects(self.namespaces.iter().copied().filter(|uid| present.contains(uid)));
         let options = since::Options {
             first: self.ledger.first.clone(),
             second: Some(second),

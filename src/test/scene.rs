@@ -50,8 +50,6 @@ pub struct Scene<'a> {
     pub ledger: Ledger,
     /// The samples that have been created, and that the run has not deleted.
     pub samples: Vec<Object>,
-    /// The namespaces that the run has created for the release and the samples.
-    pub namespaces: Vec<Uid>,
     /// Whether the uninstall has left something of the run's terminating.
     pub is_held_up: bool,
     /// The versions of objects that have been read whole, and proved nothing.
@@ -75,16 +73,7 @@ pub fn entry_of<'a>(now: &'a Snapshot, object: &Object) -> Option<&'a SnapshotEn
 
 impl<'a> Scene<'a> {
     pub fn new(cluster: &'a Cluster, options: &'a Options, signal: Signal<'a>, ledger: Ledger) -> Self {
-        Self {
-            cluster,
-            options,
-            signal,
-            ledger,
-            samples: Vec::new(),
-            namespaces: Vec::new(),
-            is_held_up: false,
-            read: HashSet::new(),
-        }
+        Self { cluster, options, signal, ledger, samples: Vec::new(), is_held_up: false, read: HashSet::new() }
     }
 
     /// A handle for one wait.
@@ -105,6 +94,14 @@ impl<'a> Scene<'a> {
         let cluster = self.cluster.within(self.options.timeout.max(TIME_TO_READ));
         cluster.forget_all();
         let now = snapshot::take(&cluster).await?;
+        for entry in now.entries() {
+            if self.ledger.is_new_neighbour(entry)
+                && self.read.insert((entry.uid, entry.traits.clone()))
+                && let Some(workload) = live(&cluster, entry).await?
+            {
+                self.ledger.neighbours.add(&workload);
+            }
+        }
         self.ledger.observe(&now);
         let mut has_learnt = false;
         for entry in now.entries() {

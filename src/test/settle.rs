@@ -16,11 +16,7 @@ use crate::{
     attribution::origin::{is_replica, is_system_object},
     cluster::{Backoff, Cluster, Object},
     inventory::snapshot::{Snapshot, SnapshotEntry, Traits, Uid},
-    kubernetes::{
-        lease::LeaseSpec,
-        managed_fields,
-        workload::{self, Workload},
-    },
+    kubernetes::{lease::LeaseSpec, managed_fields, workload},
     plan::{Resource, known},
     report::{ObjectRef, Outcome},
     upgrade::unless,
@@ -46,7 +42,7 @@ fn is_behind(object: &Object) -> bool {
 
 impl Scene<'_> {
     /// The first of the release's workloads that is not rolled out.
-    pub async fn unready(&mut self, version: &Version<'_>) -> Outcome<Option<ObjectRef>> {
+    pub async fn unready(&self, version: &Version<'_>) -> Outcome<Option<ObjectRef>> {
         for rendered in &version.rendering.objects {
             let resource = Resource::guess(rendered.group(), &rendered.kind);
             if !resource.is_one_of(&known::WITH_ROLLOUTS) {
@@ -56,7 +52,6 @@ impl Scene<'_> {
                 ObjectRef { resource, namespace: Some(rendered.namespace.clone()), name: rendered.name.clone() };
             // A chart may name an object at random, so that the next rendering has another.
             let Some(live) = get(self.cluster, &object).await? else { continue };
-            self.ledger.add_programs(Workload::of(&live).binaries());
             if !workload::is_rolled_out(&live) {
                 return Ok(Some(object));
             }
@@ -65,7 +60,7 @@ impl Scene<'_> {
     }
 
     /// Waits for the release's workloads alone.
-    pub async fn await_rollout(&mut self, version: &Version<'_>) -> Outcome {
+    pub async fn await_rollout(&self, version: &Version<'_>) -> Outcome {
         let waiting = self.waiting();
         let progress = self.cluster.reporter().progress();
         let mut backoff = Backoff::up_to(PAUSE);

@@ -78,6 +78,7 @@ fn every_plan_key_and_flag_is_documented() {
         "draft",
         "uninstall",
         "upgrade",
+        "test",
     ] {
         let help = run(&mut bookend(&format!("{command} --help")), "");
         let flags = help

@@ -7,6 +7,7 @@ mod input;
 mod layers;
 mod rules;
 mod snapshots;
+mod test;
 mod usage;
 
 use std::{

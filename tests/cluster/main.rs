@@ -26,6 +26,7 @@ mod sharing;
 mod sidecar;
 mod since;
 mod stages;
+mod test;
 mod unserved;
 mod where_mistakes;
 mod whole_cluster;

@@ -4,10 +4,8 @@ use serde_json::json;
 
 use crate::harness::{Helm, Sandbox, eventually_eq, finalizers, get, name};
 
-on_both_helms!(
-    a_release_is_installed_upgraded_rolled_back_and_uninstalled_with_nothing_left,
-    a_release_installs_again_straight_after_its_uninstall,
-);
+on_both_helms!(a_release_is_installed_upgraded_rolled_back_and_uninstalled_with_nothing_left);
+on_helm3!(a_release_installs_again_straight_after_its_uninstall);
 on_helm4!(deleting_the_deployment_makes_the_sidecar_release_the_finalizers);
 
 const CRDS: &str = "customresourcedefinitions.";

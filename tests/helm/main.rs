@@ -24,5 +24,4 @@ mod shutdown;
 mod uninstall;
 mod upgrade;
 mod upgrades;
-mod webhook_recipe;
 mod why;

@@ -277,7 +277,11 @@ impl Ledger {
         let crd = crd_of(view.now, entry);
         let is_of_its_kind = crd.is_some_and(|crd| self.has_made(crd));
         let has_author = authors(entry).next().is_some();
-        if (is_in_its_namespace || (is_of_its_kind && has_author)) && authors(entry).all(|it| self.is_operators(it)) {
+        // An object with nothing but a name has no field manager. Operators make such accounts, which hold no data.
+        let is_traceable = !entry.traits.authors.is_empty() || *entry.resource() == "serviceaccounts";
+        if ((is_in_its_namespace && is_traceable) || (is_of_its_kind && has_author))
+            && authors(entry).all(|it| self.is_operators(it))
+        {
             return Maker::Run;
         }
         let is_in_others = [namespace, crd].into_iter().flatten().any(|it| self.others.contains(&it.uid));
@@ -423,11 +427,12 @@ mod tests {
             configmaps/old/for-a-person {{authors: [acme], owners: [persons]}}
             widgets.acme.io/old/by-script {{authors: [python]}}
             configmaps/team/guest {{authors: [kubectl]}}
+            configmaps/team/bare
             serviceaccounts/team/default"
         );
         let [made, unknown] = judged("namespaces/old", &new);
         assert_eq!(made, ["default", "lock", "operators", "widgets.acme.io"]);
-        assert_eq!(unknown, ["by-script"]);
+        assert_eq!(unknown, ["bare", "by-script"]);
     }
 
     #[test]

@@ -50,7 +50,7 @@ pub async fn run<'a>(
     signal: impl Future<Output = ()> + 'a,
 ) {
     let signal = signal.boxed_local().shared();
-    let checked = unless(signal.clone(), check(upgrade, earlier, options));
+    let checked = unless(signal.clone(), prepare(upgrade, earlier, options));
     let Some((versions, ledger)) = steps.run(steps::CHECK, checked).await else { return };
     let mut scene = Scene::new(upgrade.helm.cluster, options, signal, ledger);
 
@@ -64,7 +64,8 @@ pub async fn run<'a>(
     steps.next = next;
 }
 
-async fn check<'a>(
+/// The check, which changes nothing.
+async fn prepare<'a>(
     upgrade: &'a Upgrade<'a>,
     earlier: Option<&'a HelmUpgrade<'a>>,
     options: &Options,

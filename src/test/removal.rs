@@ -222,14 +222,19 @@ impl Scene<'_> {
         }
     }
 
-    /// Here it is known what users have made, so the rest that kubectl wrote for the run is the chart's.
-    fn unmask_hooks(&self, snapshot: &mut Snapshot) {
+    /// Here it is known what users have made: a sample is theirs even if it is too bare to have a field manager, and
+    /// the rest that kubectl wrote for the run is the chart's.
+    fn correct_authors(&self, snapshot: &mut Snapshot) {
+        let samples = uids(&self.samples);
         let is_kubectl = |author: &String| author.starts_with("kubectl") && author != SAMPLES_MANAGER;
         snapshot.reattribute(|entry| {
             let authors = &entry.traits.authors;
+            if samples.contains(&entry.uid) {
+                return Some(authors.iter().cloned().chain([SAMPLES_MANAGER.to_owned()]).collect());
+            }
             let rename = |author: &String| if is_kubectl(author) { A_HOOKS_KUBECTL.into() } else { author.clone() };
-            (self.ledger.has_made(entry) && authors.iter().any(is_kubectl))
-                .then(|| authors.iter().map(rename).collect())
+            let is_a_hooks = self.ledger.has_made(entry) && authors.iter().any(is_kubectl);
+            is_a_hooks.then(|| authors.iter().map(rename).collect())
         });
     }
 
@@ -237,8 +242,8 @@ impl Scene<'_> {
     pub async fn verify(&mut self, in_use: InUse) -> Outcome {
         let InUse { snapshot: mut second, doomed } = in_use;
         let mut now = unless(self.signal.clone(), self.await_deletions()).await?;
-        self.unmask_hooks(&mut second);
-        self.unmask_hooks(&mut now);
+        self.correct_authors(&mut second);
+        self.correct_authors(&mut now);
         let present: HashSet<_> = now.entries().iter().map(|entry| entry.uid).collect();
         let mut ignore = self.options.ignore.clone();
         ignore.add_objects(self.ledger.others());

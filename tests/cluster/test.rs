@@ -49,7 +49,7 @@ impl Bench {
     }
 
     fn chart(&self, folder: &str, crds: &str, crd: &str) {
-        self.write(&format!("{folder}/Chart.yaml"), "{apiVersion: v2, name: things, version: 1.0.0}");
+        self.write(&format!("{folder}/Chart.yaml"), "apiVersion: v2\nname: things\nversion: 1.0.0\n");
         self.write(&format!("{folder}/templates/role.yaml"), ROLE);
         self.write(&format!("{folder}/{crds}/crd.yaml"), crd);
     }

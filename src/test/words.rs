@@ -7,7 +7,7 @@ pub const NO_SAMPLES: &str = "with no --samples, nothing shows what the uninstal
 pub const GUARD_REFUSED: &str = "a guard of the plan refuses while the samples exist, so they are deleted first";
 pub const NEEDS_BOOKEND: &str =
     "this upgrade is safe with `bookend upgrade`, but `helm upgrade` alone would fail or delete something";
-pub const DRAFTED: &str = "the plan is written, and not yet tested. To test it, run this again without --draft";
+pub const DRAFTED: &str = "the draft is done, and not yet tested. To test it, run this again without --draft";
 pub const PASSED: &str = "nothing is stuck, leaked or lost, and the chart installs again";
 pub const SAMPLE: &str = "a sample";
 pub const DELETE_LEFT: &str = "delete what is left, once nothing of anyone else's depends on it";

@@ -211,11 +211,18 @@ fn as_a_helm_plugin_it_fails_an_upgrade_that_would_lose_a_samples_field() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn a_draft_is_written_and_exits_0_though_the_chart_loses_its_samples() {
+fn a_chart_that_loses_its_samples_is_mended_by_a_draft_and_passes_under_other_names() {
     let bench = Bench::new("helm", "templates");
-    let run = bench.run("--draft --repository oci://localhost/charts", |_| {});
+    let run = bench.run("--draft --image localhost/bookend:test", |_| {});
     assert_eq!(unpassed(run.exits(0).says("not yet tested")), ["verify tolerated"]);
     assert_eq!(failures(&run), ["lost sample"]);
     assert!(!run.events("edit").is_empty(), "{}", run.output);
     bench.assert_gone(&run, &[CRDS]);
+
+    let again = bench.start("").finish();
+    assert_eq!(unpassed(again.exits(0)), [""; 0]);
+    for name in ["plan", "namespace"] {
+        assert_ne!(again.events("started")[0][name], run.events("started")[0][name]);
+    }
+    bench.assert_gone(&again, &[CRDS]);
 }

@@ -7,12 +7,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::names::Names;
 use crate::{
     attribution::{
-        managers::{is_distinctive, is_kubernetes, is_one_of, is_program},
+        managers::{is_distinctive, is_one_of, is_program},
         origin::{Origin, Origins, is_replica, is_system_object},
         users::Users,
     },
     cluster::{FIELD_MANAGER, Object},
-    helm::installers::{is_helm, is_user_tool},
     inventory::snapshot::{KeyField, Snapshot, SnapshotEntry, Uid},
     kubernetes::{
         finalizers,
@@ -22,7 +21,12 @@ use crate::{
         webhooks,
         workload::{self, Workload},
     },
-    plan::{Scope, known, names::PLAN_NAMESPACE_LABEL},
+    plan::{
+        Scope,
+        installers::{is_helm, is_kubernetes, is_user_tool},
+        known,
+        names::PLAN_NAMESPACE_LABEL,
+    },
     report::ObjectRef,
 };
 

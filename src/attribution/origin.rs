@@ -7,6 +7,7 @@ use std::{
 
 use super::users::Users;
 use crate::{
+    cluster::FIELD_MANAGER,
     helm::records,
     inventory::snapshot::{Snapshot, SnapshotEntry, Uid},
     plan::{
@@ -145,13 +146,14 @@ impl<'a> Origins<'a> {
     fn declared(&self, entry: &SnapshotEntry) -> Option<Origin> {
         let traits = &entry.traits;
         let is_crd = *entry.resource() == known::CRDS;
+        let is_plans_crd = is_crd && traits.authors.iter().any(|author| author == FIELD_MANAGER);
         let is_hook = traits.is_hook();
         let is_helms = traits.authors.iter().any(|author| is_helm(author));
         Some(if self.users.have_release_of(entry) {
             Origin::User
         } else if entry.name.starts_with(records::PREFIX) && traits.release.is_none() {
             Origin::Kept(KeptBecause::ReleaseHistory)
-        } else if (traits.release.is_some() || is_hook) && traits.is_kept_by_policy() {
+        } else if (traits.release.is_some() || is_hook || is_plans_crd) && traits.is_kept_by_policy() {
             Origin::Kept(KeptBecause::ResourcePolicy)
         } else if is_crd && traits.release.is_none() && (is_helms || is_hook) {
             Origin::Kept(KeptBecause::CrdOutsideTemplates)

@@ -294,7 +294,9 @@ impl Ledger {
         if trusts_managers && is_signed && !holds_data && !is_in_others {
             return Maker::Run;
         }
-        if is_in_its_namespace || is_of_its_kind || authors(entry).any(|author| self.is_operators(author)) {
+        // Every chart that has a plan writes as bookend.
+        let may_be_operators = |author: &str| self.is_operators(author) && !(is_in_others && author == FIELD_MANAGER);
+        if is_in_its_namespace || is_of_its_kind || authors(entry).any(may_be_operators) {
             return Maker::Unknown;
         }
         let is_known_program = |author: &str| is_distinctive(author) && self.shared.contains(author);

@@ -347,6 +347,12 @@ mod tests {
     }
 
     #[test]
+    fn a_crd_that_a_plan_has_applied_is_kept_even_with_no_object() {
+        let now = format!("{CRD} {{authors: [bookend], annotations: {{helm.sh/resource-policy: [bookend]}}}}");
+        assert_eq!(compare("", None, &now), ["kept widgets.acme.io"]);
+    }
+
+    #[test]
     fn a_custom_object_in_another_namespace_goes_with_the_users_object_of_its_name() {
         let now = "networks.acme.io/ops/net {authors: [kubectl]}
         attachments.cni.io/team/net {authors: [manager]}

@@ -124,7 +124,7 @@ fn a_chart_fails_for_what_it_leaves_and_the_clean_up_takes_that_and_nothing_of_o
     let run = bench.run("--ignore-file accepted --junit report.xml", |own| {
         let secret =
             |name| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}, namespace: {own}}}, type: a}}");
-        let operator = |object: &str| bench.write_as("things-operator", object);
+        let operator = |object: &str| bench.write_as("$NS-operator", object);
         operator(&secret("leak"));
         operator(&secret("accepted"));
         operator(&THING.replace("sample}, size: 1", &format!("sample, namespace: {own}, finalizers: [$GROUP/f]}}")));

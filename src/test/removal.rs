@@ -256,7 +256,7 @@ impl Scene<'_> {
             ignore,
             timeout: self.options.timeout,
         };
-        let report = since::compare(&self.waiting(), &options, &now).await;
+        let report = since::run_once(&self.waiting(), &options, &now).await;
         self.cluster.reporter().note(report.remark.clone().unwrap_or_default());
         let outcome = report.into_failure().into_outcome();
         let terminating = self.ledger.made(&now).find(|it| it.traits.deleting.is_some() && !options.ignore.object(it));

@@ -51,7 +51,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Outcome<Report> {
 }
 
 /// Compares once, for a caller that has done its own waiting.
-pub async fn compare(cluster: &Cluster, options: &Options, now: &Snapshot) -> Report {
+pub async fn run_once(cluster: &Cluster, options: &Options, now: &Snapshot) -> Report {
     let (first, second) = (&options.first, options.second.as_ref());
     let users = users(cluster, options, now).await;
     let identity = Comparison::identity(first, second, now, &users);

@@ -14,11 +14,11 @@ use super::{
 };
 use crate::{
     attribution::origin::{is_replica, is_system_object},
-    cluster::{Backoff, Cluster, Object},
+    cluster::{Backoff, Cluster, Kind, Object, Query},
     inventory::snapshot::{Snapshot, SnapshotEntry, Traits, Uid},
-    kubernetes::{lease::LeaseSpec, managed_fields, workload},
+    kubernetes::{lease::LeaseSpec, managed_fields, pod, workload},
     plan::{Resource, known},
-    report::{ObjectRef, Outcome},
+    report::{ObjectRef, Outcome, Problem},
     upgrade::unless,
 };
 
@@ -67,11 +67,26 @@ impl Scene<'_> {
         while let Some(workload) = unless(self.signal.clone(), self.unready(version)).await? {
             progress.waiting_for(Some(words::rollout(&workload)));
             if !backoff.pause(&waiting).await {
-                self.explain(&workload).await;
-                return Err(words::unsettled(&words::rollout(&workload)));
+                let mut failure = words::unsettled(&words::rollout(&workload));
+                self.waiting_containers(&workload).await.into_iter().for_each(|problem| failure.push(problem));
+                return Err(failure);
             }
         }
         Ok(())
+    }
+
+    /// What the kubelet says of the containers beside `workload` that do not run. The clean-up takes that evidence away.
+    async fn waiting_containers(&self, workload: &ObjectRef) -> Vec<Problem> {
+        let query = Query::all(Kind::known(known::PODS), workload.namespace.as_deref()).whole();
+        let mut problems = Vec::new();
+        for pod in self.cluster.collect(&query).await.unwrap_or_default() {
+            let status = pod::Status::of(&pod);
+            let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
+            for waiting in containers.filter_map(|container| container.state.waiting.as_ref()) {
+                problems.push(words::container_waits(pod.reference(), waiting.reason, waiting.message));
+            }
+        }
+        problems
     }
 
     /// Returns the snapshot that showed it.

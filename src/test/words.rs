@@ -48,6 +48,11 @@ pub fn rollout(workload: &ObjectRef) -> String {
     format!("{workload} to be ready")
 }
 
+pub fn container_waits(pod: ObjectRef, reason: &str, message: Option<&str>) -> Problem {
+    let detail = message.map(|message| format!(": {message}")).unwrap_or_default();
+    Problem::about(pod, format!("a container is in {reason}{detail}"))
+}
+
 pub fn quiet(changed: &ObjectRef) -> String {
     format!("changes to end, such as those of {changed}")
 }

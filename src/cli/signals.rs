@@ -1,4 +1,4 @@
-//! SIGTERM and SIGINT. The first asks a mode to finish up, and the second aborts.
+//! SIGTERM and SIGINT, and SIGHUP for a command that asks for it. The first asks a mode to finish up, and the second aborts.
 //!
 //! As PID 1 a process gets no default action for either, so every wait has to heed them.
 
@@ -28,6 +28,21 @@ impl Signals {
                 self.0.send_modify(|count| *count = count.saturating_add(1));
             }
         })
+    }
+
+    /// Ends at the first signal, or when the terminal goes away. The handler is installed at once.
+    pub fn first_or_hangup(&self) -> impl Future<Output = ()> {
+        #[cfg(unix)]
+        let hangup = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup());
+        #[cfg(windows)]
+        let hangup = tokio::signal::windows::ctrl_logoff();
+        async move {
+            let Ok(mut hangup) = hangup else { return self.first().await };
+            tokio::select! {
+                () = self.first() => {}
+                _ = hangup.recv() => {}
+            }
+        }
     }
 
     pub fn has_come(&self) -> bool {

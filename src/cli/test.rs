@@ -175,7 +175,7 @@ impl TestArgs {
                 .write(&cluster.within(options.timeout), &self.chart, &options.names.release, since, self.yes)
                 .await
         };
-        test::run(&upgrade, earlier.as_ref(), options, steps, draft, signals.first()).await;
+        test::run(&upgrade, earlier.as_ref(), options, steps, draft, signals.first_or_hangup()).await;
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Puts the stages in an order that leaves finalizers and webhooks working for as long as they are needed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, slice};
 
 use super::{
     finalizers::Finalizers,
@@ -28,7 +28,8 @@ pub struct Parts {
     pub disarm: NotedStage,
     conversion: NotedStage,
     pub releases: [NotedStage; 2],
-    own_objects: NotedStage,
+    shared_kinds: NotedStage,
+    own_objects: Vec<NotedStage>,
     servers: NotedStage,
     pub leftovers: Vec<NotedStage>,
     /// The objects that `leftovers` delete as they are.
@@ -49,24 +50,32 @@ impl Parts {
         let survey = ties.survey;
         let stages = Stages { survey, finalizers, namer };
         let (controllers, servers) = stages.stops();
-        let (own_objects, taken) = own_objects::stage(survey, namer);
+        let (own_objects, taken) = own_objects::stages(survey, namer);
         let mut leftovers = Leftovers::find(ties, namer, taken);
         let mut local = std::mem::take(&mut leftovers.local);
         let (leftovers, mentioned) = leftovers.stages();
         let releases = [stages.release_own_kinds(), stages.release_other_kinds()];
+        let shared_kinds = stages.release_shared_kinds();
         let keys = keys::stages(survey, origins, namer);
         Self {
             chart_objects: stages.chart_objects(),
             disarm: webhooks::disarm(ties, namer),
             conversion: stages.conversion(),
             aggregated_roles: stages.aggregated_roles(),
-            unexplained: unexplained::stages(ties, namer, &[&releases[..], &keys].concat(), &mentioned, &mut local),
+            unexplained: unexplained::stages(
+                ties,
+                namer,
+                &[&releases[..], slice::from_ref(&shared_kinds), &keys].concat(),
+                &mentioned,
+                &mut local,
+            ),
             deleted: mentioned.into_iter().filter(|(_, is_sure)| *is_sure).map(|(object, _)| object).collect(),
             local,
             peers: Vec::new(),
             peer_names: ties.peers.clone(),
             controllers,
             releases,
+            shared_kinds,
             own_objects,
             servers,
             leftovers,
@@ -79,7 +88,9 @@ impl Parts {
         let dead_webhooks = webhooks::disarm_ahead_of(&self.chart_objects, &self.disarm);
         let mut all = vec![dead_webhooks, self.chart_objects, self.controllers, self.disarm, self.conversion];
         all.extend(self.releases);
-        all.extend([self.own_objects, self.servers]);
+        all.push(self.shared_kinds);
+        all.extend(self.own_objects);
+        all.push(self.servers);
         all.extend(self.leftovers);
         all.extend(self.keys);
         all.push(self.aggregated_roles);

@@ -9,7 +9,7 @@ use super::locals::Locals;
 use crate::{
     attribution::{
         domains::{ancestors, domain, is_in_project, is_reserved, project},
-        identity::{Identity, brand, has_brand},
+        identity::{Identity, brand, has_brand, has_word, is_generic},
         keys::{KeyEvidence::*, KeyOrigins},
         operator::survey::Survey,
     },
@@ -30,6 +30,8 @@ pub struct Finalizers<'a> {
     pub for_own_kinds: Vec<String>,
     /// The names and patterns to remove from kinds that other controllers use too.
     pub for_other_kinds: Vec<String>,
+    /// Those of the framework that the operator is built with. Other operators have them too, on other kinds.
+    pub of_its_framework: Vec<String>,
     /// Those of `ours` that are named after something of this cluster, in a way that no pattern can cover.
     pub local: Vec<&'a str>,
 }
@@ -92,6 +94,15 @@ impl<'a> Finalizers<'a> {
         }
         let (ours, mut others): (Seen, Seen) =
             seen.into_iter().partition(|(name, managers)| is_ours(origins, name, managers));
+        // An uninstall asks who else may write the kind, which a plan for other clusters cannot.
+        let is_frameworks = |name: &&str, managers: &mut BTreeSet<&String>| {
+            !survey.is_busy
+                && on_own_kinds.contains(name)
+                && pattern::fault(name).is_none()
+                && !managers.is_empty()
+                && managers.iter().all(|it| identity.may_write_as(it) && !is_generic(it) && has_word(name, it))
+        };
+        let of_its_framework: Vec<_> = others.extract_if(.., is_frameworks).map(|(name, _)| name.to_owned()).collect();
         let is_sound = |pattern: &String| {
             pattern::fault(pattern).is_none()
                 && !others.keys().any(|it| pattern::any_matches(slice::from_ref(pattern), it))
@@ -107,8 +118,8 @@ impl<'a> Finalizers<'a> {
         let wide = domains(identity, &release.chart_name, &ours, &others);
         let forms =
             |domain: &&str| [format!("{domain}/*"), format!("*.{domain}/*"), domain.to_string(), format!("*.{domain}")];
-        let for_own_kinds =
-            wide.iter().flat_map(forms).chain(names_outside(&|name| is_within(&wide, domain(name)))).collect();
+        let exact = names_outside(&|name| is_within(&wide, domain(name)));
+        let for_own_kinds = wide.iter().flat_map(forms).chain(exact).chain(of_its_framework.clone()).collect();
 
         // A Service or a Secret may also have the finalizer of a sibling product that this cluster lacks.
         let is_charts = |group: &str| brand(&release.chart_name).is_some_and(|brand| has_brand(group, brand));
@@ -118,7 +129,15 @@ impl<'a> Finalizers<'a> {
 
         others
             .retain(|name, _| on_own_kinds.contains(name) || identity.groups.iter().any(|it| is_in_project(name, it)));
-        Self { ours, others, for_own_kinds, for_other_kinds, local }
+        Self { ours, others, for_own_kinds, for_other_kinds, of_its_framework, local }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.ours.contains_key(name) || self.of_its_framework.iter().any(|it| it == name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ours.is_empty() && self.of_its_framework.is_empty()
     }
 }
 

@@ -37,7 +37,7 @@ fn left_by_helm(selector: Selector, namer: &Namer) -> Vec<Selector> {
 
 /// Narrows `pick` to all but `defaults`, for as long as nobody but the operator has written to those.
 fn all_but(selector: &Selector, defaults: &[&Object], survey: &Survey, namer: &Namer) -> Vec<Selector> {
-    let name = |object: &&Object| match namer.locals.glob(object.name()) {
+    let name = |object: &&Object| match namer.locals.loose_glob(object.name()) {
         Some(glob) => namer.guess(&glob).into_iter().map(|it| it.text).collect(),
         None => namer.of(&object.reference()),
     };
@@ -65,7 +65,12 @@ fn noted(entry: fn(String, Selector) -> Entry, mut note: String, selectors: Vec<
 fn users_objects(survey: &Survey, namer: &Namer, crd: &CustomKind, selector: Selector) -> Vec<Entry> {
     let Some(usage) = survey.usage(&crd.resource) else { return vec![Entry::sure("", selector)] };
     if let Some(written_by) = own_objects::for_each_node(survey, namer, usage) {
-        return vec![Entry::sure(words::BUT_THE_NODES, selector.written_by(!written_by))];
+        let narrower = selector.clone().written_by(!written_by);
+        if own_objects::is_about_nodes(&crd.resource) {
+            return vec![Entry::sure(words::BUT_THE_NODES, narrower)];
+        }
+        let note = words::narrower_guard(&crd.resource, &["one for each node".into()], false);
+        return vec![Entry::sure("", selector), Entry::unsure(note, narrower)];
     }
     let guards = |selector: Selector, defaults: &[&Object]| {
         let selectors = if defaults.is_empty() { vec![selector] } else { all_but(&selector, defaults, survey, namer) };

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     attribution::{
         identity::{has_brand, has_word},
-        managers::is_program,
+        managers::{is_distinctive, is_program},
         operator::{
             census::Usage,
             survey::Survey,
@@ -56,9 +56,9 @@ const REFERENCED: [(&str, &str, &str); 5] = [
 ];
 /// Namespaced kinds that are the operator's own plumbing in its namespace or in `kube-system`.
 /// In any other namespace they may be what a user asked the operator for.
-const PLUMBING: [&str; 6] = [
-    known::LEASES,
-    known::CONFIG_MAPS,
+const PLUMBING: [&str; 2] = [known::LEASES, known::CONFIG_MAPS];
+/// The same, unless a user's object is in that namespace too.
+const FOR_PODS: [&str; 4] = [
     "serviceaccounts",
     "roles.rbac.authorization.k8s.io",
     "rolebindings.rbac.authorization.k8s.io",
@@ -88,6 +88,14 @@ pub struct Leftovers<'a> {
 /// The kind whose objects refer to those of `resource` by name, and the field in which they do.
 fn reference(resource: &Resource) -> Option<(Resource, &'static str)> {
     REFERENCED.iter().find(|(it, ..)| resource == it).map(|(_, kind, path)| (Resource::known(kind), *path))
+}
+
+fn add_missing(list: &mut Vec<String>, more: Vec<String>) {
+    for item in more {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
 }
 
 fn programs(object: &Object) -> WrittenBy {
@@ -134,8 +142,15 @@ impl<'a> Leftovers<'a> {
             Some(_) => self.referenced.entry(entry.selector.resource.clone()).or_default(),
             None => self.entries.entry(sharing).or_default(),
         };
-        let unnamed =
-            |it: &Entry| (it.sure, it.selector.names.is_empty(), Selector { names: Vec::new(), ..it.selector.clone() });
+        // Under exact names, one list of the operator's field managers does for all of them.
+        let unnamed = |it: &Entry| {
+            let mut selector = it.selector.clone();
+            let (is_named, has_writers) = (!selector.names.is_empty(), !selector.written_by.is_empty());
+            if is_named {
+                (selector.names, selector.written_by) = Default::default();
+            }
+            (it.sure, is_named, has_writers, selector)
+        };
         let is_sure = entry.sure;
         let wanted = unnamed(&entry);
         let is_alike =
@@ -143,11 +158,8 @@ impl<'a> Leftovers<'a> {
         match entries.iter_mut().find(is_alike) {
             Some(alike) if !alike.sure && alike.selector.names.len() >= NAMED => return,
             Some(alike) => {
-                for name in entry.selector.names {
-                    if !alike.selector.names.contains(&name) {
-                        alike.selector.names.push(name);
-                    }
-                }
+                add_missing(&mut alike.selector.names, entry.selector.names);
+                add_missing(&mut alike.selector.written_by.managers, entry.selector.written_by.managers);
             }
             None => entries.push(entry),
         }
@@ -166,7 +178,15 @@ impl<'a> Leftovers<'a> {
             Some(_) if *resource == known::CONFIG_MAPS && self.is_named_after_users_object(object) => {
                 Some(Objection::MayHoldStateOfUsersObject)
             }
-            Some(namespace) if resource.is_one_of(&PLUMBING) || resource.is_one_of(&WORKLOADS) => {
+            // Its pods may need such an object, and an operator often gives it a fixed name and no owner.
+            Some(namespace)
+                if resource.is_one_of(&FOR_PODS)
+                    && self.survey.release.entry_for(&object.reference()).is_none()
+                    && (self.is_named_after_users_object(object) || self.has_users_object_in(namespace)) =>
+            {
+                Some(Objection::MayServeUsersObject)
+            }
+            Some(namespace) if resource.is_one_of(&[&PLUMBING[..], &FOR_PODS, &WORKLOADS].concat()) => {
                 let is_near = self.namer.is_home(namespace) || namespace == "kube-system";
                 (!is_near).then_some(Objection::InUsersNamespace)
             }
@@ -180,6 +200,11 @@ impl<'a> Leftovers<'a> {
             usage.names.iter().filter(|name| !usage.chart_objects.iter().any(|it| it.name() == *name))
         });
         names.any(|name| has_word(object.name(), name) || metadata::labels(object).any(|(_, value)| value == name))
+    }
+
+    fn has_users_object_in(&self, namespace: &str) -> bool {
+        let usages = self.survey.own_crds().filter_map(|crd| self.survey.usage(&crd.resource));
+        usages.flat_map(|usage| &usage.samples).any(|sample| sample.namespace.as_deref() == Some(namespace))
     }
 
     /// A selector for the object's kind and namespace. The namespace is this cluster's if it has to be.
@@ -329,12 +354,19 @@ impl<'a> Leftovers<'a> {
         let glob =
             if resource.is_one_of(&WORKLOADS) { locals.glob(object.name()) } else { locals.loose_glob(object.name()) }?;
         let name = self.namer.guess(&glob).into_iter().next()?;
+        // A vendor's other operators may have the brand in their objects' names, and write as `manager` too.
+        let fixed_words = glob.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).count();
+        let is_signed = selector.written_by.managers.iter().all(|manager| is_distinctive(manager));
         let is_telling = (self.survey.identity.is_named_in(&glob) || name.has_release)
+            && (is_signed || fixed_words >= 2)
             && !rivals.iter().any(|rival| WildMatch::new(&glob).matches(rival.name()));
         // The glob may also match the objects of a release whose name begins like this one's.
         let sharing = self.sharing(object, None);
-        (is_telling && reference(resource).is_none())
-            .then(|| (sharing, selector.clone().with("metadata.name", Is::like([name.text]))))
+        let mut selector = selector.clone().with("metadata.name", Is::like([name.text]));
+        if object.owners().next().is_none() {
+            selector = selector.with("metadata.ownerReferences", Is::absent());
+        }
+        (is_telling && reference(resource).is_none()).then_some((sharing, selector))
     }
 
     /// A selector that also takes what the operator makes for objects that users create later.

@@ -77,7 +77,8 @@ impl Locals {
 
     /// The same, for where a glob does no harm if the name is a constant after all.
     pub fn loose_glob(&self, name: &str) -> Option<String> {
-        let is_last = |word: &str| name.strip_suffix(word).is_some_and(|rest| rest.matches('-').count() >= 2);
+        let is_last =
+            |word: &str| name.strip_suffix(word).is_some_and(|it| it.is_empty() || it.matches('-').count() >= 2);
         self.replace(name, |word| !is_generic(word) || is_last(word))
     }
 

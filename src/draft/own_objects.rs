@@ -8,7 +8,7 @@ use crate::{
     },
     cluster::Object,
     kubernetes::managed_fields::{Write, writes},
-    plan::{LastInstallation, Selector, Verb, WrittenBy},
+    plan::{LastInstallation, Resource, Selector, Verb, WrittenBy},
     plan_writer::{Entry, NotedStage},
     report::ObjectRef,
 };
@@ -44,14 +44,23 @@ pub fn for_each_node(survey: &Survey, namer: &Namer, usage: &Usage) -> Option<Wr
     holds.then(|| WrittenBy::only(&usage.authors))
 }
 
-/// The stage that deletes them where their CRD stays, and the objects that it takes here.
-pub fn stage(survey: &Survey, namer: &Namer) -> (NotedStage, Vec<ObjectRef>) {
-    let (mut entries, mut objects) = (Vec::new(), Vec::new());
+/// One object that is named after a node does not show that no other of its kind stands for a user's volume.
+pub fn is_about_nodes(resource: &Resource) -> bool {
+    ["node", "host", "machine"].iter().any(|word| resource.plural().contains(word))
+}
+
+/// The stages that delete them where their CRD stays, and the objects that they take here.
+pub fn stages(survey: &Survey, namer: &Namer) -> (Vec<NotedStage>, Vec<ObjectRef>) {
+    let (mut at_home, mut shared, mut objects) = (Vec::new(), Vec::new(), Vec::new());
     for crd in survey.own_crds().filter(|crd| !crd.may_be_deleted && !namer.is_literal) {
         let Some(usage) = survey.usage(&crd.resource) else { continue };
         if let Some(written_by) = for_each_node(survey, namer, usage) {
-            let selector = Selector { all: true, ..Selector::everywhere(&crd.resource, crd.scope) };
-            entries.push(Entry::sure(words::ONE_FOR_EACH_NODE, selector.written_by(written_by)));
+            let selector =
+                Selector { all: true, ..Selector::everywhere(&crd.resource, crd.scope) }.written_by(written_by);
+            shared.push(match is_about_nodes(&crd.resource) {
+                true => Entry::sure(words::ONE_FOR_EACH_NODE, selector),
+                false => Entry::unsure(words::PERHAPS_FOR_EACH_NODE, selector),
+            });
             let live = survey.census.snapshot.iter().flat_map(|now| now.of_resource(crd.resource.as_str()));
             objects.extend(live.map(|entry| entry.reference()));
             continue;
@@ -59,10 +68,15 @@ pub fn stage(survey: &Survey, namer: &Namer) -> (NotedStage, Vec<ObjectRef>) {
         for default in unowned(survey, namer, usage).into_iter().filter(|object| is_default(survey, object)) {
             let place = Selector::of_kind(&crd.resource, crd.scope, namer.namespaces_or_literal(default.namespace()));
             let selector = Selector { names: namer.of(&default.reference()), ..place };
+            let entries = if default.namespace().is_some() { &mut at_home } else { &mut shared };
             entries
                 .push(Entry::sure(words::A_DEFAULT, selector.written_by(WrittenBy::only(&survey.identity.managers))));
             objects.push(default.reference());
         }
     }
-    (NotedStage::new("own-objects", Verb::Delete, "", entries).shared(LastInstallation::InCluster), objects)
+    let stages = vec![
+        NotedStage::new("own-defaults", Verb::Delete, "", at_home).shared(LastInstallation::InNamespace),
+        NotedStage::new("own-objects", Verb::Delete, "", shared).shared(LastInstallation::InCluster),
+    ];
+    (stages, objects)
 }

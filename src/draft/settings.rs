@@ -1,6 +1,6 @@
 //! The values of bookend's chart that follow from the host chart, besides the plan.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::text::Setting;
 use crate::{
@@ -27,15 +27,19 @@ fn paths<'t>(template: &'t Template, names: &[&str]) -> impl Iterator<Item = &'t
 }
 
 /// The values that the operator's own template reads, or else the chart-wide ones that a helper does.
-fn for_the_pod<'r>(release: &'r Release, own: Option<&'r Template>, names: &[&str]) -> Vec<&'r str> {
+fn for_the_pod<'r>(release: &'r Release, own: Option<&'r Template>, names: &[&'r str]) -> Vec<&'r str> {
     let mut found: Vec<_> = own.into_iter().flat_map(|template| paths(template, names)).collect();
     if found.is_empty() {
         let all = release.templates.values().flat_map(|template| paths(template, names));
         found.extend(all.filter(|path| names.contains(&path.strip_prefix("global.").unwrap_or(path))));
     }
+    // Helm does not store a library chart's helpers, and a path with no value does no harm.
+    if found.is_empty() && release.has_subcharts {
+        found.extend(names.first());
+    }
     // bookend's chart reads this one by itself.
     found.retain(|path| *path != "global.imagePullSecrets");
-    found.sort_by_key(|path| (path.starts_with("global."), *path));
+    found.sort_by_key(|path| (path.starts_with("global."), Reverse(path.matches('.').count()), *path));
     found.dedup();
     found
 }
@@ -46,7 +50,7 @@ fn rbac_switch(release: &Release) -> Option<&str> {
     for template in release.templates.values().filter(|it| it.rendered.iter().any(|it| it.kind.ends_with("Role"))) {
         paths(template, &RBAC_SWITCHES).for_each(|path| *counts.entry(path).or_default() += 1);
     }
-    counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(path, _)| path)
+    counts.into_iter().max_by_key(|(path, count)| (*count, Reverse(path.len()))).map(|(path, _)| path)
 }
 
 fn inherit(release: &Release, own: Option<&Template>) -> Option<Setting> {
@@ -88,7 +92,7 @@ mod tests {
         let templates = [
             template(
                 "Deployment",
-                "{{ default .Values.global.tolerations $.Values.op.tolerations}} {{ .Values.nonodeSelector }}",
+                "{{ default .Values.global.tolerations $.Values.op.tolerations .Values.a_tolerations .Values.tolerations}} {{ .Values.nonodeSelector }}",
             ),
             template("DaemonSet", "{{ .Values.agent.nodeSelector }} {{ .Values.agent.rbac.create }}"),
             template("helpers", "{{ .Values.imagePullSecrets }} {{ .Values.global.imagePullSecrets }}"),
@@ -97,7 +101,7 @@ mod tests {
         let release = Release { templates: templates.into(), ..Release::default() };
         let text = inherit(&release, release.templates.get("Deployment")).unwrap().text;
         let expected = [
-            "  tolerations: [op.tolerations, global.tolerations]",
+            "  tolerations: [op.tolerations, tolerations, global.tolerations]",
             "  imagePullSecrets: [imagePullSecrets]",
             "  createRbac: [rbac.create]",
         ];

@@ -35,7 +35,7 @@ pub struct Stages<'a> {
 impl Stages<'_> {
     /// Selects by Helm's annotations, which take in the objects that other values render, and no user's.
     pub fn chart_objects(&self) -> NotedStage {
-        let is_finalized = |object: &Object| object.finalizers().iter().any(|it| self.finalizers.ours.contains_key(it));
+        let is_finalized = |object: &Object| object.finalizers().iter().any(|it| self.finalizers.has(it));
         let objects = self.survey.census.usages.values().flat_map(|usage| &usage.chart_objects);
         let mut entries = Vec::new();
         for object in objects.filter(|object| is_finalized(object)) {
@@ -46,7 +46,7 @@ impl Stages<'_> {
                 entries.push(entry);
             }
         }
-        let finalizers = self.finalizers.for_other_kinds.clone();
+        let finalizers = [&self.finalizers.for_other_kinds[..], &self.finalizers.of_its_framework].concat();
         let settings = Stage { force: Some(Force { after: Duration::seconds(60), finalizers }), ..Stage::default() };
         NotedStage::new("chart-objects", Verb::Delete, words::CHART_OBJECTS, entries).set(settings)
     }
@@ -121,7 +121,7 @@ impl Stages<'_> {
                 stage.entries.push(Entry::sure(note, selector));
             }
         }
-        (controllers, servers)
+        (controllers.merged(), servers.merged())
     }
 
     pub fn conversion(&self) -> NotedStage {
@@ -219,7 +219,8 @@ impl Stages<'_> {
         }
         let of_group = |(group, mut apis): (&str, Vec<&Rc<Api>>)| {
             apis.sort_by_key(|api| &api.resource);
-            let entries: Vec<_> = apis.iter().filter_map(|api| self.entry(api)).collect();
+            let unshared = apis.iter().filter(|api| !self.survey.shared_with_operands.contains(&api.resource));
+            let entries: Vec<_> = unshared.filter_map(|api| self.entry(api)).collect();
             let is_whole =
                 entries.len() == apis.len() && entries.iter().all(|(_, it)| *it == LastInstallation::InCluster);
             // In another cluster, a vendor's group may also hold the kinds of its other products.
@@ -237,15 +238,25 @@ impl Stages<'_> {
         };
         let mut entries: Vec<_> = by_group.into_iter().flat_map(of_group).collect();
         // With an object of every kind and no finalizer on any, the operator has none.
-        if !self.namer.is_literal && self.finalizers.ours.is_empty() && self.survey.unused_kinds().next().is_none() {
+        if !self.namer.is_literal && self.finalizers.is_empty() && self.survey.unused_kinds().next().is_none() {
             entries.clear();
         }
         self.release(
             "finalizers",
-            if self.finalizers.ours.is_empty() { words::NO_FINALIZER_YET } else { words::OWN_KINDS },
+            if self.finalizers.is_empty() { words::NO_FINALIZER_YET } else { words::OWN_KINDS },
             entries,
             &self.finalizers.for_own_kinds,
         )
+    }
+
+    /// A pod that runs on for a user may put its own finalizer back, and that must not fail the uninstall.
+    pub fn release_shared_kinds(&self) -> NotedStage {
+        let apis =
+            self.survey.census.apis.iter().filter(|api| self.survey.shared_with_operands.contains(&api.resource));
+        let entries = apis.filter(|_| !self.finalizers.is_empty()).filter_map(|api| self.entry(api)).collect();
+        let mut noted = self.release("shared-finalizers", words::SHARED_KINDS, entries, &self.finalizers.for_own_kinds);
+        noted.stage.optional = true;
+        noted
     }
 
     /// Each kind costs the hook a right, so a plan for a chart takes only those with evidence, and proposes the rest.

@@ -79,7 +79,11 @@ pub fn stages(
             return;
         }
         if is_local && key.is_none() {
-            let may_be_its = managers.iter().any(|manager| survey.identity.may_write_as(manager));
+            let identity = &survey.identity;
+            let may_be_its = |it: &SnapshotEntry| {
+                it.traits.authors.iter().any(|author| identity.may_write_as(author) || identity.is_named_in(author))
+            };
+            let may_be_its = may_be_its(entry) || comparison.origins.owner(entry).is_some_and(may_be_its);
             return local.extend(may_be_its.then(|| entry.reference()));
         }
         let is_far = namespace.is_some_and(|it| !namer.is_home(it) && it != "kube-system");

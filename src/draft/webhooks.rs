@@ -66,7 +66,7 @@ pub fn disarm(ties: &Ties, namer: &Namer) -> NotedStage {
             entries.push(entry);
         }
     }
-    NotedStage::new("webhooks", Verb::Disarm, words::WEBHOOKS, entries)
+    NotedStage::new("webhooks", Verb::Disarm, words::WEBHOOKS, entries).merged()
 }
 
 /// An uninstall often follows a failure, when the webhooks are already dead and would block `stage`.

@@ -68,6 +68,20 @@ impl NotedStage {
         Self { stage: Stage { last_installation, ..self.stage }, ..self }
     }
 
+    /// Makes one entry of those that differ only in their names.
+    pub fn merged(mut self) -> Self {
+        let unnamed =
+            |it: &Entry| Entry { selector: Selector { names: Vec::new(), ..it.selector.clone() }, ..it.clone() };
+        for entry in std::mem::take(&mut self.entries) {
+            let is_alike = |it: &&mut Entry| !it.selector.names.is_empty() && unnamed(it) == unnamed(&entry);
+            match self.entries.iter_mut().find(is_alike).filter(|_| !entry.selector.names.is_empty()) {
+                Some(alike) => alike.selector.names.extend(entry.selector.names),
+                None => self.entries.push(entry),
+            }
+        }
+        self
+    }
+
     pub fn is_on(&self) -> bool {
         self.entries.iter().any(|entry| entry.sure)
     }

@@ -28,7 +28,7 @@ fn path(path: &FieldPath) -> String {
     scalar(&if text.contains(['\'', '\\']) { text } else { text.replace('"', "'") })
 }
 
-/// A key with its value. A map keeps its entries apart, so that a long one can be broken into lines.
+/// A key with its value. A map or a list keeps its entries apart, so that a long one can be broken into lines.
 pub struct Field {
     pub key: &'static str,
     pub value: FieldValue,
@@ -38,6 +38,7 @@ pub enum FieldValue {
     Inline(String),
     /// Each as `KEY: VALUE`.
     Map(Vec<String>),
+    List(Vec<String>),
 }
 
 impl Field {
@@ -49,6 +50,7 @@ impl Field {
         match &self.value {
             FieldValue::Inline(value) => format!("{}: {value}", self.key),
             FieldValue::Map(entries) => format!("{}: {{{}}}", self.key, entries.join(", ")),
+            FieldValue::List(items) => format!("{}: [{}]", self.key, items.join(", ")),
         }
     }
 
@@ -60,6 +62,9 @@ impl Field {
                 let mut lines = vec![format!("{}:", self.key)];
                 lines.extend(entries.iter().map(|entry| format!("  {entry}")));
                 lines
+            }
+            FieldValue::List(items) if flow.len() > room => {
+                [format!("{}:", self.key)].into_iter().chain(items.iter().map(|item| format!("  - {item}"))).collect()
             }
             _ => vec![flow],
         }
@@ -120,7 +125,7 @@ impl Yaml {
         }
         for (key, texts) in [("namespaces", &selector.namespaces), ("names", &selector.names)] {
             if !texts.is_empty() {
-                fields.push(Field::inline(key, self.texts(texts)));
+                fields.push(Field { key, value: FieldValue::List(texts.iter().map(|it| self.text(it)).collect()) });
             }
         }
         if !selector.labels.is_empty() {

@@ -2,8 +2,8 @@
 
 use super::argo_cd;
 use crate::{
-    cluster::{Cluster, Object, Query, Result},
-    plan::{LastInstallation, Plan, Selector, Stage, Verb, names::INSTANCE_LABEL},
+    cluster::{Cluster, Kind, Object, Query, Result},
+    plan::{LastInstallation, Plan, Selector, Stage, Verb, known, names::INSTANCE_LABEL},
     record::Store,
 };
 
@@ -60,6 +60,14 @@ pub async fn reason_to_skip(
         let query = query.whole().proving_absence();
         workloads.extend(cluster.retry(async || cluster.collect(&query).await).await?);
     }
+    // Two installations that go with one namespace must not each leave the work to the other.
+    let is_near = |workload: &Object| workload.namespace() == Some(&plan.namespace);
+    if workloads.iter().any(is_near)
+        && let Ok(Some(namespace)) = cluster.get(&Kind::known(known::NAMESPACES), None, &plan.namespace).await
+        && namespace.is_deleting()
+    {
+        workloads.retain(|workload| !is_near(workload));
+    }
     if workloads.is_empty() {
         return Ok(None);
     }
@@ -72,7 +80,6 @@ pub async fn reason_to_skip(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::known;
 
     fn marked(resource: &str, address: &str, marks: &str) -> Object {
         let (namespace, name) = address.split_once('/').unwrap();

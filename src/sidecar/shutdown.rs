@@ -129,5 +129,6 @@ fn finish_by_hand(cx: &Context, to: &str) -> NextStep {
     for guards in ["refuseIf", "refuseUnless"] {
         json_patch::merge(&mut rest, &json!({"teardown": {guards: teardown[guards]}}));
     }
+    json_patch::merge(&mut rest, &json!({"installations": plan.source["installations"]}));
     cx.launch.carrying(to, &rest, &["teardown", "--as-shutdown"])
 }

@@ -6,6 +6,7 @@ use super::{names::Names, samples::Samples, words};
 use crate::{
     cluster::{Cluster, Kind, Object, crd::Crd},
     helm::{
+        history::History,
         manifest::Rendered,
         upgrade::{HelmUpgrade, Rendering},
     },
@@ -48,8 +49,9 @@ async fn locate(cluster: &Cluster, kind: &Kind, namespace: &str, name: &str) -> 
 }
 
 impl<'a> Version<'a> {
-    pub async fn render(helm: &'a HelmUpgrade<'a>) -> Outcome<Self> {
-        let rendering = helm.render(None, helm.cluster.default_namespace()).await?;
+    /// With a `history` it is rendered as an upgrade.
+    pub async fn render(helm: &'a HelmUpgrade<'a>, history: Option<&History>) -> Outcome<Self> {
+        let rendering = helm.render(history, helm.cluster.default_namespace()).await?;
         let plans = rendering.delete_hooks.iter().filter(|it| it.is("batch", "Job")).filter_map(plan_of).collect();
         Ok(Self { helm, rendering, plans })
     }
@@ -78,10 +80,25 @@ impl<'a> Version<'a> {
         Ok(workloads)
     }
 
+    /// The claims in `first` that one of its StatefulSets would take for its own.
+    fn older_claims(&self, first: &Snapshot) -> Vec<ObjectRef> {
+        let mut found = Vec::new();
+        for set in self.objects().filter(|object| object.is("apps", "StatefulSet")) {
+            for template in set.value()["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten() {
+                let prefix = format!("{}-{}-", template["metadata"]["name"].as_str().unwrap_or_default(), set.name);
+                let is_its = |name: &str| name.strip_prefix(&prefix).is_some_and(|rest| rest.parse::<u32>().is_ok());
+                let claims = first.of_resource(known::CLAIMS).filter(|it| it.namespace() == Some(&set.namespace));
+                found.extend(claims.filter(|claim| is_its(&claim.name)).map(|claim| claim.reference()));
+            }
+        }
+        found
+    }
+
     /// Its templates, hooks and CRDs, and what its plans create.
-    pub async fn claims(&self, cluster: &Cluster) -> Outcome<BTreeSet<ObjectRef>> {
+    pub async fn claims(&self, cluster: &Cluster, first: &Snapshot) -> Outcome<BTreeSet<ObjectRef>> {
         let crds = crds_of_plans(cluster, self.helm.name, &self.rendering);
         let mut claims: BTreeSet<_> = crds.iter().map(|name| Crd::named(name)).collect();
+        claims.extend(self.older_claims(first));
         for object in self.objects() {
             claims.extend(locate(cluster, &object.exact_kind(), &object.namespace, &object.name).await?);
         }
@@ -105,7 +122,7 @@ pub async fn refuse_what_is_taken(
     let namespace =
         ObjectRef { resource: Resource::known(known::NAMESPACES), namespace: None, name: names.namespace.clone() };
     let mut wanted = vec![(namespace, "the namespace to create")];
-    wanted.extend(claims.iter().map(|claim| (claim.clone(), "an object of the chart")));
+    wanted.extend(claims.iter().map(|claim| (claim.clone(), words::CHARTS)));
     for sample in &samples.0 {
         let (namespace, name) = (sample.namespace().unwrap_or(&names.namespace), sample.name().unwrap_or_default());
         wanted.extend(locate(cluster, &sample.kind(), namespace, name).await?.map(|it| (it, words::SAMPLE)));
@@ -118,7 +135,11 @@ pub async fn refuse_what_is_taken(
         }
     }
     unreadable.into_outcome()?;
+    refuse_any_in(first, wanted)
+}
 
+/// Each of `wanted` comes with what it is.
+pub fn refuse_any_in(first: &Snapshot, wanted: Vec<(ObjectRef, &str)>) -> Outcome {
     let mut taken = Failure::none(Exit::Refused);
     for (object, what) in wanted {
         if let Some(live) = first.get(object.resource.as_str(), object.namespace.as_deref(), &object.name) {

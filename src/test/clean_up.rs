@@ -11,7 +11,6 @@ use super::{
     words,
 };
 use crate::{
-    attribution::origin::is_system_object,
     cluster::{Backoff, Cluster, Object, Patch, Result, crd::Crd},
     helm::release::Release,
     inventory::snapshot::{KeyField, Snapshot, SnapshotEntry},
@@ -86,7 +85,7 @@ fn changes<'a>(ledger: &Ledger, now: &'a Snapshot) -> Vec<(&'a SnapshotEntry, Ch
             // A namespace takes its contents along, but only after a pause.
             let is_urgent = rank(entry.resource()) == 1 || !entry.traits.finalizers.is_empty();
             let goes_anyway = !is_urgent && namespace_of(now, entry).is_some_and(goes);
-            if !goes(entry) || goes_anyway || is_system_object(entry) {
+            if !goes(entry) || goes_anyway || ledger.needs_no_removal(entry) {
                 continue;
             }
             Change::Delete
@@ -151,7 +150,7 @@ async fn make(cluster: &Cluster, entry: &SnapshotEntry, change: &Change) -> Resu
 
 /// What the run has made and can still hope to remove.
 fn remaining<'a>(ledger: &'a Ledger, now: &'a Snapshot) -> impl Iterator<Item = &'a SnapshotEntry> {
-    ledger.made(now).filter(|entry| !is_system_object(entry) && ledger.stranger_in(now, entry).is_none())
+    ledger.made(now).filter(|entry| !ledger.needs_no_removal(entry) && ledger.stranger_in(now, entry).is_none())
 }
 
 impl Scene<'_> {
@@ -238,7 +237,7 @@ impl Scene<'_> {
     ) -> Outcome {
         let (ledger, reporter) = (&self.ledger, self.cluster.reporter());
         let mut unproven: Vec<_> = ledger.unknown(now).map(|entry| entry.reference().to_string()).collect();
-        for entry in now.entries().iter().filter(|entry| ledger.first.same(entry).is_some()) {
+        for entry in now.entries().iter().filter(|entry| !ledger.has_made(entry)) {
             let keys = operators_keys(ledger, entry).into_iter().filter(|(_, is_proven)| !is_proven);
             unproven
                 .extend(keys.map(|((field, key), _)| format!("the {} {key} on {}", field.noun(), entry.reference())));
@@ -246,7 +245,7 @@ impl Scene<'_> {
         reporter.warn_of_each(unproven.iter().take(LISTED).map(|what| words::unproven(what)));
 
         let mut failure = Failure::none(Exit::NotDone);
-        for entry in ledger.made(now).filter(|entry| !is_system_object(entry)) {
+        for entry in ledger.made(now).filter(|entry| !ledger.needs_no_removal(entry)) {
             let object = entry.reference();
             if failure.count() < NAMED {
                 let arguments = [vec!["delete".to_owned()], object.arguments()].concat();
@@ -281,7 +280,8 @@ mod tests {
     fn planned(first: &str, now: &str) -> Vec<String> {
         let mut ledger = Ledger::new(Snapshot::sketch(first), Names::of("n", "rel"), Default::default());
         ["n", "team", "sample"].into_iter().for_each(|uid| ledger.add(Uid::of(uid)));
-        let now = Snapshot::sketch(&format!("namespaces/n\nsecrets/n/own {{authors: [acme]}}\n{now}"));
+        let now =
+            Snapshot::sketch(&format!("namespaces/n\nleases.coordination.k8s.io/n/own {{authors: [acme]}}\n{now}"));
         ledger.observe(&now);
         changes(&ledger, &now).iter().map(|(entry, change)| format!("{} {change:?}", entry.name)).collect()
     }
@@ -296,6 +296,13 @@ mod tests {
             planned("nodes/a", &shared),
             [r#"guest Strip([(Finalizer, "a.io/f")])"#, "sample Delete", "n Delete"]
         );
+    }
+
+    #[test]
+    fn an_owner_stays_once_it_has_adopted_an_older_object() {
+        let now = "statefulsets.apps/old/db {authors: [helm], release: n/rel}\npersistentvolumeclaims/old/data";
+        assert_eq!(planned("persistentvolumeclaims/old/data", now), ["db Delete", "n Delete"]);
+        assert_eq!(planned("persistentvolumeclaims/old/data", &format!("{now} {{owners: [db]}}")), ["n Delete"]);
     }
 
     #[test]

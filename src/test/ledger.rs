@@ -12,6 +12,7 @@ use crate::{
         users::Users,
     },
     cluster::{FIELD_MANAGER, Object},
+    helm::records,
     inventory::snapshot::{KeyField, Snapshot, SnapshotEntry, Uid},
     kubernetes::{
         finalizers,
@@ -64,8 +65,14 @@ pub struct Ledger {
     claimed: BTreeSet<ObjectRef>,
     made: HashSet<Uid>,
     others: HashSet<Uid>,
-    /// The field managers that have written to what the run has made.
-    managers: BTreeSet<String>,
+    /// The field managers that alone have written one of the run's objects. A person's script may be among them.
+    authors: BTreeSet<String>,
+    /// Those that have done to the run's objects what only a controller does.
+    controllers: BTreeSet<String>,
+    /// For an object of the run, another's that would be lost or broken without it.
+    dependents: HashMap<Uid, Uid>,
+    /// For the name of a CRD, the record of another release that has it too.
+    pub shared_crds: HashMap<String, ObjectRef>,
     /// What the chart's workloads and Jobs run.
     pub own: Programs,
     /// What everyone else's workloads run.
@@ -120,7 +127,10 @@ impl Ledger {
             claimed,
             made: HashSet::new(),
             others: HashSet::new(),
-            managers: BTreeSet::new(),
+            authors: BTreeSet::new(),
+            controllers: BTreeSet::new(),
+            dependents: HashMap::new(),
+            shared_crds: HashMap::new(),
             own: Programs::default(),
             neighbours: Programs::default(),
             shared,
@@ -148,6 +158,16 @@ impl Ledger {
         self.others.iter().copied()
     }
 
+    /// Whether it is older than the run, or has been seen to be someone else's.
+    pub fn is_anothers(&self, entry: &SnapshotEntry) -> bool {
+        self.first.same(entry).is_some() || self.others.contains(&entry.uid)
+    }
+
+    /// For what Helm is going to create besides that.
+    pub fn claim(&mut self, more: BTreeSet<ObjectRef>) {
+        self.claimed.extend(more);
+    }
+
     pub fn had_pod(&self, name: &str) -> bool {
         self.pods.contains(name)
     }
@@ -163,14 +183,18 @@ impl Ledger {
 
     /// Whether the field manager is one that the operator or a hook writes as. Others may do so too.
     pub fn is_operators(&self, manager: &str) -> bool {
-        is_program(manager) && (self.managers.contains(manager) || is_one_of(manager, &self.own.names))
+        self.is_controller(manager) || (is_program(manager) && self.authors.contains(manager))
     }
 
-    /// Whether nothing else in the cluster shows a sign of writing under that name.
+    fn is_controller(&self, manager: &str) -> bool {
+        is_program(manager) && (self.controllers.contains(manager) || is_one_of(manager, &self.own.names))
+    }
+
+    /// Whether the operator is seen to write under that name, and nothing else in the cluster shows a sign of it.
     pub fn is_only_operators(&self, manager: &str) -> bool {
         let has_twin = !self.own.images.is_disjoint(&self.neighbours.images);
         let is_shared = has_twin || self.shared.contains(manager) || is_one_of(manager, &self.neighbours.names);
-        self.is_operators(manager) && !is_shared && (is_distinctive(manager) || !self.is_busy)
+        self.is_controller(manager) && !is_shared && (is_distinctive(manager) || !self.is_busy)
     }
 
     /// Whether it is a workload that someone else has started since the run began.
@@ -210,6 +234,11 @@ impl Ledger {
         self.note_neighbours(&new);
         self.spread(&view, &new, true);
         self.note_others(&view, &new);
+
+        // A StatefulSet, for one, adopts an older claim that has the right name.
+        let older = now.entries().iter().filter(|entry| self.first.same(entry).is_some());
+        let adopted = older.filter(|entry| entry.owners.iter().all(|owner| self.made.contains(owner)));
+        self.dependents = adopted.flat_map(|entry| entry.owners.iter().map(|owner| (*owner, entry.uid))).collect();
     }
 
     fn note_others(&mut self, view: &View, new: &[&SnapshotEntry]) {
@@ -224,18 +253,29 @@ impl Ledger {
     /// Adds what is proven, until that proves nothing more.
     fn spread(&mut self, view: &View, new: &[&SnapshotEntry], trusts_managers: bool) {
         loop {
-            let known = (self.made.len(), self.managers.len());
+            let known = (self.made.len(), self.authors.len(), self.controllers.len());
             for entry in new {
                 if self.judge(view, entry, trusts_managers) == Maker::Run {
                     self.add(entry.uid);
-                    self.managers.extend(managers(entry).cloned());
+                    self.note_managers(entry);
                     if *entry.resource() == known::PODS {
                         self.pods.insert(entry.name.to_string());
                     }
                 }
             }
-            if known == (self.made.len(), self.managers.len()) {
+            if known == (self.made.len(), self.authors.len(), self.controllers.len()) {
                 return;
+            }
+        }
+    }
+
+    /// Anyone may label or edit one of the run's objects, so that shows nothing.
+    fn note_managers(&mut self, entry: &SnapshotEntry) {
+        self.controllers.extend(entry.traits.finalizers.values().flatten().cloned());
+        if let [author] = &entry.traits.authors[..] {
+            self.authors.insert(author.clone());
+            if !entry.owners.is_empty() || *entry.resource() == known::LEASES {
+                self.controllers.insert(author.clone());
             }
         }
     }
@@ -253,8 +293,22 @@ impl Ledger {
     fn judge(&self, view: &View, entry: &SnapshotEntry, trusts_managers: bool) -> Maker {
         let namespace = namespace_of(view.now, entry);
         let is_in_its_namespace = namespace.is_some_and(|namespace| self.has_made(namespace));
-        if self.has_made(entry) || (is_in_its_namespace && entry.namespace() == Some(&self.names.namespace)) {
+        if self.has_made(entry) || self.is_remade_role(entry) {
             return Maker::Run;
+        }
+        if is_in_its_namespace && entry.namespace() == Some(&self.names.namespace) {
+            // With a name that the user chose, the namespace may get a second release.
+            let owners = entry.owners.iter().filter_map(|uid| view.by_uid.get(uid));
+            let mut open = owners.filter(|owner| owner.namespace().is_some() && !self.has_made(owner)).peekable();
+            let is_undecided = open.peek().is_some();
+            let is_anothers = entry.traits.release.as_ref().is_some_and(|release| *release != self.names.id())
+                || records::release_of(&entry.name).is_some_and(|release| release != self.names.release)
+                || open.any(|owner| self.others.contains(&owner.uid));
+            return match (is_anothers, is_undecided) {
+                (true, _) => Maker::Others,
+                (_, true) => Maker::Unknown,
+                _ => Maker::Run,
+            };
         }
         if is_system_object(entry) || view.copies.contains(&entry.uid) {
             return if is_in_its_namespace { Maker::Run } else { Maker::Others };
@@ -266,13 +320,12 @@ impl Ledger {
                 return Maker::Run;
             }
             Some(_) => return Maker::Others,
-            None if is_a_persons => return Maker::Others,
             None => {}
         }
-        if self.is_claimed(entry) && authors(entry).any(|author| is_helm(author) || author == FIELD_MANAGER) {
+        if self.is_claimed(entry) && authors(entry).any(|it| is_helm(it) || it == FIELD_MANAGER) {
             return Maker::Run;
         }
-        if authors(entry).any(is_helm) {
+        if is_a_persons || authors(entry).any(is_helm) {
             return Maker::Others;
         }
         if let Some(maker) = self.by_owners(view, entry) {
@@ -283,9 +336,7 @@ impl Ledger {
         let has_author = authors(entry).next().is_some();
         // An object with nothing but a name has no field manager. Operators make such accounts, which hold no data.
         let is_traceable = !entry.traits.authors.is_empty() || *entry.resource() == "serviceaccounts";
-        if ((is_in_its_namespace && is_traceable) || (is_of_its_kind && has_author))
-            && authors(entry).all(|it| self.is_operators(it))
-        {
+        if is_in_its_namespace && is_traceable && authors(entry).all(|it| self.is_operators(it)) {
             return Maker::Run;
         }
         let is_in_others = [namespace, crd].into_iter().flatten().any(|it| self.others.contains(&it.uid));
@@ -300,11 +351,22 @@ impl Ledger {
             return Maker::Unknown;
         }
         let is_known_program = |author: &str| is_distinctive(author) && self.shared.contains(author);
-        if is_in_others || (has_author && authors(entry).all(is_known_program)) {
+        // A provisioner that is older than the run also makes the volumes for the run's claims.
+        if is_in_others || (has_author && authors(entry).all(is_known_program) && *entry.resource() != known::VOLUMES) {
             Maker::Others
         } else {
             Maker::Unknown
         }
+    }
+
+    /// Kubernetes may make an aggregated role of the chart's again, just as Helm deletes it.
+    fn is_remade_role(&self, entry: &SnapshotEntry) -> bool {
+        *entry.resource() == known::CLUSTER_ROLES && authors(entry).next().is_none() && self.is_claimed(entry)
+    }
+
+    /// Whether Kubernetes removes it by itself.
+    pub fn needs_no_removal(&self, entry: &SnapshotEntry) -> bool {
+        is_system_object(entry) && !self.is_remade_role(entry)
     }
 
     fn is_claimed(&self, entry: &SnapshotEntry) -> bool {
@@ -355,7 +417,10 @@ impl Ledger {
         let subjects = Binding::of(object).subjects;
         let is_its_account = |it: &Subject| matches!(it, Subject::Account(key) if key.namespace.as_deref() == own);
         let binds_it = !subjects.is_empty() && subjects.iter().all(is_its_account) && !authors(entry).any(is_user_tool);
-        let is_held = object.api.resource == known::LEASES && self.had_pod(LeaseSpec::of(object).host());
+        let holder = LeaseSpec::of(object).holder_identity;
+        let holds =
+            |pod: &String| holder.strip_prefix(pod).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric));
+        let is_held = object.api.resource == known::LEASES && self.pods.iter().any(holds);
         let mut texts = metadata::labels(object).chain(metadata::annotations(object)).map(|(_, value)| value);
         let is_marked = self.names.are_in(object.name())
             || texts.any(|text| self.names.are_in(text))
@@ -363,8 +428,13 @@ impl Ledger {
         calls_it || binds_it || is_held || (is_marked && self.may_be_marked(now, entry))
     }
 
-    /// An object in the namespace or of the CRD `container` that the run is not known to have made.
+    /// An object that the run is not known to have made, and that would go with `container` or needs it.
     pub fn stranger_in<'a>(&self, now: &'a Snapshot, container: &SnapshotEntry) -> Option<&'a SnapshotEntry> {
+        if let Some(dependent) = self.dependents.get(&container.uid) {
+            return now.entries().iter().find(|entry| entry.uid == *dependent);
+        }
+        let sharer = self.shared_crds.get(&*container.name).filter(|_| *container.resource() == known::CRDS);
+        let record = sharer.and_then(|it| now.get(it.resource.as_str(), it.namespace.as_deref(), &it.name));
         let is_inside = |entry: &SnapshotEntry| match container.resource().as_str() {
             known::CRDS => *entry.resource() == &*container.name,
             _ => entry.namespace() == Some(&container.name),
@@ -372,7 +442,7 @@ impl Ledger {
         if !container.resource().is_one_of(&known::CONTAINERS) {
             return None;
         }
-        now.entries().iter().find(|entry| is_inside(entry) && !self.has_made(entry) && self.is_new(entry))
+        now.entries().iter().find(|entry| is_inside(entry) && !self.has_made(entry) && self.is_new(entry)).or(record)
     }
 }
 
@@ -417,6 +487,21 @@ mod tests {
     }
 
     #[test]
+    fn a_second_release_in_its_namespace_is_not_the_runs() {
+        let new = "pods/n/theirs-1 {owners: [theirs], authors: [kube-controller-manager]}
+            deployments.apps/n/theirs {authors: [helm], release: n/other}
+            secrets/n/sh.helm.release.v1.other.v1 {authors: [helm]}
+            pods/n/ours-1 {owners: [ours], authors: [kube-controller-manager]}
+            deployments.apps/n/ours {authors: [helm], release: n/rel}";
+        assert_eq!(judged("nodes/a", new), [vec!["ours", "ours-1"], vec![]]);
+    }
+
+    #[test]
+    fn a_crd_that_helm_has_created_is_the_runs_though_a_hook_has_applied_it_again() {
+        assert_eq!(judged("nodes/a", &format!("{CRD} {{authors: [helm, kubectl]}}"))[0], ["widgets.acme.io"]);
+    }
+
+    #[test]
     fn a_name_that_the_chart_claims_is_not_enough() {
         for marks in ["{authors: [kubectl]}", "{authors: [helm], release: m/other}", "{authors: [olm]}"] {
             assert_eq!(judged("nodes/a", &format!("{CRD} {marks}"))[0], [""; 0], "{marks}");
@@ -444,7 +529,9 @@ mod tests {
     #[test]
     fn a_field_manager_is_proof_only_while_nobody_else_writes_as_it() {
         let judge = |first: &str, manager: &str, more: &str| {
-            let new = format!("secrets/n/own {{authors: [{manager}]}}\n{ROLES}/leak {{authors: [{manager}]}}{more}");
+            let new = format!(
+                "leases.coordination.k8s.io/n/own {{authors: [{manager}]}}\n{ROLES}/leak {{authors: [{manager}]}}{more}"
+            );
             let [made, unknown] = judged(first, &new);
             (made.contains(&"leak".into()), unknown.contains(&"leak".into()))
         };
@@ -458,9 +545,30 @@ mod tests {
     }
 
     #[test]
+    fn a_tool_that_has_only_written_to_the_runs_objects_is_not_taken_for_the_operator() {
+        let new = format!(
+            "{ROLES}/template {{authors: [helm, lens], release: n/rel, labels: {{a: [lens]}}}}
+            secrets/n/copied {{authors: [curl]}}
+            secrets/old/by-lens {{authors: [lens]}}
+            {ROLES}/by-curl {{authors: [curl]}}"
+        );
+        assert_eq!(judged("namespaces/old", &new), [["copied", "template"], ["by-curl", "by-lens"]]);
+    }
+
+    #[test]
+    fn an_object_of_its_kind_is_not_the_runs_if_another_controller_has_the_same_field_manager() {
+        let new = format!(
+            "{CRD} {{authors: [helm]}}
+            leases.coordination.k8s.io/n/lock {{authors: [manager]}}
+            widgets.acme.io/old/theirs {{authors: [manager]}}"
+        );
+        assert_eq!(judged("configmaps/old/a {authors: [manager]}", &new)[1], ["theirs"]);
+    }
+
+    #[test]
     fn no_field_manager_is_proof_beside_a_workload_with_the_same_image() {
         let mut ledger = Ledger::new(Snapshot::default(), Names::of("n", "rel"), BTreeSet::new());
-        ledger.managers.insert("acme".into());
+        ledger.controllers.insert("acme".into());
         ledger.own.images.insert("operator".into());
         assert!(ledger.is_only_operators("acme"));
         ledger.neighbours.images.insert("operator".into());

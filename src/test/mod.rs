@@ -15,6 +15,8 @@ mod settle;
 mod steps;
 mod words;
 
+use std::collections::BTreeSet;
+
 use futures::FutureExt;
 
 use self::{
@@ -26,7 +28,7 @@ use self::{
 pub use self::{names::Names, samples::Samples, scene::Options, steps::Steps, words::question};
 use crate::{
     cluster::{Kind, Query},
-    helm::upgrade::HelmUpgrade,
+    helm::{history::History, upgrade::HelmUpgrade},
     inventory::snapshot::{self, Snapshot},
     plan::known,
     report::{Exit, Failure, Outcome},
@@ -71,16 +73,16 @@ async fn prepare<'a>(
     options: &Options,
 ) -> Outcome<(Versions<'a>, Ledger)> {
     let cluster = &upgrade.helm.cluster.within(options.timeout.max(TIME_TO_READ));
-    let tested = Version::render(&upgrade.helm).await?;
-    let mut claims = tested.claims(cluster).await?;
+    let tested = Version::render(&upgrade.helm, None).await?;
     let earlier = match earlier {
-        Some(helm) => Some(Version::render(helm).await?),
+        Some(helm) => Some(Version::render(helm, None).await?),
         None => None,
     };
-    if let Some(earlier) = &earlier {
-        claims.extend(earlier.claims(cluster).await?);
-    }
     let first = snapshot::take(cluster).await?;
+    let mut claims = BTreeSet::new();
+    for version in earlier.iter().chain([&tested]) {
+        claims.extend(version.claims(cluster, &first).await?);
+    }
     check::refuse_what_is_taken(cluster, &first, &options.names, &claims, &options.samples).await?;
     if options.samples.0.is_empty() {
         cluster.reporter().note(words::NO_SAMPLES);
@@ -168,6 +170,17 @@ async fn deploy(scene: &Scene<'_>, version: &Version<'_>, task: &str) -> Outcome
     scene.await_rollout(version).await
 }
 
+/// A chart may have objects only in an upgrade, and Helm deletes whatever has a hook's name.
+async fn claim_for_the_upgrade(scene: &mut Scene<'_>, helm: &HelmUpgrade<'_>) -> Outcome {
+    let cluster = &scene.cluster.within(TIME_TO_READ);
+    let history = History::read(cluster, helm.name, cluster.default_namespace()).await?;
+    let claims = Version::render(helm, history.as_ref()).await?.claims(cluster, &scene.ledger.first).await?;
+    let wanted = claims.iter().map(|claim| (claim.clone(), words::CHARTS)).collect();
+    check::refuse_any_in(&scene.ledger.first, wanted).map_err(Failure::midway)?;
+    scene.ledger.claim(claims);
+    Ok(())
+}
+
 /// Upgrades, and creates the samples that only the new version has kinds for. Returns the cluster as it settled.
 async fn upgrade(
     scene: &mut Scene<'_>,
@@ -176,6 +189,7 @@ async fn upgrade(
     before: &Snapshot,
 ) -> Outcome<Snapshot> {
     let Versions { upgrade, tested, earlier } = versions;
+    unless(scene.signal.clone(), claim_for_the_upgrade(scene, &upgrade.helm)).await?;
     if earlier.is_some() {
         let mut checked = unless(scene.signal.clone(), upgrade.check()).await?;
         unless(scene.signal.clone(), upgrade.show(&mut checked)).await?;

@@ -53,6 +53,10 @@ fn deletions(plan: &Plan) -> Vec<&Selector> {
     plan.teardown.stages.iter().flat_map(|stage| &stage.delete).collect()
 }
 
+fn stops(plan: &Plan) -> Vec<&Selector> {
+    plan.teardown.stages.iter().flat_map(|stage| &stage.stop).collect()
+}
+
 fn uids(objects: &[Object]) -> HashSet<Uid> {
     objects.iter().map(|object| Uid::of(object.uid())).collect()
 }
@@ -71,19 +75,18 @@ fn with_dependents(now: &Snapshot, mut roots: HashSet<Uid>) -> HashSet<Uid> {
 }
 
 impl Scene<'_> {
-    /// Fails if the uninstall would delete what someone else has made since the run began.
+    /// Fails if the uninstall would delete what the run has not made, or stop another's workload.
     pub async fn check_for_strangers(&self, version: &Version<'_>, now: &Snapshot) -> Outcome {
         let deleted = uids(&selected(&self.waiting(), &version.plans, deletions).await?);
+        let stopped = uids(&selected(&self.waiting(), &version.plans, stops).await?);
         let is_deleted = |entry: &&SnapshotEntry| {
             deleted.contains(&entry.uid) || (entry.traits.release.is_some() && !entry.traits.is_kept_by_policy())
         };
         let contents = self.ledger.made(now).filter(is_deleted).filter_map(|it| self.ledger.stranger_in(now, it));
-        let others: HashSet<_> = self.ledger.others().collect();
-        let picked = now.entries().iter().filter(|entry| deleted.contains(&entry.uid));
+        // What is new and has no known maker is most likely what the plan is there to delete.
+        let picked = now.entries().iter().filter(|entry| deleted.contains(&entry.uid) || stopped.contains(&entry.uid));
         let mut failure = Failure::none(Exit::NotDone);
-        for stranger in
-            contents.filter(|it| others.contains(&it.uid)).chain(picked.filter(|it| others.contains(&it.uid)))
-        {
+        for stranger in contents.chain(picked.filter(|it| self.ledger.is_anothers(it))) {
             failure.push(words::endangered(stranger.reference()));
         }
         failure.into_outcome()

@@ -10,6 +10,7 @@ use futures::{
 use super::{ledger::Ledger, names::Names, samples::Samples};
 use crate::{
     cluster::{Cluster, Kind, Object, Result},
+    helm::{records, release::Release},
     inventory::snapshot::{self, Snapshot, SnapshotEntry, Traits, Uid},
     phases,
     plan::known,
@@ -103,6 +104,7 @@ impl<'a> Scene<'a> {
             }
         }
         self.ledger.observe(&now);
+        self.note_other_releases(&cluster, &now).await;
         let mut has_learnt = false;
         for entry in now.entries() {
             let key = (entry.uid, entry.traits.clone());
@@ -122,6 +124,21 @@ impl<'a> Scene<'a> {
             self.ledger.observe(&now);
         }
         Ok(now)
+    }
+
+    /// Helm passes over a CRD in `crds/` that is there already, so a release that came later may count on the run's.
+    async fn note_other_releases(&mut self, cluster: &Cluster, now: &Snapshot) {
+        for entry in now.entries().iter().filter(|it| self.ledger.first.same(it).is_none()) {
+            let Some((name, namespace)) = records::release_of(&entry.name).zip(entry.namespace()) else { continue };
+            let is_own = name == self.options.names.release && namespace == self.options.names.namespace;
+            if is_own || !self.read.insert((entry.uid, entry.traits.clone())) {
+                continue;
+            }
+            // A record that is damaged, or has gone again, has no CRD.
+            let Ok(Some(release)) = Release::find(&cluster.in_namespace(namespace), name).await else { continue };
+            let crds = release.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
+            self.ledger.shared_crds.extend(crds.map(|(crd, _)| (crd.name.clone(), release.record())));
+        }
     }
 
     /// Shows what `why` says of the object. Its commands are left out, since the clean-up comes next.

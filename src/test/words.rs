@@ -1,7 +1,10 @@
 //! All that `test` says.
 
 use super::names::Names;
-use crate::report::{Exit, Failure, ObjectRef, Problem, words::few};
+use crate::{
+    helm::records,
+    report::{Exit, Failure, ObjectRef, Problem, words::few},
+};
 
 pub const NO_SAMPLES: &str = "with no --samples, nothing shows what the uninstall does to users' objects";
 pub const GUARD_REFUSED: &str = "a guard of the plan refuses while the samples exist, so they are deleted first";
@@ -9,6 +12,7 @@ pub const NEEDS_BOOKEND: &str =
     "this upgrade is safe with `bookend upgrade`, but `helm upgrade` alone would fail or delete something";
 pub const DRAFTED: &str = "the draft is done, and not yet tested. To test it, run this again without --draft";
 pub const PASSED: &str = "nothing is stuck, leaked or lost, and the chart installs again";
+pub const CHARTS: &str = "an object of the chart";
 pub const SAMPLE: &str = "a sample";
 pub const DELETE_LEFT: &str = "delete what is left, once nothing of anyone else's depends on it";
 
@@ -78,7 +82,7 @@ pub fn on_purpose(objects: &[ObjectRef]) -> String {
 }
 
 pub fn endangered(object: ObjectRef) -> Problem {
-    Problem::about(object, "someone else has made it during the test, and the uninstall would delete it")
+    Problem::about(object, "this run is not known to have made it, and the uninstall would delete it or stop it")
 }
 
 pub fn still_there(samples: &[ObjectRef]) -> Failure {
@@ -90,7 +94,11 @@ pub fn cleaning_up(names: &Names) -> String {
 }
 
 pub fn spared(container: ObjectRef, content: &ObjectRef) -> Problem {
-    Problem::about(container, format!("left: it holds {content}, which this run is not known to have made"))
+    let why = match records::release_of(&content.name).zip(content.namespace.as_ref()) {
+        Some((release, namespace)) => format!("the release {namespace}/{release} has it too"),
+        None => format!("it holds {content}, which this run is not known to have made"),
+    };
+    left(container, &why)
 }
 
 pub fn left(object: ObjectRef, why: &str) -> Problem {

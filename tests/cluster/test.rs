@@ -161,7 +161,7 @@ fn what_someone_has_is_refused_and_a_crd_that_gets_anothers_object_is_left() {
     lab.delete("clusterroles/$NS-hook");
     lab.delete("configmaps/old");
 
-    let run = bench.run("", |_| bench.write_as("kubectl", &THING.replace("sample", "theirs")));
+    let run = bench.run("", |_| bench.write_as("curl", &THING.replace("sample", "theirs")));
     assert_eq!(unpassed(run.exits(1)), ["uninstall failed", "verify skipped", "reinstall skipped", "clean-up failed"]);
     run.says("the uninstall would delete it").says(&lab.fill("left: it holds things.$GROUP/theirs in $NS"));
     bench.assert_gone(&run, &["configmaps/old"]);
@@ -185,6 +185,33 @@ fn a_sample_waits_for_its_webhook_and_ctrl_c_leaves_nothing() {
     let run = process.finish();
     assert_eq!(unpassed(run.exits(1).says("interrupted"))[..2], ["samples failed", "upgrade skipped"]);
     bench.assert_gone(&run, &[CRDS, "secrets/a"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_hook_of_the_upgrade_replaces_nothing_older_and_a_hangup_leaves_only_the_crd_of_a_later_release() {
+    let bench = Bench::new("helm3", "crds");
+    let lab = &bench.lab;
+    let old = "{apiVersion: v1, kind: ConfigMap, metadata: {name: old, namespace: $NS}}";
+    let hook = old.replace("$NS", "$NS, annotations: {helm.sh/hook: pre-upgrade}");
+    bench.write("chart/templates/hook.yaml", &format!("#\n{{{{ if .Release.IsUpgrade }}}}\n{hook}\n{{{{ end }}}}"));
+    let uid = lab.apply(old)["metadata"]["uid"].take();
+    assert_eq!(unpassed(bench.start("").finish().exits(1).says("is there already"))[0], "upgrade failed");
+    assert_eq!(lab.metadata("configmaps/old", "uid"), uid);
+
+    bench.write("samples/z.yaml", "{apiVersion: $GROUP/v1, kind: Never, metadata: {name: z}}");
+    bench.write("later/Chart.yaml", "apiVersion: v2\nname: things\nversion: 1.0.0\n");
+    bench.write("later/crds/crd.yaml", CRD);
+    let process = bench.start("");
+    process.wait_for(r#""step":"samples""#);
+    let mut helm = Command::new("helm3");
+    helm.current_dir(&bench.folder).env("KUBECONFIG", lab_dir().join("kubeconfig"));
+    assert!(helm.args(["install", "later", "./later", "-n", &lab.namespace]).output().unwrap().status.success());
+    process.signal(Signal::HUP);
+    let run = process.finish();
+    run.exits(1).says(&lab.fill("the release $NS/later has it too"));
+    bench.assert_gone(&run, &[]);
+    assert!(lab.exists(CRDS));
 }
 
 #[test]

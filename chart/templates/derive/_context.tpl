@@ -34,6 +34,7 @@ and, if the chart is enabled:
     {{- $_ := set . "kinds" (include "bookend.internal.kinds" . | fromJson) -}}
     {{- $_ := set . "grantsChecks" (ne (toString .values.rbac.safetyChecks) "false") -}}
     {{- include "bookend.internal.loadPlan" . -}}
+    {{- include "bookend.internal.dropHooksWithoutRights" . -}}
   {{- end -}}
 {{- end -}}
 

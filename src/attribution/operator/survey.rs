@@ -1,12 +1,13 @@
 //! Everything that the cluster shows of one release and its operator.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{
     census::{Census, Usage},
     kinds::{CustomKind, Kinds},
     registrations,
     registrations::{Owner, Registration},
+    rights::Rights,
     workloads::Operator,
 };
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
         identity::Identity,
         managers::{is_one_of, is_program},
     },
-    cluster::Object,
+    cluster::{Key, Object},
     helm::release::Release,
     inventory::{reader::BestEffortReader, snapshot::Snapshot},
     kubernetes::managed_fields,
@@ -31,6 +32,8 @@ pub struct Survey {
     pub registrations: Vec<Registration>,
     pub census: Census,
     pub identity: Identity,
+    /// The operator's kinds that may be written by pods which it starts for users' objects, and which outlast it.
+    pub shared_with_operands: BTreeSet<Resource>,
     /// Whether others have been at work in the cluster since the install, so that much is new.
     pub is_busy: bool,
 }
@@ -48,9 +51,26 @@ impl Survey {
         let groups = kinds.own_groups(&release.chart_name, &operator.rights);
         let others = kinds.all.iter().map(|it| it.group().to_owned()).filter(|it| !groups.contains(it)).collect();
         let identity = Identity { programs: operator.programs(), ..Identity::new(&release.chart_name, groups, others) };
-        let mut survey = Self { release, before, operator, kinds, registrations, census, identity, is_busy };
+        let shared_with_operands = BTreeSet::new();
+        let mut survey =
+            Self { release, before, operator, kinds, registrations, census, identity, shared_with_operands, is_busy };
         survey.identity.managers = survey.managers();
+        let accounts = survey.accounts_of_operands();
+        if !is_busy && !accounts.is_empty() {
+            let rights = Rights::of(Some(&reader.rbac().await.unwrap_or_default()), &accounts);
+            let kinds = survey.own_crds().map(|crd| &crd.resource).filter(|kind| rights.may_finalize(kind));
+            survey.shared_with_operands = kinds.cloned().collect();
+        }
         survey
+    }
+
+    /// The ServiceAccounts that one of the operator's objects owns.
+    fn accounts_of_operands(&self) -> Vec<Key> {
+        let Some(now) = &self.census.snapshot else { return Vec::new() };
+        let objects = self.own_crds().flat_map(|crd| now.of_resource(crd.resource.as_str()));
+        let uids: HashSet<_> = objects.map(|object| object.uid).collect();
+        let owned = now.of_resource("serviceaccounts").filter(|it| it.owners.iter().any(|owner| uids.contains(owner)));
+        owned.map(|account| Key::new(account.namespace(), &account.name)).collect()
     }
 
     pub fn is_own_kind(&self, resource: &Resource) -> bool {

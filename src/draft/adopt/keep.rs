@@ -5,7 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::{helm::templates::actions, plan::names::HELM_POLICY_ANNOTATION};
+use crate::{
+    helm::templates::{actions, parts},
+    plan::names::HELM_POLICY_ANNOTATION,
+};
 
 #[derive(Default)]
 pub struct Marked {
@@ -16,10 +19,11 @@ pub struct Marked {
 }
 
 /// A line under `metadata`.
+#[derive(Default)]
 struct Line<'a> {
     text: &'a str,
-    /// How many conditions and loops it is in.
-    depth: isize,
+    /// The actions that open the conditions and loops which it is in.
+    within: Vec<&'a str>,
 }
 
 fn keyword(action: &str) -> &str {
@@ -40,11 +44,26 @@ impl Line<'_> {
         (found.trim().trim_matches(['"', '\'']) == key).then(|| value.trim().trim_matches(['"', '\'']))
     }
 
-    /// Whether an action on it prints something.
+    /// Whether it has an action that prints something, or text beside an action.
     fn prints(&self) -> bool {
         let is_silent =
             |it: &str| ["if", "with", "range", "else", "end"].contains(&keyword(it)) || it.starts_with("/*");
-        !self.is_yaml() && !actions(self.text).all(is_silent)
+        self.text.trim_start().starts_with('{') && (self.has_text() || !actions(self.text).all(is_silent))
+    }
+
+    fn has_text(&self) -> bool {
+        parts(self.text).into_iter().step_by(2).any(|text| !text.trim().is_empty())
+    }
+
+    /// Whether it prints a value only while that is not empty. An empty map prints as `{}`, which cannot follow a key.
+    fn is_guarded(&self) -> bool {
+        let subject = match self.within.last().and_then(|action| action.split_once(' ')) {
+            Some(("with", _)) => ".",
+            Some(("if", subject)) => subject.trim(),
+            Some(("range", _)) => return self.has_text(),
+            _ => return false,
+        };
+        actions(self.text).any(|action| action.split([' ', '(', ')']).any(|word| word == subject))
     }
 
     /// The column that its action indents to.
@@ -54,11 +73,16 @@ impl Line<'_> {
 }
 
 fn metadata<'a>(lines: &[&'a str]) -> Vec<Line<'a>> {
-    let mut depth = 0;
+    let mut within = Vec::new();
     let line = |text: &&'a str| {
-        let line = Line { text, depth };
+        let line = Line { text, within: within.clone() };
         for action in actions(text) {
-            depth += isize::from(["if", "with", "range"].contains(&keyword(action))) - isize::from(action == "end");
+            match keyword(action) {
+                "if" | "with" | "range" => within.push(action),
+                "else" => within.last_mut().into_iter().for_each(|open| *open = action),
+                "end" => _ = within.pop(),
+                _ => {}
+            }
         }
         line
     };
@@ -68,13 +92,12 @@ fn metadata<'a>(lines: &[&'a str]) -> Vec<Line<'a>> {
 /// The lines under `metadata` with the annotation, where `indent` is that of its keys.
 fn marked(lines: &[Line], indent: usize) -> Option<Vec<String>> {
     let mut texts: Vec<_> = lines.iter().map(|line| line.text.to_owned()).collect();
-    if let Some(line) = lines.iter().find(|line| line.text.contains(HELM_POLICY_ANNOTATION)) {
-        return (line.depth == 0 && line.value_of(HELM_POLICY_ANNOTATION) == Some("keep")).then_some(texts);
-    }
     let head = |inner: usize| format!("{:indent$}annotations:\n{:inner$}{HELM_POLICY_ANNOTATION}: keep", "", "");
     let is_key = |line: &Line| line.is_yaml() && line.indent() == indent;
     // An action that prints keys of `metadata` itself may print `annotations` too.
-    if lines.iter().any(|line| line.prints() && line.column().unwrap_or(line.indent()) <= indent) {
+    let prints_keys = |line: &Line| line.prints() && line.column().unwrap_or(line.indent()) <= indent;
+    if lines.iter().any(|line| prints_keys(line) || line.text.matches("{{").count() != line.text.matches("}}").count())
+    {
         return None;
     }
     let mut keys = lines.iter().enumerate().filter(|(_, it)| is_key(it) && it.value_of("annotations").is_some());
@@ -82,35 +105,38 @@ fn marked(lines: &[Line], indent: usize) -> Option<Vec<String>> {
         texts.insert(0, head(2 * indent));
         return Some(texts);
     };
-    let children: Vec<_> = lines.iter().skip(at + 1).take_while(|line| !is_key(line)).collect();
-    let inner = children.iter().find_map(|it| if it.is_yaml() { Some(it.indent()) } else { it.column() });
-    // An empty map prints as `{}`, which cannot follow a key. So an action needs a condition, or has one before it now.
-    let has_a_key = children.iter().any(|line| line.is_yaml() && line.depth == key.depth);
-    let is_sound = |depth| has_a_key || children.iter().all(|line| !line.prints() || line.depth > depth);
     if keys.next().is_some() || !matches!(key.value_of("annotations"), Some("" | "{}")) {
-        return None;
+        let is_kept = key.within.is_empty() && key.text.contains(&format!("{HELM_POLICY_ANNOTATION}: keep"));
+        return is_kept.then_some(texts);
     }
+    let children: Vec<_> = lines.iter().skip(at + 1).take_while(|line| !is_key(line)).collect();
+    if let Some(line) = children.iter().find(|line| line.text.contains(HELM_POLICY_ANNOTATION)) {
+        return (line.within.is_empty() && line.value_of(HELM_POLICY_ANNOTATION) == Some("keep")).then_some(texts);
+    }
+    // What follows a key now can follow one more.
+    let has_a_key = children.iter().any(|line| line.is_yaml() && line.within == key.within);
+    let is_sound = has_a_key || children.iter().all(|line| !line.prints() || line.is_guarded());
     let condition = at.checked_sub(1).and_then(|before| lines.get(before)).filter(|line| !line.is_yaml());
-    let is_about_them = |action: &str| keyword(action) == "with" || action.to_lowercase().contains("annotations");
-    let is_hoistable = key.depth == 1
-        && condition.is_some_and(|line| line.depth == 0 && actions(line.text).all(is_about_them))
+    let is_hoisted = key.within.len() == 1
+        && condition.is_some_and(|line| line.within.is_empty())
+        && key.within.iter().all(|action| ["if", "with"].contains(&keyword(action)))
         && !children.iter().any(|line| actions(line.text).any(|action| keyword(action) == "else"));
-    if !(is_hoistable || (key.depth == 0 && is_sound(0))) {
+    if !is_sound || !(is_hoisted || key.within.is_empty()) {
         return None;
     }
+    let inner = children.iter().find_map(|it| if it.is_yaml() { Some(it.indent()) } else { it.column() });
     texts.remove(at);
-    texts.insert(at - usize::from(is_hoistable), head(inner.unwrap_or(2 * indent)));
+    texts.insert(at - usize::from(is_hoisted), head(inner.unwrap_or(2 * indent)));
     Some(texts)
 }
 
 /// Marks the CRDs of these `names` that `text` defines.
 pub fn mark(text: &str, names: &BTreeSet<String>) -> Marked {
     let mut result = Marked::default();
-    let mut document = |document: &str| {
-        let lines: Vec<_> = document.split('\n').collect();
-        let kind = |text: &&str| Line { text, depth: 0 }.value_of("kind") == Some("CustomResourceDefinition");
-        let start = lines.iter().position(|line| line.trim_end() == "metadata:").filter(|_| lines.iter().any(kind))?;
-        let (before, rest) = lines.split_at_checked(start + 1)?;
+    // `rest` is all that follows one `metadata:`, up to the next. A condition may give a CRD two.
+    let mut section = |rest: &str| {
+        let lines: Vec<_> = rest.split('\n').collect();
+        let (before, rest) = lines.split_first().filter(|(before, _)| before.trim().is_empty())?;
         let block = metadata(rest);
         let indent = block.iter().filter(|line| line.is_yaml()).map(Line::indent).min()?;
         let name = block.iter().filter(|line| line.indent() == indent).find_map(|line| line.value_of("name"))?;
@@ -121,9 +147,18 @@ pub fn mark(text: &str, names: &BTreeSet<String>) -> Marked {
         };
         result.kept.push(name);
         let marked = Vec::from_iter(marked.iter().map(String::as_str));
-        Some([before, &marked, rest.get(block.len()..)?].concat().join("\n"))
+        Some([&[*before][..], &marked, rest.get(block.len()..)?].concat().join("\n"))
     };
-    let documents: Vec<_> = text.split("\n---").map(|old| document(old).unwrap_or_else(|| old.to_owned())).collect();
+    let is_kind = |text| Line { text, ..Line::default() }.value_of("kind") == Some("CustomResourceDefinition");
+    let mut document = |document: &str| {
+        let sections = document.split("\nmetadata:").enumerate();
+        let sections =
+            sections.map(|(at, old)| (at > 0).then(|| section(old)).flatten().unwrap_or_else(|| old.to_owned()));
+        Vec::from_iter(sections).join("\nmetadata:")
+    };
+    let documents =
+        text.split("\n---").map(|old| if old.lines().any(is_kind) { document(old) } else { old.to_owned() });
+    let documents = Vec::from_iter(documents);
     Marked { text: documents.join("\n---"), ..result }
 }
 
@@ -159,6 +194,7 @@ mod tests {
         for (old, new) in [
             (String::new(), "  annotations:\n    K\n".to_owned()),
             (labels.into(), format!("  annotations:\n    K\n{labels}")),
+            ("  labels:\n    K\n".into(), "  annotations:\n    K\n  labels:\n    K\n".into()),
             ("  annotations: {}\n".into(), "  annotations:\n    K\n".into()),
             ("  annotations:\n     a: b\n".into(), "  annotations:\n     K\n     a: b\n".into()),
             (format!("  annotations:\n{with}{print}"), format!("  annotations:\n    K\n{with}{print}")),
@@ -170,9 +206,20 @@ mod tests {
     }
 
     #[test]
+    fn a_crd_is_marked_in_each_branch_that_gives_it() {
+        let crd = "kind: CustomResourceDefinition\nmetadata:\n  name: as.acme.io\nspec: {}\n";
+        let text = format!("{{{{ if .Values.a }}}}\n{crd}{{{{ else }}}}\n{crd}{{{{ end }}}}\n");
+        assert_eq!(mark(&text, &["as.acme.io".to_owned()].into()).text.matches(": keep").count(), 2);
+    }
+
+    #[test]
     fn a_layout_in_which_some_values_would_undo_it_or_break_the_template_is_left() {
         for lines in [
             "  annotations:\n    {{- toYaml .Values.a | nindent 4 }}\n",
+            "  {{- if .Values.on }}\n  annotations:\n    {{- toYaml .Values.a | nindent 4 }}\n  {{- end }}\n",
+            "  {{- with .Values.crds }}\n  annotations:\n    {{- toYaml .a | nindent 4 }}\n  {{- end }}\n",
+            "  {{ if .Values.on }}annotations: {a: b}{{ end }}\n",
+            "  annotations:\n    {{/*\n    K\n    */}}\n",
             "  annotations: {{ toJson .Values.a }}\n",
             "  annotations:\n    {{- if .Values.keep }}\n    K\n    {{- end }}\n",
             "  {{- include \"metadata\" . | nindent 2 }}\n",

@@ -79,6 +79,19 @@ fn admits_older_clusters(constraint: &str) -> bool {
     oldest.is_none_or(|minor| minor < OLDEST_MINOR) || constraint.trim_start_matches(['"', ' ']).starts_with('<')
 }
 
+/// Whether Helm renders this very file. A subchart's source outside `charts/` is only what its archive is made from.
+fn is_rendered(file: &Path, reads_files: bool) -> bool {
+    let parts: Vec<_> = file.iter().map(|part| part.to_string_lossy()).collect();
+    let parts: Vec<&str> = parts.iter().map(AsRef::as_ref).collect();
+    let mut within = &parts[..];
+    while let ["charts", _, rest @ ..] = within {
+        within = rest;
+    }
+    let may_be_read = reads_files && !parts.iter().any(|part| ["charts", "templates"].contains(part));
+    (within.first() == Some(&"templates") || may_be_read)
+        && file.extension().is_some_and(|it| it == "yaml" || it == "yml")
+}
+
 /// Every file under `path`, but for hidden ones and those of bookend's own chart.
 fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
     if !path.is_dir() {
@@ -128,8 +141,7 @@ impl Chart {
         let all = if crds.is_empty() { Ok(Vec::new()) } else { files(&self.directory) };
         for path in all.map_err(|error| failure(Exit::BadInput, &self.directory, error))? {
             let file = path.strip_prefix(&self.directory).unwrap_or(&path);
-            let is_template = file.iter().any(|part| part == "templates");
-            if (is_template || reads_files) && file.extension().is_some_and(|it| it == "yaml" || it == "yml") {
+            if is_rendered(file, reads_files) {
                 let edit = self.edit(file, |old| {
                     let marked = keep::mark(old, crds);
                     keeping.crds.extend(marked.kept);
@@ -148,10 +160,11 @@ impl Chart {
         let include = self.include()?;
         if draft.is_idle && include.is_some() {
             apply(&keeping.edits, reporter)?;
-            reporter.note(
-                "nothing was seen that Helm would leave stuck or a plan could safely remove, so bookend was not added. \
-                 Without --write, the draft shows what it is unsure of",
-            );
+            if draft.plan.contains("UNSURE") {
+                reporter.emit(Event::Plan { text: draft.values() });
+            }
+            reporter
+                .note("nothing was seen that is stuck after Helm or proven safe to remove, so bookend was not added");
             return Ok(());
         }
         let repository = sources.repository.as_deref().unwrap_or_default();
@@ -300,6 +313,19 @@ mod tests {
         let texts: Vec<_> = files(chart.path()).unwrap().iter().map(|it| fs::read_to_string(it).unwrap()).collect();
         let marked = crd.replace("  name", "  annotations:\r\n    helm.sh/resource-policy: keep\r\n  name");
         assert_eq!(texts, ["apiVersion: v2\nname: a\n", crd, &marked]);
+    }
+
+    #[test]
+    fn only_a_file_that_helm_renders_is_marked() {
+        for (file, expected) in [
+            ("templates/crds/a.yaml", [true, true]),
+            ("charts/crds/charts/inner/templates/a.yml", [true, true]),
+            ("files/a.yaml", [false, true]),
+            ("source-of-a-subchart/templates/a.yaml", [false, false]),
+            ("charts/crds/files/a.yaml", [false, false]),
+        ] {
+            assert_eq!([false, true].map(|reads_files| is_rendered(Path::new(file), reads_files)), expected, "{file}");
+        }
     }
 
     #[test]

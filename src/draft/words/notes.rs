@@ -46,6 +46,8 @@ pub fn narrower_guard(resource: &Resource, names: &[String], dependents: bool) -
 
 pub const BUT_THE_NODES: &str = "All but those that the operator makes, one for each node.";
 pub const ONE_FOR_EACH_NODE: &str = "The operator makes one for each node.";
+pub const PERHAPS_FOR_EACH_NODE: &str =
+    "UNSURE: the operator made one for each node. Use this if it makes none of this kind for users.";
 pub const A_DEFAULT: &str = "A default of the operator's, which its RBAC names.";
 
 pub const INSTALLATIONS: &str = "A stage with `lastInstallation` is left to any other release that these find.";
@@ -75,6 +77,8 @@ pub const CONVERTED_AND_KEPT: &str = "UNSURE: the release converts it, and it st
                                       drop users' fields.";
 
 pub const OWN_KINDS: &str = "Users' objects stay, without the operator's finalizers.";
+pub const SHARED_KINDS: &str = "The pods that run for users' objects may write these too. A finalizer that they put \
+                                back is theirs, and stays. `verify` cannot see that, so accept it in the ignore file.";
 pub const NO_FINALIZER_YET: &str = "No finalizer was seen, but some of the kinds had no object. Users' objects stay.";
 
 pub fn kinds_with_no_evidence<'a>(kinds: impl Iterator<Item = &'a Resource>) -> String {
@@ -140,7 +144,7 @@ impl fmt::Display for Objection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Unselectable => "its name cannot be selected",
-            Self::MayServeUsersObject => "it may serve the user's object that it is named after",
+            Self::MayServeUsersObject => "it may serve a user's object",
             Self::MayHoldStateOfUsersObject => "it may hold the state of the user's object that it is named after",
             Self::MayHoldState => "it may hold state that users' objects depend on",
             Self::InUsersNamespace => "it is in a user's namespace",

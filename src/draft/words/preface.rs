@@ -64,8 +64,7 @@ pub fn delete_hooks(release: &Release) -> Option<String> {
 /// Names what stays and no selector can name, as patterns for `verify`.
 fn left_for_users(namer: &Namer, local: &BTreeSet<ObjectRef>) -> Option<String> {
     let pattern = |ObjectRef { resource, name, .. }: &ObjectRef| {
-        let name = if namer.locals.nodes.contains(name) { Some("*".into()) } else { namer.locals.glob(name) }
-            .unwrap_or(name.clone());
+        let name = namer.locals.loose_glob(name).unwrap_or_else(|| name.clone());
         (*resource != known::SECRETS, format!("{resource}/{name}"))
     };
     let patterns: BTreeSet<_> = local.iter().map(pattern).collect();

@@ -76,7 +76,8 @@ fn a_small_operator_gets_a_short_plan_with_the_rights_that_it_names_and_jobs_tha
 
     let render = |flags: &str| trial.lab.render(&format!("green {} {flags}", trial.chart));
     let objects = render(
-        "--set operator.tolerations[0].key=a,operator.nodeSelector.pool=b,imagePullSecrets[0].name=c,bookend.tolerations[0].key=d",
+        "--set operator.tolerations[0].key=a,imagePullSecrets[0].name=c,bookend.tolerations[0].key=d \
+         --set-literal 'operator.nodeSelector.pool={{ .Release.Name }}'",
     );
     let rights = rendered_rights(&objects);
     assert_eq!(announced_rights(&values), rights, "{values}");
@@ -90,10 +91,16 @@ fn a_small_operator_gets_a_short_plan_with_the_rights_that_it_names_and_jobs_tha
     assert_eq!(job["metadata"]["annotations"]["helm.sh/hook-weight"], "8");
     assert_eq!(
         json!([pod["tolerations"], pod["nodeSelector"], pod["imagePullSecrets"]]),
-        json!([[{"key": "d"}, {"key": "a"}], {"kubernetes.io/os": "linux", "pool": "b"}, [{"name": "c"}]])
+        json!([[{"key": "d"}, {"key": "a"}], {"kubernetes.io/os": "linux", "pool": "green"}, [{"name": "c"}]])
     );
     trial.helm("dependency update CHART").ok();
-    assert_eq!(rendered_rights(&render("--set rbac.create=false")), BTreeSet::new());
+    for (flags, jobs) in [("", 0), (",bookend.rbac.create=false", 2)] {
+        let objects = render(&format!("--set rbac.create=false{flags}"));
+        assert_eq!(
+            (rendered_rights(&objects).len(), objects.iter().filter(|it| it["kind"] == "Job").count()),
+            (0, jobs)
+        );
+    }
 }
 
 #[test]
@@ -102,14 +109,16 @@ fn what_is_named_after_a_sample_or_a_node_is_found_under_the_next_clusters_names
     let trial = Trial::new(Helm::V3, "templates/crds.yaml");
     let (id, later) = (&trial.lab.id, trial.lab.namespace("later"));
     trial.edit_operator("[nodes, services]", "[namespaces]");
-    // A globe stands for what an operator makes for each node.
+    trial
+        .chart
+        .write("templates/crds.yaml", &trial.fill(&CRDS.replace("Globe", "NodeState").replace("globe", "nodestate")));
     let use_it = |namespace: &str, sample: &str, node: &str| {
         trial.write_as("kubectl", &format!("net.example.com/v1 Widget {namespace}/{sample} | spec: {{a: 1}}"));
         trial.write_as(
             "manager",
             &format!(
                 "v1 Namespace /{namespace} finalizers: [copies.example.com/of-{sample}] |
-                 net.example.com/v1 Globe /{node} | spec: {{a: 1}}
+                 net.example.com/v1 NodeState /{node} | spec: {{a: 1}}
                  coordination.k8s.io/v1 Lease {id}/BRAND-{sample}-lock | spec: {{holderIdentity: blue-BRAND-operator-5d9f7c-abcde_1}}
                  v1 Secret {namespace}/BRAND-{sample} | stringData: {{a: b}}"
             ),
@@ -118,16 +127,36 @@ fn what_is_named_after_a_sample_or_a_node_is_found_under_the_next_clusters_names
     trial.snapshot("before");
     trial.helm("install blue CHART").ok();
     use_it(&trial.users, "tulip", "node");
+    // The framework's finalizer names neither the operator nor its group.
+    trial
+        .write_as("kopf", "net.example.com/v1 Widget USERS/tulip finalizers: [kopf.zalando.org/KopfFinalizerMarker] |");
+    trial.write_as(
+        "kopf",
+        &format!("coordination.k8s.io/v1 Lease {id}/BRAND | spec: {{holderIdentity: blue-BRAND-operator-a}}"),
+    );
     let guarded = trial.printed_draft();
+    assert!(!guarded.contains("shared-finalizers"), "{guarded}");
+    let uid = &get(&trial.fill("widgets.net.example.com"), &trial.users, "tulip")["metadata"]["uid"];
+    let owned = format!("ownerReferences: [{{apiVersion: net.example.com/v1, kind: Widget, name: tulip, uid: {uid}}}]");
+    trial.write_as(
+        "manager",
+        &format!(
+            "v1 ServiceAccount USERS/tulip {owned} |
+             rbac.authorization.k8s.io/v1 Role USERS/tulip {owned} | rules: [{{apiGroups: [net.example.com], resources: [widgets], verbs: [watch, update]}}]
+             rbac.authorization.k8s.io/v1 RoleBinding USERS/tulip {owned} | roleRef: {{kind: Role, name: tulip}}, subjects: [{{kind: ServiceAccount, name: tulip}}]"
+        ),
+    );
     trial.draft("--yes").ok();
     let values = trial.read("values.yaml");
     for text in [&guarded, &values] {
         assert!(
-            !text.contains("tulip") && !text.contains(&trial.users) && !code(text).concat().contains("node"),
+            !text.contains("tulip")
+                && !text.contains(&trial.users)
+                && !code(text).concat().replace("nodestates", "").contains("node"),
             "{text}"
         );
     }
-    assert!(values.contains(&trial.fill("secrets/BRAND-*")), "{values}");
+    assert!(values.contains(&trial.fill("secrets/BRAND-*")) && values.contains("name: shared-finalizers"), "{values}");
 
     use_it(&later, "orchid", "worker-7");
     assert_eq!(trial.guarded(&guarded), ["orchid", "tulip"]);

@@ -25,12 +25,14 @@ takes `$bookend`, the context that derive/_context.tpl describes.
 
     {{- if $bookend.prepares -}}
       {{- include "bookend.internal.refuseLastingPause" $bookend -}}
+      {{- include "bookend.internal.refuseUninjectedCertificates" $bookend -}}
       {{- include "bookend.internal.loadCrds" $bookend -}}
+      {{- $_ := set $bookend "rollsBack" (or $bookend.crds.rollsBack (not (empty $bookend.plan.certificates))) -}}
       {{- include "bookend.internal.rbac" (dict "bookend" $bookend "mode" "prepare") -}}
       {{- include "bookend.internal.crdConfigMaps" $bookend -}}
       {{- include "bookend.internal.job" (dict "bookend" $bookend "mode" "prepare" "name" $names.prepare "hook" "pre-install,pre-upgrade") -}}
       {{- /* A Job cannot tell a rollback from an upgrade, so this is a second one. */ -}}
-      {{- if $bookend.crds.rollsBack -}}
+      {{- if $bookend.rollsBack -}}
         {{- include "bookend.internal.job" (dict "bookend" $bookend "mode" "prepare" "name" $names.rollback "hook" "pre-rollback") -}}
       {{- end -}}
     {{- end -}}

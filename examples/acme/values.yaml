@@ -30,6 +30,13 @@ bookend:
     install:
       timeout: {{ .Values.timeout }}
 
+    certificates:
+      - secret: {{ include "acme.secret" . }}
+        service: {{ include "acme.name" . }}
+        inject:
+          - resource: validatingwebhookconfigurations.admissionregistration.k8s.io
+            names: [{{ include "acme.clusterName" . }}]
+
     defaults:
       - object:
           apiVersion: {{ .Values.group }}/v1

@@ -25,6 +25,8 @@ struct Settings {
     namespace: String,
     service: String,
     webhook_configuration: String,
+    /// In base64. Without it, something else has to inject the CA.
+    ca_bundle: Option<String>,
     webhook_warm_up: Duration,
     needs_default: bool,
 }
@@ -37,6 +39,7 @@ impl Settings {
             namespace: var("NAMESPACE")?,
             service: var("SERVICE")?,
             webhook_configuration: var("WEBHOOK_CONFIGURATION")?,
+            ca_bundle: var("CA_BUNDLE").ok(),
             webhook_warm_up: Duration::from_secs(var("WEBHOOK_WARM_UP_SECONDS")?.parse()?),
             needs_default: var("NEEDS_DEFAULT")?.parse()?,
         })
@@ -59,8 +62,8 @@ async fn run() -> Result {
     config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static("acme-operator")));
     let client = Client::try_from(config)?;
 
-    let server = webhook::Server::bind(&settings).await?;
-    while let Err(error) = server.register(&client, &settings).await {
+    let server = webhook::Server::bind().await?;
+    while let Err(error) = webhook::register(&client, &settings).await {
         eprintln!("registering the webhook: {error}");
         tokio::time::sleep(RETRY_AFTER).await;
     }

@@ -1,6 +1,7 @@
 //! The validating webhook, and its registration.
 
 use std::{
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -8,75 +9,79 @@ use std::{
 use http_body_util::BodyExt;
 use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use k8s_openapi::{ByteString, api::admissionregistration::v1::ValidatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::{Api, Client, api::PostParams};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{
     TlsAcceptor,
-    rustls::{ServerConfig, crypto::ring, pki_types::PrivatePkcs8KeyDer},
+    rustls::{
+        ServerConfig,
+        crypto::ring,
+        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    },
 };
 
 use crate::{Result, Settings};
 
 const ADDR: &str = "0.0.0.0:8443";
-const TRUSTED_CERTIFICATES: usize = 16;
+/// The kubelet points this link at a whole new folder when the mounted Secret changes.
+const SECRET: &str = "/tls/..data";
+
+/// Creates the configuration if it is missing. An existing one is not changed.
+pub async fn register(client: &Client, settings: &Settings) -> Result {
+    let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
+    if api.get_opt(&settings.webhook_configuration).await?.is_none() {
+        api.create(&PostParams::default(), &configuration(settings)?).await?;
+    }
+    Ok(())
+}
 
 pub struct Server {
     listener: TcpListener,
     tls: TlsAcceptor,
-    certificate: String,
+    /// The folder that `tls` was loaded from.
+    loaded: PathBuf,
+}
+
+fn load(folder: &Path) -> Result<TlsAcceptor> {
+    let certificate = CertificateDer::from_pem_file(folder.join("tls.crt"))?;
+    let key = PrivateKeyDer::from_pem_file(folder.join("tls.key"))?;
+    #[expect(deprecated, reason = "the provider that kube is built with")]
+    let config = ServerConfig::builder_with_provider(ring::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key)?;
+    Ok(Arc::new(config).into())
 }
 
 impl Server {
-    pub async fn bind(settings: &Settings) -> Result<Self> {
-        let host = format!("{}.{}.svc", settings.service, settings.namespace);
-        let identity = rcgen::generate_simple_self_signed([host])?;
-        let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-        #[expect(deprecated, reason = "the provider that kube is built with")]
-        let config = ServerConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key.into())?;
-        Ok(Self {
-            listener: TcpListener::bind(ADDR).await?,
-            tls: Arc::new(config).into(),
-            certificate: identity.cert.pem(),
-        })
+    pub async fn bind() -> Result<Self> {
+        let loaded = std::fs::canonicalize(SECRET)?;
+        Ok(Self { listener: TcpListener::bind(ADDR).await?, tls: load(&loaded)?, loaded })
     }
 
-    /// Creates the configuration if it is missing, and adds this pod's certificate to those of
-    /// the other replicas. Nothing else in an existing configuration is changed.
-    pub async fn register(&self, client: &Client, settings: &Settings) -> Result {
-        let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
-        let name = &settings.webhook_configuration;
-        let params = PostParams::default();
-        let mut configuration = match api.get_opt(name).await? {
-            Some(existing) => existing,
-            None => api.create(&params, &configuration(settings)?).await?,
-        };
-        for webhook in configuration.webhooks.iter_mut().flatten() {
-            let ByteString(bundle) = webhook.client_config.ca_bundle.get_or_insert_default();
-            let others = String::from_utf8_lossy(bundle);
-            *bundle = std::iter::once(self.certificate.as_str())
-                .chain(others.split_inclusive("-----END CERTIFICATE-----\n"))
-                .take(TRUSTED_CERTIFICATES)
-                .collect::<String>()
-                .into_bytes();
+    fn reload(&mut self) -> Result {
+        let folder = std::fs::canonicalize(SECRET)?;
+        if folder != self.loaded {
+            self.tls = load(&folder)?;
+            self.loaded = folder;
         }
-        api.replace(name, &params, &configuration).await?;
         Ok(())
     }
 
     /// Hangs up on every caller until `warm_up` after the first, like a webhook whose pod is
     /// still starting when its configuration is already in force.
-    pub async fn serve(self, warm_up: Duration) -> Result {
+    pub async fn serve(mut self, warm_up: Duration) -> Result {
         let mut first_call = None;
         loop {
             let (stream, _) = self.listener.accept().await?;
             if first_call.get_or_insert_with(Instant::now).elapsed() < warm_up {
                 eprintln!("warming up: hung up on a caller");
                 continue;
+            }
+            if let Err(error) = self.reload() {
+                eprintln!("keeping the last certificate: {error}");
             }
             let tls = self.tls.clone();
             tokio::spawn(async move {
@@ -105,7 +110,10 @@ fn configuration(settings: &Settings) -> serde_json::Result<ValidatingWebhookCon
             "sideEffects": "None",
             "failurePolicy": "Fail",
             "timeoutSeconds": 5,
-            "clientConfig": {"service": {"namespace": settings.namespace, "name": settings.service}},
+            "clientConfig": {
+                "service": {"namespace": settings.namespace, "name": settings.service},
+                "caBundle": settings.ca_bundle,
+            },
             "rules": [
                 rule(&["CREATE", "UPDATE", "DELETE"], &["operatorconfigs"]),
                 rule(&["CREATE", "UPDATE"], &["networks", "policies"]),

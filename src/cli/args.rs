@@ -183,6 +183,8 @@ pub struct HookArgs {
     pub job: Option<String>,
     #[arg(long, env = "BOOKEND_HOOK_ACCOUNTS", hide = true, value_delimiter = ',')]
     pub hook_accounts: Vec<String>,
+    #[arg(long, env = "BOOKEND_HAS_SIDECAR", hide = true)]
+    pub has_sidecar: bool,
 }
 
 impl HookArgs {
@@ -205,6 +207,7 @@ impl HookArgs {
             skip: self.skip,
             flags,
             accounts: self.hook_accounts,
+            has_sidecar: self.has_sidecar,
             ..Options::default()
         }
     }

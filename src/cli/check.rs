@@ -25,13 +25,17 @@ pub fn describe(plan: &Plan, reporter: &Reporter) {
         (plan.sidecar.parents.len(), "parent"),
         (plan.sidecar.references.len(), "reference"),
     ];
-    let counts = counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+    let certificates = Some((plan.certificates.len(), "certificate")).filter(|(count, _)| *count > 0);
+    let phrase = |(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let counts: Vec<_> = counts.into_iter().chain(certificates).map(phrase).collect();
     reporter.note(format!("the plan is valid: {}", counts.join(", ")));
 }
 
 pub fn permissions(plan: &Plan, crds: &Crds, reporter: &Reporter) {
-    let has_prepare =
-        plan.source["prepare"].is_object() || !crds.names().is_empty() || plan.default_crds().next().is_some();
+    let has_prepare = plan.source["prepare"].is_object()
+        || !plan.certificates.is_empty()
+        || !crds.names().is_empty()
+        || plan.default_crds().next().is_some();
     for mode in [Mode::Prepare, Mode::Install, Mode::Teardown, Mode::Sidecar] {
         if mode == Mode::Prepare && !has_prepare {
             continue;

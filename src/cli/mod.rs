@@ -34,7 +34,10 @@ use self::{
 use crate::{
     cluster::Backoff,
     engine::verbs::Trigger,
-    managed::crds::{CrdRelease, Crds, DroppedField},
+    managed::{
+        certificates,
+        crds::{CrdRelease, Crds, DroppedField},
+    },
     phases::{self, Context, install, prepare, teardown},
     plan,
     report::{Exit, Failure, Outcome, Problem, Report, Reporter},
@@ -153,6 +156,7 @@ async fn dispatch(command: Command, reporter: &Reporter, signals: &Signals) -> O
                 check::permissions(&plan, &crds, reporter);
             }
             check::conditions(&plan, reporter)?;
+            certificates::rendered::check(&plan)?;
             check::describe(&plan, reporter);
             reporter.conclude(Ok(()))
         }

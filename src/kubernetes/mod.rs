@@ -16,6 +16,7 @@ pub mod pod;
 pub mod rbac;
 pub mod service;
 pub mod storage;
+pub mod tls;
 pub mod waits;
 pub mod webhooks;
 pub mod workload;

@@ -20,6 +20,9 @@ pub struct ClientConfig {
     pub service: Option<ServiceReference>,
     pub url: Option<String>,
     pub ca_bundle: Option<String>,
+    /// Only an APIService can.
+    #[serde(rename = "insecureSkipTLSVerify")]
+    pub skips_verification: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -93,9 +96,13 @@ pub fn restorable_conversion(crd: &Object) -> Value {
     conversion
 }
 
+pub fn client_of(api_service: &Object) -> ClientConfig {
+    view(api_service, "/spec")
+}
+
 /// It is `None` for an API that the API server serves itself.
 pub fn service_behind(api_service: &Object) -> Option<Key> {
-    view::<ClientConfig>(api_service, "/spec").service_key()
+    client_of(api_service).service_key()
 }
 
 /// What a webhook configuration or an APIService calls. `None` stands for a webhook at a URL.

@@ -122,6 +122,51 @@ pub fn is_rolled_out(object: &Object) -> bool {
         && is_ready(object)
 }
 
+pub fn pod_annotation<'a>(workload: &'a Object, key: &str) -> Option<&'a str> {
+    workload.value.pointer(&format!("{}/metadata/annotations", template(workload)))?[key].as_str()
+}
+
+/// The Secrets in the volumes of its pods.
+pub fn mounted_secrets(workload: &Object) -> Vec<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Volume {
+        secret: Option<Source>,
+        projected: Projection,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Projection {
+        sources: Vec<Volume>,
+    }
+    #[derive(Deserialize)]
+    struct Source {
+        #[serde(default, alias = "secretName")]
+        name: String,
+    }
+    let mut sources = Vec::new();
+    for volume in view::<Vec<Volume>>(workload, &format!("{}/spec/volumes", template(workload))) {
+        sources.extend(volume.secret);
+        sources.extend(volume.projected.sources.into_iter().filter_map(|source| source.secret));
+    }
+    sources.into_iter().map(|source| source.name).collect()
+}
+
+/// Whether a Deployment, a StatefulSet or a DaemonSet has no pod left of an earlier template.
+pub fn has_rolled_out(workload: &Object) -> bool {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Status {
+        observed_generation: Option<i64>,
+        #[serde(alias = "currentNumberScheduled")]
+        replicas: u64,
+        #[serde(alias = "updatedNumberScheduled")]
+        updated_replicas: u64,
+    }
+    let status: Status = view(workload, "/status");
+    status.observed_generation >= workload.generation() && status.updated_replicas >= status.replicas
+}
+
 /// Whether a Deployment, a StatefulSet or a DaemonSet has all its pods ready. Any other object counts as ready.
 pub fn is_ready(object: &Object) -> bool {
     #[derive(Default, Deserialize)]

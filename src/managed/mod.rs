@@ -1,5 +1,6 @@
-//! The objects that a plan writes down and bookend looks after: defaults, and parents' dependents.
+//! The objects that a plan writes down and bookend looks after: defaults, certificates, and parents' dependents.
 
+pub mod certificates;
 pub mod crds;
 pub mod defaults;
 pub mod parents;

@@ -30,6 +30,8 @@ pub struct Options {
     pub after_prepare: Option<String>,
     /// Whether the chart has `sidecar.keepAccess`.
     pub keeps_access: bool,
+    /// Whether the chart has a sidecar, which renews the certificates.
+    pub has_sidecar: bool,
 }
 
 impl Options {

@@ -1,5 +1,6 @@
 //! Prepare, install, teardown and shutdown. Each describes itself as a [`Phase`], and one runner carries it out.
 
+mod certificates;
 mod closing;
 mod context;
 mod handover;

@@ -1,11 +1,13 @@
-//! `bookend prepare`: the guards, a dry run of the CRDs, the stages, and then the CRDs.
+//! `bookend prepare`: the guards, a dry run of the CRDs, the certificates, the stages, and then the CRDs.
 
 use std::pin::pin;
 
 use futures::FutureExt;
 
 use super::{
-    Context, Options, Phase, closing, handover,
+    Context, Options, Phase,
+    certificates::Certificates,
+    closing, handover,
     hook::{HookRun, TIDYING_TIME},
     installation, interim,
     phase::Step,
@@ -19,7 +21,7 @@ use crate::{
         crds::{Applier, Crds, ReleaseHistory},
         defaults::Owned,
     },
-    plan::{Guards, Stage, known},
+    plan::{Guards, Mode, Stage, known},
     record::Record,
     report::{Exit, Failure, Outcome, Report},
     rules::Needs,
@@ -124,7 +126,7 @@ async fn start<'a>(hook: &'a HookRun<'_>, crds: &Applier<'_>) -> Outcome<Option<
             ));
         }
     }
-    needs.crds(crds.crds.names());
+    needs.crds(crds.crds.names()).certificates(Mode::Prepare);
     Ok(Some(Start { skipped, needs, is_early: blind_creator.is_none() }))
 }
 
@@ -149,19 +151,17 @@ async fn attempt(hook: &HookRun<'_>, crds: &Applier<'_>, start: Start<'_>) -> Ou
     let history = if is_upgrade_hook { cluster.retry(async || history(cx, &record).await).await? } else { None };
     let history = history.as_ref();
     crds.crds.warn_of_the_rest(cx.reporter());
-    let mut steps = vec![Step::builtin(crds.claim(writer))];
+    let certificates = Certificates::for_prepare(cx, options);
+    let mut checks = vec![crds.rehearse(cluster, &migrating, &forecast, history).boxed_local()];
+    if !crds.is_rollback {
+        checks.push(certificates.check(cluster).boxed_local());
+    }
+    let mut steps = vec![Step::builtin(crds.claim(writer)), Step::builtin(certificates.issue(writer))];
     if coming.iter().any(|stage| stage.is_undone()) {
         steps.push(Step::builtin(handover::update(cx, &options.accounts, &coming).map(Ok)));
     }
     steps.extend(Phase::of(cx, stages, &defaults).steps);
-    let phase = Phase {
-        guards,
-        checks: vec![crds.rehearse(cluster, &migrating, &forecast, history).boxed_local()],
-        steps,
-        skipped,
-        rights: Some((needs, *rights_due)),
-        ..Phase::of(cx, [], &[])
-    };
+    let phase = Phase { guards, checks, steps, skipped, rights: Some((needs, *rights_due)), ..Phase::of(cx, [], &[]) };
     hook.runner().run(phase, &record).await?;
     if cx.is_dry_run() {
         return crds.preview(cluster).await;

@@ -1,5 +1,6 @@
 //! The plan: its types, how it is read, and what follows from it without a cluster.
 
+mod certificate;
 mod de;
 mod defaults;
 mod document;
@@ -29,6 +30,7 @@ mod wait_for;
 pub mod written_by;
 
 pub use self::{
+    certificate::{Certificate, NamedObjects, SecretKeys},
     defaults::{DefaultObject, Install, Update},
     document::{MAX_BYTES, decode, objects, values},
     duration::Duration,

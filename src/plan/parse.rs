@@ -78,7 +78,11 @@ fn parse_nested(
     {
         let label = format!("{} ({})", origin.label, root.trim_start_matches('.'));
         let inner = super::drafted::resolve(&text, inner);
-        return parse_nested(inner.as_bytes(), PlanOrigin { label: &label, ..origin }, rules, false);
+        let mut plan = parse_nested(inner.as_bytes(), PlanOrigin { label: &label, ..origin }, rules, false)?;
+        if !plan.certificates.is_empty() {
+            plan.rendered = documents.into_iter().map(|document| document.value).collect();
+        }
+        return Ok(plan);
     }
     let at = |path: &str, message: String| {
         let message = if path.is_empty() { message } else { format!("{}: {message}", path.trim_start_matches('.')) };

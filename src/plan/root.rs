@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    DefaultObject, Install, LastInstallation, Parent, Prepare, Selector, Sidecar, Stage, Target, Teardown,
+    Certificate, DefaultObject, Install, LastInstallation, Parent, Prepare, Selector, Sidecar, Stage, Target, Teardown,
     de::nullable, known, names,
 };
 
@@ -35,6 +35,10 @@ pub struct Plan {
     #[serde(deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<DefaultObject>>")]
     pub defaults: Vec<DefaultObject>,
+    /// Serving certificates for webhooks, which bookend issues, injects and renews.
+    #[serde(deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Certificate>>")]
+    pub certificates: Vec<Certificate>,
     /// What `bookend teardown` does.
     #[serde(deserialize_with = "nullable")]
     #[schemars(with = "Option<Teardown>")]
@@ -49,6 +53,9 @@ pub struct Plan {
     /// Why each section was left out that was not valid, and that the command can do without.
     #[serde(skip)]
     pub omissions: Vec<String>,
+    /// The objects beside it, where it has certificates and was read from a rendered chart.
+    #[serde(skip)]
+    pub rendered: Vec<serde_json::Value>,
 }
 
 impl Plan {
@@ -113,6 +120,7 @@ impl Plan {
     pub fn needs_lease(&self) -> bool {
         !self.sidecar.parents.is_empty()
             || !self.sidecar.references.is_empty()
+            || !self.certificates.is_empty()
             || self.restored_defaults().next().is_some()
     }
 

@@ -107,6 +107,8 @@ pub enum Action {
     Protected,
     /// A config hash was written.
     Touched,
+    /// A new certificate took the place of the one in use.
+    Renewed,
     /// Only in a dry run: a stage would wait for the object.
     Awaited,
 }
@@ -129,6 +131,7 @@ impl Action {
             Self::Replaced => "replace",
             Self::Protected => "protect",
             Self::Touched => "touch",
+            Self::Renewed => "renew",
             Self::Awaited => "wait for",
         }
     }

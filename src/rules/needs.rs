@@ -36,6 +36,7 @@ impl<'a> Needs<'a> {
             Mode::Teardown => needs.teardown(),
             Mode::Sidecar => needs.sidecar(),
         }
+        needs.certificates(mode);
         needs
     }
 
@@ -116,6 +117,26 @@ impl<'a> Needs<'a> {
     /// To apply the CRDs of these names.
     pub fn crds(&mut self, names: Vec<String>) -> &mut Self {
         names.into_iter().fold(self, |needs, name| needs.on(rights::CRD, &Selector::named(known::CRDS, Some(name))))
+    }
+
+    /// For what `mode` does about the plan's certificates.
+    pub fn certificates(&mut self, mode: Mode) -> &mut Self {
+        for certificate in &self.plan.certificates {
+            let secret = certificate.secret_selector();
+            if mode == Mode::Teardown {
+                self.on(rights::REMOVED, &secret);
+                continue;
+            }
+            let followed = if mode == Mode::Sidecar { rights::FOLLOWED } else { &[] };
+            self.on(rights::ISSUED, &secret).on(followed, &secret);
+            for target in &certificate.inject {
+                self.on(rights::EDITED, &target.selector()).on(followed, &target.selector());
+            }
+            for workload in certificate.restart.iter().filter(|_| mode != Mode::Prepare) {
+                self.on(rights::EDITED, &workload.selector());
+            }
+        }
+        self
     }
 
     pub fn guards(&mut self, guards: &Guards<'_>) -> &mut Self {

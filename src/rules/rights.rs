@@ -76,12 +76,20 @@ pub const REFERRER: &[Right] = &[
     EVENTS_BESIDE,
 ];
 pub const WOKEN: &[Right] = &[Right::selected("list watch patch")];
+/// For a certificate's Secret. The create is a server-side apply, which RBAC can limit to a name.
+pub const ISSUED: &[Right] = &[Right::selected("get create patch")];
+/// For what gets a certificate's CA, or is rolled to load it.
+pub const EDITED: &[Right] = &[Right::selected("get patch")];
+/// For the Secret and the targets of a certificate, in the sidecar.
+pub const FOLLOWED: &[Right] = &[Right::selected("list watch")];
+/// For a certificate's Secret, in the teardown.
+pub const REMOVED: &[Right] = &[Right::selected("get delete")];
 /// On a namespace or a CRD, to tell one that is gone from one that only seems so.
 pub const PROOF_OF_ABSENCE: &[Right] = &[Right::selected("get")];
 pub const PROOF_FOR_A_GROUP: &[Right] = &[Right::selected("get list")];
 
 /// By the names that the chart knows them by.
-pub const TABLE: [(&str, &[Right]); 21] = [
+pub const TABLE: [(&str, &[Right]); 25] = [
     ("state", STATE),
     ("record", RECORD),
     ("prepare", PREPARE),
@@ -101,6 +109,10 @@ pub const TABLE: [(&str, &[Right]); 21] = [
     ("dependent", DEPENDENT),
     ("referrer", REFERRER),
     ("woken", WOKEN),
+    ("issued", ISSUED),
+    ("edited", EDITED),
+    ("followed", FOLLOWED),
+    ("removed", REMOVED),
     ("proofOfAbsence", PROOF_OF_ABSENCE),
     ("proofForAGroup", PROOF_FOR_A_GROUP),
 ];

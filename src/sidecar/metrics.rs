@@ -1,11 +1,19 @@
 //! `/metrics` and `/healthz`.
 
-use std::{cell::Cell, convert::Infallible, fmt::Write, net::SocketAddr, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    convert::Infallible,
+    fmt::Write,
+    net::SocketAddr,
+    time::Duration,
+};
 
 use futures::{StreamExt, stream};
 use http::{Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
 use tokio::{
     net::TcpListener,
     time::{sleep, timeout},
@@ -23,6 +31,8 @@ pub struct Health {
     pub configured: Cell<bool>,
     pub leading: Cell<bool>,
     pub paused: Cell<bool>,
+    /// By Secret. Only the replica that holds the Lease keeps them up to date.
+    pub certificate_expiries: RefCell<BTreeMap<String, Timestamp>>,
 }
 
 /// Takes `HOST:PORT`, or `:PORT` for every IPv4 address.
@@ -46,6 +56,12 @@ fn exposition(health: &Health, reporter: &Reporter) -> String {
     family("warnings_total", "counter", "Warnings printed.", one(reporter.warnings()));
     let changes = reporter.changed().into_iter().map(|(action, count)| (format!("{{action=\"{action}\"}}"), count));
     family("changes_total", "counter", "Objects changed.", changes.collect());
+    let expiries = health.certificate_expiries.borrow();
+    if health.leading.get() && !expiries.is_empty() {
+        let ends =
+            expiries.iter().map(|(name, end)| (format!("{{secret=\"{name}\"}}"), end.as_second().unsigned_abs()));
+        family("certificate_expiration_timestamp_seconds", "gauge", "When the certificate ends.", ends.collect());
+    }
     text
 }
 

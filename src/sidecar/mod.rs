@@ -1,9 +1,10 @@
-//! `bookend sidecar`: looks after parents, references and defaults until it is told to stop.
+//! `bookend sidecar`: looks after parents, references, defaults and certificates until it is told to stop.
 //!
 //! Nothing in here ends because of the plan, RBAC or the API server. A native sidecar that exits
 //! takes the operator's pod out of service.
 
 pub mod access;
+mod certificates;
 mod conditions;
 mod forever;
 mod gate;
@@ -68,7 +69,7 @@ pub async fn run(cx: &Context, options: &SidecarOptions, health: &Health, signal
     }
     loops.extend(access.iter().map(|access| access.keep(&gate).boxed_local()));
     if cx.plan.needs_lease() {
-        loops.push(lease.lead(health, || look_after(cx, &gate, conditions)).boxed_local());
+        loops.push(lease.lead(health, || look_after(cx, &gate, conditions, health)).boxed_local());
     }
     // Dropping the loops ends every write in flight before the shutdown makes its own.
     tokio::select! {
@@ -122,12 +123,13 @@ async fn wake_references(cx: &Context, gate: &Gate<'_>, conditions: &Conditions)
 }
 
 /// The work of the replica that holds the Lease.
-async fn look_after(cx: &Context, gate: &Gate<'_>, conditions: &Conditions) -> Infallible {
+async fn look_after(cx: &Context, gate: &Gate<'_>, conditions: &Conditions, health: &Health) -> Infallible {
     loop {
         let loops = [
             parents::run(cx, gate, conditions).boxed_local(),
             wake_references(cx, gate, conditions).boxed_local(),
             restore::defaults(cx, gate).boxed_local(),
+            certificates::run(cx, gate, health).boxed_local(),
         ];
         // Starting over finds all that was passed by while the gate was shut.
         tokio::select! {

@@ -14,9 +14,9 @@ pub use self::{
     ignore::Ignore,
 };
 use crate::{
-    managed::defaults::Owned,
+    managed::{certificates, defaults::Owned},
     phases::{Context, Phase, Runner},
-    report::{Exit, Outcome, Report},
+    report::{Exit, Failure, Outcome, Report},
     safety::{fields::Checker, stuck},
 };
 
@@ -41,5 +41,5 @@ async fn leftovers(cx: &Context) -> Outcome {
     let fields = Checker::default();
     let outcome = Runner::new(&cx.cluster, &cx.plan, &fields).verify(&Phase::of(cx, &stages, &defaults), &record).await;
     stuck::warn(&cx.cluster, &cx.plan, |_| true).await;
-    outcome
+    Failure::gather([outcome, certificates::removal::verify(&cx.cluster, &cx.plan).await])
 }

@@ -15,7 +15,8 @@ and, if the chart is enabled:
   name          the plan's name
   namespace     the plan's namespace
 
-`loadHooks` below, `loadCrds` and `needKeptAccess` add to it.
+`loadHooks` below, `loadCrds` and `needKeptAccess` add to it, and `bookend.hooks` adds `rollsBack`:
+whether prepare runs before a rollback too.
 */}}
 {{- define "bookend.internal.load" -}}
   {{- if hasKey .root.Values "bookend" -}}
@@ -73,7 +74,7 @@ Adds what `bookend.hooks` needs and the sidecar's container does not:
 
   {{- $prepare := .plan.prepare | default dict -}}
   {{- $crds := $values.crds | default dict -}}
-  {{- $_ := set . "prepares" (or $prepare.refuseIf $prepare.refuseUnless $prepare.stages $crds.files $crds.path $crds.dropFields $defaultCrds) -}}
+  {{- $_ := set . "prepares" (or $prepare.refuseIf $prepare.refuseUnless $prepare.stages $crds.files $crds.path $crds.dropFields $defaultCrds .plan.certificates) -}}
   {{- $_ := set . "tracksInstall" (and $values.install.enabled $values.teardown.enabled) -}}
 
   {{- /* A weight that is given as an annotation wins. */ -}}

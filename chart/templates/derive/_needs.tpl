@@ -19,12 +19,13 @@ A template here that lists no arguments takes `$needs`:
   {{- end -}}
   {{- include "bookend.internal.need" (dict "needs" $needs "rights" (concat $rights.state $rights.record (get $rights .mode))) -}}
   {{- include (printf "bookend.internal.needs.%s" .mode) $needs -}}
+  {{- include "bookend.internal.needCertificates" $needs -}}
 {{- end -}}
 
 {{- define "bookend.internal.needs.prepare" -}}
   {{- $crds := .bookend.crds -}}
   {{- include "bookend.internal.needJobs" (dict "needs" $ "names" (list .bookend.names.prepare) "verbs" "get") -}}
-  {{- if $crds.rollsBack -}}
+  {{- if .bookend.rollsBack -}}
     {{- include "bookend.internal.needJobs" (dict "needs" $ "names" (list .bookend.names.rollback) "verbs" "get") -}}
   {{- end -}}
   {{- include "bookend.internal.needGuards" (dict "needs" $ "section" .prepare) -}}
@@ -123,7 +124,7 @@ A template here that lists no arguments takes `$needs`:
       {{- include "bookend.internal.needSelected" (dict "needs" $ "rights" $.rights.woken "selector" .) -}}
     {{- end -}}
   {{- end -}}
-  {{- $needsLease := or .sidecar.parents .sidecar.references -}}
+  {{- $needsLease := or .sidecar.parents .sidecar.references .bookend.plan.certificates -}}
   {{- range .bookend.plan.defaults -}}
     {{- if and .restore (not .retired) -}}
       {{- $needsLease = true -}}

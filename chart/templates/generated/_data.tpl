@@ -93,6 +93,18 @@
         "verbs": "list"
       }
     ],
+    "edited": [
+      {
+        "on": "selected",
+        "verbs": "get patch"
+      }
+    ],
+    "followed": [
+      {
+        "on": "selected",
+        "verbs": "list watch"
+      }
+    ],
     "guard": [
       {
         "on": "selected",
@@ -117,6 +129,12 @@
         "resource": "configmaps",
         "suffix": "unfinished",
         "verbs": "get create patch delete"
+      }
+    ],
+    "issued": [
+      {
+        "on": "selected",
+        "verbs": "get create patch"
       }
     ],
     "keptCrd": [
@@ -221,6 +239,12 @@
         "on": "beside",
         "resource": "events",
         "verbs": "create"
+      }
+    ],
+    "removed": [
+      {
+        "on": "selected",
+        "verbs": "get delete"
       }
     ],
     "replace": [

@@ -4,6 +4,98 @@
   "$schema": "http://json-schema.org/draft-07/schema#",
   "additionalProperties": false,
   "definitions": {
+    "Certificate": {
+      "additionalProperties": false,
+      "description": "A serving certificate that bookend issues and renews.",
+      "properties": {
+        "adopt": {
+          "description": "Take over a Secret that another tool made. Otherwise it is never changed or deleted.",
+          "type": "boolean"
+        },
+        "inject": {
+          "allOf": [
+            {
+              "items": {
+                "properties": {
+                  "resource": {
+                    "enum": [
+                      "validatingwebhookconfigurations.admissionregistration.k8s.io",
+                      "mutatingwebhookconfigurations.admissionregistration.k8s.io",
+                      "customresourcedefinitions.apiextensions.k8s.io",
+                      "apiservices.apiregistration.k8s.io"
+                    ]
+                  }
+                }
+              }
+            }
+          ],
+          "description": "What gets the CA. Only entries that call `service` are written.",
+          "items": {
+            "$ref": "#/definitions/NamedObjects"
+          },
+          "type": [
+            "array",
+            "null"
+          ]
+        },
+        "keys": {
+          "allOf": [
+            {
+              "$ref": "#/definitions/SecretKeys"
+            }
+          ],
+          "description": "The names of the Secret's keys."
+        },
+        "restart": {
+          "allOf": [
+            {
+              "items": {
+                "properties": {
+                  "resource": {
+                    "enum": [
+                      "deployments.apps",
+                      "statefulsets.apps",
+                      "daemonsets.apps"
+                    ]
+                  }
+                }
+              }
+            }
+          ],
+          "description": "Workloads to roll after a renewal, for a server that does not reload its files.",
+          "items": {
+            "$ref": "#/definitions/NamedObjects"
+          },
+          "type": [
+            "array",
+            "null"
+          ]
+        },
+        "secret": {
+          "description": "The Secret to keep it in, in the plan's namespace.",
+          "type": "string"
+        },
+        "service": {
+          "description": "The Service, in the plan's namespace, whose DNS names it covers.",
+          "type": "string"
+        },
+        "validDays": {
+          "description": "How long it lasts. The default is 365 with a sidecar, and 3650 without.",
+          "format": "uint32",
+          "maximum": 36500,
+          "minimum": 1,
+          "type": [
+            "integer",
+            "null"
+          ]
+        }
+      },
+      "required": [
+        "secret",
+        "service"
+      ],
+      "type": "object"
+    },
     "DefaultObject": {
       "additionalProperties": false,
       "description": "An object that `bookend install` creates.",
@@ -303,6 +395,33 @@
       ],
       "type": "object"
     },
+    "NamedObjects": {
+      "additionalProperties": false,
+      "description": "Objects of one resource by their exact names, so that RBAC can be limited to them.",
+      "properties": {
+        "names": {
+          "description": "Exact names.",
+          "items": {
+            "type": "string"
+          },
+          "minItems": 1,
+          "type": "array"
+        },
+        "resource": {
+          "allOf": [
+            {
+              "$ref": "#/definitions/Resource"
+            }
+          ],
+          "description": "`plural.group`, as RBAC spells it."
+        }
+      },
+      "required": [
+        "resource",
+        "names"
+      ],
+      "type": "object"
+    },
     "OnFailure": {
       "oneOf": [
         {
@@ -489,6 +608,24 @@
         "namespaced"
       ],
       "type": "string"
+    },
+    "SecretKeys": {
+      "additionalProperties": false,
+      "properties": {
+        "ca": {
+          "description": "The default is `ca.crt`.",
+          "type": "string"
+        },
+        "cert": {
+          "description": "The default is `tls.crt`.",
+          "type": "string"
+        },
+        "key": {
+          "description": "The default is `tls.key`.",
+          "type": "string"
+        }
+      },
+      "type": "object"
     },
     "Selector": {
       "additionalProperties": false,
@@ -939,6 +1076,16 @@
   },
   "description": "What bookend creates at install, removes at uninstall, and looks after in between.",
   "properties": {
+    "certificates": {
+      "description": "Serving certificates for webhooks, which bookend issues, injects and renews.",
+      "items": {
+        "$ref": "#/definitions/Certificate"
+      },
+      "type": [
+        "array",
+        "null"
+      ]
+    },
     "defaults": {
       "description": "Objects that `bookend install` creates, in order.",
       "items": {

@@ -105,6 +105,10 @@ spec:
             - name: BOOKEND_HOOK_ACCOUNTS
               value: {{ list $bookend.accounts.prepare $bookend.accounts.install $bookend.accounts.teardown | uniq | join "," | toYaml }}
             {{- end }}
+            {{- if and $bookend.plan.certificates (include "bookend.internal.hasSidecar" $bookend) }}
+            - name: BOOKEND_HAS_SIDECAR
+              value: "true"
+            {{- end }}
             {{- if eq (toString .hook) "pre-rollback" }}
             - name: BOOKEND_ROLLBACK
               value: "true"

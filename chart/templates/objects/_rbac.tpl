@@ -85,7 +85,7 @@ namespace that is gone, and the uninstall would never start. So is its ClusterRo
   {{- $isCluster := eq .namespace "*" -}}
   {{- $hook := "" -}}
   {{- if eq .mode "prepare" -}}
-    {{- $inRollback := and .bookend.crds.rollsBack (or $isOwn $isCluster) -}}
+    {{- $inRollback := and .bookend.rollsBack (or $isOwn $isCluster) -}}
     {{- $hook = include "bookend.internal.beforePrepare" (dict "bookend" .bookend "inRollback" $inRollback) -}}
   {{- else if and (eq .mode "teardown") (or $isOwn (and $isCluster (not .bookend.isArgoCd))) -}}
     {{- $hook = include "bookend.internal.beforeTeardown" .bookend -}}

@@ -11,3 +11,12 @@
 app.kubernetes.io/name: acme
 app.kubernetes.io/instance: {{ .Release.Name }}
 {{- end }}
+
+{{/* The demo also installs this chart without bookend, or with a drafted plan. Your own chart needs no such fallback. */}}
+{{- define "acme.makesCertificate" -}}
+{{ if not (and .Values.bookend.enabled (contains "certificates:" (toString .Values.bookend.plan))) }}true{{ end }}
+{{- end }}
+
+{{- define "acme.secret" -}}
+{{ include "acme.name" . }}-{{ if include "acme.makesCertificate" . }}fallback-{{ end }}tls
+{{- end }}

@@ -29,6 +29,11 @@ spec:
             - {name: WEBHOOK_CONFIGURATION, value: {{ include "acme.clusterName" . | quote }}}
             - {name: WEBHOOK_WARM_UP_SECONDS, value: {{ quote .Values.webhook.warmUpSeconds }}}
             - {name: NEEDS_DEFAULT, value: {{ quote .Values.needsDefault }}}
+            {{- if include "acme.makesCertificate" . }}
+            - {name: CA_BUNDLE, valueFrom: {secretKeyRef: {name: {{ include "acme.secret" . }}, key: caBundle}}}
+            {{- end }}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
           readinessProbe:
             tcpSocket: {port: 8081}
             periodSeconds: 1
@@ -40,3 +45,5 @@ spec:
             runAsNonRoot: true
             runAsUser: 65532
             seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - {name: tls, secret: {secretName: {{ include "acme.secret" . }}}}

@@ -23,6 +23,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Kind, Object, Patch, Result, crd::Crd},
     engine::pruning::{Audience, Forecast},
+    managed::certificates::Authorities,
     plan::{Plan, Resource, known},
     record::{Conversion, Record, Retirement, Store},
     report::{Action, Failure, Outcome, Reporter},
@@ -216,8 +217,9 @@ impl Applier<'_> {
 
     /// There is a `history` only in the hook before a Helm upgrade.
     pub async fn apply(&self, cluster: &Cluster, history: Option<&ReleaseHistory>) -> Outcome {
+        let authorities = cluster.retry(async || Authorities::read(cluster, self.plan).await).await?;
         let mut applied = Vec::new();
-        for wanted in self.crds.each() {
+        for wanted in self.crds.each().map(|crd| authorities.inject(crd)) {
             applied.extend(cluster.retry(async || self.apply_one(cluster, Crd(&wanted), history).await).await??);
         }
         for Applied { name, .. } in &applied {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{FIELD_MANAGER, crd::Crd},
-    kubernetes::managed_fields::Write,
+    kubernetes::{managed_fields::Write, tls::Bundle},
     plan::installers::is_user_tool,
     report::Problem,
 };
@@ -44,7 +44,13 @@ pub fn with_certificate(mut conversion: Value, live: &Value) -> Value {
         ByteString::deserialize(*bundle).is_ok_and(|bytes| String::from_utf8_lossy(&bytes.0).contains("-----BEGIN"))
     };
     let bundles = [live, &conversion].map(|conversion| &conversion["webhook"]["clientConfig"]["caBundle"]);
-    let patch = json!({"caBundle": bundles.into_iter().find(is_real)});
+    let mut patch = json!({"caBundle": bundles.into_iter().find(is_real)});
+    // The live CA cannot vouch for another Service. It stays for the case that the CRD goes back.
+    let [old, new] = [live, &conversion].map(|conversion| &conversion["webhook"]["clientConfig"]["service"]);
+    let [theirs, ours] = bundles.map(|bundle| Bundle::from_base64(bundle.as_str().unwrap_or_default()));
+    if ["namespace", "name"].iter().any(|key| old[key] != new[key]) && !theirs.includes(&ours) {
+        patch["caBundle"] = theirs.with(&ours).to_base64().into();
+    }
     if let Some(client) = conversion.pointer_mut("/webhook/clientConfig") {
         json_patch::merge(client, &patch);
     }

@@ -9,12 +9,13 @@ use std::collections::BTreeSet;
 use futures::FutureExt;
 
 use super::{
-    Context, Options, Phase, handover, hook::HookRun, installation, interim, phase::Step, rescue, retry, skip::Skipped,
+    Context, Options, Phase, certificates::Certificates, handover, hook::HookRun, installation, interim, phase::Step,
+    rescue, retry, skip::Skipped,
 };
 use crate::{
     engine::verbs::Trigger,
     managed::defaults::Owned,
-    plan::{DefaultObject, Guards, Plan, Selector},
+    plan::{DefaultObject, Guards, Mode, Plan, Selector},
     record::Record,
     report::{Exit, Outcome, Report},
     rules::{Needs, rights},
@@ -54,7 +55,7 @@ async fn work(hook: &HookRun<'_>) -> Outcome {
     let skipped = Skipped::new(&options.skip, &Guards::default(), &plan.install.stages)?;
     if !cx.is_dry_run() {
         let mut needs = Needs::new(plan);
-        needs.own(rights::STATE).own(rights::RECORD);
+        needs.own(rights::STATE).own(rights::RECORD).certificates(Mode::Install);
         for default in wanted(plan) {
             needs.default(default, &defaults::served_selector(cluster, default).await);
         }
@@ -70,11 +71,18 @@ async fn work(hook: &HookRun<'_>) -> Outcome {
         }
         sound_conditions(hook, record).await.map(drop)
     };
-    let create = |default| Step::builtin(defaults::establish(cluster, store, plan, default));
+    let certificates = &Certificates::for_install(cx, options);
+    let create = |default| {
+        Step::builtin(async move {
+            defaults::establish(cluster, store, plan, default).await?;
+            certificates.inject_default(cluster, default).await
+        })
+    };
     let owned = Owned::planned(plan, record);
     let coming: Vec<_> =
         plan.install.stages.iter().filter(|it| it.is_undone() && !skipped.contains(&it.name)).collect();
     let mut steps = vec![Step::builtin(reopen(cx, options)), Step::builtin(note_conditions(hook, record))];
+    steps.push(Step::builtin(certificates.inject(cluster)));
     steps.extend(wanted(plan).map(create));
     // A kind that was missing at first may have come by now.
     steps.push(Step::builtin(preflight::selectors_or_warn(cluster, plan, later_selectors(plan))));

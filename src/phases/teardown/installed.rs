@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::{
     cluster::Object,
     phases::Context,
-    plan::{Plan, PlanOrigin, names::PLAN_KEY},
+    plan::{Certificate, Plan, PlanOrigin, names::PLAN_KEY},
     report::{Exit, Failure, Outcome, Problem},
     rules::{self, Needs, rights},
     safety::preflight,
@@ -39,7 +39,11 @@ pub async fn with_installed_plan(cx: Context, rbac_wait: Duration) -> Context {
     let _ = preflight::permissions(&brief.cluster, Needs::new(&cx.plan).own(rights::STATE), Instant::now() + rbac_wait)
         .await;
     let config_map = brief.cluster.retry(async || brief.store.plan_config_map().await).await.ok().flatten();
-    let Ok(Some(plan)) = other_plan(&cx.plan, config_map.as_ref()) else { return cx };
+    let Ok(Some(mut plan)) = other_plan(&cx.plan, config_map.as_ref()) else { return cx };
+    // The `prepare` of this revision may have made Secrets that the installed plan does not know.
+    let is_new = |entry: &&Certificate| plan.certificates.iter().all(|it| it.secret != entry.secret);
+    let added: Vec<_> = cx.plan.certificates.iter().filter(is_new).cloned().collect();
+    plan.certificates.extend(added);
     cx.reporter().warn("this hook is of a revision that was never installed, so it goes by the plan that is");
     cx.reporter().warn_of_each(&plan.omissions);
     cx.with_plan(plan)

@@ -19,8 +19,8 @@ use super::{
 };
 use crate::{
     engine::verbs::{self, Trigger},
-    managed::defaults::Owned,
-    plan::{GUARDS, Guards, OnFailure, Stage},
+    managed::{certificates, defaults::Owned},
+    plan::{GUARDS, Guards, Mode, OnFailure, Stage},
     record::Record,
     report::{Exit, Failure, NextStep, Outcome, Problem, Report},
     rules::Needs,
@@ -130,6 +130,10 @@ async fn work(hook: &HookRun<'_>, progress: &mut TeardownProgress<'_>) -> Outcom
         }
         interim::call_off(cx, &record).await?;
         handover::end(cx).await;
+        // `prepare` may have made them for a release that then never came.
+        if matches!(allowed, AllowedWork::CallOff { .. }) {
+            certificates::removal::remove(cluster, plan).await?;
+        }
         return Ok(());
     }
 
@@ -145,12 +149,23 @@ async fn work(hook: &HookRun<'_>, progress: &mut TeardownProgress<'_>) -> Outcom
         checked.map_err(|failure| failure.in_stage(&stage.name))
     };
     let steps = TeardownSteps::new(hook, &skipped, &record, config_map);
+    // A shutdown deletes nothing.
+    let removes_secrets = cx.parents.trigger != Trigger::FinalShutdown;
+    let mut needs = Needs::new(plan);
+    if removes_secrets {
+        needs.certificates(Mode::Teardown);
+    }
     let phase = Phase {
+        rights: Some((needs, *rights_due)),
         checks: running.iter().map(|stage| check_manifest(stage).boxed_local()).collect(),
         steps: steps.around(&stages, &defaults),
         ..only_guards(hook, &record, &skipped)
     };
     progress.runner.run(phase, &record).await?;
+    // This is no step of the phase, since the runner's last look at the stages may need the webhook.
+    if removes_secrets {
+        certificates::removal::remove(cluster, plan).await.map_err(Failure::midway)?;
+    }
     if !cx.is_dry_run() {
         if options.keeps_access {
             job::end_kept_access(cluster, plan).await;

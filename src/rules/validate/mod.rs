@@ -1,5 +1,6 @@
 //! The rules that a plan's types cannot express.
 
+mod certificates;
 mod findings;
 mod phases;
 mod selectors;
@@ -26,6 +27,7 @@ pub fn violations(plan: &Plan) -> Vec<Violation> {
     }
     found.installations(plan);
     found.defaults(plan);
+    found.certificates(plan);
     found.phase(".prepare", &plan.prepare.guards(), &plan.prepare.stages);
     found.phase(".install", &Guards::default(), &plan.install.stages);
     found.phase(".teardown", &plan.teardown.guards(), &plan.teardown.stages);

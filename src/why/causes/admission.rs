@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::backend::{self, DeadService};
+use super::backend::{self, BadCertificate, DeadService};
 use crate::{
     kubernetes::{
         admission::Operation,
@@ -27,6 +27,8 @@ pub struct Down {
     pub conditional: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<DeadService>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<BadCertificate>,
     /// The error that Kubernetes got from it, where its Service does not show what is wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub says: Option<String>,
@@ -71,7 +73,8 @@ impl fmt::Display for Down {
 
 impl Down {
     fn fault(&self) -> String {
-        self.service.as_ref().map(DeadService::to_string).or(self.says.clone()).unwrap_or_default()
+        let certificate = self.certificate.as_ref().map(BadCertificate::to_string);
+        self.service.as_ref().map(DeadService::to_string).or(certificate).or(self.says.clone()).unwrap_or_default()
     }
 }
 
@@ -81,7 +84,11 @@ impl Cause for Down {
     }
 
     fn suggestion(&self) -> Option<Suggestion> {
-        Some(backend::bring_back(&format!("the webhook {}", self.webhook), self.service.as_ref(), &self.configuration))
+        let server = format!("the webhook {}", self.webhook);
+        Some(match &self.certificate {
+            Some(certificate) => certificate.suggestion(&server, &self.configuration),
+            None => backend::bring_back(&server, self.service.as_ref(), &self.configuration),
+        })
     }
 
     fn fixes(&self) -> Vec<Fix> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::backend::{self, DeadService};
+use super::backend::{self, BadCertificate, DeadService};
 use crate::{
     plan::Selector,
     plan_writer::{Entry, Is},
@@ -18,6 +18,8 @@ pub struct Unavailable {
     pub api_service: ObjectRef,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<DeadService>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<BadCertificate>,
     /// The message of its `Available` condition, where that was seen to be false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub says: Option<String>,
@@ -26,6 +28,9 @@ pub struct Unavailable {
 impl fmt::Display for Unavailable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "APIService {} is unavailable", self.api_service.name)?;
+        if let Some(certificate) = &self.certificate {
+            return write!(f, ": {certificate}");
+        }
         match (&self.service, &self.says) {
             (Some(service), _) => write!(f, ": {service}"),
             (None, Some(says)) => write!(f, ": {says}"),
@@ -40,11 +45,11 @@ impl Cause for Unavailable {
     }
 
     fn suggestion(&self) -> Option<Suggestion> {
-        Some(backend::bring_back(
-            &format!("the server of {}", self.api_service.name),
-            self.service.as_ref(),
-            &self.api_service,
-        ))
+        let server = format!("the server of {}", self.api_service.name);
+        Some(match &self.certificate {
+            Some(certificate) => certificate.suggestion(&server, &self.api_service),
+            None => backend::bring_back(&server, self.service.as_ref(), &self.api_service),
+        })
     }
 
     fn fixes(&self) -> Vec<Fix> {

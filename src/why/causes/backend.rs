@@ -1,11 +1,14 @@
-//! A Service that nothing answers on, behind a webhook or an APIService.
+//! A Service that nothing answers on, or whose certificate is rejected, behind a webhook or an APIService.
 
 use std::fmt;
 
 use serde::Serialize;
 
 use crate::{
-    kubernetes::service::{ENDPOINT_SLICES, NAME_LABEL},
+    kubernetes::{
+        service::{ENDPOINT_SLICES, NAME_LABEL},
+        tls::{Bundle, Fault},
+    },
     plan::{Resource, Scope, Selector},
     plan_writer::Is,
     report::ObjectRef,
@@ -17,6 +20,44 @@ pub struct DeadService {
     #[serde(flatten)]
     pub service: ObjectRef,
     pub exists: bool,
+}
+
+#[derive(Clone, Serialize)]
+pub struct BadCertificate {
+    /// It is not there where the `caBundle` alone shows the fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<ObjectRef>,
+    pub fault: String,
+}
+
+impl BadCertificate {
+    /// `trusted` is the `caBundle`.
+    pub fn new(secret: Option<ObjectRef>, fault: &Fault, trusted: &Bundle) -> Self {
+        let fault = match fault {
+            Fault::UnknownIssuer if trusted.is_empty() => {
+                "its caBundle is empty, so no CA matches the certificate".into()
+            }
+            Fault::UnknownIssuer => "the CA in its caBundle does not match the certificate".into(),
+            other => other.to_string(),
+        };
+        Self { secret, fault }
+    }
+
+    pub fn suggestion(&self, server: &str, registration: &ObjectRef) -> Suggestion {
+        let action = format!(
+            "Give {server} a valid certificate, and its CA as the caBundle. If a plan has it in `certificates`, \
+             `bookend install` does both."
+        );
+        let kubectl = kubectl("describe", self.secret.as_ref().unwrap_or(registration));
+        Suggestion { priority: Priority::Blocker, action, risk: Risk::NothingNew, kubectl }
+    }
+}
+
+impl fmt::Display for BadCertificate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.fault)?;
+        self.secret.as_ref().map_or(Ok(()), |secret| write!(f, " ({secret})"))
+    }
 }
 
 /// Suggests how to bring `server` back.

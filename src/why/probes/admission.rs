@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 
-use super::{backend, memo::Memo};
+use super::{backend, certificate::Certificates, memo::Memo};
 use crate::{
     cluster::{Key, Object},
     inventory::reader::BestEffortReader,
     kubernetes::{
         admission::{Matcher, Operation, POLICIES, POLICY_BINDINGS, Policy, PolicyBinding, Request, Validation},
         mutation,
-        webhooks::{self, Webhook},
+        webhooks::{self, ClientConfig, Webhook},
     },
     plan::known,
     report::{ObjectRef, truncate},
@@ -43,8 +43,7 @@ enum Mechanism {
         fails_closed: bool,
         /// Whether a match condition is known to keep it from the update that removes a finalizer.
         is_exempt: bool,
-        /// A webhook that is called by URL has none.
-        service: Option<Key>,
+        client: ClientConfig,
     },
     Policy {
         policy: ObjectRef,
@@ -56,6 +55,7 @@ enum Mechanism {
 pub struct Admission {
     interceptors: Vec<Interceptor>,
     dead_services: Memo<Option<Key>, Option<DeadService>>,
+    certificates: Certificates,
 }
 
 impl Admission {
@@ -69,7 +69,7 @@ impl Admission {
         let policies: BTreeMap<_, _> = policies.into_iter().flatten().collect();
         let mut interceptors: Vec<_> = webhooks.into_iter().flatten().flatten().collect();
         interceptors.extend(bindings.iter().flatten().filter_map(|binding| enforced_by(binding, &policies)));
-        Self { interceptors, dead_services: Memo::default() }
+        Self { interceptors, dead_services: Memo::default(), certificates: Certificates::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -113,8 +113,8 @@ impl Admission {
             // Kubernetes reports only on its own writes, and the UPDATE that removes a finalizer is not one.
             says: quote_after(errors, marker).filter(|_| *operations != [Operation::Update]),
         };
-        let (fails_closed, service) = match mechanism {
-            Mechanism::Webhook { fails_closed, service, .. } => (*fails_closed, service),
+        let (fails_closed, client) = match mechanism {
+            Mechanism::Webhook { fails_closed, client, .. } => (*fails_closed, client),
             Mechanism::Policy { policy, demands } => {
                 let cause =
                     may_refuse(&format!("Policy '{name}' with binding '{}' denied request", configuration.name));
@@ -122,9 +122,11 @@ impl Admission {
                 return Some(Reason::AdmissionPolicy(cause));
             }
         };
+        let service = client.service_key();
         let dead = self.dead_services.get(service.clone(), || backend::if_dead(reader, service.as_ref())).await;
         let failure = quote_after(errors, &format!("failed calling webhook \"{name}\""));
-        if dead.is_some() || failure.is_some() {
+        let certificate = if dead.is_none() { self.certificates.if_bad(reader, client).await } else { None };
+        if dead.is_some() || certificate.is_some() || failure.is_some() {
             let down = Down {
                 webhook: name.clone(),
                 configuration: configuration.clone(),
@@ -132,6 +134,7 @@ impl Admission {
                 conditional: *is_conditional,
                 says: if dead.is_some() { None } else { failure },
                 service: dead,
+                certificate,
             };
             return fails_closed.then_some(Reason::AdmissionWebhook(down));
         }
@@ -172,7 +175,7 @@ fn webhooks_in(configuration: Object) -> Vec<Interceptor> {
         mechanism: Mechanism::Webhook {
             fails_closed: webhook.fails_closed(),
             is_exempt: mutation::is_exempt(&webhook),
-            service: webhook.client_config.service_key(),
+            client: webhook.client_config.clone(),
         },
         matchers: vec![webhook.matcher()],
         name: webhook.name,

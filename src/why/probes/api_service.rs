@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::backend;
+use super::{backend, certificate::Certificates};
 use crate::{
     cluster::{Error, ErrorKind},
     inventory::reader::BestEffortReader,
@@ -26,11 +26,15 @@ pub async fn behind(reader: &BestEffortReader, failures: &[Error]) -> Vec<Unavai
 async fn look_into(reader: &BestEffortReader, name: &str) -> Unavailable {
     let api_service = ObjectRef { resource: Resource::known(known::API_SERVICES), namespace: None, name: name.into() };
     let Some(found) = reader.get(known::API_SERVICES, None, name).await else {
-        return Unavailable { api_service, service: None, says: None };
+        return Unavailable { api_service, service: None, certificate: None, says: None };
     };
     let says = conditions::find(&found, "Available")
         .filter(|condition| condition.is_false() && !condition.message.is_empty())
         .map(|condition| truncate(condition.message, QUOTE_BYTES).to_owned());
     let service = backend::if_dead(reader, webhooks::service_behind(&found).as_ref()).await;
-    Unavailable { api_service, service, says }
+    let certificate = match service {
+        Some(_) => None,
+        None => Certificates::default().if_bad(reader, &webhooks::client_of(&found)).await,
+    };
+    Unavailable { api_service, service, certificate, says }
 }

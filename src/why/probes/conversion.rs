@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, rc::Rc};
 
-use super::{backend, memo::Memo};
+use super::{backend, certificate::Certificates, memo::Memo};
 use crate::{
     cluster::{Error, ErrorKind, Key, Kind, Object, Query, crd::Crd},
     inventory::reader::BestEffortReader,
@@ -28,6 +28,7 @@ struct Definition {
 pub struct Conversions {
     definitions: Memo<Resource, Option<Rc<Definition>>>,
     dead_services: Memo<Option<Key>, Option<DeadService>>,
+    certificates: Certificates,
     /// Whether a list of the resource fails, in one namespace or in all.
     failing_lists: Memo<(Resource, Option<String>), bool>,
     live_objects: Memo<Resource, LiveObjects>,
@@ -65,9 +66,14 @@ impl Conversions {
             }
             _ => None,
         };
+        let certificate = match (&definition, &service) {
+            (Some(definition), None) => self.certificates.if_bad(reader, &definition.settings.client).await,
+            _ => None,
+        };
         Some(Broken {
             crd: ObjectRef { resource: Resource::known(known::CRDS), namespace: None, name: resource.to_string() },
             service,
+            certificate,
             hides_objects: false,
             stored_as: definition.map_or(Kind::Resource(resource.clone()), |definition| definition.stored_as.clone()),
             is_in_the_way,

@@ -5,6 +5,7 @@
 pub mod admission;
 pub mod api_service;
 pub mod backend;
+mod certificate;
 pub mod controller;
 pub mod conversion;
 pub mod holders;

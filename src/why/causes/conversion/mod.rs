@@ -7,7 +7,7 @@ use std::fmt;
 use serde::Serialize;
 
 pub use self::switch::{ConversionSettings, LiveObjects, Switch};
-use super::backend::{self, DeadService};
+use super::backend::{self, BadCertificate, DeadService};
 use crate::{
     cluster::Kind,
     report::ObjectRef,
@@ -20,6 +20,8 @@ pub struct Broken {
     pub crd: ObjectRef,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<DeadService>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<BadCertificate>,
     /// Whether it kept the objects from being listed.
     pub hides_objects: bool,
     /// The version that can be read with no conversion, if the objects were all written at it.
@@ -46,6 +48,9 @@ impl fmt::Display for Broken {
         if let Some(service) = &self.service {
             write!(f, ": {service}")?;
         }
+        if let Some(certificate) = &self.certificate {
+            write!(f, ": {certificate}")?;
+        }
         Ok(())
     }
 }
@@ -56,11 +61,11 @@ impl Cause for Broken {
     }
 
     fn suggestion(&self) -> Option<Suggestion> {
-        Some(backend::bring_back(
-            &format!("the conversion webhook of {}", self.crd.name),
-            self.service.as_ref(),
-            &self.crd,
-        ))
+        let server = format!("the conversion webhook of {}", self.crd.name);
+        Some(match &self.certificate {
+            Some(certificate) => certificate.suggestion(&server, &self.crd),
+            None => backend::bring_back(&server, self.service.as_ref(), &self.crd),
+        })
     }
 
     fn fixes(&self) -> Vec<Fix> {

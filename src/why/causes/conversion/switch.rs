@@ -40,7 +40,7 @@ pub struct Switch {
 impl ConversionSettings {
     /// Selects the CRD for as long as it has this webhook.
     fn selector(&self) -> Selector {
-        let ClientConfig { service, url, ca_bundle } = &self.client;
+        let ClientConfig { service, url, ca_bundle, .. } = &self.client;
         let mut selector = Selector::by_names(&self.crd.resource, None, vec![self.crd.name.clone()])
             .with("metadata.uid", Is::equal(&*self.uid));
         for (field, value) in [

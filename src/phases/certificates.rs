@@ -1,0 +1,139 @@
+//! What `prepare` and `install` do about the plan's certificates.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use super::{Context, Options};
+use crate::{
+    cluster::{Backoff, Cluster},
+    kubernetes::tls,
+    managed::certificates::{Keeper, Rest, Status, Terms},
+    plan::{DefaultObject, Plan},
+    report::{Action, Event, Exit, Failure, ObjectRef, Outcome, Problem},
+};
+
+pub struct Certificates<'a> {
+    plan: &'a Plan,
+    terms: Terms,
+    keepers: Vec<Keeper<'a>>,
+}
+
+impl<'a> Certificates<'a> {
+    pub fn for_prepare(cx: &'a Context, options: &Options) -> Self {
+        Self::new(&cx.plan, Terms { has_sidecar: options.has_sidecar, finishes: false })
+    }
+
+    pub fn for_install(cx: &'a Context, options: &Options) -> Self {
+        Self::new(&cx.plan, Terms { has_sidecar: options.has_sidecar, finishes: true })
+    }
+
+    fn new(plan: &'a Plan, terms: Terms) -> Self {
+        Self { plan, terms, keepers: plan.certificates.iter().map(|entry| Keeper::new(plan, entry, terms)).collect() }
+    }
+
+    /// Refuses a Secret that is somebody else's and cannot be used.
+    pub async fn check(&self, cluster: &Cluster) -> Outcome {
+        Failure::gather(join_all(self.keepers.iter().map(|keeper| keeper.check(cluster))).await)
+    }
+
+    /// Sees a sound certificate into each Secret, and its CA into the targets that are there.
+    pub async fn issue(&self, cluster: &Cluster) -> Outcome {
+        let issue = async |keeper| {
+            let status = settle(cluster, keeper, |_| false).await?;
+            self.describe(cluster, &status);
+            // The check has refused this already, unless it is a rollback, which it must not hold up.
+            if let Err(failure) = keeper.usable(&status.rest, Exit::NotDone) {
+                cluster.reporter().warn_of(&failure);
+            }
+            Ok(())
+        };
+        Failure::gather(join_all(self.keepers.iter().map(issue)).await)
+    }
+
+    /// The same, and it waits for every target but those that the install is yet to create.
+    pub async fn inject(&self, cluster: &Cluster) -> Outcome {
+        let is_default = |target: &ObjectRef| {
+            let mut defaults = self.plan.defaults.iter();
+            defaults.any(|it| it.selector().resource == target.resource && it.object.name() == target.name)
+        };
+        let inject = async |keeper| {
+            let status = settle(cluster, keeper, |target| !is_default(target)).await?;
+            self.describe(cluster, &status);
+            keeper.usable(&status.rest, Exit::NotDone)
+        };
+        Failure::gather(join_all(self.keepers.iter().map(inject)).await)
+    }
+
+    /// Gives the CA to a default that has just been created, if it is a target.
+    pub async fn inject_default(&self, cluster: &Cluster, default: &DefaultObject) -> Outcome {
+        for (keeper, entry) in self.keepers.iter().zip(&self.plan.certificates) {
+            if entry.injects(&default.selector().resource, default.object.name()) && !cluster.is_dry_run() {
+                settle(cluster, keeper, |_| false).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, cluster: &Cluster, status: &Status) {
+        let reporter = cluster.reporter();
+        reporter.warn_of_each(&status.warnings);
+        let Some(end) = status.end else { return };
+        let renewer = if self.terms.has_sidecar { "the sidecar" } else { "an upgrade" };
+        let outlook = match &status.rest {
+            Rest::Until(due) if self.terms.has_sidecar => format!("The sidecar renews it on {}", tls::date(*due)),
+            Rest::Until(due) => format!("With no sidecar, only an upgrade after {} renews it", tls::date(*due)),
+            Rest::NotOurs(..) => "It is not this plan's, so its owner has to renew it".to_owned(),
+            Rest::Settling(_) | Rest::Loading(_) | Rest::Rolling(_) => {
+                format!("The old CA stays until the servers have had time to load it, and then {renewer} drops it")
+            }
+        };
+        reporter.note(format!("the certificate in {} ends on {}. {outlook}", status.secret, tls::date(end)));
+    }
+}
+
+/// Takes every step, and waits only for a swap and for the targets that `is_awaited` picks.
+async fn settle(cluster: &Cluster, keeper: &Keeper<'_>, is_awaited: impl Fn(&ObjectRef) -> bool) -> Outcome<Status> {
+    if cluster.is_dry_run() {
+        let status = keeper.preview(cluster).await?;
+        for target in status.missing_targets.iter().filter(|target| is_awaited(target)) {
+            cluster.report(Action::Awaited, target.clone(), Some("to give it the CA".into()));
+        }
+        return Ok(status);
+    }
+    let mut backoff = Backoff::up_to(Duration::from_millis(500));
+    let progress = cluster.reporter().progress();
+    let mut obstacle: Option<Problem> = None;
+    loop {
+        let status = match keeper.advance(cluster, async || Ok(true)).await {
+            Ok(Some(status)) => status,
+            Ok(None) => continue,
+            Err(failure) if cluster.is_out_of_time() => {
+                return Err(obstacle.map_or(failure, |problem| Failure::new(Exit::NotDone, problem)));
+            }
+            Err(failure) => return Err(failure),
+        };
+        let missing = status.missing_targets.iter().find(|target| is_awaited(target));
+        let (awaited, problem) = match (&status.rest, missing) {
+            (Rest::Settling(_), _) => (
+                "the API servers to see the new CA".to_owned(),
+                Problem::about(status.secret, "time ran out in a renewal, which the next run goes on with"),
+            ),
+            (Rest::NotOurs(_, Some(_)), _) | (_, None) => return Ok(status),
+            (_, Some(target)) => (
+                format!("{target} to be created"),
+                Problem::about(target.clone(), "is not there to be given the CA").advise(
+                    "Check its name in `inject`. If the operator creates it, see that the operator is running.",
+                ),
+            ),
+        };
+        if obstacle.as_ref() != Some(&problem) {
+            cluster.reporter().emit(Event::Progress { done: 0, total: 0, waiting_for: Some(awaited.clone()) });
+            progress.waiting_for(Some(awaited));
+        }
+        if !backoff.pause(cluster).await {
+            return Err(Failure::new(Exit::NotDone, problem));
+        }
+        obstacle = Some(problem);
+    }
+}

@@ -66,6 +66,7 @@ impl Server {
         if folder != self.loaded {
             self.tls = load(&folder)?;
             self.loaded = folder;
+            eprintln!("loaded a new certificate");
         }
         Ok(())
     }

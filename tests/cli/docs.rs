@@ -25,7 +25,7 @@ fn every_plan_in_the_docs_is_valid() {
     for (path, text) in pages() {
         for block in text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
             let is_plan = block.lines().any(|line| {
-                ["defaults:", "prepare:", "install:", "teardown:", "sidecar:", "plan:", "  plan:"]
+                ["defaults:", "prepare:", "install:", "certificates:", "teardown:", "sidecar:", "plan:", "  plan:"]
                     .iter()
                     .any(|key| line.starts_with(key))
             });
@@ -54,7 +54,7 @@ fn every_link_between_pages_leads_somewhere() {
 fn every_plan_key_and_flag_is_documented() {
     let schema: Value = serde_json::from_str(&run(&mut bookend("schema"), "").stdout).unwrap();
     let types = schema["definitions"].as_object().unwrap().values().chain([&schema]);
-    let reference = page("reference/plan.md") + &page("reference/sidecar.md");
+    let reference = page("reference/plan.md") + &page("reference/sidecar.md") + &page("reference/certificates.md");
     for key in
         types.filter_map(|definition| definition["properties"].as_object()).flat_map(|properties| properties.keys())
     {

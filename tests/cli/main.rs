@@ -1,5 +1,6 @@
 //! The binary with no cluster.
 
+mod certificates;
 mod connection;
 mod crds;
 mod docs;

@@ -3,6 +3,7 @@
 mod harness;
 
 mod backups;
+mod certificates;
 mod connections;
 mod conversion;
 mod crash;

@@ -55,7 +55,8 @@ impl Server {
         Self::on(listener, acceptor(), json!({"url": url, "caBundle": authority}), answer)
     }
 
-    fn on(
+    /// The same on a listener and with a certificate of the caller's.
+    pub fn on(
         listener: TcpListener,
         acceptor: TlsAcceptor,
         client: Value,

@@ -19,6 +19,13 @@ bookend:
         update: replace
       - object: {apiVersion: v1, kind: Namespace, metadata: {name: scratch}}
         withContents: true
+    certificates:
+      - secret: tls
+        service: hook
+        inject:
+          - {resource: validatingwebhookconfigurations.admissionregistration.k8s.io, names: [b, c]}
+          - {resource: apiservices.apiregistration.k8s.io, names: [v1.c.test]}
+        restart: [{resource: daemonsets.apps, names: [hook]}]
     prepare:
       refuseIf: [{name: no-legacy, resource: legacies.a.test}]
       stages:

@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod certificates;
 mod crds;
 mod draft;
 mod failures;

@@ -132,7 +132,8 @@ fn the_rules_are_those_that_the_binary_says_it_needs_and_no_more(helm: Helm) {
         for right in &granted {
             assert!(["get", "list", "watch", "create", "patch", "delete"].contains(&&*right.verb), "{right:?}");
             assert!(!format!("{right:?}").replace("\"*.b.test\"", "").contains('*'), "{right:?}");
-            assert!(right.resource != "secrets" || right.name.as_deref() == Some("token"), "{right:?}");
+            let is_named = matches!(right.name.as_deref(), Some("token" | "tls" | "op-operator-tls"));
+            assert!(right.resource != "secrets" || is_named, "{right:?}");
         }
     }
 }

@@ -16,7 +16,7 @@ use std::{fmt::Debug, time::Duration};
 use self::api::PATIENCE;
 pub use self::{
     api::{
-        items, lab_dir,
+        RUNTIME, items, lab_dir,
         server::{Conversion, Server},
         strings, things,
     },

@@ -125,7 +125,8 @@ fn configuration(settings: &Settings) -> serde_json::Result<ValidatingWebhookCon
 
 async fn converse(tls: TlsAcceptor, stream: TcpStream) -> Result {
     let stream = TokioIo::new(tls.accept(stream).await?);
-    let connection = http1::Builder::new().serve_connection(stream, service_fn(review));
+    // With a connection for each call, a certificate that is not trusted shows at once.
+    let connection = http1::Builder::new().keep_alive(false).serve_connection(stream, service_fn(review));
     Ok(connection.await?)
 }
 

@@ -119,9 +119,9 @@ impl Bundle {
     }
 
     pub fn to_base64(&self) -> String {
-        let blocks: Vec<_> = self.0.iter().map(|der| pem::Pem::new("CERTIFICATE", der.to_vec())).collect();
         let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-        BASE64_STANDARD.encode(pem::encode_many_config(&blocks, config))
+        let blocks = self.0.iter().map(|der| pem::encode_config(&pem::Pem::new("CERTIFICATE", der.to_vec()), config));
+        BASE64_STANDARD.encode(blocks.collect::<String>())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::{
     cluster::{Backoff, Cluster},
     kubernetes::tls,
     managed::certificates::{Keeper, Rest, Status, Terms},
-    plan::{DefaultObject, Plan},
+    plan::{DefaultObject, Plan, known},
     report::{Action, Event, Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
@@ -20,12 +20,12 @@ pub struct Certificates<'a> {
 }
 
 impl<'a> Certificates<'a> {
-    pub fn for_prepare(cx: &'a Context, options: &Options) -> Self {
-        Self::new(&cx.plan, Terms { has_sidecar: options.has_sidecar, finishes: false })
+    pub async fn for_prepare(cx: &'a Context, options: &Options) -> Self {
+        Self::new(&cx.plan, Terms { has_sidecar: has_sidecar(cx, options).await, finishes: false })
     }
 
-    pub fn for_install(cx: &'a Context, options: &Options) -> Self {
-        Self::new(&cx.plan, Terms { has_sidecar: options.has_sidecar, finishes: true })
+    pub async fn for_install(cx: &'a Context, options: &Options) -> Self {
+        Self::new(&cx.plan, Terms { has_sidecar: has_sidecar(cx, options).await, finishes: true })
     }
 
     fn new(plan: &'a Plan, terms: Terms) -> Self {
@@ -90,6 +90,14 @@ impl<'a> Certificates<'a> {
         };
         reporter.note(format!("the certificate in {} ends on {}. {outlook}", status.secret, tls::date(end)));
     }
+}
+
+/// The chart tells its Jobs, which run before any sidecar does. A run by hand looks for the sidecar's Lease.
+async fn has_sidecar(cx: &Context, options: &Options) -> bool {
+    if options.job.is_some() || cx.plan.certificates.is_empty() {
+        return options.has_sidecar;
+    }
+    matches!(cx.store.neighbour(known::LEASES, &cx.plan.lease_name()).await, Ok(Some(_)))
 }
 
 /// Takes every step, and waits only for a swap and for the targets that `is_awaited` picks.

@@ -151,7 +151,7 @@ async fn attempt(hook: &HookRun<'_>, crds: &Applier<'_>, start: Start<'_>) -> Ou
     let history = if is_upgrade_hook { cluster.retry(async || history(cx, &record).await).await? } else { None };
     let history = history.as_ref();
     crds.crds.warn_of_the_rest(cx.reporter());
-    let certificates = Certificates::for_prepare(cx, options);
+    let certificates = Certificates::for_prepare(cx, options).await;
     let mut checks = vec![crds.rehearse(cluster, &migrating, &forecast, history).boxed_local()];
     if !crds.is_rollback {
         checks.push(certificates.check(cluster).boxed_local());

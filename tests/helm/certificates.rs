@@ -67,8 +67,9 @@ fn upgrades_meet_no_conflict_and_a_rollback_brings_back_the_bundle_and_the_secre
     assert!(first.is_string());
     assert_eq!(bundles(), [first.clone(), first.clone()]);
 
-    // This upgrade drops one entry, and adds two that it leaves with no CA, since it fails before its last hook.
-    let invalid = "{apiVersion: v1, kind: ConfigMap, metadata: {name: Invalid}}";
+    // This upgrade drops one entry, and adds two that it leaves with no CA, since it fails before the install hook.
+    let invalid = "{apiVersion: v1, kind: ConfigMap, metadata: {name: Invalid,
+        annotations: {helm.sh/hook: post-upgrade, helm.sh/hook-weight: '-1'}}}";
     let failing = webhook(&lab, &["a", "c", "d"], "", invalid);
     lab.helm(&format!("upgrade op {host} {failing}")).fails("Invalid");
     assert_eq!(authority(), first);

@@ -37,19 +37,18 @@ fn parameters(common_name: &str, names: Vec<String>, validity: Validity) -> Resu
     Ok(parameters)
 }
 
-/// Both keys are P-256.
 pub fn issue(service: &str, names: Vec<String>, validity: Validity) -> Result<Issued, rcgen::Error> {
     let name = format!("bookend CA {}", validity.not_before.as_second());
     let mut authority = parameters(&name, Vec::new(), validity)?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)?;
 
     let mut leaf = parameters(service, names, validity)?;
     leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     leaf.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
     Ok(Issued {
         certificate: leaf.signed_by(&key, &authority)?.pem(),
         key: key.serialize_pem(),

@@ -17,7 +17,7 @@ use crate::{
     report::{Action, Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
-/// More writes to one object than a renewal and a mended one take together.
+/// More than any object needs. Past that, something is undoing them.
 const WRITES_PER_OBJECT: usize = 8;
 
 /// How things stand once there is nothing to write.

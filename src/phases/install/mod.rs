@@ -71,7 +71,7 @@ async fn work(hook: &HookRun<'_>) -> Outcome {
         }
         sound_conditions(hook, record).await.map(drop)
     };
-    let certificates = &Certificates::for_install(cx, options);
+    let certificates = &Certificates::for_install(cx, options).await;
     let create = |default| {
         Step::builtin(async move {
             defaults::establish(cluster, store, plan, default).await?;

@@ -52,8 +52,8 @@ teardown: {refuseIf: [{resource: configmaps, names: [hold]}]}";
     lab.run("teardown --yes", &plan).exits(3);
     lab.delete("configmaps/hold");
     assert_eq!(lab.run("teardown --dry-run", &plan).exits(0).did("deleted"), ["default", "tls"]);
-    let forbidding = Proxy::new(|seen| if seen.is("DELETE", "/widgets/") { Reply::Status(403) } else { Reply::Pass });
-    lab.bookend("teardown --yes", &plan).through(&forbidding).run().exits(4);
+    let rejecting = Proxy::new(|seen| if seen.is("DELETE", "/widgets/") { Reply::Status(422) } else { Reply::Pass });
+    lab.bookend("teardown --yes", &plan).through(&rejecting).run().exits(1);
     assert_eq!(lab.get(SECRET), secret);
     assert_eq!(lab.run("teardown --yes", &plan).exits(0).did("deleted"), ["default", "tls"]);
     lab.run("verify", &plan).exits(0);
@@ -85,7 +85,7 @@ fn a_run_that_loses_the_race_for_the_secret_takes_the_winners_certificate() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn a_users_secret_that_cannot_be_used_is_refused_and_a_missing_target_is_named() {
+fn a_users_secret_that_cannot_be_used_is_refused_and_a_dry_run_names_a_missing_target() {
     let lab = Sandbox::new();
     let made = put_foreign(&lab, KEYS, -9, -1);
     lab.run("prepare", &plan("")).exits(3).says("the certificate expired on").says("adopt: true");

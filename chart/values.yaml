@@ -46,7 +46,7 @@ crds:
   # Fields that objects may lose to a change of their CRD, each as CRD:PATH.
   dropFields: []
 
-# The pre-install and pre-upgrade hook. It is rendered only for CRDs or a plan with `prepare`.
+# The pre-install and pre-upgrade hook. It is rendered only for CRDs or a plan with `prepare` or `certificates`.
 prepare:
   # The hook's weight. With 1 it runs after the chart's own hooks of weight 0.
   weight: 1

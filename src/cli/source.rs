@@ -196,7 +196,9 @@ impl Subject {
     /// The cluster has not been asked anything yet, unless the plan came from it.
     pub async fn context(&self, reporter: &Reporter) -> Outcome<Context> {
         let (plan, cluster) = self.find(reporter).await?;
-        if plan.name.is_empty() && !(plan.defaults.is_empty() && plan.sidecar.parents.is_empty()) {
+        let creates_nothing =
+            plan.defaults.is_empty() && plan.sidecar.parents.is_empty() && plan.certificates.is_empty();
+        if plan.name.is_empty() && !creates_nothing {
             return Err(usage(
                 "the plan creates objects, which are known by its name: give it `name`, or pass --plan-name",
             ));

@@ -41,7 +41,7 @@ impl<'a> Certificates<'a> {
     pub async fn issue(&self, cluster: &Cluster) -> Outcome {
         let issue = async |keeper| {
             let status = settle(cluster, keeper, |_| false).await?;
-            self.describe(cluster, &status);
+            self.describe(cluster, keeper, &status);
             // The check has refused this already, unless it is a rollback, which it must not hold up.
             if let Err(failure) = keeper.usable(&status.rest, Exit::NotDone) {
                 cluster.reporter().warn_of(&failure);
@@ -59,7 +59,7 @@ impl<'a> Certificates<'a> {
         };
         let inject = async |keeper| {
             let status = settle(cluster, keeper, |target| !is_default(target)).await?;
-            self.describe(cluster, &status);
+            self.describe(cluster, keeper, &status);
             keeper.usable(&status.rest, Exit::NotDone)
         };
         Failure::gather(join_all(self.keepers.iter().map(inject)).await)
@@ -75,17 +75,19 @@ impl<'a> Certificates<'a> {
         Ok(())
     }
 
-    fn describe(&self, cluster: &Cluster, status: &Status) {
+    fn describe(&self, cluster: &Cluster, keeper: &Keeper<'_>, status: &Status) {
         let reporter = cluster.reporter();
         reporter.warn_of_each(&status.warnings);
-        let Some(end) = status.end else { return };
+        let Some(end) = keeper.end() else { return };
         let renewer = if self.terms.has_sidecar { "the sidecar" } else { "an upgrade" };
         let outlook = match &status.rest {
             Rest::Until(due) if self.terms.has_sidecar => format!("The sidecar renews it on {}", tls::date(*due)),
             Rest::Until(due) => format!("With no sidecar, only an upgrade after {} renews it", tls::date(*due)),
             Rest::NotOurs(..) => "It is not this plan's, so its owner has to renew it".to_owned(),
             Rest::Settling(_) | Rest::Loading(_) | Rest::Rolling(_) => {
-                format!("The old CA stays until the servers have had time to load it, and then {renewer} drops it")
+                format!(
+                    "The old CA stays until the servers have had time to load the new one, and then {renewer} drops it"
+                )
             }
         };
         reporter.note(format!("the certificate in {} ends on {}. {outlook}", status.secret, tls::date(end)));

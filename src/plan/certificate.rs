@@ -68,9 +68,12 @@ impl Default for SecretKeys {
 }
 
 impl SecretKeys {
+    pub const STAGED_PREFIX: &str = "next.";
+
     /// Where a renewal keeps the new certificate and its key until their CA is trusted.
     pub fn staged(&self) -> Self {
-        Self { ca: self.ca.clone(), cert: format!("next.{}", self.cert), key: format!("next.{}", self.key) }
+        let staged = |key: &str| format!("{}{key}", Self::STAGED_PREFIX);
+        Self { ca: self.ca.clone(), cert: staged(&self.cert), key: staged(&self.key) }
     }
 }
 

@@ -19,6 +19,7 @@ const TURN: Duration = Duration::from_secs(30);
 const LONGEST_REST: Duration = Duration::from_secs(3600);
 /// Workloads are polled, since they matter only for the minutes of a renewal.
 const ROLLOUT_POLL: Duration = Duration::from_secs(5);
+const AFTER_A_FAILURE: Duration = Duration::from_secs(2);
 
 pub async fn run(cx: &Context, gate: &Gate<'_>, health: &Health) -> Infallible {
     together(cx.plan.certificates.iter().map(|entry| keep(cx, gate, health, entry).boxed_local())).await
@@ -32,30 +33,28 @@ async fn keep(cx: &Context, gate: &Gate<'_>, health: &Health, entry: &Certificat
         let version = |object: &Object| Some(object.resource_version().to_owned());
         cx.cluster.mirror(&query, version, |_| queue.add(())).await
     };
-    let work = async |(): &()| match turn(&cx.cluster.within(TURN), gate, health, &keeper).await {
-        Ok(rest) => {
-            queue.add_after((), rest.min(LONGEST_REST));
-            true
+    let work = async |(): &()| {
+        let outcome = turn(&cx.cluster.within(TURN), gate, &keeper).await;
+        if let Some(end) = keeper.end() {
+            health.certificate_expiries.borrow_mut().insert(entry.secret.clone(), end);
         }
-        Err(failure) => {
-            cx.reporter().warn_of(&failure);
-            // The failed turn may have woken the queue with its own writes, and must not go round at full speed.
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            false
+        match &outcome {
+            Ok(rest) => queue.add_after((), LONGEST_REST.min(*rest)),
+            Err(failure) => {
+                cx.reporter().warn_of(failure);
+                // Its own writes may have woken the queue, and a fight with another writer must not run at full speed.
+                tokio::time::sleep(AFTER_A_FAILURE).await;
+            }
         }
+        outcome.is_ok()
     };
     let watches = keeper.watched().into_iter().map(|query| watch(query).boxed_local());
     together(watches.chain([queue.run(1, work).boxed_local()])).await
 }
 
 /// Returns how long there is nothing to do, unless a watch says otherwise.
-async fn turn(cluster: &Cluster, gate: &Gate<'_>, health: &Health, keeper: &Keeper<'_>) -> Outcome<Duration> {
+async fn turn(cluster: &Cluster, gate: &Gate<'_>, keeper: &Keeper<'_>) -> Outcome<Duration> {
     let Some(status) = keeper.advance(cluster, async || gate.is_open().await).await? else { return Ok(LONGEST_REST) };
-    let expiries = &health.certificate_expiries;
-    match status.end {
-        Some(end) => expiries.borrow_mut().insert(status.secret.name, end),
-        None => expiries.borrow_mut().remove(&status.secret.name),
-    };
     cluster.reporter().warn_of_each(&status.warnings);
     if let Err(failure) = keeper.usable(&status.rest, Exit::NotDone) {
         cluster.reporter().warn_of(&failure);

@@ -91,7 +91,9 @@ fn the_example_operator_fails_no_write_while_its_certificate_is_renewed(helm: He
     let is_long = std::env::var_os("BOOKEND_LONG_RENEWALS").is_some();
     let lab = Sandbox::new(helm);
     // The sidecar runs here and not in the pod, so that it can be killed at each step.
-    lab.helm(&format!("install op {} --wait --set bookend.sidecar.enabled=false", lab.example("acme"))).ok();
+    // The pod is ready only once its webhook has admitted the default, so no hook could inject the CA in time.
+    let settings = "bookend.sidecar.enabled=false,needsDefault=true,bookend.install.alongside=true";
+    lab.helm(&format!("install op {} --wait --set {settings}", lab.example("acme"))).ok();
     let secret = || lab.get("secrets", "op-operator-tls");
     let annotate = |what: &str| lab.kubectl(&format!("annotate --overwrite {what}")).ok();
     let run_until = |cue| interrupted(&format!("sidecar --release op --namespace {} --identity one", lab.id), cue);
@@ -109,7 +111,8 @@ fn the_example_operator_fails_no_write_while_its_certificate_is_renewed(helm: He
         assert_ne!(secret()["data"]["tls.crt"], old);
         if !is_long {
             // A change to the pod has the kubelet update its volumes at once.
-            let pod = name(&lab.list("pods")[0]).to_owned();
+            let pods = lab.list("pods");
+            let pod = pods.iter().map(name).find(|pod| pod.starts_with("op-operator")).unwrap();
             eventually("the operator to load it", || {
                 annotate(&format!("pod {pod} nudge={}", fastrand::u32(..)));
                 lab.kubectl(&format!("logs {pod}")).ok().contains("loaded a new certificate")

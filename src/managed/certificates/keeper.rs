@@ -1,6 +1,9 @@
 //! Looks at one certificate and takes its next step, until there is none.
 
-use std::{cell::RefCell, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -24,8 +27,6 @@ const WRITES_PER_OBJECT: usize = 8;
 pub struct Status {
     pub rest: Rest,
     pub secret: ObjectRef,
-    /// When the certificate in use ends.
-    pub end: Option<Timestamp>,
     pub missing_targets: Vec<ObjectRef>,
     /// What is odd, and no failure.
     pub warnings: Vec<String>,
@@ -37,11 +38,17 @@ pub struct Keeper<'a> {
     terms: Terms,
     /// The Secret's resourceVersion, and since when this has seen it with no reason to write.
     steady: RefCell<Option<(String, Instant)>>,
+    end: Cell<Option<Timestamp>>,
 }
 
 impl<'a> Keeper<'a> {
     pub fn new(plan: &'a Plan, entry: &'a Certificate, terms: Terms) -> Self {
-        Self { plan, entry, terms, steady: RefCell::default() }
+        Self { plan, entry, terms, steady: RefCell::default(), end: Cell::default() }
+    }
+
+    /// When the certificate that was last seen in the Secret ends. It is known even while a renewal keeps failing.
+    pub fn end(&self) -> Option<Timestamp> {
+        self.end.get()
     }
 
     fn secret(&self) -> ObjectRef {
@@ -160,6 +167,7 @@ impl<'a> Keeper<'a> {
 
     fn decide(&self, cluster: &Cluster, observed: &Observed) -> Result<Decided> {
         let situation = self.situation(cluster, observed);
+        self.end.set(situation.secret().and_then(|secret| secret.end(situation.now)));
         match situation.next() {
             Next::Rest(rest) => Ok(Decided::Rest(self.status(situation, rest).into())),
             Next::Step(step) => situation.change(step).map(Decided::Change).map_err(|error| {
@@ -197,26 +205,14 @@ impl<'a> Keeper<'a> {
         for workload in missing_workloads {
             warnings.push(format!("{workload} is in `restart` and is not there, so no renewal can drop its old CA"));
         }
-        let mut end = None;
-        if let Some(secret) = situation.secret() {
-            let checked = secret.check(situation.now);
-            end = match &checked {
-                Ok(sound) => Some(sound.validity.not_after),
-                Err(_) => secret.chain().and_then(|chain| chain.validity()).map(|validity| validity.not_after),
-            };
-            match (&rest, checked) {
-                (Rest::NotOurs(_, None), _) if secret.authorities().is_empty() => {
-                    warnings.push(format!(
-                        "{} has no CA in {}, so none is injected",
-                        self.secret(),
-                        self.entry.keys.ca
-                    ));
-                }
-                (Rest::NotOurs(_, None), Err(fault)) => warnings.push(format!("{}: {fault}", self.secret())),
-                _ => {}
+        if let (Rest::NotOurs(_, None), Some(secret)) = (&rest, situation.secret()) {
+            if secret.authorities().is_empty() {
+                warnings.push(format!("{} has no CA in {}, so none is injected", self.secret(), self.entry.keys.ca));
+            } else if let Err(fault) = secret.check(situation.now) {
+                warnings.push(format!("{}: {fault}", self.secret()));
             }
         }
-        Status { rest, secret: self.secret(), end, missing_targets: missing_targets.clone(), warnings }
+        Status { rest, secret: self.secret(), missing_targets: missing_targets.clone(), warnings }
     }
 
     fn most_writes(&self) -> usize {
@@ -245,7 +241,13 @@ async fn read_all(
     let mut missing = Vec::new();
     for (resource, name) in entries.iter().flat_map(NamedObjects::each) {
         match cluster.get(&Kind::Resource(resource.clone()), namespace, name).await? {
-            Some(object) => found.push(object),
+            Some(mut object) => {
+                // The schemas of a CRD can take megabytes, and a plan may name dozens.
+                if let Some(versions) = object.value.pointer_mut("/spec/versions") {
+                    versions.take();
+                }
+                found.push(object);
+            }
             None => missing.push(ObjectRef {
                 resource: resource.clone(),
                 namespace: namespace.map(str::to_owned),

@@ -86,6 +86,12 @@ impl<'a> Secret<'a> {
         self.check_at(&self.entry.keys, now)
     }
 
+    /// When the certificate in use ends, whether or not it is sound.
+    pub fn end(&self, now: Timestamp) -> Option<Timestamp> {
+        let validity = self.check(now).map(|sound| sound.validity).ok().or_else(|| self.chain()?.validity());
+        validity.map(|validity| validity.not_after)
+    }
+
     /// `None` where no renewal has staged a certificate.
     pub fn check_staged(&self, now: Timestamp) -> Option<Result<Sound, Fault>> {
         let keys = self.entry.keys.staged();

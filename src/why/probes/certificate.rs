@@ -15,7 +15,7 @@ use crate::{
         webhooks::ClientConfig,
         workload,
     },
-    plan::{Labels, known},
+    plan::{Labels, SecretKeys, known},
     report::ObjectRef,
     why::causes::backend::BadCertificate,
 };
@@ -64,7 +64,7 @@ async fn served_by(cluster: &Cluster, Key { namespace, name }: &Key) -> Option<V
         let Some(secret) = cluster.get(&Kind::known(known::SECRETS), namespace, &name).await.ok()? else { continue };
         let keys = secret.value["data"].as_object().into_iter().flat_map(|data| data.keys());
         // No server has yet what a renewal has only staged.
-        let in_use = keys.filter(|key| !key.starts_with("next."));
+        let in_use = keys.filter(|key| !key.starts_with(SecretKeys::STAGED_PREFIX));
         let chains = in_use.filter_map(|key| Chain::from_pem(&tls::data(&secret, key)));
         served.extend(chains.filter(|chain| chain.check_name(&host).is_ok()).map(|chain| (secret.reference(), chain)));
     }

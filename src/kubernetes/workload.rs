@@ -210,6 +210,20 @@ mod tests {
     }
 
     #[test]
+    fn a_rollout_is_over_only_when_each_pod_is_of_the_latest_template() {
+        for (status, expected) in [
+            ("observedGeneration: 1, replicas: 2, updatedReplicas: 2", false),
+            ("observedGeneration: 2, replicas: 2", false),
+            ("observedGeneration: 2, replicas: 2, updatedReplicas: 2", true),
+            ("observedGeneration: 2, currentNumberScheduled: 3, updatedNumberScheduled: 2", false),
+            ("observedGeneration: 2, currentNumberScheduled: 3, updatedNumberScheduled: 3", true),
+        ] {
+            let yaml = format!("{{metadata: {{generation: 2}}, status: {{{status}}}}}");
+            assert_eq!(has_rolled_out(&Object::example(known::DEPLOYMENTS, &yaml)), expected, "{status}");
+        }
+    }
+
+    #[test]
     fn a_selector_has_its_expressions() {
         let yaml = "spec: {selector: {matchLabels: {a: b}, matchExpressions: [{key: c, operator: Exists}]}}";
         let selector = Workload::of(&Object::example(known::DEPLOYMENTS, yaml)).selector;

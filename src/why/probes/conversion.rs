@@ -53,7 +53,11 @@ impl Conversions {
         }
         let key = definition.as_ref().and_then(|definition| definition.settings.client.service_key());
         let service = self.dead_services.get(key.clone(), || backend::if_dead(reader, key.as_ref())).await;
-        if !has_failed && service.is_none() {
+        let certificate = match (&definition, &service) {
+            (Some(definition), None) => self.certificates.if_bad(reader, &definition.settings.client).await,
+            _ => None,
+        };
+        if !has_failed && service.is_none() && certificate.is_none() {
             return None;
         }
         let list = (resource.clone(), namespace.map(str::to_owned));
@@ -64,10 +68,6 @@ impl Conversions {
                 let live_objects = self.live_objects.get(resource.clone(), || live_objects(reader, definition)).await;
                 Some(Box::new(Switch { settings: definition.settings.clone(), live_objects }))
             }
-            _ => None,
-        };
-        let certificate = match (&definition, &service) {
-            (Some(definition), None) => self.certificates.if_bad(reader, &definition.settings.client).await,
             _ => None,
         };
         Some(Broken {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::scene::{KEYS, SECRET, WEBHOOK, put_foreign, register};
-use crate::harness::{Sandbox, eventually};
+use crate::harness::{Sandbox, eventually, things};
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -38,4 +38,20 @@ fn an_expired_certificate_and_a_ca_that_does_not_match_are_named() {
 
     trust(&lab.get(SECRET));
     assert_eq!(finding(), None);
+
+    let crd = "customresourcedefinitions/things.$GROUP";
+    lab.remove_afterwards(crd);
+    let mut definition = things(&lab.group, "v2:a v1:a");
+    let client = json!({"service": {"namespace": lab.namespace, "name": "hook"}, "caBundle": former["data"]["ca.crt"]});
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": client});
+    lab.apply(&definition.to_string());
+    let thing =
+        lab.yaml("{apiVersion: $GROUP/v1, kind: Thing, metadata: {name: held, finalizers: [acme.test/cleanup]}}");
+    eventually(|| lab.try_apply(&thing, "fieldManager=tester").0 < 300);
+    lab.delete("things.$GROUP/held");
+    definition["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+    lab.apply(&definition.to_string());
+    let run = lab.run("why things.$GROUP/held -n $NS", "");
+    lab.patch(crd, "spec: {conversion: {strategy: None, webhook: null}}");
+    run.exits(0).says(&lab.fill(&format!("the conversion webhook of things.$GROUP is down: {fault}")));
 }

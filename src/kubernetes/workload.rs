@@ -107,19 +107,26 @@ pub fn pod_labels(workload: &Object) -> LabelMap {
     view(workload, &format!("{}/metadata/labels", template(workload)))
 }
 
-/// Whether all the pods of a Deployment, a StatefulSet or a DaemonSet are ready, and are of its latest spec.
-pub fn is_rolled_out(object: &Object) -> bool {
+fn is_observed(workload: &Object) -> bool {
+    Some(view::<i64>(workload, "/status/observedGeneration")) >= workload.generation()
+}
+
+/// Whether a Deployment, a StatefulSet or a DaemonSet has no pod left of an earlier template.
+pub fn has_no_old_pod(object: &Object) -> bool {
     let count = |pointer| view::<i64>(object, pointer);
     let (updated, all) = match object.api.resource.as_str() {
         known::DAEMON_SETS => (count("/status/updatedNumberScheduled"), count("/status/desiredNumberScheduled")),
         _ => (count("/status/updatedReplicas"), count("/status/replicas")),
     };
+    is_observed(object) && updated >= all
+}
+
+/// Whether all the pods of a Deployment, a StatefulSet or a DaemonSet are ready, and are of its latest spec.
+pub fn is_rolled_out(object: &Object) -> bool {
     // With these, old pods stay until someone deletes them.
     let is_by_hand = view::<&str>(object, "/spec/updateStrategy/type") == "OnDelete"
-        || count("/spec/updateStrategy/rollingUpdate/partition") > 0;
-    Some(count("/status/observedGeneration")) >= object.generation()
-        && (updated >= all || is_by_hand)
-        && is_ready(object)
+        || view::<i64>(object, "/spec/updateStrategy/rollingUpdate/partition") > 0;
+    (has_no_old_pod(object) || (is_by_hand && is_observed(object))) && is_ready(object)
 }
 
 pub fn pod_annotation<'a>(workload: &'a Object, key: &str) -> Option<&'a str> {
@@ -150,21 +157,6 @@ pub fn mounted_secrets(workload: &Object) -> Vec<String> {
         sources.extend(volume.projected.sources.into_iter().filter_map(|source| source.secret));
     }
     sources.into_iter().map(|source| source.name).collect()
-}
-
-/// Whether a Deployment, a StatefulSet or a DaemonSet has no pod left of an earlier template.
-pub fn has_rolled_out(workload: &Object) -> bool {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Status {
-        observed_generation: Option<i64>,
-        #[serde(alias = "currentNumberScheduled")]
-        replicas: u64,
-        #[serde(alias = "updatedNumberScheduled")]
-        updated_replicas: u64,
-    }
-    let status: Status = view(workload, "/status");
-    status.observed_generation >= workload.generation() && status.updated_replicas >= status.replicas
 }
 
 /// Whether a Deployment, a StatefulSet or a DaemonSet has all its pods ready. Any other object counts as ready.
@@ -215,11 +207,12 @@ mod tests {
             ("observedGeneration: 1, replicas: 2, updatedReplicas: 2", false),
             ("observedGeneration: 2, replicas: 2", false),
             ("observedGeneration: 2, replicas: 2, updatedReplicas: 2", true),
-            ("observedGeneration: 2, currentNumberScheduled: 3, updatedNumberScheduled: 2", false),
-            ("observedGeneration: 2, currentNumberScheduled: 3, updatedNumberScheduled: 3", true),
+            ("observedGeneration: 2, desiredNumberScheduled: 3, updatedNumberScheduled: 2", false),
+            ("observedGeneration: 2, desiredNumberScheduled: 3, updatedNumberScheduled: 3", true),
         ] {
             let yaml = format!("{{metadata: {{generation: 2}}, status: {{{status}}}}}");
-            assert_eq!(has_rolled_out(&Object::example(known::DEPLOYMENTS, &yaml)), expected, "{status}");
+            let resource = if status.contains("Scheduled") { known::DAEMON_SETS } else { known::DEPLOYMENTS };
+            assert_eq!(has_no_old_pod(&Object::example(resource, &yaml)), expected, "{status}");
         }
     }
 

@@ -232,7 +232,7 @@ impl<'a> Situation<'a> {
         if let Some(workload) = older().find(|it| workload::pod_annotation(it, &annotation) != Some(&fingerprint)) {
             return Some(Next::Step(Step::Roll { workload, fingerprint }));
         }
-        let rolling = older().find(|it| !workload::has_rolled_out(it)).map(Object::reference);
+        let rolling = older().find(|it| !workload::has_no_old_pod(it)).map(Object::reference);
         if let Some(workload) = rolling.or_else(|| missing_workloads.first().cloned()) {
             return Some(Next::Rest(Rest::Rolling(workload)));
         }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     inventory::snapshot::{KeyField, Snapshot},
     kubernetes::finalizers,
-    plan::installers::is_kubernetes,
+    plan::{installers::is_kubernetes, names::FIELD_MANAGER},
 };
 
 /// One fact about a key. Several may hold, and they may point different ways.
@@ -81,7 +81,8 @@ impl<'a> KeyOrigins<'a> {
         let finalizers = || traits().flat_map(|traits| &traits.finalizers);
         let managers = traits().flat_map(|it| &it.authors).chain(finalizers().flat_map(|(_, managers)| managers));
         let mut old_programs: HashSet<_> = managers.map(String::as_str).collect();
-        old_programs.retain(|manager| is_distinctive(manager) && !users.write_as(manager));
+        // Every chart that has a plan writes as bookend.
+        old_programs.retain(|manager| is_distinctive(manager) && !users.write_as(manager) && *manager != FIELD_MANAGER);
         Self { identity, users, old_finalizers: finalizers().map(|(name, _)| name.as_str()).collect(), old_programs }
     }
 

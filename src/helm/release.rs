@@ -8,10 +8,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
@@ -69,7 +66,13 @@ struct StoredChart {
 struct ChartMetadata {
     name: String,
     version: String,
-    dependencies: Option<Vec<IgnoredAny>>,
+    dependencies: Option<Vec<Dependency>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Dependency {
+    name: String,
 }
 
 #[derive(Deserialize)]
@@ -149,7 +152,7 @@ pub struct Release {
     pub info: Info,
     pub hooks: Vec<HookState>,
     pub chart_name: String,
-    /// Helm does not store their `crds/`.
+    /// Besides bookend's. Helm does not store their `crds/`.
     pub has_subcharts: bool,
     pub objects: BTreeMap<Shipped, Source>,
     /// The templates by their path in the chart.
@@ -261,7 +264,7 @@ impl Release {
             revision: stored.version,
             chart: format!("{chart_name} {version}"),
             chart_name,
-            has_subcharts: dependencies.is_some_and(|all| !all.is_empty()),
+            has_subcharts: dependencies.iter().flatten().any(|it| it.name != "bookend"),
             ..Self::default()
         };
         let is_crd = |file: &&File| {

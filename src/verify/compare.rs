@@ -313,6 +313,14 @@ mod tests {
     }
 
     #[test]
+    fn a_sidecars_finalizer_is_the_installations_though_another_chart_had_bookend_before() {
+        let first = "configmaps/other/record {authors: [bookend]}\nservices/n/web";
+        let held = format!("{first} {{finalizers: {{lb.io/hold: [bookend]}}}}");
+        assert_eq!(compare(first, Some(&held), first), [""; 0]);
+        assert_eq!(compare(first, None, &held), ["leaked web lb.io/hold"]);
+    }
+
+    #[test]
     fn what_kubernetes_does_by_itself_is_no_difference() {
         let first = "nodes/a {taints: {node.kubernetes.io/not-ready: [kubelet]}}
         nodes/scaled-down

@@ -195,6 +195,7 @@ fn a_hook_of_the_upgrade_replaces_nothing_older_and_a_hangup_leaves_only_the_crd
     let old = "{apiVersion: v1, kind: ConfigMap, metadata: {name: old, namespace: $NS}}";
     let hook = old.replace("$NS", "$NS, annotations: {helm.sh/hook: pre-upgrade}");
     bench.write("chart/templates/hook.yaml", &format!("#\n{{{{ if .Release.IsUpgrade }}}}\n{hook}\n{{{{ end }}}}"));
+    bench.write("gate/open", "");
     let uid = lab.apply(old)["metadata"]["uid"].take();
     assert_eq!(unpassed(bench.start("").finish().exits(1).says("is there already"))[0], "upgrade failed");
     assert_eq!(lab.metadata("configmaps/old", "uid"), uid);

@@ -113,6 +113,10 @@ impl Bundle {
         Self(certificates_in(pem))
     }
 
+    pub fn without(&self, others: &Self) -> Self {
+        Self(self.0.iter().filter(|authority| !others.0.contains(authority)).cloned().collect())
+    }
+
     /// As a `caBundle` has it.
     pub fn from_base64(text: &str) -> Self {
         Self::from_pem(&BASE64_STANDARD.decode(text).unwrap_or_default())

@@ -84,7 +84,7 @@ impl<'a> Certificates<'a> {
             Rest::Until(due) if self.terms.has_sidecar => format!("The sidecar renews it on {}", tls::date(*due)),
             Rest::Until(due) => format!("With no sidecar, only an upgrade after {} renews it", tls::date(*due)),
             Rest::NotOurs(..) => "It is not this plan's, so its owner has to renew it".to_owned(),
-            Rest::Settling(_) | Rest::Loading(_) | Rest::Rolling(_) => {
+            Rest::Settling(_) | Rest::Mounting | Rest::Loading(_) | Rest::Rolling(_) => {
                 format!(
                     "The old CA stays until the servers have had time to load the new one, and then {renewer} drops it"
                 )
@@ -102,7 +102,7 @@ async fn has_sidecar(cx: &Context, options: &Options) -> bool {
     matches!(cx.store.neighbour(known::LEASES, &cx.plan.lease_name()).await, Ok(Some(_)))
 }
 
-/// Takes every step, and waits only for a swap and for the targets that `is_awaited` picks.
+/// Takes every step, and waits only for a swap, for the pods after a rename, and for the targets that `is_awaited` picks.
 async fn settle(cluster: &Cluster, keeper: &Keeper<'_>, is_awaited: impl Fn(&ObjectRef) -> bool) -> Outcome<Status> {
     if cluster.is_dry_run() {
         let status = keeper.preview(cluster).await?;
@@ -128,6 +128,10 @@ async fn settle(cluster: &Cluster, keeper: &Keeper<'_>, is_awaited: impl Fn(&Obj
             (Rest::Settling(_), _) => (
                 "the API servers to see the new CA".to_owned(),
                 Problem::about(status.secret, "time ran out in a renewal, which the next run goes on with"),
+            ),
+            (Rest::Mounting, _) => (
+                "the pods to get the certificate for the Service's new name".to_owned(),
+                Problem::about(status.secret, "time ran out before the pods can have its new certificate"),
             ),
             (Rest::NotOurs(_, Some(_)), _) | (_, None) => return Ok(status),
             (_, Some(target)) => (

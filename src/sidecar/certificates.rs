@@ -63,7 +63,7 @@ async fn turn(cluster: &Cluster, gate: &Gate<'_>, keeper: &Keeper<'_>) -> Outcom
     Ok(match status.rest {
         Rest::Until(time) | Rest::Loading(time) => until(time),
         Rest::Settling(left) => left,
-        Rest::Rolling(_) => ROLLOUT_POLL,
+        Rest::Rolling(_) | Rest::Mounting => ROLLOUT_POLL,
         Rest::NotOurs(..) => LONGEST_REST,
     })
 }

@@ -51,8 +51,8 @@ impl Situation<'_> {
                 let detail = format!("rolled, to load {}", self.entry.secret);
                 Change::of(workload, Action::Patched, detail, json!({"spec": {"template": template}}))
             }
-            Step::Prune { target, issuer } => {
-                let patch = self.service().patch(&target.value, |_| issuer.clone());
+            Step::Prune { target, retired } => {
+                let patch = self.service().patch(&target.value, |trusted| trusted.without(&retired));
                 Change::of(target, Action::Patched, "caBundle, without the old CA", patch)
             }
             Step::Finish(secret, issuer) => {

@@ -23,7 +23,9 @@ use crate::{
 
 /// How long every API server gets to see a new bundle, before a server may present the new certificate.
 pub const SETTLING_TIME: Duration = Duration::from_secs(5);
-/// How long the servers get to load a new certificate. A kubelet takes up to 90 s to update a mounted Secret.
+/// How long a kubelet may take to update a mounted Secret.
+pub const MOUNTING_TIME: SignedDuration = SignedDuration::from_secs(90);
+/// How long the servers get to load a new certificate.
 pub const LOADING_TIME: SignedDuration = SignedDuration::from_mins(5);
 /// A certificate is valid from this long before it is made, for clocks that lag.
 const BACKDATING: SignedDuration = SignedDuration::from_hours(1);
@@ -89,10 +91,10 @@ pub enum Step<'a> {
         workload: &'a Object,
         fingerprint: String,
     },
-    /// Leaves only `issuer` in `target`.
+    /// Takes the Secret's former CAs out of `target`.
     Prune {
         target: &'a Object,
-        issuer: Bundle,
+        retired: Bundle,
     },
     Finish(Secret<'a>, Bundle),
 }
@@ -104,6 +106,8 @@ pub enum Rest {
     Until(Timestamp),
     /// The swap has to wait this much longer.
     Settling(Duration),
+    /// The release must not be applied yet, since the servers may not have the certificate for the Service's new name.
+    Mounting,
     /// The old CA stays until this time.
     Loading(Timestamp),
     /// The old CA stays until this workload has rolled.
@@ -172,8 +176,9 @@ impl<'a> Situation<'a> {
         };
         match secret.ownership() {
             Ownership::Own => self.keep(secret, checked),
-            Ownership::Foreign | Ownership::Overwritten if self.entry.adopt => Next::Step(Step::Adopt(secret)),
-            Ownership::Overwritten if is_unusable => Next::Step(Step::Adopt(secret)),
+            Ownership::Foreign | Ownership::Overwritten if self.entry.adopt && !secret.is_immutable() => {
+                Next::Step(Step::Adopt(secret))
+            }
             ownership if is_unusable => Next::Rest(Rest::NotOurs(ownership, fault)),
             ownership => {
                 let step = self.inject(&secret, secret.authorities());
@@ -196,11 +201,22 @@ impl<'a> Situation<'a> {
                     Some(next) => next,
                     None => return Next::Step(self.retire(secret, sound.issuer)),
                 },
+                (None, Some(swapped)) if self.now < after(swapped, MOUNTING_TIME) && self.is_being_renamed(&secret) => {
+                    Next::Rest(Rest::Mounting)
+                }
                 (None, _) => Next::Rest(Rest::Until(renewal_time(sound.validity))),
             },
         };
         // Nothing is swapped while a bundle lacks a CA, and the webhook that it breaks may be in the way of any write.
         injection.map_or(next, Next::Step)
+    }
+
+    /// Whether a target still calls the former Service, and Helm is about to point it at the new one.
+    fn is_being_renamed(self, secret: &Secret<'_>) -> bool {
+        let mut names = secret.services();
+        names.retain(|name| *name != self.entry.service);
+        let former = Services { namespace: &self.plan.namespace, names: &names };
+        self.observed.targets.iter().any(|target| !former.callers(&target.value).is_empty())
     }
 
     fn reason_to_renew(self, secret: &Secret<'_>, sound: &Sound) -> Option<Reason> {
@@ -241,12 +257,13 @@ impl<'a> Situation<'a> {
     }
 
     fn retire(self, secret: Secret<'a>, issuer: Bundle) -> Step<'a> {
-        // Where the Secret never had the old CA, pods that mount another Secret may still need it.
-        let had_another = secret.authorities() != issuer;
-        let has_another = |target: &&Object| self.service().bundles(&target.value).iter().any(|it| *it != issuer);
-        match self.observed.targets.iter().find(has_another) {
-            Some(target) if had_another => Step::Prune { target, issuer },
-            _ => Step::Finish(secret, issuer),
+        // A CA that this Secret never had may be that of pods which mount another Secret.
+        let retired = secret.authorities().without(&issuer);
+        let has_one =
+            |target: &&Object| self.service().bundles(&target.value).iter().any(|it| it.without(&retired) != *it);
+        match self.observed.targets.iter().find(has_one) {
+            Some(target) => Step::Prune { target, retired },
+            None => Step::Finish(secret, issuer),
         }
     }
 }

@@ -104,6 +104,7 @@ impl<'a> Keeper<'a> {
                     names::ROLE_LABEL
                 )
             }
+            _ if self.entry.adopt => "It is immutable, so name another Secret.".to_owned(),
             _ => "Have its owner mend it, or set `adopt: true` to have bookend take it over.".to_owned(),
         };
         if matches!(fault, Fault::NoCertificate | Fault::NoKey) {
@@ -204,6 +205,9 @@ impl<'a> Keeper<'a> {
         }
         for workload in missing_workloads {
             warnings.push(format!("{workload} is in `restart` and is not there, so no renewal can drop its old CA"));
+        }
+        if self.entry.adopt && situation.secret().is_some_and(|secret| secret.is_immutable()) {
+            warnings.push(format!("{} is immutable, so it cannot be adopted. Name another Secret", self.secret()));
         }
         if let (Rest::NotOurs(_, None), Some(secret)) = (&rest, situation.secret()) {
             if secret.authorities().is_empty() {

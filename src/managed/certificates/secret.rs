@@ -57,6 +57,10 @@ impl<'a> Secret<'a> {
         }
     }
 
+    pub fn is_immutable(&self) -> bool {
+        self.object.value["immutable"] == true
+    }
+
     /// In a renewal, it has the old CA and the new one.
     pub fn authorities(&self) -> Bundle {
         Bundle::from_pem(&tls::data(self.object, &self.entry.keys.ca))

@@ -7,9 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{
-    decision::{LOADING_TIME, Next, Observed, Rest, SETTLING_TIME, Situation, Terms},
+    decision::{LOADING_TIME, MOUNTING_TIME, Next, Observed, Rest, SETTLING_TIME, Situation, Terms},
     issue::{dns_names, issue},
-    secret::Ownership,
+    secret::{FINGERPRINT_ANNOTATION, Ownership},
 };
 use crate::{
     cluster::Object,
@@ -198,6 +198,11 @@ fn each_fault_is_mended_in_the_plans_own_secret_and_only_named_in_anothers() {
 
         let mut world = World::installed("");
         world.secret()["data"] = data;
+        let fingerprint = world.situation().secret().unwrap().fingerprint();
+        if fingerprint.is_some() {
+            assert_eq!(world.step(), Err(Rest::NotOurs(Ownership::Overwritten, Some(fault.clone()))));
+        }
+        world.secret()["metadata"]["annotations"][FINGERPRINT_ANNOTATION] = fingerprint.into();
         assert!(world.run().contains(&format!("{STAGE} {fault}")), "{fault}");
         assert_eq!(world.validity().not_after, world.now + days(365));
     }
@@ -208,6 +213,10 @@ fn after_a_rename_both_revisions_accept_the_certificate_and_both_services_are_tr
     let mut world = World::installed("");
     world.plan.certificates[0].service = "renamed".into();
     assert_eq!(world.run(), [&format!("{STAGE} the certificate is not for renamed.ops.svc"), INJECT, SWAP]);
+    world.terms.finishes = false;
+    assert_eq!(world.step(), Err(Rest::Mounting));
+    world.now += MOUNTING_TIME;
+    assert!(matches!(world.step(), Err(Rest::Until(_))));
     let trusted = world.bundle();
     assert!(world.situation().secret().unwrap().chain().unwrap().issuer(&trusted, world.now).is_ok());
     world.plan.certificates[0].service = "hook".into();
@@ -224,6 +233,9 @@ fn a_hundred_years_are_left_alone_until_they_are_adopted_and_then_cut_short() {
     assert_eq!(*world.secret(), json!({"data": data}));
 
     world.plan.certificates[0].adopt = true;
+    world.secret()["immutable"] = true.into();
+    assert_eq!(world.step(), Err(Rest::NotOurs(Ownership::Foreign, None)));
+    world.secret()["immutable"] = false.into();
     assert_eq!(world.run()[1..], [&format!("{STAGE} the certificate lasts longer than the plan allows"), INJECT, SWAP]);
     assert_eq!(world.secret()["data"]["ca.key"], Value::Null);
 }
@@ -250,6 +262,11 @@ fn a_new_secret_takes_no_ca_from_pods_that_mount_another() {
     world.now += days(1);
     assert_eq!(world.run(), [FINISH]);
     assert!(world.bundle().includes(&former) && world.bundle() != former);
+    world.now += days(300);
+    world.run();
+    world.now += days(1);
+    assert_eq!(world.run(), [PRUNE, FINISH]);
+    assert!(world.bundle().includes(&former));
 }
 
 #[test]

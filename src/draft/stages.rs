@@ -140,7 +140,7 @@ impl Stages<'_> {
         };
         let entries = self.survey.kinds.crds.iter().filter_map(entry).collect();
         let settings = Stage { with: no_conversion(), ..Stage::default() };
-        NotedStage::new("conversion", Verb::Patch, words::CONVERSION, entries).set(settings)
+        NotedStage::new("conversion", Verb::Patch, words::CONVERSION, entries).set(settings).merged()
     }
 
     /// Kubernetes applies an aggregated role whenever one of its parts goes. If Helm has just deleted the

@@ -74,7 +74,8 @@ pub fn stages(
         };
         let namespace = entry.namespace();
         let is_peers = ties.names_a_peer(&entry.name) || namespace.is_some_and(|it| ties.peers.contains(it));
-        let is_local = namer.is_local(&entry.reference());
+        let is_one_of_many = key.is_some() && *entry.resource() == known::NAMESPACES && !namer.is_literal;
+        let is_local = is_one_of_many || namer.is_local(&entry.reference());
         if is_peers || goes_with_the_release(entry, now, &ours) {
             return;
         }

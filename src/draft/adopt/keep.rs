@@ -68,7 +68,15 @@ impl Line<'_> {
 
     /// The column that its action indents to.
     fn column(&self) -> Option<usize> {
-        self.text.rsplit_once("indent ")?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+        let is_alone = self.text.trim_start().starts_with('{') && !self.has_text();
+        self.text
+            .rsplit_once("indent ")
+            .filter(|_| is_alone)?
+            .1
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
     }
 }
 
@@ -124,7 +132,7 @@ fn marked(lines: &[Line], indent: usize) -> Option<Vec<String>> {
     if !is_sound || !(is_hoisted || key.within.is_empty()) {
         return None;
     }
-    let inner = children.iter().find_map(|it| if it.is_yaml() { Some(it.indent()) } else { it.column() });
+    let inner = children.iter().find(|it| it.is_yaml() || it.prints()).map(|it| it.column().unwrap_or(it.indent()));
     texts.remove(at);
     texts.insert(at - usize::from(is_hoisted), head(inner.unwrap_or(2 * indent)));
     Some(texts)
@@ -190,9 +198,11 @@ mod tests {
     fn the_annotation_is_added_outside_every_condition() {
         let with = "  {{- with .Values.a }}\n";
         let print = "    {{- toYaml . | nindent 4 }}\n  {{- end }}\n";
+        let range = "  {{- range $k, $v := .Values.a }}\n      {{ $k }}: {{ $v }}\n  {{- end }}\n";
         let labels = "  labels:\n    {{- include \"labels\" . | nindent 4 }}\n";
         for (old, new) in [
             (String::new(), "  annotations:\n    K\n".to_owned()),
+            (format!("  annotations:\n{range}"), format!("  annotations:\n      K\n{range}")),
             (labels.into(), format!("  annotations:\n    K\n{labels}")),
             ("  labels:\n    K\n".into(), "  annotations:\n    K\n  labels:\n    K\n".into()),
             ("  annotations: {}\n".into(), "  annotations:\n    K\n".into()),

@@ -117,6 +117,14 @@ impl Bundle {
         Self(self.0.iter().filter(|authority| !others.0.contains(authority)).cloned().collect())
     }
 
+    /// Those whose subject is that of one of `others`.
+    pub fn named_as(&self, others: &Self) -> Self {
+        let subject =
+            |authority: &CertificateDer<'_>| Some(webpki::anchor_from_trusted_cert(authority).ok()?.subject.to_vec());
+        let subjects: Vec<_> = others.0.iter().filter_map(subject).collect();
+        Self(self.0.iter().filter(|it| subject(it).is_some_and(|it| subjects.contains(&it))).cloned().collect())
+    }
+
     /// As a `caBundle` has it.
     pub fn from_base64(text: &str) -> Self {
         Self::from_pem(&BASE64_STANDARD.decode(text).unwrap_or_default())

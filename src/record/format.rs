@@ -61,6 +61,9 @@ pub struct Record {
     /// The namespaces in which a hook has left a role for the next one. `*` is the cluster.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub handover: BTreeSet<String>,
+    /// The Secrets in `certificates` at the latest install.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub certificates: BTreeSet<String>,
     pub defaults: Vec<Created>,
     pub replaced: Vec<Replaced>,
     /// The finalizers that some revision of the plan put on parents.

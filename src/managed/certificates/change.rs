@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::Object,
-    kubernetes::tls::{self, Chain, Fault},
+    kubernetes::tls::{self, Bundle, Chain, Fault},
     plan::{SecretKeys, names},
     report::Action,
 };
@@ -37,7 +37,7 @@ impl Change {
 impl Situation<'_> {
     pub fn change(self, step: Step<'_>) -> Result<Change, rcgen::Error> {
         Ok(match step {
-            Step::Create { replaces } => self.create(replaces)?,
+            Step::Create => self.create()?,
             Step::Adopt(secret) => self.adopt(&secret),
             Step::Stage(secret, reason) => self.stage(&secret, &reason)?,
             Step::Inject { target, services, authorities } => {
@@ -55,10 +55,10 @@ impl Situation<'_> {
                 let patch = self.service().patch(&target.value, |trusted| trusted.without(&retired));
                 Change::of(target, Action::Patched, "caBundle, without the old CA", patch)
             }
-            Step::Finish(secret, issuer) => {
+            Step::Finish(secret, needed) => {
                 let patch = json!({
                     "metadata": {"annotations": {SWAPPED_ANNOTATION: null}},
-                    "data": {&self.entry.keys.ca: issuer.to_base64()},
+                    "data": {&self.entry.keys.ca: needed.to_base64()},
                 });
                 Change::of(secret.object, Action::Updated, "the renewal is finished", patch)
             }
@@ -69,23 +69,33 @@ impl Situation<'_> {
         self.plan.labels().into_iter().chain([(names::ROLE_LABEL, ROLE)]).collect()
     }
 
-    fn issue(self, former_names: Vec<String>) -> Result<Issued, rcgen::Error> {
+    fn issue(self, former_names: Vec<String>, reason: Option<&Reason>) -> Result<Issued, rcgen::Error> {
         let mut names = issue::dns_names(&self.plan.namespace, &self.entry.service);
         for name in former_names {
             if !names.contains(&name) {
                 names.push(name);
             }
         }
-        issue::issue(&self.entry.service, names, self.new_validity())
+        let secret = format!("{}/{}", self.plan.namespace, self.entry.secret);
+        issue::issue(&secret, &self.entry.service, names, self.new_validity(reason))
     }
 
-    /// It has no owner. A rollback to a revision with no plan deletes the plan's ConfigMap, and needs the Secret.
-    fn create(self, replaces: bool) -> Result<Change, rcgen::Error> {
+    /// The CAs that only the targets still have, of certificates that a server may have loaded from this Secret.
+    /// Any other CA there may be that of pods which mount another Secret.
+    fn former_authorities(self, new: &Bundle, in_use: Option<Chain>) -> Bundle {
+        let trusted = self.trusted();
+        let issuer = in_use.and_then(|chain| chain.issuer(&trusted, self.now).ok());
+        trusted.named_as(new).with(&issuer.unwrap_or_default())
+    }
+
+    /// It has no owner, whose end would delete a certificate that a user has put in, or that a rollback needs.
+    fn create(self) -> Result<Change, rcgen::Error> {
         let keys = &self.entry.keys;
-        let Issued { authority, certificate, key } = self.issue(Vec::new())?;
+        let Issued { authority, certificate, key } = self.issue(Vec::new(), None)?;
         let fingerprint = Chain::from_pem(certificate.as_bytes()).as_ref().map(Chain::fingerprint);
         let mut annotations = json!({FINGERPRINT_ANNOTATION: fingerprint});
-        if replaces {
+        // A server may have another certificate.
+        if !self.trusted().is_empty() {
             annotations[SWAPPED_ANNOTATION] = self.now.to_string().into();
         }
         let usual = SecretKeys::default();
@@ -100,7 +110,7 @@ impl Situation<'_> {
                 "annotations": annotations,
             },
             "data": {
-                &keys.ca: authority.to_base64(),
+                &keys.ca: self.former_authorities(&authority, None).with(&authority).to_base64(),
                 &keys.cert: BASE64_STANDARD.encode(certificate),
                 &keys.key: BASE64_STANDARD.encode(key),
             },
@@ -111,7 +121,7 @@ impl Situation<'_> {
 
     /// Neither its owners nor Helm may delete it, when the upgrade takes them or its template away.
     fn adopt(self, secret: &Secret<'_>) -> Change {
-        let mut annotations = json!({FINGERPRINT_ANNOTATION: secret.fingerprint()});
+        let mut annotations = json!({FINGERPRINT_ANNOTATION: secret.fingerprints_with(secret.chain())});
         if secret.object.helm_release().is_some() {
             annotations[names::HELM_POLICY_ANNOTATION] = "keep".into();
         }
@@ -122,12 +132,14 @@ impl Situation<'_> {
     fn stage(self, secret: &Secret<'_>, reason: &Reason) -> Result<Change, rcgen::Error> {
         // The earlier revision goes on calling the former Service until it is replaced, and again after a rollback.
         let former = secret.chain().filter(|_| matches!(reason, Reason::Fault(Fault::WrongName(_))));
-        let Issued { authority, certificate, key } = self.issue(former.map(|it| it.dns_names()).unwrap_or_default())?;
+        let Issued { authority, certificate, key } =
+            self.issue(former.map(|it| it.dns_names()).unwrap_or_default(), Some(reason))?;
+        let old = secret.authorities().with(&self.former_authorities(&authority, secret.chain()));
         let keys = self.entry.keys.staged();
         let patch = json!({
             "metadata": {"annotations": {RENEW_ANNOTATION: null}},
             "data": {
-                keys.ca: secret.authorities().with(&authority).to_base64(),
+                keys.ca: old.with(&authority).to_base64(),
                 keys.cert: BASE64_STANDARD.encode(certificate),
                 keys.key: BASE64_STANDARD.encode(key),
             },
@@ -149,7 +161,7 @@ impl Situation<'_> {
             data[AUTHORITY_KEY] = Value::Null;
         }
         let annotations = json!({
-            FINGERPRINT_ANNOTATION: secret.staged_chain().as_ref().map(Chain::fingerprint),
+            FINGERPRINT_ANNOTATION: secret.fingerprints_with(secret.staged_chain()),
             SWAPPED_ANNOTATION: self.now.to_string(),
         });
         let patch = json!({"metadata": {"annotations": annotations}, "data": data});

@@ -30,6 +30,8 @@ pub const LOADING_TIME: SignedDuration = SignedDuration::from_mins(5);
 /// A certificate is valid from this long before it is made, for clocks that lag.
 const BACKDATING: SignedDuration = SignedDuration::from_hours(1);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
+const SHORT_LIFE_DAYS: i32 = 365;
+const LONG_LIFE_DAYS: i32 = 3650;
 
 /// What depends on who is at work.
 #[derive(Clone, Copy)]
@@ -57,6 +59,7 @@ pub enum Reason {
     Fault(Fault),
     Due,
     TooLong,
+    TooShort,
     Requested,
 }
 
@@ -66,6 +69,7 @@ impl fmt::Display for Reason {
             Self::Fault(fault) => fault.fmt(f),
             Self::Due => write!(f, "two thirds of the certificate's life are over"),
             Self::TooLong => write!(f, "the certificate lasts longer than the plan allows"),
+            Self::TooShort => write!(f, "the certificate is short-lived, and there is no sidecar to renew it"),
             Self::Requested => write!(f, "a renewal was asked for"),
         }
     }
@@ -73,10 +77,7 @@ impl fmt::Display for Reason {
 
 /// One write.
 pub enum Step<'a> {
-    /// `replaces` says that a server may have another certificate, since something trusts another CA.
-    Create {
-        replaces: bool,
-    },
+    Create,
     Adopt(Secret<'a>),
     /// Puts a new certificate beside the one in use, and its CA beside the old one.
     Stage(Secret<'a>, Reason),
@@ -149,10 +150,21 @@ impl<'a> Situation<'a> {
         Services { namespace: &self.plan.namespace, names: std::slice::from_ref(&self.entry.service) }
     }
 
-    /// That of a certificate which is made now.
-    pub fn new_validity(self) -> Validity {
-        let days = self.entry.valid_days.unwrap_or(if self.terms.has_sidecar { 365 } else { 3650 });
-        let life = DAY.saturating_mul(days.try_into().unwrap_or(i32::MAX));
+    /// Each CA that some caller of the Service trusts.
+    pub fn trusted(self) -> Bundle {
+        let bundles = self.observed.targets.iter().flat_map(|target| self.service().bundles(&target.value));
+        bundles.fold(Bundle::default(), |all, bundle| all.with(&bundle))
+    }
+
+    fn life(self, default_days: i32) -> SignedDuration {
+        DAY.saturating_mul(self.entry.valid_days.map_or(default_days, |days| days.try_into().unwrap_or(i32::MAX)))
+    }
+
+    /// That of a certificate which is made now. One that is cut short stays as long as it may: a rollback could
+    /// bring back the tool that made it, which never renews.
+    pub fn new_validity(self, reason: Option<&Reason>) -> Validity {
+        let is_short = self.terms.has_sidecar && reason != Some(&Reason::TooLong);
+        let life = self.life(if is_short { SHORT_LIFE_DAYS } else { LONG_LIFE_DAYS });
         Validity { not_before: after(self.now, -BACKDATING), not_after: after(self.now, life) }
     }
 
@@ -162,10 +174,7 @@ impl<'a> Situation<'a> {
     }
 
     pub fn next(self) -> Next<'a> {
-        let Some(secret) = self.secret() else {
-            let mut bundles = self.observed.targets.iter().flat_map(|target| self.service().bundles(&target.value));
-            return Next::Step(Step::Create { replaces: bundles.any(|bundle| !bundle.is_empty()) });
-        };
+        let Some(secret) = self.secret() else { return Next::Step(Step::Create) };
         let checked = secret.check(self.now);
         let fault = checked.as_ref().err().cloned();
         // Without a CA in the Secret, or where webpki cannot follow, the certificate may yet be good.
@@ -220,12 +229,17 @@ impl<'a> Situation<'a> {
     }
 
     fn reason_to_renew(self, secret: &Secret<'_>, sound: &Sound) -> Option<Reason> {
+        let left = sound.validity.not_after.duration_since(self.now);
+        let longest = self.life(LONG_LIFE_DAYS);
         if secret.object.annotation(RENEW_ANNOTATION).is_some() {
             Some(Reason::Requested)
         } else if self.now >= renewal_time(sound.validity) {
             Some(Reason::Due)
-        } else if sound.validity.not_after > after(self.new_validity().not_after, DAY) {
+        } else if left - DAY > longest {
             Some(Reason::TooLong)
+        // Until the release is applied, the earlier revision's sidecar is at work with its own `validDays`.
+        } else if self.terms.finishes && !self.terms.has_sidecar && left < longest / 3 {
+            Some(Reason::TooShort)
         } else {
             None
         }
@@ -257,13 +271,16 @@ impl<'a> Situation<'a> {
     }
 
     fn retire(self, secret: Secret<'a>, issuer: Bundle) -> Step<'a> {
+        let authorities = secret.authorities();
+        let others = secret.other_chains().filter_map(|chain| chain.issuer(&authorities, self.now).ok());
+        let needed = others.fold(issuer, |needed, issuer| needed.with(&issuer));
         // A CA that this Secret never had may be that of pods which mount another Secret.
-        let retired = secret.authorities().without(&issuer);
+        let retired = authorities.without(&needed);
         let has_one =
             |target: &&Object| self.service().bundles(&target.value).iter().any(|it| it.without(&retired) != *it);
         match self.observed.targets.iter().find(has_one) {
             Some(target) => Step::Prune { target, retired },
-            None => Step::Finish(secret, issuer),
+            None => Step::Finish(secret, needed),
         }
     }
 }

@@ -8,7 +8,10 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 
-use crate::kubernetes::tls::{self, Bundle, Validity};
+use crate::{
+    kubernetes::tls::{self, Bundle, Validity},
+    plan::names::digest,
+};
 
 /// Has no `Debug`, since it holds a private key.
 pub struct Issued {
@@ -37,8 +40,9 @@ fn parameters(common_name: &str, names: Vec<String>, validity: Validity) -> Resu
     Ok(parameters)
 }
 
-pub fn issue(service: &str, names: Vec<String>, validity: Validity) -> Result<Issued, rcgen::Error> {
-    let name = format!("bookend CA {}", validity.not_before.as_second());
+/// Every CA for one `secret` has the same name, by which it is known after that Secret was deleted.
+pub fn issue(secret: &str, service: &str, names: Vec<String>, validity: Validity) -> Result<Issued, rcgen::Error> {
+    let name = format!("bookend CA {:.16}", digest(secret));
     let mut authority = parameters(&name, Vec::new(), validity)?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];

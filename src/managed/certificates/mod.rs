@@ -17,5 +17,6 @@ mod tests;
 pub use self::{
     decision::{Rest, Terms},
     keeper::{Keeper, Status},
+    secret::ROLE,
     targets::Authorities,
 };

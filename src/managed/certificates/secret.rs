@@ -10,7 +10,7 @@ use crate::{
 
 /// The value of the role label.
 pub const ROLE: &str = "certificate";
-/// Of the certificate that bookend has put there, or has adopted.
+/// Of each certificate that bookend has put there, or has adopted. There are several after a change of `keys`.
 pub const FINGERPRINT_ANNOTATION: &str = "bookend.dev/fingerprint";
 /// When the certificate was swapped. It is there for as long as a server may still have the old one.
 pub const SWAPPED_ANNOTATION: &str = "bookend.dev/swapped";
@@ -45,16 +45,35 @@ impl<'a> Secret<'a> {
     }
 
     pub fn ownership(&self) -> Ownership {
-        let stamped = self.object.annotation(FINGERPRINT_ANNOTATION);
         if self.object.label(names::ROLE_LABEL) != Some(ROLE) {
             Ownership::Foreign
         } else if !self.plan.has_labelled(&self.object.value) {
             Ownership::AnotherPlan
-        } else if self.fingerprint().is_some_and(|fingerprint| stamped != Some(&fingerprint)) {
+        } else if self.chain().is_some_and(|chain| !self.is_stamped(&chain)) {
             Ownership::Overwritten
         } else {
             Ownership::Own
         }
+    }
+
+    fn is_stamped(&self, chain: &Chain) -> bool {
+        self.object
+            .annotation(FINGERPRINT_ANNOTATION)
+            .unwrap_or_default()
+            .split(',')
+            .any(|it| it == chain.fingerprint())
+    }
+
+    /// The plan's certificates under the `keys` of other revisions, whose pods may be running, or come back.
+    pub fn other_chains(&self) -> impl Iterator<Item = Chain> {
+        let keys = self.object.value["data"].as_object().into_iter().flat_map(|data| data.keys());
+        let others = keys.filter(|key| **key != self.entry.keys.cert).filter_map(|key| self.chain_at(key));
+        others.filter(|chain| self.is_stamped(chain))
+    }
+
+    /// The fingerprint annotation once `chain` is the one in use.
+    pub fn fingerprints_with(&self, chain: Option<Chain>) -> String {
+        Vec::from_iter(chain.into_iter().chain(self.other_chains()).map(|it| it.fingerprint())).join(",")
     }
 
     pub fn is_immutable(&self) -> bool {
@@ -67,15 +86,15 @@ impl<'a> Secret<'a> {
     }
 
     pub fn chain(&self) -> Option<Chain> {
-        self.chain_at(&self.entry.keys)
+        self.chain_at(&self.entry.keys.cert)
     }
 
     pub fn staged_chain(&self) -> Option<Chain> {
-        self.chain_at(&self.entry.keys.staged())
+        self.chain_at(&self.entry.keys.staged().cert)
     }
 
-    fn chain_at(&self, keys: &SecretKeys) -> Option<Chain> {
-        Chain::from_pem(&tls::data(self.object, &keys.cert))
+    fn chain_at(&self, key: &str) -> Option<Chain> {
+        Chain::from_pem(&tls::data(self.object, key))
     }
 
     pub fn fingerprint(&self) -> Option<String> {
@@ -103,7 +122,7 @@ impl<'a> Secret<'a> {
     }
 
     fn check_at(&self, keys: &SecretKeys, now: Timestamp) -> Result<Sound, Fault> {
-        let chain = self.chain_at(keys).ok_or(Fault::NoCertificate)?;
+        let chain = self.chain_at(&keys.cert).ok_or(Fault::NoCertificate)?;
         let validity = chain.check_dates(now)?;
         chain.check_name(&tls::host(&self.plan.namespace, &self.entry.service))?;
         chain.check_key(&tls::data(self.object, &keys.key))?;

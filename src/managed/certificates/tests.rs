@@ -96,7 +96,7 @@ impl World {
     /// The data of a Secret that somebody else has made.
     fn foreign(&self, service: &str, from: i64, to: i64) -> Value {
         let validity = Validity { not_before: self.now + days(from), not_after: self.now + days(to) };
-        let issued = issue(service, dns_names("ops", service), validity).unwrap();
+        let issued = issue("theirs", service, dns_names("ops", service), validity).unwrap();
         let [certificate, key] = [issued.certificate, issued.key].map(|pem| BASE64_STANDARD.encode(pem));
         json!({"ca.crt": issued.authority.to_base64(), "tls.crt": certificate, "tls.key": key})
     }
@@ -238,6 +238,67 @@ fn a_hundred_years_are_left_alone_until_they_are_adopted_and_then_cut_short() {
     world.secret()["immutable"] = false.into();
     assert_eq!(world.run()[1..], [&format!("{STAGE} the certificate lasts longer than the plan allows"), INJECT, SWAP]);
     assert_eq!(world.secret()["data"]["ca.key"], Value::Null);
+    // After a rollback, no sidecar renews it.
+    assert_eq!(world.validity().not_after, world.now + days(3650));
+    assert_eq!(world.run(), [""; 0]);
+}
+
+#[test]
+fn a_certificate_is_made_long_once_the_sidecar_is_gone_and_stays_when_it_is_back() {
+    let mut world = World::installed("");
+    world.terms = Terms { has_sidecar: false, finishes: false };
+    assert_eq!(world.run(), [""; 0]);
+    world.terms.finishes = true;
+    assert_eq!(world.run()[1..], [INJECT, SWAP]);
+    assert_eq!(world.validity().not_after, world.now + days(3650));
+    world.terms.has_sidecar = true;
+    assert_eq!(world.run(), [""; 0]);
+}
+
+#[test]
+fn the_secret_is_still_the_plans_own_after_a_rollback_to_other_keys() {
+    let mut world = World::installed("");
+    let first = world.plan.certificates[0].keys.clone();
+    let second = World::new("keys: {ca: ca, cert: cert, key: key}").plan.certificates[0].keys.clone();
+    let former = world.bundle();
+    world.plan.certificates[0].keys = second.clone();
+    world.run();
+    world.now += LOADING_TIME;
+    assert_eq!(world.run(), [FINISH]);
+    assert!(world.bundle().includes(&former));
+    for keys in [&first, &second] {
+        world.plan.certificates[0].keys = keys.clone();
+        assert_eq!(world.situation().secret().unwrap().ownership(), Ownership::Own);
+        world.now += days(300);
+        assert!(world.run().contains(&SWAP.to_owned()));
+    }
+    assert_eq!(
+        world.secret()["metadata"]["annotations"][FINGERPRINT_ANNOTATION].as_str().unwrap().split(',').count(),
+        2
+    );
+    world.secret()["data"]["cert"] = world.foreign("hook", -1, 100)["tls.crt"].clone();
+    assert_eq!(world.situation().secret().unwrap().ownership(), Ownership::Overwritten);
+}
+
+#[test]
+fn a_ca_that_only_the_targets_have_outlives_a_wiped_bundle_and_is_dropped_in_the_end() {
+    let mut deleted = World::installed("");
+    deleted.observed.secret = None;
+    let mut adopted = World::new("adopt: true");
+    let mut data = adopted.foreign("hook", -1, 100);
+    adopted.client(0)["caBundle"] = data["ca.crt"].take();
+    adopted.put_foreign(data);
+    for mut world in [deleted, adopted] {
+        let former = world.bundle();
+        world.run();
+        world.client(0)["caBundle"].take();
+        assert_eq!(world.run(), [INJECT]);
+        assert!(world.bundle().includes(&former) && world.bundle() != former);
+        world.now += LOADING_TIME;
+        assert_eq!(world.run(), [PRUNE, FINISH]);
+        assert!(!world.bundle().includes(&former));
+        assert_eq!(world.bundle(), world.situation().secret().unwrap().authorities());
+    }
 }
 
 #[test]
@@ -257,6 +318,7 @@ fn a_sound_certificate_that_a_user_has_put_in_stays_and_so_does_another_plans() 
 fn a_new_secret_takes_no_ca_from_pods_that_mount_another() {
     let mut world = World::installed("");
     let former = world.bundle();
+    world.plan.certificates[0].secret = "renamed".into();
     world.observed.secret = None;
     world.run();
     world.now += days(1);

@@ -2,8 +2,12 @@
 
 use crate::{
     cluster::Object,
+    managed::certificates,
     phases::Launch,
-    plan::{Parent, Plan, names::SKIP_ANNOTATION},
+    plan::{
+        Parent, Plan,
+        names::{ROLE_LABEL, SKIP_ANNOTATION},
+    },
     record::{Finalizer, Record},
 };
 
@@ -43,6 +47,15 @@ pub fn warnings(plan: &Plan, launch: &Launch, record: &Record, config_map: Optio
             old.resource, old.name
         )
     });
+    let dropped = record.certificates.iter().filter(|old| plan.certificates.iter().all(|new| new.secret != **old));
+    let secrets = dropped.map(|secret| {
+        let own = format!("--selector={ROLE_LABEL}={}", certificates::ROLE);
+        let named = format!("--field-selector=metadata.name={secret}");
+        format!(
+            "the Secret {secret} is no longer in `certificates`, so bookend neither renews nor deletes it. Once no pod mounts it, run: {}",
+            launch.command("", "kubectl", &["delete", "secrets", &own, &named]).command
+        )
+    });
     let skip = config_map.and_then(|config_map| {
         let skipped = config_map.annotation(SKIP_ANNOTATION)?;
         let undo = launch.command(
@@ -52,13 +65,14 @@ pub fn warnings(plan: &Plan, launch: &Launch, record: &Record, config_map: Optio
         );
         Some(format!("the next teardown will skip {skipped}. If it should not, run: {}", undo.command))
     });
-    defaults.chain(finalizers).chain(narrowed).chain(skip).collect()
+    defaults.chain(finalizers).chain(narrowed).chain(secrets).chain(skip).collect()
 }
 
 /// Brings the record in line with a plan that is installed and not being torn down.
 pub fn settle(plan: &Plan, record: &mut Record) {
     record.teardown = None;
     record.passed = None;
+    record.certificates = plan.certificates.iter().map(|entry| entry.secret.clone()).collect();
     // The plan has the last word on those that it names. A retired entry cleans up after itself, so
     // it may leave a later plan without a warning.
     record.finalizers.retain(|old| !plan.sidecar.parents.iter().any(|parent| names(parent, old)));
@@ -95,6 +109,12 @@ mod tests {
             (FINALIZER.to_owned(), parents("one", false), Some("in fewer namespaces")),
             (FINALIZER.to_owned(), parents("one, two, three", false), None),
             (FINALIZER.to_owned(), parents("'*'", false), None),
+            ("certificates: [a]".to_owned(), "certificates: [{secret: a, service: c}]".to_owned(), None),
+            (
+                "certificates: [a]".to_owned(),
+                "certificates: [{secret: b, service: c}]".to_owned(),
+                Some("the Secret a is no"),
+            ),
         ] {
             let found = warnings(
                 &Plan::example(&plan),

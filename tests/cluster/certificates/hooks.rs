@@ -62,6 +62,9 @@ teardown: {refuseIf: [{resource: configmaps, names: [hold]}]}";
     assert_eq!(lab.run("install", &plan).exits(0).did("created"), ["default", "tls"]);
     hook.load(&lab, KEYS);
     await_answers(&lab);
+
+    lab.run("install", "certificates: []").exits(0).says("the Secret tls is no longer in `certificates`");
+    assert!(lab.exists(SECRET));
 }
 
 #[test]

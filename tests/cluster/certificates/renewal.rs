@@ -102,6 +102,9 @@ fn two_replicas_and_a_hook_agree_and_the_sidecar_repairs_until_a_teardown() {
 
     lab.delete(SECRET);
     eventually_eq(2, || authorities(&bundle(&lab)));
+    let_time_pass(&lab);
+    eventually_eq(1, || authorities(&bundle(&lab)));
+    assert_ne!(bundle(&lab), authority);
     assert_eq!(lab.run("teardown --yes", &plan).exits(0).did("deleted"), ["tls"]);
     leader.wait_for("a teardown is under way");
     for sidecar in sidecars {

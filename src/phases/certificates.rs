@@ -9,7 +9,7 @@ use crate::{
     cluster::{Backoff, Cluster},
     kubernetes::tls,
     managed::certificates::{Keeper, Rest, Status, Terms},
-    plan::{DefaultObject, Plan, known},
+    plan::{DefaultObject, Mode, Plan, known},
     report::{Action, Event, Exit, Failure, ObjectRef, Outcome, Problem},
 };
 
@@ -21,18 +21,18 @@ pub struct Certificates<'a> {
 
 impl<'a> Certificates<'a> {
     pub async fn for_prepare(cx: &'a Context, options: &Options) -> Self {
-        Self::new(&cx.plan, Terms { has_sidecar: has_sidecar(cx, options).await, finishes: false })
+        Self::new(&cx.plan, Terms { has_sidecar: has_sidecar(cx, options).await, mode: Mode::Prepare })
     }
 
     pub async fn for_install(cx: &'a Context, options: &Options) -> Self {
-        Self::new(&cx.plan, Terms { has_sidecar: has_sidecar(cx, options).await, finishes: true })
+        Self::new(&cx.plan, Terms { has_sidecar: has_sidecar(cx, options).await, mode: Mode::Install })
     }
 
     fn new(plan: &'a Plan, terms: Terms) -> Self {
         Self { plan, terms, keepers: plan.certificates.iter().map(|entry| Keeper::new(plan, entry, terms)).collect() }
     }
 
-    /// Refuses a Secret that is somebody else's and cannot be used.
+    /// Refuses a Secret that cannot be used, and is not to be mended.
     pub async fn check(&self, cluster: &Cluster) -> Outcome {
         Failure::gather(join_all(self.keepers.iter().map(|keeper| keeper.check(cluster))).await)
     }
@@ -83,6 +83,7 @@ impl<'a> Certificates<'a> {
         let outlook = match &status.rest {
             Rest::Until(due) if self.terms.has_sidecar => format!("The sidecar renews it on {}", tls::date(*due)),
             Rest::Until(due) => format!("With no sidecar, only an upgrade after {} renews it", tls::date(*due)),
+            Rest::OtherKeys(_) => return,
             Rest::NotOurs(..) => "It is not this plan's, so its owner has to renew it".to_owned(),
             Rest::Settling(_) | Rest::Mounting | Rest::Loading(_) | Rest::Rolling(_) => {
                 format!(
@@ -92,6 +93,15 @@ impl<'a> Certificates<'a> {
         };
         reporter.note(format!("the certificate in {} ends on {}. {outlook}", status.secret, tls::date(end)));
     }
+}
+
+/// Puts the plan's Secrets on the record, so that they are named even if this upgrade fails and is undone.
+pub async fn note(cx: &Context) -> Outcome {
+    let secrets = || cx.plan.certificates.iter().map(|entry| entry.secret.clone());
+    if !cx.plan.certificates.is_empty() {
+        cx.cluster.retry(async || cx.store.try_update(|record| record.certificates.extend(secrets())).await).await?;
+    }
+    Ok(())
 }
 
 /// The chart tells its Jobs, which run before any sidecar does. A run by hand looks for the sidecar's Lease.
@@ -133,7 +143,7 @@ async fn settle(cluster: &Cluster, keeper: &Keeper<'_>, is_awaited: impl Fn(&Obj
                 "the pods to get the certificate for the Service's new name".to_owned(),
                 Problem::about(status.secret, "time ran out before the pods can have its new certificate"),
             ),
-            (Rest::NotOurs(_, Some(_)), _) | (_, None) => return Ok(status),
+            (Rest::NotOurs(_, Some(_)) | Rest::OtherKeys(_), _) | (_, None) => return Ok(status),
             (_, Some(target)) => (
                 format!("{target} to be created"),
                 Problem::about(target.clone(), "is not there to be given the CA").advise(

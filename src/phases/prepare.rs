@@ -6,7 +6,7 @@ use futures::FutureExt;
 
 use super::{
     Context, Options, Phase,
-    certificates::Certificates,
+    certificates::{self, Certificates},
     closing, handover,
     hook::{HookRun, TIDYING_TIME},
     installation, interim,
@@ -156,7 +156,11 @@ async fn attempt(hook: &HookRun<'_>, crds: &Applier<'_>, start: Start<'_>) -> Ou
     if !crds.is_rollback {
         checks.push(certificates.check(cluster).boxed_local());
     }
-    let mut steps = vec![Step::builtin(crds.claim(writer)), Step::builtin(certificates.issue(writer))];
+    let mut steps = vec![Step::builtin(crds.claim(writer))];
+    if is_early {
+        steps.push(Step::builtin(certificates::note(cx)));
+    }
+    steps.push(Step::builtin(certificates.issue(writer)));
     if coming.iter().any(|stage| stage.is_undone()) {
         steps.push(Step::builtin(handover::update(cx, &options.accounts, &coming).map(Ok)));
     }

@@ -1,5 +1,7 @@
 //! The `certificates` section.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -64,6 +66,12 @@ pub struct SecretKeys {
 impl Default for SecretKeys {
     fn default() -> Self {
         Self { ca: "ca.crt".into(), cert: "tls.crt".into(), key: "tls.key".into() }
+    }
+}
+
+impl fmt::Display for SecretKeys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{{ca: {}, cert: {}, key: {}}}", self.ca, self.cert, self.key)
     }
 }
 

@@ -61,7 +61,7 @@ pub struct Record {
     /// The namespaces in which a hook has left a role for the next one. `*` is the cluster.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub handover: BTreeSet<String>,
-    /// The Secrets in `certificates` at the latest install.
+    /// The Secrets in `certificates` at the latest install, and in each `prepare` since.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub certificates: BTreeSet<String>,
     pub defaults: Vec<Created>,

@@ -10,7 +10,7 @@ use crate::{
     cluster::{Cluster, Object, Query},
     managed::certificates::{Keeper, Rest, Terms},
     phases::Context,
-    plan::Certificate,
+    plan::{Certificate, Mode},
     report::{Exit, Outcome},
 };
 
@@ -26,7 +26,7 @@ pub async fn run(cx: &Context, gate: &Gate<'_>, health: &Health) -> Infallible {
 }
 
 async fn keep(cx: &Context, gate: &Gate<'_>, health: &Health, entry: &Certificate) -> Infallible {
-    let keeper = Keeper::new(&cx.plan, entry, Terms { has_sidecar: true, finishes: true });
+    let keeper = Keeper::new(&cx.plan, entry, Terms { has_sidecar: true, mode: Mode::Sidecar });
     let queue = &Queue::new();
     queue.add(());
     let watch = async |query: Query| {
@@ -64,6 +64,6 @@ async fn turn(cluster: &Cluster, gate: &Gate<'_>, keeper: &Keeper<'_>) -> Outcom
         Rest::Until(time) | Rest::Loading(time) => until(time),
         Rest::Settling(left) => left,
         Rest::Rolling(_) | Rest::Mounting => ROLLOUT_POLL,
-        Rest::NotOurs(..) => LONGEST_REST,
+        Rest::NotOurs(..) | Rest::OtherKeys(_) => LONGEST_REST,
     })
 }

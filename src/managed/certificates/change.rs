@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     decision::{Reason, Situation, Step},
     issue::{self, Issued},
-    secret::{FINGERPRINT_ANNOTATION, RENEW_ANNOTATION, ROLE, SWAPPED_ANNOTATION, Secret},
+    secret::{FINGERPRINT_ANNOTATION, KEYS_ANNOTATION, RENEW_ANNOTATION, ROLE, SWAPPED_ANNOTATION, Secret},
     targets::Services,
 };
 use crate::{
@@ -55,10 +55,10 @@ impl Situation<'_> {
                 let patch = self.service().patch(&target.value, |trusted| trusted.without(&retired));
                 Change::of(target, Action::Patched, "caBundle, without the old CA", patch)
             }
-            Step::Finish(secret, needed) => {
+            Step::Finish(secret, issuer) => {
                 let patch = json!({
                     "metadata": {"annotations": {SWAPPED_ANNOTATION: null}},
-                    "data": {&self.entry.keys.ca: needed.to_base64()},
+                    "data": {&self.entry.keys.ca: issuer.to_base64()},
                 });
                 Change::of(secret.object, Action::Updated, "the renewal is finished", patch)
             }
@@ -69,7 +69,7 @@ impl Situation<'_> {
         self.plan.labels().into_iter().chain([(names::ROLE_LABEL, ROLE)]).collect()
     }
 
-    fn issue(self, former_names: Vec<String>, reason: Option<&Reason>) -> Result<Issued, rcgen::Error> {
+    fn issue(self, former_names: Vec<String>) -> Result<Issued, rcgen::Error> {
         let mut names = issue::dns_names(&self.plan.namespace, &self.entry.service);
         for name in former_names {
             if !names.contains(&name) {
@@ -77,7 +77,7 @@ impl Situation<'_> {
             }
         }
         let secret = format!("{}/{}", self.plan.namespace, self.entry.secret);
-        issue::issue(&secret, &self.entry.service, names, self.new_validity(reason))
+        issue::issue(&secret, &self.entry.service, names, self.new_validity())
     }
 
     /// The CAs that only the targets still have, of certificates that a server may have loaded from this Secret.
@@ -91,9 +91,9 @@ impl Situation<'_> {
     /// It has no owner, whose end would delete a certificate that a user has put in, or that a rollback needs.
     fn create(self) -> Result<Change, rcgen::Error> {
         let keys = &self.entry.keys;
-        let Issued { authority, certificate, key } = self.issue(Vec::new(), None)?;
+        let Issued { authority, certificate, key } = self.issue(Vec::new())?;
         let fingerprint = Chain::from_pem(certificate.as_bytes()).as_ref().map(Chain::fingerprint);
-        let mut annotations = json!({FINGERPRINT_ANNOTATION: fingerprint});
+        let mut annotations = json!({FINGERPRINT_ANNOTATION: fingerprint, KEYS_ANNOTATION: keys.to_string()});
         // A server may have another certificate.
         if !self.trusted().is_empty() {
             annotations[SWAPPED_ANNOTATION] = self.now.to_string().into();
@@ -121,23 +121,21 @@ impl Situation<'_> {
 
     /// Neither its owners nor Helm may delete it, when the upgrade takes them or its template away.
     fn adopt(self, secret: &Secret<'_>) -> Change {
-        let mut annotations = json!({FINGERPRINT_ANNOTATION: secret.fingerprints_with(secret.chain())});
+        let mut metadata = json!({"labels": self.labels(), "ownerReferences": null});
         if secret.object.helm_release().is_some() {
-            annotations[names::HELM_POLICY_ANNOTATION] = "keep".into();
+            metadata["annotations"] = json!({names::HELM_POLICY_ANNOTATION: "keep"});
         }
-        let metadata = json!({"labels": self.labels(), "annotations": annotations, "ownerReferences": null});
         Change::of(secret.object, Action::Adopted, "bookend renews it from now on", json!({"metadata": metadata}))
     }
 
     fn stage(self, secret: &Secret<'_>, reason: &Reason) -> Result<Change, rcgen::Error> {
         // The earlier revision goes on calling the former Service until it is replaced, and again after a rollback.
         let former = secret.chain().filter(|_| matches!(reason, Reason::Fault(Fault::WrongName(_))));
-        let Issued { authority, certificate, key } =
-            self.issue(former.map(|it| it.dns_names()).unwrap_or_default(), Some(reason))?;
+        let Issued { authority, certificate, key } = self.issue(former.map(|it| it.dns_names()).unwrap_or_default())?;
         let old = secret.authorities().with(&self.former_authorities(&authority, secret.chain()));
         let keys = self.entry.keys.staged();
         let patch = json!({
-            "metadata": {"annotations": {RENEW_ANNOTATION: null}},
+            "metadata": {"annotations": {RENEW_ANNOTATION: null, KEYS_ANNOTATION: self.entry.keys.to_string()}},
             "data": {
                 keys.ca: old.with(&authority).to_base64(),
                 keys.cert: BASE64_STANDARD.encode(certificate),
@@ -161,7 +159,7 @@ impl Situation<'_> {
             data[AUTHORITY_KEY] = Value::Null;
         }
         let annotations = json!({
-            FINGERPRINT_ANNOTATION: secret.fingerprints_with(secret.staged_chain()),
+            FINGERPRINT_ANNOTATION: secret.staged_chain().as_ref().map(Chain::fingerprint),
             SWAPPED_ANNOTATION: self.now.to_string(),
         });
         let patch = json!({"metadata": {"annotations": annotations}, "data": data});

@@ -17,7 +17,7 @@ use crate::{
         tls::{Bundle, Fault, Validity},
         workload,
     },
-    plan::{Certificate, Plan, names},
+    plan::{Certificate, Mode, Plan, names},
     report::ObjectRef,
 };
 
@@ -38,8 +38,14 @@ const LONG_LIFE_DAYS: i32 = 3650;
 pub struct Terms {
     /// Whether a sidecar is there to renew, so that a certificate can be short-lived.
     pub has_sidecar: bool,
+    pub mode: Mode,
+}
+
+impl Terms {
     /// Whether to roll workloads and drop the old CA. Before a release is applied, it is too early for both.
-    pub finishes: bool,
+    pub fn finishes(self) -> bool {
+        self.mode != Mode::Prepare
+    }
 }
 
 /// What one look at the cluster has found.
@@ -52,12 +58,15 @@ pub struct Observed {
     pub missing_workloads: Vec<ObjectRef>,
     /// For how long this process has seen the Secret and the bundles stay as they are.
     pub steady_for: Duration,
+    /// Whether the Secret was somebody else's when this process last saw it.
+    pub was_theirs: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Reason {
     Fault(Fault),
     Due,
+    Adopted,
     TooLong,
     TooShort,
     Requested,
@@ -68,6 +77,7 @@ impl fmt::Display for Reason {
         match self {
             Self::Fault(fault) => fault.fmt(f),
             Self::Due => write!(f, "two thirds of the certificate's life are over"),
+            Self::Adopted => write!(f, "another tool has made the certificate"),
             Self::TooLong => write!(f, "the certificate lasts longer than the plan allows"),
             Self::TooShort => write!(f, "the certificate is short-lived, and there is no sidecar to renew it"),
             Self::Requested => write!(f, "a renewal was asked for"),
@@ -115,6 +125,8 @@ pub enum Rest {
     Rolling(ObjectRef),
     /// The Secret is somebody else's. A fault in it can only be reported.
     NotOurs(Ownership, Option<Fault>),
+    /// The Secret was written with these `keys`, which running pods and an earlier sidecar go by.
+    OtherKeys(String),
 }
 
 pub enum Next<'a> {
@@ -160,10 +172,10 @@ impl<'a> Situation<'a> {
         DAY.saturating_mul(self.entry.valid_days.map_or(default_days, |days| days.try_into().unwrap_or(i32::MAX)))
     }
 
-    /// That of a certificate which is made now. One that is cut short stays as long as it may: a rollback could
-    /// bring back the tool that made it, which never renews.
-    pub fn new_validity(self, reason: Option<&Reason>) -> Validity {
-        let is_short = self.terms.has_sidecar && reason != Some(&Reason::TooLong);
+    /// That of a certificate which is made now. One that replaces another tool's is long, since a rollback
+    /// brings back that tool, which may never renew it.
+    pub fn new_validity(self) -> Validity {
+        let is_short = self.terms.has_sidecar && !self.secret().is_some_and(|it| it.has_foreign_certificate());
         let life = self.life(if is_short { SHORT_LIFE_DAYS } else { LONG_LIFE_DAYS });
         Validity { not_before: after(self.now, -BACKDATING), not_after: after(self.now, life) }
     }
@@ -174,7 +186,14 @@ impl<'a> Situation<'a> {
     }
 
     pub fn next(self) -> Next<'a> {
-        let Some(secret) = self.secret() else { return Next::Step(Step::Create) };
+        let secret = match self.secret() {
+            Some(secret) => secret,
+            // Users replace a Secret by deleting it and creating it again.
+            None if self.observed.was_theirs && !self.entry.adopt => {
+                return Next::Rest(Rest::NotOurs(Ownership::Foreign, Some(Fault::NoCertificate)));
+            }
+            None => return Next::Step(Step::Create),
+        };
         let checked = secret.check(self.now);
         let fault = checked.as_ref().err().cloned();
         // Without a CA in the Secret, or where webpki cannot follow, the certificate may yet be good.
@@ -184,10 +203,11 @@ impl<'a> Situation<'a> {
             Some(_) => true,
         };
         match secret.ownership() {
-            Ownership::Own => self.keep(secret, checked),
-            Ownership::Foreign | Ownership::Overwritten if self.entry.adopt && !secret.is_immutable() => {
-                Next::Step(Step::Adopt(secret))
-            }
+            Ownership::Own => match secret.former_keys() {
+                Some(keys) => Next::Rest(Rest::OtherKeys(keys.to_owned())),
+                None => self.keep(secret, checked),
+            },
+            Ownership::Foreign | Ownership::Overwritten if secret.is_adoptable() => Next::Step(Step::Adopt(secret)),
             ownership if is_unusable => Next::Rest(Rest::NotOurs(ownership, fault)),
             ownership => {
                 let step = self.inject(&secret, secret.authorities());
@@ -206,7 +226,7 @@ impl<'a> Situation<'a> {
             (Some(Err(fault)), _) | (None, Err(fault)) => Next::Step(Step::Stage(secret, Reason::Fault(fault))),
             (None, Ok(sound)) => match (self.reason_to_renew(&secret, &sound), secret.swapped()) {
                 (Some(reason), _) => Next::Step(Step::Stage(secret, reason)),
-                (None, Some(swapped)) if self.terms.finishes => match self.await_servers(&secret, swapped) {
+                (None, Some(swapped)) if self.terms.finishes() => match self.await_servers(&secret, swapped) {
                     Some(next) => next,
                     None => return Next::Step(self.retire(secret, sound.issuer)),
                 },
@@ -235,10 +255,15 @@ impl<'a> Situation<'a> {
             Some(Reason::Requested)
         } else if self.now >= renewal_time(sound.validity) {
             Some(Reason::Due)
+        } else if self.terms.mode != Mode::Install {
+            // What follows from a change of the plan waits until the release is applied, since the upgrade may
+            // fail. A sidecar may be the earlier revision's, and would undo it.
+            None
+        } else if secret.has_foreign_certificate() {
+            Some(Reason::Adopted)
         } else if left - DAY > longest {
             Some(Reason::TooLong)
-        // Until the release is applied, the earlier revision's sidecar is at work with its own `validDays`.
-        } else if self.terms.finishes && !self.terms.has_sidecar && left < longest / 3 {
+        } else if !self.terms.has_sidecar && left < longest / 3 {
             Some(Reason::TooShort)
         } else {
             None
@@ -271,16 +296,13 @@ impl<'a> Situation<'a> {
     }
 
     fn retire(self, secret: Secret<'a>, issuer: Bundle) -> Step<'a> {
-        let authorities = secret.authorities();
-        let others = secret.other_chains().filter_map(|chain| chain.issuer(&authorities, self.now).ok());
-        let needed = others.fold(issuer, |needed, issuer| needed.with(&issuer));
         // A CA that this Secret never had may be that of pods which mount another Secret.
-        let retired = authorities.without(&needed);
+        let retired = secret.authorities().without(&issuer);
         let has_one =
             |target: &&Object| self.service().bundles(&target.value).iter().any(|it| it.without(&retired) != *it);
         match self.observed.targets.iter().find(has_one) {
             Some(target) => Step::Prune { target, retired },
-            None => Step::Finish(secret, needed),
+            None => Step::Finish(secret, issuer),
         }
     }
 }

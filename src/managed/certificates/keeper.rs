@@ -39,11 +39,12 @@ pub struct Keeper<'a> {
     /// The Secret's resourceVersion, and since when this has seen it with no reason to write.
     steady: RefCell<Option<(String, Instant)>>,
     end: Cell<Option<Timestamp>>,
+    was_theirs: Cell<bool>,
 }
 
 impl<'a> Keeper<'a> {
     pub fn new(plan: &'a Plan, entry: &'a Certificate, terms: Terms) -> Self {
-        Self { plan, entry, terms, steady: RefCell::default(), end: Cell::default() }
+        Self { plan, entry, terms, steady: RefCell::default(), end: Cell::default(), was_theirs: Cell::default() }
     }
 
     /// When the certificate that was last seen in the Secret ends. It is known even while a renewal keeps failing.
@@ -71,21 +72,22 @@ impl<'a> Keeper<'a> {
         let namespace = Some(self.plan.namespace.as_str());
         let (targets, missing_targets) = read_all(cluster, &self.entry.inject, None).await?;
         let secret = cluster.get(&Kind::known(known::SECRETS), namespace, &self.entry.secret).await?;
-        let restarted = if self.terms.finishes { &self.entry.restart[..] } else { &[] };
+        let restarted = if self.terms.finishes() { &self.entry.restart[..] } else { &[] };
         let (workloads, missing_workloads) = read_all(cluster, restarted, namespace).await?;
 
         let version = secret.as_ref().map(Object::resource_version).unwrap_or_default().to_owned();
         let earlier = self.steady.take().filter(|(seen, _)| *seen == version);
         let since = earlier.map_or_else(Instant::now, |(_, since)| since);
         self.steady.replace(Some((version, since)));
-        Ok(Observed { secret, targets, workloads, missing_targets, missing_workloads, steady_for: since.elapsed() })
+        let (steady_for, was_theirs) = (since.elapsed(), self.was_theirs.get());
+        Ok(Observed { secret, targets, workloads, missing_targets, missing_workloads, steady_for, was_theirs })
     }
 
     fn situation<'s>(&'s self, cluster: &Cluster, observed: &'s Observed) -> Situation<'s> {
         Situation { plan: self.plan, entry: self.entry, terms: self.terms, observed, now: cluster.now() }
     }
 
-    /// Fails if the Secret is somebody else's and cannot be used. It changes nothing.
+    /// Fails if the Secret cannot be used, and is not to be mended. It changes nothing.
     pub async fn check(&self, cluster: &Cluster) -> Outcome {
         let observed = cluster.retry(async || self.look(cluster).await).await?;
         match self.situation(cluster, &observed).next() {
@@ -96,6 +98,11 @@ impl<'a> Keeper<'a> {
 
     /// Fails with `exit` if `rest` is that of a Secret which cannot be used.
     pub fn usable(&self, rest: &Rest, exit: Exit) -> Outcome {
+        if let Rest::OtherKeys(keys) = rest {
+            let problem =
+                Problem::about(self.secret(), format!("was written with `keys: {keys}`, which its pods read"));
+            return Err(Failure::new(exit, problem.advise("Put those back, or name another Secret.")));
+        }
         let Rest::NotOurs(ownership, Some(fault)) = rest else { return Ok(()) };
         let mut advice = match ownership {
             Ownership::AnotherPlan => {
@@ -169,6 +176,9 @@ impl<'a> Keeper<'a> {
     fn decide(&self, cluster: &Cluster, observed: &Observed) -> Result<Decided> {
         let situation = self.situation(cluster, observed);
         self.end.set(situation.secret().and_then(|secret| secret.end(situation.now)));
+        if let Some(secret) = situation.secret() {
+            self.was_theirs.set(secret.ownership() != Ownership::Own);
+        }
         match situation.next() {
             Next::Rest(rest) => Ok(Decided::Rest(self.status(situation, rest).into())),
             Next::Step(step) => situation.change(step).map(Decided::Change).map_err(|error| {
@@ -197,7 +207,7 @@ impl<'a> Keeper<'a> {
         let host = tls::host(&self.plan.namespace, &self.entry.service);
         let mut warnings = Vec::new();
         // Before an upgrade, a target is still the earlier revision's.
-        if self.terms.finishes {
+        if self.terms.finishes() {
             for target in targets.iter().filter(|target| situation.service().callers(&target.value).is_empty()) {
                 let target = target.reference();
                 warnings.push(format!("{target} gets no CA, since nothing in it checks the certificate of {host}"));

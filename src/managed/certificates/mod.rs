@@ -17,6 +17,5 @@ mod tests;
 pub use self::{
     decision::{Rest, Terms},
     keeper::{Keeper, Status},
-    secret::ROLE,
     targets::Authorities,
 };

@@ -10,8 +10,10 @@ use crate::{
 
 /// The value of the role label.
 pub const ROLE: &str = "certificate";
-/// Of each certificate that bookend has put there, or has adopted. There are several after a change of `keys`.
+/// Of the certificate that bookend has put there.
 pub const FINGERPRINT_ANNOTATION: &str = "bookend.dev/fingerprint";
+/// The `keys` that bookend has written it with.
+pub const KEYS_ANNOTATION: &str = "bookend.dev/keys";
 /// When the certificate was swapped. It is there for as long as a server may still have the old one.
 pub const SWAPPED_ANNOTATION: &str = "bookend.dev/swapped";
 /// A user's request for a renewal.
@@ -20,7 +22,7 @@ pub const RENEW_ANNOTATION: &str = "bookend.dev/renew";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ownership {
     Own,
-    /// The plan made it, and someone has since put another certificate in.
+    /// It has the plan's labels, and a certificate that someone else has put in.
     Overwritten,
     AnotherPlan,
     Foreign,
@@ -49,31 +51,26 @@ impl<'a> Secret<'a> {
             Ownership::Foreign
         } else if !self.plan.has_labelled(&self.object.value) {
             Ownership::AnotherPlan
-        } else if self.chain().is_some_and(|chain| !self.is_stamped(&chain)) {
+        } else if self.has_foreign_certificate() && !(self.is_adoptable() && self.object.owners().count() == 0) {
             Ownership::Overwritten
         } else {
             Ownership::Own
         }
     }
 
-    fn is_stamped(&self, chain: &Chain) -> bool {
-        self.object
-            .annotation(FINGERPRINT_ANNOTATION)
-            .unwrap_or_default()
-            .split(',')
-            .any(|it| it == chain.fingerprint())
+    /// Such a Secret is the plan's only while the plan says `adopt`, so a rollback gives it back.
+    pub fn has_foreign_certificate(&self) -> bool {
+        let stamped = self.object.annotation(FINGERPRINT_ANNOTATION);
+        self.fingerprint().is_some_and(|fingerprint| stamped != Some(&fingerprint))
     }
 
-    /// The plan's certificates under the `keys` of other revisions, whose pods may be running, or come back.
-    pub fn other_chains(&self) -> impl Iterator<Item = Chain> {
-        let keys = self.object.value["data"].as_object().into_iter().flat_map(|data| data.keys());
-        let others = keys.filter(|key| **key != self.entry.keys.cert).filter_map(|key| self.chain_at(key));
-        others.filter(|chain| self.is_stamped(chain))
+    pub fn is_adoptable(&self) -> bool {
+        self.entry.adopt && !self.is_immutable()
     }
 
-    /// The fingerprint annotation once `chain` is the one in use.
-    pub fn fingerprints_with(&self, chain: Option<Chain>) -> String {
-        Vec::from_iter(chain.into_iter().chain(self.other_chains()).map(|it| it.fingerprint())).join(",")
+    /// The keys that it was written with, if the plan now has others.
+    pub fn former_keys(&self) -> Option<&'a str> {
+        self.object.annotation(KEYS_ANNOTATION).filter(|keys| *keys != self.entry.keys.to_string())
     }
 
     pub fn is_immutable(&self) -> bool {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::Object,
     kubernetes::tls::{Bundle, Fault, Validity},
-    plan::{Plan, known},
+    plan::{Mode, Plan, known},
 };
 
 const STAGE: &str = "a renewal begins, since";
@@ -42,7 +42,7 @@ impl World {
         let targets = vec![Object::example(known::WEBHOOK_CONFIGURATIONS[0], webhooks)];
         Self {
             plan: Plan::example(&format!("certificates: [{{secret: tls, service: hook, {more}}}]")),
-            terms: Terms { has_sidecar: true, finishes: true },
+            terms: Terms { has_sidecar: true, mode: Mode::Sidecar },
             observed: Observed { targets, steady_for: SETTLING_TIME, ..Observed::default() },
             now: "2030-01-01T00:00:00Z".parse().unwrap(),
         }
@@ -142,9 +142,9 @@ fn the_bundle_changes_well_before_the_certificate_and_loses_the_old_ca_well_afte
     assert!(world.bundle().includes(&old_bundle));
 
     world.now += SignedDuration::from_secs(1);
-    world.terms.finishes = false;
+    world.terms.mode = Mode::Prepare;
     assert_eq!(world.run(), [""; 0]);
-    world.terms.finishes = true;
+    world.terms.mode = Mode::Install;
     assert_eq!(world.run(), [PRUNE, FINISH]);
     assert!(!world.bundle().includes(&old_bundle));
     assert_eq!(Vec::from_iter(world.secret()["data"].as_object().unwrap().keys()), ["ca.crt", "tls.crt", "tls.key"]);
@@ -213,7 +213,7 @@ fn after_a_rename_both_revisions_accept_the_certificate_and_both_services_are_tr
     let mut world = World::installed("");
     world.plan.certificates[0].service = "renamed".into();
     assert_eq!(world.run(), [&format!("{STAGE} the certificate is not for renamed.ops.svc"), INJECT, SWAP]);
-    world.terms.finishes = false;
+    world.terms.mode = Mode::Prepare;
     assert_eq!(world.step(), Err(Rest::Mounting));
     world.now += MOUNTING_TIME;
     assert!(matches!(world.step(), Err(Rest::Until(_))));
@@ -224,7 +224,7 @@ fn after_a_rename_both_revisions_accept_the_certificate_and_both_services_are_tr
 }
 
 #[test]
-fn a_hundred_years_are_left_alone_until_they_are_adopted_and_then_cut_short() {
+fn a_hundred_years_are_left_alone_until_an_upgrade_that_adopts_them_has_been_applied() {
     let mut world = World::new("");
     let mut data = world.foreign("hook", -1, 36_500);
     data["ca.key"] = "AAAA".into();
@@ -236,48 +236,46 @@ fn a_hundred_years_are_left_alone_until_they_are_adopted_and_then_cut_short() {
     world.secret()["immutable"] = true.into();
     assert_eq!(world.step(), Err(Rest::NotOurs(Ownership::Foreign, None)));
     world.secret()["immutable"] = false.into();
-    assert_eq!(world.run()[1..], [&format!("{STAGE} the certificate lasts longer than the plan allows"), INJECT, SWAP]);
+    world.terms.mode = Mode::Prepare;
+    assert_eq!(world.run(), ["bookend renews it from now on"]);
+    // The upgrade fails here, and is rolled back.
+    world.plan.certificates[0].adopt = false;
+    assert_eq!(world.step(), Err(Rest::NotOurs(Ownership::Overwritten, None)));
+
+    world.plan.certificates[0].adopt = true;
+    world.terms.mode = Mode::Install;
+    assert_eq!(world.run(), [&format!("{STAGE} another tool has made the certificate"), INJECT, SWAP]);
     assert_eq!(world.secret()["data"]["ca.key"], Value::Null);
     // After a rollback, no sidecar renews it.
     assert_eq!(world.validity().not_after, world.now + days(3650));
-    assert_eq!(world.run(), [""; 0]);
+    world.plan.certificates[0].adopt = false;
+    assert!(matches!(world.step(), Err(Rest::Loading(_))));
 }
 
 #[test]
-fn a_certificate_is_made_long_once_the_sidecar_is_gone_and_stays_when_it_is_back() {
+fn only_the_install_changes_a_certificates_life_so_no_earlier_sidecar_undoes_it() {
     let mut world = World::installed("");
-    world.terms = Terms { has_sidecar: false, finishes: false };
-    assert_eq!(world.run(), [""; 0]);
-    world.terms.finishes = true;
-    assert_eq!(world.run()[1..], [INJECT, SWAP]);
-    assert_eq!(world.validity().not_after, world.now + days(3650));
-    world.terms.has_sidecar = true;
-    assert_eq!(world.run(), [""; 0]);
-}
-
-#[test]
-fn the_secret_is_still_the_plans_own_after_a_rollback_to_other_keys() {
-    let mut world = World::installed("");
-    let first = world.plan.certificates[0].keys.clone();
-    let second = World::new("keys: {ca: ca, cert: cert, key: key}").plan.certificates[0].keys.clone();
-    let former = world.bundle();
-    world.plan.certificates[0].keys = second.clone();
-    world.run();
-    world.now += LOADING_TIME;
-    assert_eq!(world.run(), [FINISH]);
-    assert!(world.bundle().includes(&former));
-    for keys in [&first, &second] {
-        world.plan.certificates[0].keys = keys.clone();
-        assert_eq!(world.situation().secret().unwrap().ownership(), Ownership::Own);
-        world.now += days(300);
-        assert!(world.run().contains(&SWAP.to_owned()));
+    for (has_sidecar, valid_days, life) in [(false, None, 3650), (true, Some(30), 30), (false, None, 3650)] {
+        let earlier = std::mem::replace(&mut world.plan.certificates[0].valid_days, valid_days);
+        world.terms = Terms { has_sidecar, mode: Mode::Prepare };
+        assert_eq!(world.run(), [""; 0]);
+        world.terms.mode = Mode::Install;
+        assert_eq!(world.run()[1..], [INJECT, SWAP]);
+        assert_eq!(world.validity().not_after, world.now + days(life));
+        world.plan.certificates[0].valid_days = earlier;
+        world.terms = Terms { has_sidecar: true, mode: Mode::Sidecar };
+        assert_eq!(world.run(), [""; 0]);
+        world.plan.certificates[0].valid_days = valid_days;
     }
-    assert_eq!(
-        world.secret()["metadata"]["annotations"][FINGERPRINT_ANNOTATION].as_str().unwrap().split(',').count(),
-        2
-    );
-    world.secret()["data"]["cert"] = world.foreign("hook", -1, 100)["tls.crt"].clone();
-    assert_eq!(world.situation().secret().unwrap().ownership(), Ownership::Overwritten);
+}
+
+#[test]
+fn a_change_of_any_key_writes_nothing() {
+    for keys in ["{ca: ca}", "{cert: cert}", "{key: key}", "{ca: ca, cert: cert, key: key}"] {
+        let mut world = World::installed("");
+        world.plan = World::new(&format!("keys: {keys}")).plan;
+        assert_eq!(world.step(), Err(Rest::OtherKeys("{ca: ca.crt, cert: tls.crt, key: tls.key}".into())));
+    }
 }
 
 #[test]

@@ -4,10 +4,7 @@ use crate::{
     cluster::Object,
     managed::certificates,
     phases::Launch,
-    plan::{
-        Parent, Plan,
-        names::{ROLE_LABEL, SKIP_ANNOTATION},
-    },
+    plan::{Parent, Plan, names::SKIP_ANNOTATION},
     record::{Finalizer, Record},
 };
 
@@ -47,15 +44,7 @@ pub fn warnings(plan: &Plan, launch: &Launch, record: &Record, config_map: Optio
             old.resource, old.name
         )
     });
-    let dropped = record.certificates.iter().filter(|old| plan.certificates.iter().all(|new| new.secret != **old));
-    let secrets = dropped.map(|secret| {
-        let own = format!("--selector={ROLE_LABEL}={}", certificates::ROLE);
-        let named = format!("--field-selector=metadata.name={secret}");
-        format!(
-            "the Secret {secret} is no longer in `certificates`, so bookend neither renews nor deletes it. Once no pod mounts it, run: {}",
-            launch.command("", "kubectl", &["delete", "secrets", &own, &named]).command
-        )
-    });
+    let secrets = certificates::removal::out_of_reach(plan, record);
     let skip = config_map.and_then(|config_map| {
         let skipped = config_map.annotation(SKIP_ANNOTATION)?;
         let undo = launch.command(

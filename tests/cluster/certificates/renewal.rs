@@ -130,13 +130,15 @@ fn certgens_secret_is_adopted_with_no_failed_write_and_a_server_that_never_reloa
     let plan = plan(&format!("{keys} adopt: true,"));
     let pod = lab.names("pods");
     with_steady_writes(&lab, || {
-        assert_eq!(lab.run("prepare --dry-run", &plan).exits(0).did("renewed"), ["tls"]);
+        assert_eq!(lab.run("install --dry-run", &plan).exits(0).did("renewed"), ["tls"]);
         assert_eq!(lab.get(SECRET), made);
-        let run = lab.run("prepare", &plan);
-        assert_eq!([run.exits(0).did("adopted"), run.did("renewed")], [["tls"]; 2]);
-        assert_writable(&lab);
+        assert_eq!(lab.run("prepare", &plan).exits(0).did("adopted"), ["tls"]);
+        assert_eq!(lab.get(SECRET)["data"], made["data"]);
 
-        assert_eq!(lab.run("install", &plan).exits(0).did("patched"), ["server"]);
+        let run = lab.run("install", &plan);
+        assert_eq!(run.exits(0).did("renewed"), ["tls"]);
+        assert!(run.did("patched").contains(&"server".to_owned()));
+        assert_writable(&lab);
         let_time_pass(&lab);
         eventually(|| lab.names("pods").len() == 1 && lab.names("pods") != pod);
         hook.load(&lab, CERTGEN_KEYS);
@@ -146,4 +148,20 @@ fn certgens_secret_is_adopted_with_no_failed_write_and_a_server_that_never_reloa
     });
     assert_eq!(lab.events("CertificateRenewed").len(), 1);
     assert_eq!(lab.run("teardown --yes", &plan).exits(0).did("deleted"), ["tls"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_user_can_delete_their_secret_and_create_it_again_under_the_sidecar() {
+    let lab = Sandbox::new();
+    register(&lab);
+    put_foreign(&lab, KEYS, -1, 30);
+    let sidecar = lab.bookend("sidecar --identity one", &plan("")).spawn();
+    eventually_eq(1, || authorities(&bundle(&lab)));
+    lab.delete(SECRET);
+    sidecar.wait_for("the certificate is missing");
+    assert!(!lab.exists(SECRET));
+    let made = put_foreign(&lab, KEYS, -1, 30);
+    eventually_eq(2, || authorities(&bundle(&lab)));
+    assert_eq!(lab.get(SECRET), made);
 }

@@ -157,7 +157,7 @@ async fn attempt(hook: &HookRun<'_>, crds: &Applier<'_>, start: Start<'_>) -> Ou
         checks.push(certificates.check(cluster).boxed_local());
     }
     let mut steps = vec![Step::builtin(crds.claim(writer))];
-    if is_early {
+    if is_early && record.installed.is_some() {
         steps.push(Step::builtin(certificates::note(cx)));
     }
     steps.push(Step::builtin(certificates.issue(writer)));

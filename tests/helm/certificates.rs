@@ -62,10 +62,20 @@ fn upgrades_meet_no_conflict_and_a_rollback_brings_back_the_bundle_and_the_secre
         let entries = get(WEBHOOKS, "", &lab.id)["webhooks"].take();
         Vec::from_iter(entries.as_array().unwrap().iter().map(|entry| entry["clientConfig"]["caBundle"].clone()))
     };
-    lab.helm(&format!("install op {host} {}", webhook(&lab, &["a", "b"], "", ""))).ok();
+    let log = lab.helm(&format!("install op {host} {}", webhook(&lab, &["a", "b"], "", ""))).ok();
+    assert!(!log.contains("warning"), "{log}");
     let first = authority();
     assert!(first.is_string());
     assert_eq!(bundles(), [first.clone(), first.clone()]);
+
+    // The hooks of a rollback have no right to the Secret of an upgrade that has failed.
+    let early = "{apiVersion: v1, kind: ConfigMap, metadata: {name: Invalid,
+        annotations: {helm.sh/hook: pre-upgrade, helm.sh/hook-weight: '1000'}}}";
+    let renamed = "--set bookend.plan.certificates[0].secret=renamed,bookend.plan.certificates[0].service=other";
+    lab.helm(&format!("upgrade op {host} {} {renamed}", webhook(&lab, &["a", "b"], "", early))).fails("Invalid");
+    let log = lab.helm("rollback op 1").ok();
+    assert!(log.contains("the Secret renamed is no longer in `certificates`"), "{log}");
+    lab.kubectl("delete secret renamed").ok();
 
     // This upgrade drops one entry, and adds two that it leaves with no CA, since it fails before the install hook.
     let invalid = "{apiVersion: v1, kind: ConfigMap, metadata: {name: Invalid,

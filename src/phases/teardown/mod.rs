@@ -166,7 +166,6 @@ async fn work(hook: &HookRun<'_>, progress: &mut TeardownProgress<'_>) -> Outcom
     if removes_secrets {
         certificates::removal::remove(cluster, plan).await.map_err(Failure::midway)?;
     }
-    cx.reporter().warn_of_each(&certificates::removal::out_of_reach(plan, &record));
     if !cx.is_dry_run() {
         if options.keeps_access {
             job::end_kept_access(cluster, plan).await;

@@ -64,9 +64,6 @@ teardown: {refuseIf: [{resource: configmaps, names: [hold]}]}";
     await_answers(&lab);
 
     lab.run("prepare", &super::scene::plan("keys: {key: key.pem},")).exits(3).says("name another Secret");
-    // This upgrade fails, and is rolled back.
-    lab.run("prepare", "certificates: [{secret: renamed, service: hook}]").exits(0);
-    lab.run("install", &plan).exits(0).says("the Secret renamed is no longer in `certificates`");
     lab.run("install", "certificates: []").exits(0).says("the Secret tls is no longer in `certificates`");
     assert!(lab.exists(SECRET));
 }

@@ -12,6 +12,7 @@ use crate::{
     plan::{Plan, Rescue, known},
     record::{PreviousValue, Replaced},
     report::{Action, Exit, NextStep, Report},
+    safety::abandoned,
 };
 
 /// The phase's own timeout may have all but run out.
@@ -115,6 +116,7 @@ async fn close(cx: &Context, report: &mut Report, restores: impl Fn(&Replaced) -
     for entry in &replaced {
         if restores(entry) {
             let Err(error) = cluster.retry(async || undo::put_back(cluster, entry).await).await else {
+                warn_if_abandoned(cluster, entry).await;
                 continue;
             };
             reporter.warn(error.to_string());
@@ -122,6 +124,14 @@ async fn close(cx: &Context, report: &mut Report, restores: impl Fn(&Replaced) -
         summary.next.extend(arming(launch, entry));
     }
     summary.changed = reporter.changed();
+}
+
+async fn warn_if_abandoned(cluster: &Cluster, entry: &Replaced) {
+    if is_webhook(entry)
+        && let Ok(Some(armed)) = cluster.get(&Kind::Resource(entry.object.resource()), None, &entry.object.name).await
+    {
+        abandoned::warn_of(cluster, &armed).await;
+    }
 }
 
 /// kubectl merges webhooks by name, so the command holds even if their order has changed.

@@ -1,5 +1,6 @@
 //! The checks that stand between a plan and a loss. None of them writes.
 
+pub mod abandoned;
 pub mod argo_cd;
 pub mod contents;
 pub mod crds;

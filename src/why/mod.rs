@@ -38,6 +38,7 @@ use crate::{
     inventory::reader::BestEffortReader,
     plan::known,
     report::{NextStep, Outcome},
+    safety::abandoned,
 };
 
 pub struct Options {
@@ -93,6 +94,9 @@ impl Why<'_> {
         self.printer.overview(&overview);
         // With every kind listed and nothing stuck, it does not matter that webhooks could not be read.
         if overview.causes.is_empty() && overview.is_complete {
+            if namespace.is_none() {
+                abandoned::warn_of_all(&self.reader.cluster).await;
+            }
             return Ok(Vec::new());
         }
         self.printer.unseen(self.reader.unseen());

@@ -20,6 +20,9 @@ pub struct DeadService {
     #[serde(flatten)]
     pub service: ObjectRef,
     pub exists: bool,
+    /// Nothing can then be installed there.
+    #[serde(skip)]
+    pub is_in_deleted_namespace: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -63,10 +66,16 @@ impl fmt::Display for BadCertificate {
 /// Suggests how to bring `server` back.
 pub fn bring_back(server: &str, dead: Option<&DeadService>, registration: &ObjectRef) -> Suggestion {
     let (action, look_at) = match dead {
-        Some(DeadService { service, exists: true }) => {
+        Some(DeadService { service, is_in_deleted_namespace: true, .. }) => {
+            let namespace = service.namespace.as_deref().unwrap_or_default();
+            let action =
+                format!("Use a rescue plan, since {server} cannot come back while {namespace} is being deleted.");
+            (action, registration)
+        }
+        Some(DeadService { service, exists: true, .. }) => {
             (format!("Bring {server} back: get a pod ready behind the Service {}.", service.name), service)
         }
-        Some(DeadService { service, exists: false }) => {
+        Some(DeadService { service, exists: false, .. }) => {
             (format!("Bring {server} back: install again what had the Service {}.", service.name), registration)
         }
         None => (format!("Get {server} to answer again."), registration),

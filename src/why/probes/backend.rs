@@ -15,7 +15,11 @@ pub async fn if_dead(reader: &BestEffortReader, service: Option<&Key>) -> Option
     let found = reader.seen(reader.cluster.get(&Kind::known(known::SERVICES), namespace.as_deref(), name).await)?;
     let service =
         ObjectRef { resource: Resource::known(known::SERVICES), namespace: namespace.clone(), name: name.clone() };
-    let Some(found) = found else { return Some(DeadService { service, exists: false }) };
+    let Some(found) = found else {
+        let home = reader.cluster.get(&Kind::known(known::NAMESPACES), None, namespace.as_deref()?).await;
+        let is_in_deleted_namespace = matches!(home, Ok(Some(home)) if home.is_deleting());
+        return Some(DeadService { service, exists: false, is_in_deleted_namespace });
+    };
     if service::is_external_name(&found) {
         Unchecked::ExternalService(&service).note(reader);
         return None;
@@ -26,5 +30,5 @@ pub async fn if_dead(reader: &BestEffortReader, service: Option<&Key>) -> Option
     };
     let note = |is_ready: &mut bool, slice: Object| *is_ready |= service::has_ready_endpoint(&slice);
     let is_ready = reader.seen(reader.cluster.fold(&slices, note).await)?;
-    (!is_ready).then_some(DeadService { service, exists: true })
+    (!is_ready).then_some(DeadService { service, exists: true, is_in_deleted_namespace: false })
 }

@@ -22,7 +22,7 @@ fn a_namespace_behind_a_dead_webhook_and_finalizers_is_cleared_and_its_neighbour
     let blocked: Vec<_> = found(run.exits(0), "admissionWebhook").iter().map(|it| it["operations"].clone()).collect();
     assert_eq!(blocked, [json!(["UPDATE"]), json!(["DELETE"]), json!(["DELETE", "UPDATE"])], "{}", run.output);
     run.says(&lab.fill("its Service $NS/hook does not exist")).says("Kubernetes last reported");
-    assert!(run.events("advice")[0]["action"].as_str().unwrap().starts_with("Bring the webhook check.acme.test back"));
+    assert!(run.events("advice")[0]["action"].as_str().unwrap().starts_with("Use a rescue plan, since the webhook"));
     let beside = neighbour.run("why widgets.acme.test/begun -n $NS", "");
     assert_eq!(outline(&beside), ["0 widgets.acme.test", "1 finalizer"]);
 

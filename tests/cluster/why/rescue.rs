@@ -28,7 +28,7 @@ fn a_rescue_arms_the_webhook_again_and_leaves_nothing() {
     let run = run_plan(&lab, "teardown", &plan);
     assert_eq!(run.exits(0).did("restored"), [lab.namespace.as_str()]);
     assert_eq!((lab.exists("widgets/stuck"), failure_policy(&lab)), (false, "Fail".into()));
-    assert_eq!(run.next(), NONE);
+    assert_eq!(run.says("fails the writes that it covers").next(), NONE);
     assert_eq!(traces(&lab), NONE);
 
     run_plan(&lab, "teardown", &plan).exits(3);

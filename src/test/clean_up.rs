@@ -184,8 +184,8 @@ impl Scene<'_> {
         };
         let is_awaited = self.samples.iter().filter_map(|it| entry_of(&now, it)).any(has_controller);
         let is_running = self.ledger.made(&now).any(|entry| *entry.resource() == known::PODS);
-        let limit =
-            if is_awaited && is_running && !self.is_interrupted() { self.options.timeout } else { self.options.quiet };
+        let can_finish = is_awaited && is_running && !self.is_interrupted() && self.unwritable_sample().await.is_none();
+        let limit = if can_finish { self.options.timeout } else { self.options.quiet };
         self.delete_samples(&self.samples, limit).await?;
         self.check_for_strangers(version, &now).await?;
         version.helm.uninstall(&version.rendering, std::future::pending()).await

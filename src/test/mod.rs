@@ -153,7 +153,8 @@ async fn exercise<'v, 'a>(
     let reinstall = async {
         deploy(scene, tested, "second install").await?;
         *installed = Some(tested);
-        scene.settle(tested).await.map(drop)
+        scene.settle(tested).await?;
+        scene.await_writable_samples().await
     };
     steps.test("reinstall", reinstall, is_interrupted).await;
     Some(())

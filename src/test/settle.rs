@@ -14,16 +14,18 @@ use super::{
 };
 use crate::{
     attribution::origin::{is_replica, is_system_object},
-    cluster::{Backoff, Cluster, Kind, Object, Query},
+    cluster::{Backoff, Cluster, Error, ErrorKind, Kind, Object, Query},
     inventory::snapshot::{Snapshot, SnapshotEntry, Traits, Uid},
     kubernetes::{lease::LeaseSpec, managed_fields, pod, workload},
     plan::{Resource, known},
-    report::{ObjectRef, Outcome, Problem},
+    report::{Exit, Failure, ObjectRef, Outcome, Problem},
     upgrade::unless,
 };
 
 /// The longest pause between two looks at a cluster that is not settled.
 const PAUSE: Duration = Duration::from_secs(1);
+/// A webhook may answer only some time after its pod is ready.
+const WEBHOOK_START: Duration = Duration::from_secs(15);
 
 /// What a snapshot holds of each object that the uninstall will be judged by.
 type Fingerprint = HashMap<Uid, (ObjectRef, Arc<Traits>)>;
@@ -93,6 +95,32 @@ impl Scene<'_> {
     pub async fn settle(&mut self, version: &Version<'_>) -> Outcome<Snapshot> {
         self.await_rollout(version).await?;
         unless(self.signal.clone(), self.await_quiet()).await
+    }
+
+    /// The first sample that nobody can update, the operator included, since a webhook does not answer.
+    pub async fn unwritable_sample(&self) -> Option<(ObjectRef, Error)> {
+        for sample in &self.samples {
+            let Err(error) = self.waiting().try_update(sample).await else { continue };
+            if matches!(error.kind, ErrorKind::WebhookDown(_) | ErrorKind::ConversionDown) {
+                return Some((sample.reference(), error));
+            }
+        }
+        None
+    }
+
+    /// A webhook that an earlier install has left may not work with this one, however ready its pods are.
+    pub async fn await_writable_samples(&self) -> Outcome {
+        let waiting = self.cluster.within(self.options.patience().max(WEBHOOK_START));
+        let progress = self.cluster.reporter().progress();
+        let mut backoff = Backoff::up_to(PAUSE);
+        while let Some((sample, error)) = self.unwritable_sample().await {
+            self.heed_signal()?;
+            progress.waiting_for(Some(format!("the webhooks of {sample} to answer")));
+            if !backoff.pause(&waiting).await {
+                return Err(Failure::new(Exit::NotDone, Problem::new(error.to_string())));
+            }
+        }
+        Ok(())
     }
 
     pub async fn await_quiet(&mut self) -> Outcome<Snapshot> {

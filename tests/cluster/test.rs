@@ -189,6 +189,23 @@ fn a_sample_waits_for_its_webhook_and_ctrl_c_leaves_nothing() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
+fn a_second_install_fails_if_a_webhook_that_was_left_keeps_the_samples_from_being_updated() {
+    let bench = Bench::new("helm", "crds");
+    let run = bench.run("", |own| {
+        let webhook = format!(
+            "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {{name: $NS}},
+              webhooks: [{{name: check.acme.test, admissionReviewVersions: [v1], sideEffects: None,
+                clientConfig: {{service: {{namespace: {own}, name: hook}}}},
+                rules: [{{apiGroups: [$GROUP], apiVersions: [v1], resources: [things], operations: [UPDATE]}}]}}]}}"
+        );
+        bench.write_as("$NS-operator", &webhook);
+    });
+    assert_eq!(unpassed(run.exits(1).says("failed calling webhook")), ["verify failed", "reinstall failed"]);
+    bench.assert_gone(&run, &[CRDS, "validatingwebhookconfigurations/$NS"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
 fn a_hook_of_the_upgrade_replaces_nothing_older_and_a_hangup_leaves_only_the_crd_of_a_later_release() {
     let bench = Bench::new("helm3", "crds");
     let lab = &bench.lab;

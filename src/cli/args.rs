@@ -21,7 +21,7 @@ const EXIT_CODES: &str = "\
 Exit codes:
   0  done
   1  not done: blocked, timed out, interrupted, or leftovers found
-  2  bad plan or usage; nothing was changed
+  2  bad input or usage; nothing was changed
   3  refused by a guard; nothing was changed
   4  cluster unreachable or permission missing";
 

@@ -26,8 +26,12 @@ fn read_answer() -> std::io::Result<String> {
 /// Follows the dry run that `preview` reports on.
 pub async fn ask(cx: &Context, preview: &Report) -> Outcome {
     let deletions = preview.summary.changed.get(&Action::Deleted).copied().unwrap_or(0);
-    let objects = if deletions == 1 { "object" } else { "objects" };
-    let question = format!("Tear down {} on {}, deleting {deletions} {objects}?", cx.plan.name, cx.cluster.context());
+    let effect = match deletions {
+        0 => "as shown above".to_owned(),
+        1 => "deleting 1 object".to_owned(),
+        _ => format!("deleting {deletions} objects"),
+    };
+    let question = format!("Tear down {} on {}, {effect}?", cx.plan.name, cx.cluster.context());
     cx.reporter().note(preview.summary.to_string());
     yes_or_no(&question).await
 }

@@ -77,16 +77,19 @@ impl UninstallArgs {
             None => None,
         };
         let shown = uninstall.show(&work, own_plan.as_ref()).await;
+        if !self.dry_run {
+            reporter.restart();
+        }
         if self.dry_run || shown.is_err() {
             let mut report = reporter.conclude(shown);
-            report.summary.dry_run = true;
+            report.summary.dry_run = self.dry_run;
             report.summary.next = uninstall.leftovers(&work).await;
             return Ok(report);
         }
         if !self.yes {
             confirm::yes_or_no(&uninstall.question()).await?;
+            reporter.restart();
         }
-        reporter.restart();
         let outcome = uninstall.run(&mut work, own_plan.as_ref()).await.map_err(Failure::midway);
         let next = match &outcome {
             Ok(()) => uninstall.leftovers(&work).await,

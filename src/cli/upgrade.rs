@@ -100,14 +100,16 @@ impl UpgradeArgs {
         let upgrade = unless(signals.first(), self.open(&cluster, &arguments)).await?;
         let mut checked = unless(signals.first(), upgrade.check()).await?;
         let shown = unless(signals.first(), upgrade.show(&mut checked)).await;
+        if !self.dry_run {
+            reporter.restart();
+        }
         if self.dry_run || shown.is_err() {
             let next = if shown.is_ok() { upgrade.real_run(&checked) } else { upgrade.remedies(&checked) };
             let mut report = reporter.conclude(shown);
-            report.summary.dry_run = true;
+            report.summary.dry_run = self.dry_run;
             report.summary.next = next;
             return Ok(report);
         }
-        reporter.restart();
         if !self.yes {
             unless(signals.first(), confirm::yes_or_no(&upgrade.question(&checked))).await?;
             reporter.restart();

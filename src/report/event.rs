@@ -218,7 +218,7 @@ impl fmt::Display for Summary {
         let outcome = match self.outcome {
             Exit::Done => "done",
             Exit::NotDone => "not done",
-            Exit::BadInput => "bad plan or usage",
+            Exit::BadInput => "bad input",
             Exit::Refused => "refused",
             Exit::NoAccess => "no access to the cluster",
         };

@@ -79,7 +79,8 @@ impl Text {
         match event {
             Event::Started { command, plan, namespace, context, dry_run } => {
                 let dry = if *dry_run { " (dry run: nothing will change)" } else { "" };
-                vec![(BOLD, format!("{command}: plan {plan} in {namespace}, on {context}{dry}"))]
+                let noun = if ["uninstall", "upgrade", "test"].contains(command) { "release" } else { "plan" };
+                vec![(BOLD, format!("{command}: {noun} {plan} in {namespace}, on {context}{dry}"))]
             }
             Event::StageStarted { stage, verb, selects } => {
                 let mut lines = self.end_stage();

@@ -67,6 +67,7 @@ impl Upgrade<'_> {
         for (action, object, detail) in checked.changes() {
             cluster.report(action, object, Some(detail));
         }
+        cluster.reporter().warn_of_each(self.options.dropped.iter().map(words::accepted_loss));
         if !checked.findings.deleted.is_empty() {
             cluster.reporter().note(words::helm_deletes(&checked.findings.deleted));
         }

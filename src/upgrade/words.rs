@@ -10,6 +10,7 @@ use crate::{
         manifest::Rendered,
         upgrade::Rendering,
     },
+    managed::crds::DroppedField,
     plan::FieldPath,
     report::{
         Exit, Failure, ObjectRef, Problem,
@@ -66,6 +67,10 @@ pub fn question(release: &str, context: &str, migrated: &[&String]) -> String {
         [] => format!("Upgrade {release} on {context}?"),
         crds => format!("Migrate the objects of {}, and upgrade {release} on {context}?", few(crds)),
     }
+}
+
+pub fn accepted_loss(DroppedField { crd, path }: &DroppedField) -> String {
+    format!("where the new schema lacks {path}, every object of {crd} loses it for good, as --drop-field accepts")
 }
 
 pub fn helm_deletes(objects: &[ObjectRef]) -> String {

@@ -20,7 +20,8 @@ static CHART: Dir = include_dir!("$CARGO_MANIFEST_DIR/chart");
 pub const FOLDER: &str = "charts/bookend";
 /// The digest of the other files, by which a later run knows that nobody has edited them.
 const DIGEST: &str = "DIGEST";
-pub const NO_IMAGE: &str = "the hooks need the image localhost/bookend to be loaded into the cluster";
+pub const NO_IMAGE: &str =
+    concat!("the hooks need the image localhost/bookend:", env!("CARGO_PKG_VERSION"), " to be loaded into the cluster");
 
 type Files = BTreeMap<PathBuf, String>;
 

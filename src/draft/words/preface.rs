@@ -72,8 +72,8 @@ fn left_for_users(namer: &Namer, local: &BTreeSet<ObjectRef>) -> Option<String> 
     let more = if patterns.len() > listed.len() { ", and more" } else { "" };
     (!listed.is_empty()).then(|| {
         format!(
-            "These stay, since they are in users' namespaces or named after their objects. `verify` reports them until \
-             you accept them in its ignore file: {}{more}.",
+            "These stay, since they are in users' namespaces or named after their objects. `test` and `verify` report \
+             them until you accept them with --ignore-file: {}{more}.",
             listed.join(", ")
         )
     })

@@ -18,7 +18,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct DroppedField {
     pub crd: String,
-    path: FieldPath,
+    pub path: FieldPath,
 }
 
 impl FromStr for DroppedField {

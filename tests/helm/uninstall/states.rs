@@ -8,10 +8,25 @@ on_helm3!(
     what_only_the_revision_before_a_failed_upgrade_has_goes_too,
     a_release_that_helm_has_left_as_history_is_cleaned_up
 );
-on_helm4!(a_post_delete_hook_that_fails_does_not_stop_the_clean_up, a_release_that_flux_would_install_again_is_refused);
+on_helm4!(
+    a_no_at_the_terminal_changes_nothing_and_says_so,
+    a_post_delete_hook_that_fails_does_not_stop_the_clean_up,
+    a_release_that_flux_would_install_again_is_refused
+);
 
 /// What users are left with.
 const STAYING: [&str; 3] = ["//widgets.", "//globes.", "/precious"];
+
+fn a_no_at_the_terminal_changes_nothing_and_says_so(helm: Helm) {
+    let trial = Trial::new(helm, "crds/crds.yaml");
+    in_use(&trial);
+    let before = widget(&trial);
+    let line = format!("bookend uninstall blue --namespace {}", trial.lab.id);
+    let screen = shell(&format!("echo n | script --quiet --return --command '{line}' /dev/null")).fails("cancelled");
+    assert_says(&screen, &["would release", "[y/N]", "; nothing changed"]);
+    assert_eq!(widget(&trial), before);
+    trial.helm("status blue").ok();
+}
 
 fn a_kind_that_is_no_longer_served_is_no_obstacle(helm: Helm) {
     let trial = Trial::new(helm, "crds/crds.yaml");

@@ -45,7 +45,8 @@ fn a_crd_is_upgraded_only_if_no_object_loses_a_field(helm: Helm) {
     op.assert_users_thing_is_whole("v1");
 
     op.publish(&[("crds/a.json", &op.things("v1:size"))], &[]);
-    op.upgrade("--yes --drop-field things.acme.io:spec.vault").ok();
+    let output = op.upgrade("--yes --drop-field things.acme.io:spec.vault").ok();
+    assert!(output.contains("lacks spec.vault, every object of"), "{output}");
     assert_eq!(op.crd()["spec"]["versions"], things(&op.lab.group, "v1:size")["spec"]["versions"]);
 }
 

@@ -12,17 +12,29 @@ use crate::{
 
 /// Every cluster has these, so a plan may name them.
 pub const WELL_KNOWN: [&str; 3] = ["kube-system", "kube-public", "default"];
+const LONGEST_NAME: usize = 253;
 
 /// By default there are none, as for a plan that runs only where it was made.
 #[derive(Default)]
 pub struct Locals {
     pub nodes: BTreeSet<String>,
-    /// The longest is first.
-    words: Vec<String>,
+    words: BTreeSet<String>,
+}
+
+fn is_letter(c: char) -> bool {
+    c.is_ascii_alphanumeric()
+}
+
+/// Each part of `text` that has no letter on either side, and is short enough to be a name.
+fn whole_words(text: &str) -> impl Iterator<Item = &str> {
+    let starts = std::iter::once(0).chain(text.match_indices(|c| !is_letter(c)).map(|(at, gap)| at + gap.len()));
+    starts.filter_map(|start| text.get(start..)).flat_map(|rest| {
+        let ends = rest.match_indices(|c| !is_letter(c)).map(|(at, _)| at).chain([rest.len()]);
+        ends.take_while(|end| *end <= LONGEST_NAME).filter_map(|end| rest.get(..end))
+    })
 }
 
 fn replace_word(text: &str, word: &str) -> String {
-    let is_letter = |c: char| c.is_ascii_alphanumeric();
     let (mut glob, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(word) {
         let (before, after) =
@@ -37,9 +49,7 @@ fn replace_word(text: &str, word: &str) -> String {
 
 impl Locals {
     fn new(nodes: BTreeSet<String>, others: impl IntoIterator<Item = String>) -> Self {
-        let mut words = Vec::from_iter(BTreeSet::from_iter(nodes.iter().cloned().chain(others)));
-        words.retain(|word| !word.is_empty());
-        words.sort_by_key(|word| std::cmp::Reverse(word.len()));
+        let words = nodes.iter().cloned().chain(others).filter(|word| !word.is_empty()).collect();
         Self { nodes, words }
     }
 
@@ -66,8 +76,11 @@ impl Locals {
     }
 
     fn replace(&self, text: &str, picks: impl Fn(&str) -> bool) -> Option<String> {
-        let words = self.words.iter().filter(|word| picks(word));
-        Some(words.fold(text.to_owned(), |text, word| replace_word(&text, word))).filter(|glob| glob != text)
+        // A cluster may have thousands of samples, and a name has few parts.
+        let mut words = Vec::from_iter(whole_words(text).filter(|word| self.words.contains(*word) && picks(word)));
+        words.sort_by_key(|word| (std::cmp::Reverse(word.len()), *word));
+        let glob = words.into_iter().fold(text.to_owned(), |text, word| replace_word(&text, word));
+        (glob != text).then_some(glob)
     }
 
     /// `name` with a `*` for each local word, if it has one. A word such as `node` may as well be a constant.

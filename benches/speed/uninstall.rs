@@ -38,7 +38,7 @@ async fn peak_mib(lab: &Lab) -> f64 {
 pub async fn uninstall(lab: &Lab) {
     let (helm, dir) = (lab.dir.join("timed-helm"), lab.dir.display());
     let script = format!(
-        "#!/bin/sh\necho $PPID >{dir}/caller\nexec /usr/bin/time --format=%e --output={dir}/seconds helm \"$@\"\n"
+        "#!/bin/sh\necho $PPID >{dir}/caller\nexec /usr/bin/time --format=%e --output={dir}/seconds helm \"$@\" >/dev/null\n"
     );
     fs::write(&helm, script).and_then(|()| fs::set_permissions(&helm, fs::Permissions::from_mode(0o755))).unwrap();
     install(lab, KINDS).await;

@@ -254,7 +254,11 @@ pub fn drops_the_storage_version(version: &str, objects: Option<&(usize, Vec<Obj
 }
 
 pub fn pass_through(old: &str, new: &str) -> String {
-    format!("First upgrade to a version of the chart whose CRD has both {old} and {new}, and stores {new}.")
+    format!(
+        "First upgrade to a version of the chart whose CRD has both {old} and {new}, and stores {new}. \
+         If there is none, see the chart's upgrade notes: the objects have to be saved, deleted with their CRD, and \
+         created again as {new} after the upgrade."
+    )
 }
 
 pub fn pending(release: &str, latest: &StoredRevision) -> Problem {

@@ -4,7 +4,6 @@ use super::secret::{Ownership, Secret};
 use crate::{
     cluster::{Cluster, Kind, Object, Result},
     plan::{Certificate, Plan, known},
-    record::Record,
     report::{Action, Exit, Failure, Outcome, Problem},
 };
 
@@ -19,18 +18,6 @@ async fn removable(cluster: &Cluster, plan: &Plan, entry: &Certificate) -> Resul
         }
         is_own && !secret.is_kept()
     }))
-}
-
-/// A warning for each Secret that an earlier plan had. The hooks have no right to it, and cannot see whose it is now.
-pub fn out_of_reach(plan: &Plan, record: &Record) -> Vec<String> {
-    let dropped = record.certificates.iter().filter(|old| plan.certificates.iter().all(|new| new.secret != **old));
-    let warning = |secret| {
-        format!(
-            "the Secret {secret} is no longer in `certificates`, so bookend neither renews nor deletes it. \
-             Delete it yourself if nothing else uses it"
-        )
-    };
-    dropped.map(warning).collect()
 }
 
 /// Deletes the plan's own Secrets. A dry run only says so.

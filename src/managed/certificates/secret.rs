@@ -83,15 +83,15 @@ impl<'a> Secret<'a> {
     }
 
     pub fn chain(&self) -> Option<Chain> {
-        self.chain_at(&self.entry.keys.cert)
+        self.chain_at(&self.entry.keys)
     }
 
     pub fn staged_chain(&self) -> Option<Chain> {
-        self.chain_at(&self.entry.keys.staged().cert)
+        self.chain_at(&self.entry.keys.staged())
     }
 
-    fn chain_at(&self, key: &str) -> Option<Chain> {
-        Chain::from_pem(&tls::data(self.object, key))
+    fn chain_at(&self, keys: &SecretKeys) -> Option<Chain> {
+        Chain::from_pem(&tls::data(self.object, &keys.cert))
     }
 
     pub fn fingerprint(&self) -> Option<String> {
@@ -119,7 +119,7 @@ impl<'a> Secret<'a> {
     }
 
     fn check_at(&self, keys: &SecretKeys, now: Timestamp) -> Result<Sound, Fault> {
-        let chain = self.chain_at(&keys.cert).ok_or(Fault::NoCertificate)?;
+        let chain = self.chain_at(keys).ok_or(Fault::NoCertificate)?;
         let validity = chain.check_dates(now)?;
         chain.check_name(&tls::host(&self.plan.namespace, &self.entry.service))?;
         chain.check_key(&tls::data(self.object, &keys.key))?;

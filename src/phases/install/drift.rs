@@ -2,7 +2,6 @@
 
 use crate::{
     cluster::Object,
-    managed::certificates,
     phases::Launch,
     plan::{Parent, Plan, names::SKIP_ANNOTATION},
     record::{Finalizer, Record},
@@ -44,7 +43,14 @@ pub fn warnings(plan: &Plan, launch: &Launch, record: &Record, config_map: Optio
             old.resource, old.name
         )
     });
-    let secrets = certificates::removal::out_of_reach(plan, record);
+    // The hooks have no right to such a Secret, and cannot see whose it is now.
+    let dropped = record.certificates.iter().filter(|old| plan.certificates.iter().all(|new| new.secret != **old));
+    let secrets = dropped.map(|secret| {
+        format!(
+            "the Secret {secret} is no longer in `certificates`, so bookend neither renews nor deletes it. \
+             Delete it yourself if nothing else uses it"
+        )
+    });
     let skip = config_map.and_then(|config_map| {
         let skipped = config_map.annotation(SKIP_ANNOTATION)?;
         let undo = launch.command(

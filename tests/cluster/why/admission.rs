@@ -15,6 +15,8 @@ fn a_namespace_behind_a_dead_webhook_and_finalizers_is_cleared_and_its_neighbour
     stuck_widget(&lab, "begun");
     lab.widget("not-begun", &[OURS]);
     dead_webhook(&lab, "[UPDATE, DELETE]");
+    let advice = lab.run("why widgets.acme.test/begun -n $NS", "").events("advice");
+    assert!(advice[0]["action"].as_str().unwrap().starts_with("Bring the webhook check.acme.test back"));
     lab.delete("namespaces/$NS");
     await_condition(&lab, "NamespaceDeletionContentFailure");
 
